@@ -1,0 +1,245 @@
+"""Emits ops in order, folding, merging and hoisting those that have no effect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from retrograd.ir import ops
+from retrograd.ir.folding import fold, fold_access
+from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, OpCode, Region, Value, const
+from retrograd.ir.terms import Term
+from retrograd.ir.types import I64, Array, Record, Scalar, Type, is_float
+from retrograd.language.position import NOWHERE, Position
+
+Operand: TypeAlias = Value | float
+PLAIN_LOOP = ops.LoopInfo()
+
+
+class Block:
+    """A region under construction. It can be entered again until it is closed."""
+
+    def __init__(self, params: Iterable[Type], depth: int, conditional: bool) -> None:
+        self.params = tuple(Value(type, depth) for type in params)
+        self.depth = depth
+        self.conditional = conditional
+        self.ops: list[Op] = []
+        self.known: dict[tuple[Any, ...], tuple[Value, ...]] = {}
+
+    def close(self, yields: Iterable[Value] = ()) -> Region:
+        return Region(self.params, tuple(self.ops), tuple(yields))
+
+
+class Builder:
+    """Builds one function. Python numbers among operands take their neighbours' type."""
+
+    def __init__(self, params: Iterable[Type] = (), at: Position = NOWHERE) -> None:
+        self.blocks = [Block(params, 0, conditional=False)]
+        self.params = self.blocks[0].params
+        self.at = at
+
+    def finish(self, results: Iterable[Value]) -> Region:
+        return self.blocks[0].close(results)
+
+    # Ops
+
+    def emit(self, code: OpCode, *operands: Operand, attr: Any = None) -> Value:
+        """An op with one result."""
+        (result,) = self.emit_all(code, *operands, attr=attr)
+        return result
+
+    def emit_all(
+        self, code: OpCode, *operands: Operand, attr: Any = None, regions: tuple[Region, ...] = ()
+    ) -> tuple[Value, ...]:
+        """An op with any number of results."""
+        args = _as_values(code, operands)
+        if code.effect is Effect.NONE:
+            return self._emit_pure(code, args, attr)
+        if code.effect is Effect.REPORT:
+            if code is not ops.CHECK or args[0] is not TRUE:
+                self._emit_once(len(self.blocks) - 1, code, args, attr)
+            return ()
+        if code in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
+            args = fold_access(self, code, args)
+        return self._append(self.blocks[-1], code, args, attr, regions)
+
+    def _emit_pure(self, code: OpCode, args: tuple[Value, ...], attr: Any) -> tuple[Value, ...]:
+        (type,) = code.infer(args, attr)
+        if (simpler := fold(self, code, args, attr, type)) is not None:
+            return (self.coerce(simpler, type),)
+        # Leave every loop that does not define an operand. Float work stays in its branch,
+        # where it may be costly and rare.
+        depth, needed = len(self.blocks) - 1, max(arg.depth for arg in args)
+        stays_in_branch = is_float(type)
+        while depth > needed and not (stays_in_branch and self.blocks[depth].conditional):
+            depth -= 1
+        return self._emit_once(depth, code, args, attr)
+
+    def _emit_once(
+        self, depth: int, code: OpCode, args: tuple[Value, ...], attr: Any
+    ) -> tuple[Value, ...]:
+        key = (code, args, attr)
+        for block in self.blocks[max(arg.depth for arg in args) : depth + 1]:
+            if key in block.known:
+                return block.known[key]
+        block = self.blocks[depth]
+        results = block.known[key] = self._append(block, code, args, attr, ())
+        return results
+
+    def _append(
+        self,
+        block: Block,
+        code: OpCode,
+        args: tuple[Value, ...],
+        attr: Any,
+        regions: tuple[Region, ...],
+    ) -> tuple[Value, ...]:
+        results = tuple(Value(type, block.depth) for type in code.infer(args, attr))
+        block.ops.append(Op(code, args, results, attr, regions, self.at))
+        return results
+
+    def term(self, value: Value) -> Term:
+        return Term(lambda name, *operands: self.emit(ops.BY_NAME[name], *operands), value)
+
+    def coerce(self, value: Value, type: Type) -> Value:
+        """A scalar converted to `type`, or a reference cast to it."""
+        if value.type == type:
+            return value
+        return self.emit(ops.CONVERT if isinstance(type, Scalar) else ops.CAST, value, attr=type)
+
+    def add(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.ADD, x, y)
+
+    def sub(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.SUB, x, y)
+
+    def mul(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.MUL, x, y)
+
+    def check(self, ok: Value, exception: type[BaseException], message: str, *shown: Value) -> None:
+        self.emit_all(ops.CHECK, ok, *shown, attr=ops.Failure(exception, message))
+
+    # Memory
+
+    def alloc(self, element: Type, extents: Sequence[Operand], zeroed: bool = False) -> Value:
+        values = _as_values(ops.ALLOC, extents)
+        type = Array(element, tuple(map(ops.static_extent, values)))
+        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed))
+
+    def record(self, type: Record, fields: Iterable[Value] = ()) -> Value:
+        """A new record. Fields beyond those given are zero."""
+        record = self.emit(ops.ALLOC, attr=ops.Allocation(type, zeroed=True))
+        for index, field in enumerate(fields):
+            self.store(record, field, [index])
+        return record
+
+    def dim(self, array: Value, axis: int) -> Value:
+        return self.emit(ops.DIM, array, attr=axis)
+
+    def shape(self, array: Value) -> tuple[Value, ...]:
+        return tuple(self.dim(array, axis) for axis in range(ops.array_type(array).rank))
+
+    def load(self, memory: Value, indices: Iterable[Operand]) -> Value:
+        return self.emit(ops.LOAD, memory, *indices)
+
+    def store(self, memory: Value, value: Value, indices: Iterable[Operand]) -> None:
+        self.emit_all(ops.STORE, memory, value, *indices)
+
+    def accumulate(self, memory: Value, value: Value, indices: Iterable[Operand]) -> None:
+        self.emit_all(ops.ACCUMULATE, memory, value, *indices, attr=ops.Accumulation())
+
+    def copy_into(self, target: Value, source: Value) -> None:
+        """Copy all of `source` to the leading corner of `target`, which it must not overlap."""
+        self.for_each(self.shape(source), lambda at: self.store(target, self.load(source, at), at))
+
+    def copy(self, array: Value) -> Value:
+        """A contiguous copy."""
+        copy = self.alloc(ops.array_type(array).element, self.shape(array))
+        self.copy_into(copy, array)
+        return copy
+
+    # Control
+
+    def block(self, params: Iterable[Type] = (), conditional: bool = False) -> Block:
+        """A new block for an op that will be emitted here; `conditional` for an arm of `if`."""
+        return Block(params, len(self.blocks), conditional)
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        self.blocks.append(block)
+        try:
+            yield block
+        finally:
+            self.blocks.pop()
+
+    def region(
+        self, params: Iterable[Type], body: Callable[..., Iterable[Value] | None], *, arm: bool
+    ) -> Region:
+        """The region that `body`, called with its parameters, emits and returns the yields of."""
+        at = self.at
+        with self.inside(self.block(params, conditional=arm)) as block:
+            yields = tuple(body(*block.params) or ())
+        self.at = at
+        return block.close(yields)
+
+    def for_loop(
+        self,
+        count: Operand,
+        initial: Sequence[Value],
+        body: Callable[..., Iterable[Value] | None],
+        threaded: Value = FALSE,
+        info: ops.LoopInfo = PLAIN_LOOP,
+    ) -> tuple[Value, ...]:
+        """`body(trip, *carried)` returns the next carried values."""
+        region = self.region([I64, *(value.type for value in initial)], body, arm=False)
+        return self.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(region,))
+
+    def for_each(
+        self, extents: Sequence[Operand], body: Callable[[tuple[Value, ...]], object]
+    ) -> None:
+        """A nest of loops that calls `body` with each index of a shape."""
+
+        def nest(indices: tuple[Value, ...]) -> None:
+            if len(indices) == len(extents):
+                body(indices)
+            else:
+                self.for_loop(extents[len(indices)], (), lambda trip: nest((*indices, trip)))
+
+        nest(())
+
+    def while_loop(
+        self, go: Value, initial: Sequence[Value], body: Callable[..., Iterable[Value]]
+    ) -> tuple[Value, ...]:
+        """`body(trip, *carried)` returns `go` and the next carried values."""
+        region = self.region([I64, *(value.type for value in initial)], body, arm=False)
+        return self.emit_all(ops.WHILE, go, *initial, regions=(region,))
+
+    def if_else(
+        self,
+        condition: Value,
+        then: Callable[[], Iterable[Value] | None],
+        otherwise: Callable[[], Iterable[Value] | None] = tuple,
+    ) -> tuple[Value, ...]:
+        if condition is TRUE or condition is FALSE:
+            return tuple((then if condition is TRUE else otherwise)() or ())
+        arms = (self.region((), then, arm=True), self.region((), otherwise, arm=True))
+        return self.branch(condition, *arms)
+
+    def branch(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
+        types = tuple(value.type for value in then.yields)
+        return self.emit_all(ops.IF, condition, attr=types, regions=(then, otherwise))
+
+    def call(self, name: str, args: Iterable[Value], results: Iterable[Type]) -> tuple[Value, ...]:
+        return self.emit_all(ops.CALL, *args, attr=ops.Callee(name, tuple(results)))
+
+
+def _as_values(code: OpCode, operands: Sequence[Operand]) -> tuple[Value, ...]:
+    values = tuple(operand for operand in operands if isinstance(operand, Value))
+    if len(values) == len(operands):
+        return values
+    type: Type = I64
+    peers = values[1:] if code is ops.SELECT else values
+    if code.elementwise and peers and isinstance(peers[0].type, Scalar):
+        type = peers[0].type.with_lanes(1)
+    return tuple(each if isinstance(each, Value) else const(each, type) for each in operands)

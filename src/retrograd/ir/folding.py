@@ -1,0 +1,223 @@
+"""Local identities that the builder applies. None of them changes a result by a single bit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Value, const, zero
+from retrograd.ir.types import BOOL, Array, Scalar, Type, is_float, is_integer
+
+if TYPE_CHECKING:
+    from retrograd.ir.builder import Builder
+
+Rule = Callable[..., Value | None]
+
+
+def fold(b: Builder, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value | None:
+    """A simpler value equal to this op's result, if there is one."""
+    if code.elementwise and all(isinstance(arg, Const) for arg in args):
+        return _evaluate(code, args, attr, type)
+    rule = _RULES.get(code)
+    return rule(b, attr, *args) if rule else None
+
+
+def fold_access(b: Builder, code: OpCode, args: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Turn an access through views into one on the array beneath, so analyses see one name."""
+    start = 1 if code is ops.LOAD else 2
+    memory, indices = args[0], list(args[start:])
+    while (view := memory.op) is not None and isinstance(memory.type, Array):
+        if view.code is ops.PICK:
+            indices.insert(view.attr, view.args[1])
+        elif view.code is ops.SLICE:
+            indices[view.attr] = b.add(b.mul(indices[view.attr], view.args[3]), view.args[1])
+        elif view.code is ops.TRANSPOSE:
+            indices = [indices[view.attr.index(axis)] for axis in range(len(indices))]
+        elif view.code is ops.EXPAND:
+            del indices[view.attr]
+        elif not _widens(view):
+            break
+        memory = view.args[0]
+    return (memory, *args[1:start], *indices)
+
+
+def _widens(op: Op) -> bool:
+    """Whether this is a cast that only forgets."""
+    if op.code is not ops.CAST or not isinstance(op.attr, Array):
+        return False
+    source = ops.array_type(op.args[0])
+    extents = zip(op.attr.extents, source.extents, strict=True)
+    return op.attr.layout >= source.layout and all(new in (None, old) for new, old in extents)
+
+
+def _evaluate(code: OpCode, args: tuple[Any, ...], attr: Any, type: Type) -> Value:
+    assert code.evaluate is not None
+    with np.errstate(all="ignore"):
+        operands = [arg.type.dtype.type(arg.value) for arg in args]
+        return const(code.evaluate(Op(code, args, (), attr), *operands), type)
+
+
+def _is(value: Value, number: float) -> bool:
+    return isinstance(value, Const) and value.value == number
+
+
+def _made_by(value: Value, code: OpCode) -> tuple[Value, ...]:
+    """The operands of the op that made `value`, if it has this code."""
+    return value.op.args if value.op is not None and value.op.code is code else ()
+
+
+def _add(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    if not is_integer(x.type):
+        return None
+    if isinstance(x, Const):
+        return b.add(y, x)
+    if _is(y, 0):
+        return x
+    if isinstance(y, Const) and (inner := _made_by(x, ops.ADD)) and isinstance(inner[1], Const):
+        return b.add(inner[0], b.add(inner[1], y))
+    return None
+
+
+def _sub(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    if not is_integer(x.type):
+        return None
+    if x is y:
+        return zero(x.type)
+    if (inner := _made_by(x, ops.ADD)) and y in inner:
+        return inner[1] if inner[0] is y else inner[0]
+    return b.add(x, b.emit(ops.NEG, y)) if isinstance(y, Const) else None
+
+
+def _mul(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    if isinstance(x, Const):
+        return b.mul(y, x)
+    if _is(y, 1):
+        return x
+    if _is(y, -1):
+        return b.emit(ops.NEG, x)
+    return y if is_integer(x.type) and _is(y, 0) else None
+
+
+def _div(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    if isinstance(y, Const) and abs(math.frexp(y.value)[0]) == 0.5 and 1e-30 < abs(y.value) < 1e30:
+        return b.mul(x, 1 / y.value)
+    return None
+
+
+def _scale(b: Builder, attr: Any, derivative: Value, slope: Value) -> Value | None:
+    if _is(derivative, 0):
+        return derivative
+    if isinstance(derivative, Const) or (isinstance(slope, Const) and math.isfinite(slope.value)):
+        return b.mul(derivative, slope)
+    return None
+
+
+def _select(b: Builder, attr: Any, condition: Value, x: Value, y: Value) -> Value | None:
+    if isinstance(condition, Const) or x is y:
+        return y if _is(condition, False) else x
+    if inner := _made_by(condition, ops.NOT):
+        return b.emit(ops.SELECT, inner[0], y, x)
+    if x.type == BOOL and isinstance(x, Const):
+        code, gate = (ops.OR, condition) if x.value else (ops.AND, b.emit(ops.NOT, condition))
+        return b.emit(code, gate, y)
+    if y.type == BOOL and isinstance(y, Const):
+        code, gate = (ops.OR, b.emit(ops.NOT, condition)) if y.value else (ops.AND, condition)
+        return b.emit(code, gate, x)
+    return None
+
+
+def _connective(neutral: Const, decisive: Const) -> Rule:
+    def rule(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+        if x is decisive or y is neutral or x is y:
+            return x
+        return y if y is decisive or x is neutral else None
+
+    return rule
+
+
+def _involution(code: OpCode) -> Rule:
+    return lambda b, attr, x: next(iter(_made_by(x, code)), None)
+
+
+def _comparison(on_equal: Const) -> Rule:
+    return lambda b, attr, x, y: on_equal if x is y and not is_float(x.type) else None
+
+
+def _never_negative(value: Value) -> bool:
+    if isinstance(value, Const):
+        return bool(value.value >= 0)
+    return bool(_made_by(value, ops.DIM)) or any(map(_never_negative, _made_by(value, ops.MAX)))
+
+
+def _max(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    return x if x is y or (is_integer(x.type) and _is(y, 0) and _never_negative(x)) else None
+
+
+def _wrap(b: Builder, attr: Any, index: Value, extent: Value) -> Value | None:
+    if _never_negative(index):
+        return index
+    return b.add(extent, index) if isinstance(index, Const) else None
+
+
+def _convert(b: Builder, to: Scalar, x: Value) -> Value | None:
+    return x if x.type == to else None
+
+
+def _cast(b: Builder, to: Type, x: Value) -> Value | None:
+    if isinstance(x, Const):
+        return zero(to)
+    if x.type == to:
+        return x
+    return next((inner for inner in _made_by(x, ops.CAST) if inner.type == to), None)
+
+
+def _dim(b: Builder, axis: int, array: Value) -> Value | None:
+    if (extent := ops.array_type(array).extents[axis]) is not None:
+        return const(extent)
+    if (op := array.op) is None:
+        return const(0) if isinstance(array, Const) else None
+    match op.code:
+        case ops.ALLOC:
+            return op.args[axis]
+        case ops.RESHAPE:
+            return op.args[1 + axis]
+        case ops.SLICE:
+            return op.args[2] if axis == op.attr else b.dim(op.args[0], axis)
+        case ops.EXPAND:
+            return op.args[1] if axis == op.attr else b.dim(op.args[0], axis - (axis > op.attr))
+        case ops.PICK:
+            return b.dim(op.args[0], axis + (axis >= op.attr))
+        case ops.TRANSPOSE:
+            return b.dim(op.args[0], op.attr[axis])
+        case ops.CAST:
+            return b.dim(op.args[0], axis)
+    return None
+
+
+_RULES: dict[OpCode, Rule] = {
+    ops.ADD: _add,
+    ops.SUB: _sub,
+    ops.MUL: _mul,
+    ops.DIV: _div,
+    ops.SCALE: _scale,
+    ops.SELECT: _select,
+    ops.AND: _connective(TRUE, FALSE),
+    ops.OR: _connective(FALSE, TRUE),
+    ops.NOT: _involution(ops.NOT),
+    ops.NEG: _involution(ops.NEG),
+    ops.LT: _comparison(FALSE),
+    ops.LE: _comparison(TRUE),
+    ops.EQ: _comparison(TRUE),
+    ops.NE: _comparison(FALSE),
+    ops.MIN: lambda b, attr, x, y: x if x is y else None,
+    ops.MAX: _max,
+    ops.FLOORDIV: lambda b, attr, x, y: x if is_integer(x.type) and _is(y, 1) else None,
+    ops.WRAP: _wrap,
+    ops.CONVERT: _convert,
+    ops.CAST: _cast,
+    ops.DIM: _dim,
+}

@@ -1,0 +1,174 @@
+"""The nodes of the IR. A pass never edits them: it builds new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+from weakref import WeakValueDictionary
+
+from retrograd.ir.types import BOOL, I64, Scalar, Type
+from retrograd.language.position import NOWHERE, Position
+
+
+class Value:
+    """A region's parameter or an op's result, compared by identity."""
+
+    __slots__ = ("depth", "op", "type")
+
+    def __init__(self, type: Type, depth: int = 0) -> None:
+        self.type = type
+        self.depth = depth  # how many regions enclose its own
+        self.op: Op | None = None  # None for parameters and constants
+
+    def __repr__(self) -> str:
+        return f"<{self.op.code.name if self.op else 'param'}: {self.type}>"
+
+
+class Const(Value):
+    """A literal, interned by `const`. Every lane holds `value`; a reference is always null."""
+
+    __slots__ = ("__weakref__", "value")
+
+    def __init__(self, type: Type, value: Any) -> None:
+        super().__init__(type)
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"<{self.value}: {self.type}>"
+
+
+_constants: WeakValueDictionary[tuple[Type, str], Const] = WeakValueDictionary()
+
+
+def const(value: Any, type: Type = I64) -> Const:
+    """The one constant of this type and value."""
+    value = type.dtype.type(value).item() if isinstance(type, Scalar) else None
+    key = (type, repr(value))  # repr tells -0.0 from 0.0, and makes NaN equal itself
+    return _constants.get(key) or _constants.setdefault(key, Const(type, value))
+
+
+def zero(type: Type) -> Const:
+    """Zero, False or a null reference. It also stands in for a value that is never read."""
+    return const(0, type)
+
+
+TRUE = const(True, BOOL)
+FALSE = const(False, BOOL)
+
+
+class Effect(Enum):
+    """What an op does besides giving results."""
+
+    NONE = auto()  # total and cheap to move: it may be merged, hoisted or dropped
+    ALLOCATE = auto()
+    READ = auto()  # of the memory of args[0]
+    WRITE = auto()  # to the memory of args[0]
+    REPORT = auto()  # it may raise or warn; repeating it changes nothing
+    NESTED = auto()  # whatever its regions or its callee do
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OpCode:
+    """Everything about one kind of op. The instances are in `retrograd.ir.ops`."""
+
+    name: str
+    effect: Effect
+    infer: Callable[[tuple[Value, ...], Any], tuple[Type, ...]]  # TypeError if ill-typed
+    evaluate: Callable[..., Any] | None = None  # (op, *operands); None for control flow
+    partials: Callable[..., tuple[Any, ...]] | None = None  # (*operands, result), as Terms
+    elementwise: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """Ops that run in order, and the values that they hand to the op around them."""
+
+    params: tuple[Value, ...]
+    ops: tuple[Op, ...]
+    yields: tuple[Value, ...]
+
+    def walk(self) -> Iterator[Op]:
+        """Every op at any depth, in source order, each before the ops inside it."""
+        pending = [iter(self.ops)]
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.regions:
+                    pending.extend(iter(region.ops) for region in reversed(op.regions))
+                    break
+            else:
+                pending.pop()
+
+    def values(self) -> list[Value]:
+        """What this region itself defines."""
+        return [*self.params, *(result for op in self.ops for result in op.results)]
+
+    def free_values(self) -> list[Value]:
+        """What it uses from outside, constants apart, in a repeatable order."""
+        used: dict[Value, None] = {}
+        defined = set(self.params)
+        for op in self.walk():
+            used.update(dict.fromkeys(op.args))
+            defined.update(op.results)
+            for region in op.regions:
+                used.update(dict.fromkeys(region.yields))
+                defined.update(region.params)
+        used.update(dict.fromkeys(self.yields))
+        return [value for value in used if value not in defined and not isinstance(value, Const)]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """One operation. `attr` is its hashable static operand, if its code has one."""
+
+    code: OpCode
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    attr: Any = None
+    regions: tuple[Region, ...] = ()
+    at: Position = NOWHERE
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.op = self
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    def __repr__(self) -> str:
+        return f"<{self.code.name} at {self.at}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """Functions by name. A function is a region whose yields are its results.
+
+    The entry takes scalars and arrays. Its array parameters share no memory, except within
+    each group of positions in `overlaps`. Where `exports` is not empty, Python calls those
+    functions instead, and the entry only shows the analyses how their values connect.
+    """
+
+    functions: Mapping[str, Region]
+    entry: str
+    overlaps: tuple[tuple[int, ...], ...] = ()
+    exports: tuple[str, ...] = field(default=())
+
+    @property
+    def main(self) -> Region:
+        return self.functions[self.entry]
+
+    def walk(self) -> Iterator[Op]:
+        for body in self.functions.values():
+            yield from body.walk()
+
+    def map(self, rewrite: Callable[[Region], Region]) -> Program:
+        """The program with each function rewritten."""
+        functions = {name: rewrite(body) for name, body in self.functions.items()}
+        return replace(self, functions=functions)

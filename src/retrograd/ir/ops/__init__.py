@@ -1,0 +1,8 @@
+"""Every op of the IR, with its attrs."""
+
+# ruff: noqa: F403
+from retrograd.ir.ops.control import *
+from retrograd.ir.ops.memory import *
+from retrograd.ir.ops.registry import BY_NAME as BY_NAME
+from retrograd.ir.ops.registry import array_type as array_type
+from retrograd.ir.ops.scalar import *

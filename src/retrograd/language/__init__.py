@@ -1,0 +1,1 @@
+"""What user code names and the front end recognises."""

@@ -1,0 +1,24 @@
+"""The errors and warnings that retrograd raises, and the one way that they quote source."""
+
+from retrograd.language.position import NOWHERE, Position
+
+
+def located(message: str, *positions: Position, hint: str = "") -> str:
+    """A message, then the source lines that it is about, then a way forward."""
+    quotes = [at.quote() for at in dict.fromkeys(positions) if at != NOWHERE]
+    return "\n".join([message, *quotes, *([f"Hint: {hint}"] if hint else [])])
+
+
+class CompileError(Exception):
+    """The function uses something that retrograd cannot compile."""
+
+    def __init__(self, message: str, *positions: Position, hint: str = "") -> None:
+        super().__init__(located(message, *positions, hint=hint))
+
+
+class RaceError(CompileError):
+    """Two iterations of a parallel loop conflict."""
+
+
+class SerialLoopWarning(UserWarning):
+    """A parallel loop runs serially, because its iterations were not proved independent."""
