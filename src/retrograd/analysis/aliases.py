@@ -1,0 +1,201 @@
+"""Which references can share memory, and what memory an op reads and writes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from retrograd.analysis.flow import reachable_functions, transfers
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Effect, Op, Program, Value
+from retrograd.ir.types import Record, is_reference
+
+Sites: TypeAlias = frozenset[Value]
+Slot: TypeAlias = tuple[Value, int | None]  # a site, and a field if it holds records
+
+
+def base(reference: Value) -> Value:
+    """The value beneath all views."""
+    while reference.op is not None and reference.op.code in ops.VIEWS:
+        reference = reference.op.args[0]
+    return reference
+
+
+def accessed_field(access: Op) -> int | None:
+    """The field that a load or a write names, or None in an array."""
+    index = access.args[-1]
+    if isinstance(access.args[0].type, Record) and isinstance(index, Const):
+        return int(index.value)
+    return None
+
+
+class Aliases:
+    """Whole-program points-to sets, refined by what is distinct at one moment.
+
+    A site stands for all the memory that one `alloc` ever makes, or for one group of the entry's
+    parameters. It is named by that result, or by the group's first parameter.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._points: dict[Value | Slot, set[Value]] = defaultdict(set)
+        self._fields: dict[Value, set[Slot]] = defaultdict(set)
+        self._order: dict[Value, int] = {}
+        self._merges: dict[Value, tuple[Op, int]] = {}
+        self._frozen: dict[Value, Sites] = {}
+        self._distinct: dict[tuple[Value, Value], bool] = {}
+        self._touched: dict[tuple[Op | str, Effect], Sites] = {}
+        self._solve()
+
+    def sites(self, reference: Value) -> Sites:
+        if reference not in self._frozen:
+            self._frozen[reference] = frozenset(self._points.get(reference, ()))
+        return self._frozen[reference]
+
+    def reachable(self, references: Iterable[Value]) -> Sites:
+        """The sites of these references and of all that they hold."""
+        found = {site for reference in references for site in self.sites(reference)}
+        pending = list(found)
+        while pending:
+            for slot in self._fields.get(pending.pop(), ()):
+                pending += self._points[slot] - found
+                found |= self._points[slot]
+        return frozenset(found)
+
+    def slots(self, access: Op) -> list[Slot]:
+        """The places that a load or a write may touch."""
+        field = accessed_field(access)
+        return [(site, field) for site in self.sites(access.args[0])]
+
+    def may_alias(self, a: Value, b: Value) -> bool:
+        """Whether two references that are in scope together can share a buffer."""
+        pair = base(a), base(b)
+        if pair not in self._distinct:
+            self._distinct[pair] = self._always_distinct(*pair)
+        return not self._distinct[pair]
+
+    def written(self, op: Op) -> Sites:
+        return self._touches(op, Effect.WRITE)
+
+    def read(self, op: Op) -> Sites:
+        return self._touches(op, Effect.READ)
+
+    def _touches(self, op: Op, effect: Effect) -> Sites:
+        if op.code.effect is not Effect.NESTED:
+            return self.sites(op.args[0]) if op.code.effect is effect and op.args else frozenset()
+        if (op, effect) not in self._touched:
+            if op.regions:
+                inner = (each for region in op.regions for each in region.ops)
+                sites = frozenset().union(*(self._touches(each, effect) for each in inner))
+            else:  # memory that exists before a call is reached only through its arguments
+                inside = frozenset().union(*(self._inside(f, effect) for f in ops.callees(op)))
+                sites = inside & self.reachable(op.args)
+            self._touched[op, effect] = sites
+        return self._touched[op, effect]
+
+    def _inside(self, function: str, effect: Effect) -> Sites:
+        if (function, effect) not in self._touched:
+            self._touched[function, effect] = frozenset(
+                site
+                for name in reachable_functions(self.program, function)
+                for op in self.program.functions[name].walk()
+                if op.code.effect is effect and op.args
+                for site in self.sites(op.args[0])
+            )
+        return self._touched[function, effect]
+
+    def _always_distinct(self, a: Value, b: Value) -> bool:
+        """Follow both names back through merges; a pair met again holds by induction.
+
+        After `u, v = v, u` in a loop, both names point to both sites, yet never to the same one.
+        """
+        pending, assumed = [(a, b)], set()
+        while pending:
+            first, last = sorted(map(base, pending.pop()), key=lambda v: self._order.get(v, -1))
+            if (first, last) in assumed or not self.sites(first) & self.sites(last):
+                continue
+            assumed.add((first, last))
+            if first is last:
+                return False
+            if last.op is not None and last.op.code is ops.ALLOC:
+                continue
+            if last not in self._merges:
+                return False
+            sources = self._sources(last)
+            together = first in self._merges and self._merges[first][0] is self._merges[last][0]
+            others = self._sources(first) if together else [first] * len(sources)
+            pending += zip(others, sources, strict=True)
+        return True
+
+    def _sources(self, merged: Value) -> list[Value]:
+        op, index = self._merges[merged]
+        if op.code is ops.IF:
+            return [arm.yields[index] for arm in op.regions]
+        each = ops.carried(op)[index]
+        return [each.initial, each.next]
+
+    def _solve(self) -> None:
+        edges: dict[Value | Slot, set[Value | Slot]] = defaultdict(set)
+        accesses: dict[Value | Slot, list[Op]] = defaultdict(list)
+        pending: list[Value | Slot] = []
+
+        def include(target: Value | Slot, sites: set[Value]) -> None:
+            if not sites <= self._points[target]:
+                self._points[target] |= sites
+                pending.append(target)
+
+        def connect(source: Value | Slot, target: Value | Slot) -> None:
+            edges[source].add(target)
+            include(target, self._points[source])
+
+        def originate(values: Iterable[Value]) -> None:
+            """Memory that comes from outside the IR is one site, with all that it holds."""
+            for value in (each for each in values if is_reference(each.type)):
+                include(value, {value})
+                for field in range(len(value.type.fields) if isinstance(value.type, Record) else 0):
+                    self._fields[value].add((value, field))
+                    include((value, field), {value})
+
+        params = self.program.main.params
+        leaders = {params[k]: params[group[0]] for group in self.program.overlaps for k in group}
+        originate(param for param in params if param not in leaders)
+        for param, leader in leaders.items():
+            include(param, {leader})
+        for op in self.program.walk():
+            self._number(op)
+            if op.code is ops.ALLOC:
+                include(op.result, {op.result})
+            elif op.code in ops.VIEWS:
+                connect(op.args[0], op.result)
+            elif op.code in (ops.LOAD, ops.STORE):
+                if is_reference((op.result if op.code is ops.LOAD else op.args[1]).type):
+                    accesses[op.args[0]].append(op)
+            elif op.code.effect is Effect.NESTED:
+                for source, target in transfers(op, self.program):
+                    if is_reference(source.type):
+                        connect(source, target)
+                if op.code is ops.CUSTOM:
+                    originate(self.program.functions[op.attr.rule].params[len(op.args) :])
+                elif op.code in ops.CALLS:
+                    originate(op.results[len(self.program.functions[op.attr.name].yields) :])
+        while pending:
+            node = pending.pop()
+            for access in accesses.get(node, ()):
+                for slot in [(site, accessed_field(access)) for site in self._points[node]]:
+                    self._fields[slot[0]].add(slot)
+                    if access.code is ops.LOAD:
+                        connect(slot, access.result)
+                    else:
+                        connect(access.args[1], slot)
+            for successor in edges.get(node, ()):
+                include(successor, self._points[node])
+
+    def _number(self, op: Op) -> None:
+        """Of two values in scope together, the one defined later gets the greater number."""
+        for value in (*op.results, *(param for region in op.regions for param in region.params)):
+            if is_reference(value.type):
+                self._order[value] = len(self._order)
+        if op.code is ops.IF:
+            self._merges.update((result, (op, k)) for k, result in enumerate(op.results))
+        elif op.code in ops.LOOPS:
+            for k, each in enumerate(ops.carried(op)):
+                self._merges[each.param] = self._merges[each.result] = (op, k)

@@ -1,0 +1,41 @@
+"""Where values pass unchanged: through loops, branches and calls."""
+
+from collections.abc import Iterator
+
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Value
+
+
+def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
+    """Each (source, target) such that this op can hand `source` on as `target`."""
+    if op.code in ops.LOOPS:
+        for each in ops.carried(op):
+            for source in (each.initial, each.next):
+                yield source, each.param
+                yield source, each.result
+    elif op.code is ops.IF:
+        for arm in op.regions:
+            yield from zip(arm.yields, op.results, strict=True)
+    elif op.code in ops.CALLS:
+        # A derivative op has more operands and results than its function; a rule, more parameters.
+        for name in ops.callees(op):
+            yield from zip(op.args, program.functions[name].params, strict=False)
+        yield from zip(program.functions[op.attr.name].yields, op.results, strict=False)
+
+
+def reachable_functions(program: Program, *roots: str) -> list[str]:
+    """The roots and all that they call, callees first except around a cycle."""
+    order: list[str] = []
+    seen: set[str] = set()
+
+    def visit(name: str) -> None:
+        if name not in seen:
+            seen.add(name)
+            for op in program.functions[name].walk():
+                for callee in ops.callees(op):
+                    visit(callee)
+            order.append(name)
+
+    for root in roots:
+        visit(root)
+    return order
