@@ -149,6 +149,13 @@ class Builder:
     def accumulate(self, memory: Value, value: Value, indices: Iterable[Operand]) -> None:
         self.emit_all(ops.ACCUMULATE, memory, value, *indices, attr=ops.Accumulation())
 
+    def combine(self, accumulation: ops.Accumulation, element: Value, term: Value) -> Value:
+        """What an `accumulate` would leave in an element."""
+        is_sum = accumulation.operator == "add" and is_float(term.type)
+        loose = is_sum and accumulation.rounding is ops.Rounding.LOOSE
+        code = ops.BY_NAME[accumulation.operator]
+        return self.emit(code, element, term, attr=ops.Rounding.LOOSE if loose else None)
+
     def copy_into(self, target: Value, source: Value) -> None:
         """Copy all of `source` to the leading corner of `target`, which it must not overlap."""
         self.for_each(self.shape(source), lambda at: self.store(target, self.load(source, at), at))

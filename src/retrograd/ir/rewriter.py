@@ -1,6 +1,6 @@
 """The one sweep that every pass is made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -34,9 +34,12 @@ class Rewriter:
     def inline(self, region: Region, args: Sequence[Value] = ()) -> list[Value]:
         """Emit a region's ops here, and give its yields."""
         self.bind(region.params, args)
+        self.visit_all(region)
+        return self.each(region.yields)
+
+    def visit_all(self, region: Region) -> None:
         for op in region.ops:
             self.visit(op)
-        return self.each(region.yields)
 
     def visit(self, op: Op) -> None:
         self.b.at = op.at
@@ -57,3 +60,58 @@ class Rewriter:
     def region(self, op: Op, region: Region) -> Region:
         types = [param.type for param in region.params]
         return self.b.region(types, lambda *new: self.inline(region, new), arm=op.code is ops.IF)
+
+    def copy_loop(
+        self,
+        loop: Op,
+        kept: Sequence[ops.Carried],
+        extra: Sequence[Value] = (),
+        trip: Callable[[Sequence[Value]], Iterable[Value]] | None = None,
+    ) -> Sequence[Value]:
+        """Copy a loop, carrying only `kept` of its own values, and `extra` new ones.
+
+        `trip(extra)` emits the body and gives the next extra values. The final ones are returned.
+        """
+        body, is_while = loop.regions[0], loop.code is ops.WHILE
+
+        def each_trip(counter: Value, *state: Value) -> list[Value]:
+            params = (body.params[0], *(each.param for each in kept))
+            self.bind(params, (counter, *state[: len(kept)]))
+            following = trip(state[len(kept) :]) if trip else self._plainly(body)
+            nexts = (*body.yields[:is_while], *(each.next for each in kept))
+            return [*self.each(nexts), *following]
+
+        initial = [*self.each(each.initial for each in kept), *extra]
+        if is_while:
+            results = self.b.while_loop(self[loop.args[0]], initial, each_trip)
+        else:
+            count, threaded = self.each(loop.args[:2])
+            results = self.b.for_loop(count, initial, each_trip, threaded, loop.attr)
+        own = (*loop.results[:is_while], *(each.result for each in kept))
+        self.bind(own, results[: len(own)])
+        return results[len(own) :]
+
+    def copy_branch(
+        self,
+        branch: Op,
+        kept: Sequence[int],
+        arm: Callable[[Region], Iterable[Value]] | None = None,
+    ) -> Sequence[Value]:
+        """Copy an `if`, giving only the `kept` positions of its results, and extra new ones.
+
+        `arm(region)` emits an arm and gives its extra values. The merged ones are returned.
+        """
+
+        def each_arm(region: Region) -> list[Value]:
+            extra = (arm or self._plainly)(region)
+            return [*self.each(region.yields[k] for k in kept), *extra]
+
+        then, otherwise = branch.regions
+        condition = self[branch.args[0]]
+        results = self.b.if_else(condition, lambda: each_arm(then), lambda: each_arm(otherwise))
+        self.bind([branch.results[k] for k in kept], results[: len(kept)])
+        return results[len(kept) :]
+
+    def _plainly(self, region: Region) -> Iterable[Value]:
+        self.visit_all(region)
+        return ()

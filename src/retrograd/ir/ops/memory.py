@@ -20,6 +20,7 @@ from retrograd.ir.ops.registry import (
     require_indices,
     require_types,
 )
+from retrograd.ir.ops.scalar import Rounding
 from retrograd.ir.types import (
     BOOL,
     I64,
@@ -47,6 +48,7 @@ class Accumulation:
 
     operator: str = "add"  # or "mul", "min", "max", "minimum", "maximum"
     atomic: bool = False
+    rounding: Rounding | None = Rounding.LOOSE  # None: the terms must arrive in order
 
 
 def static_extent(extent: Value) -> int | None:

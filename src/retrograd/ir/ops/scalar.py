@@ -80,7 +80,8 @@ def _function(name: str, evaluate: Callable[..., Any], slope: Callable[..., Any]
     return _scalar_op(name, 1, "f", evaluate, lambda x, out: (slope(x, out),))
 
 
-def _flat(*terms: Term) -> tuple[None, ...]:
+def flat(*terms: Term) -> tuple[None, ...]:
+    """The partials of an op whose slopes are all zero."""
     return (None,) * (len(terms) - 1)
 
 
@@ -137,7 +138,7 @@ DIV = _scalar_op("div", 2, "f", np.divide, lambda x, y, out: (1 / y, -out * (1 /
 FMA = _scalar_op("fma", 3, "f", _fused, lambda x, y, z, out: (y, x, 1))
 NEG = _scalar_op("neg", 1, "fiu", np.negative, lambda x, out: (-1,))
 ABS = _scalar_op("abs", 1, "fiu", np.abs, lambda x, out: (_sign(x),))
-FLOORDIV = _scalar_op("floordiv", 2, "fiu", np.floor_divide, _flat)
+FLOORDIV = _scalar_op("floordiv", 2, "fiu", np.floor_divide, flat)
 MOD = _scalar_op("mod", 2, "fiu", np.mod, lambda x, y, out: (1, -x.op("floordiv", y)))
 FMOD = _scalar_op("fmod", 2, "f", np.fmod, lambda x, y, out: (1, ((out - x) / y).op("rint")))
 POW = _scalar_op("pow", 2, "f", np.power, _power_partials)
@@ -169,12 +170,12 @@ ABSORB = _scalar_op(
     lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
     lambda x, y, out: (Absorbing(y), Absorbing(x)),
 )
-STOP_GRADIENT = _scalar_op("stop_gradient", 1, "f", lambda x: x, _flat)
+STOP_GRADIENT = _scalar_op("stop_gradient", 1, "f", lambda x: x, flat)
 
-FLOOR = _scalar_op("floor", 1, "f", np.floor, _flat)
-CEIL = _scalar_op("ceil", 1, "f", np.ceil, _flat)
-TRUNC = _scalar_op("trunc", 1, "f", np.trunc, _flat)
-RINT = _scalar_op("rint", 1, "f", np.rint, _flat)
+FLOOR = _scalar_op("floor", 1, "f", np.floor, flat)
+CEIL = _scalar_op("ceil", 1, "f", np.ceil, flat)
+TRUNC = _scalar_op("trunc", 1, "f", np.trunc, flat)
+RINT = _scalar_op("rint", 1, "f", np.rint, flat)
 COPYSIGN = _scalar_op(
     "copysign", 2, "f", np.copysign, lambda x, y, out: (_sign(x).op("mul", _unit(y)), None)
 )

@@ -1,0 +1,108 @@
+"""Removes what cannot affect a result, an argument or an error: ops, carried values and stores."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.nesting import Nesting
+from retrograd.ir import ops
+from retrograd.ir.nodes import Effect, Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+
+
+def remove_dead_code(program: Program) -> Program:
+    live = _Liveness(program).live
+    return program.map(lambda body: _Sweeper(live).function(body))
+
+
+class _Liveness:
+    """Marks from the roots. A write is live only once something live can read its site."""
+
+    def __init__(self, program: Program) -> None:
+        self.aliases = Aliases(program)
+        self.nesting = Nesting(program.functions.values())
+        self.live: set[Op | Value] = set()
+        self.pending: list[Op | Value] = []
+        self.writes: dict[Value, list[Op]] = defaultdict(list)
+        self.sources: dict[Value, tuple[Op | Value, ...]] = {}
+
+        # Python sees the exports' memory, and a derivative op copies its function's.
+        public = {program.entry, *program.exports}
+        public |= {n for op in program.walk() if op.code is not ops.CALL for n in ops.callees(op)}
+        bodies = [program.functions[name] for name in public]
+        self.visible = self.aliases.reachable(v for f in bodies for v in (*f.params, *f.yields))
+        for body in program.functions.values():
+            self.pending += body.yields
+            self.scan(body)
+        for site in self.visible:
+            self.pending += self.writes.pop(site, ())
+        while self.pending:
+            if (node := self.pending.pop()) not in self.live:
+                self.live.add(node)
+                self.mark(node)
+
+    def scan(self, region: Region) -> None:
+        overwritten = self.overwritten_stores(region)
+        for op in region.ops:
+            if op.code.effect is Effect.REPORT or op.code in ops.CALLS:
+                self.pending.append(op)
+            elif op.code.effect is Effect.WRITE and op not in overwritten:
+                for site in self.aliases.sites(op.args[0]):
+                    self.writes[site].append(op)
+            elif op.code in ops.LOOPS:
+                for each in ops.carried(op):
+                    self.sources[each.result] = (each.param,)
+                    self.sources[each.param] = (op, each.initial, each.next)
+            elif op.code is ops.IF:
+                for k, result in enumerate(op.results):
+                    self.sources[result] = (op, *(arm.yields[k] for arm in op.regions))
+            for inner in op.regions:
+                self.scan(inner)
+
+    def overwritten_stores(self, region: Region) -> set[Op]:
+        """Stores that a later one replaces before any read, or any error that would show them."""
+        dead = set()
+        coming: dict[Value, set[tuple[Value, ...]]] = {}
+        for op in reversed(region.ops):
+            if op.code is ops.STORE:
+                elements = coming.setdefault(op.args[0], set())
+                if op.args[2:] in elements:
+                    dead.add(op)
+                elements.add(op.args[2:])
+            elif op.code.effect is Effect.NESTED:
+                coming.clear()
+            elif coming and op.code.effect is not Effect.NONE:
+                seen = self.aliases.read(op) if op.code is ops.LOAD else self.visible
+                coming = {m: at for m, at in coming.items() if not self.aliases.sites(m) & seen}
+        return dead
+
+    def mark(self, node: Op | Value) -> None:
+        if isinstance(node, Value):
+            self.pending += self.sources.get(node) or ([node.op] if node.op else [])
+            return
+        if (owner := self.nesting.owner.get(self.nesting.home[node])) is not None:
+            self.pending.append(owner)
+        if node.code is ops.WHILE:
+            self.pending += (node.args[0], node.regions[0].yields[0])
+        else:
+            self.pending += node.args[:2] if node.code is ops.FOR else node.args
+        if node.code is ops.LOAD:
+            for site in self.aliases.sites(node.args[0]):
+                self.pending += self.writes.pop(site, ())
+
+
+class _Sweeper(Rewriter):
+    def __init__(self, live: set[Op | Value]) -> None:
+        super().__init__()
+        self.live = live
+
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op not in self.live:
+            return None
+        if op.code in ops.LOOPS:
+            self.copy_loop(op, [each for each in ops.carried(op) if each.param in self.live])
+        elif op.code is ops.IF:
+            self.copy_branch(op, [k for k, result in enumerate(op.results) if result in self.live])
+        else:
+            return self.copy(op)
+        return None

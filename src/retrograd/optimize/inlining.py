@@ -1,0 +1,49 @@
+"""Inlines callees, except recursive ones and those that are both large and often repeated."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retrograd.analysis.flow import reachable_functions
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+
+ALWAYS_INLINED = 40  # ops
+GROWTH_PER_CALLEE = 1500  # ops that the extra copies of one function may add
+
+
+def inline_calls(program: Program) -> Program:
+    order = reachable_functions(program, program.entry)
+    calls = Counter(
+        name
+        for caller in order
+        for op in program.functions[caller].walk()
+        for name in ops.callees(op)
+    )
+    inlined: dict[str, Region] = {}
+    functions: dict[str, Region] = {}
+    for name in order:
+        body = functions[name] = _Inliner(inlined).function(program.functions[name])
+        size = sum(1 for _ in body.walk())
+        small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= GROWTH_PER_CALLEE
+        recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())
+        if small and not recursive and name not in program.exports:
+            inlined[name] = body
+    return drop_unused_functions(replace(program, functions=functions))
+
+
+def drop_unused_functions(program: Program) -> Program:
+    used = reachable_functions(program, program.entry)
+    return replace(program, functions={name: program.functions[name] for name in used})
+
+
+class _Inliner(Rewriter):
+    def __init__(self, bodies: dict[str, Region]) -> None:
+        super().__init__()
+        self.bodies = bodies
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.code is ops.CALL and op.attr.name in self.bodies:
+            return Rewriter(self.b).inline(self.bodies[op.attr.name], self.each(op.args))
+        return self.copy(op)

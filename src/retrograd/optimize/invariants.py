@@ -1,0 +1,154 @@
+"""Moves memory accesses whose element does not change out of their loop."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.nesting import is_outside
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, Effect, Op, Program, Value, const, zero
+from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import Array, Record, is_float
+
+
+def hoist_field_loads(program: Program) -> Program:
+    """So that `state.grid` is one array throughout a loop that does not repoint it."""
+    aliases = Aliases(program)
+    return program.map(lambda body: _FieldHoister(aliases).function(body))
+
+
+def hoist_element_loads(program: Program) -> Program:
+    """So that `x[i]` in a loop over `j` is taped once, and its adjoint sums in a register."""
+    aliases = Aliases(program)
+    return program.map(lambda body: _ElementHoister(aliases).function(body))
+
+
+def sink_accumulations(program: Program) -> Program:
+    """So that `y[i] += ...` in a loop over `j` is a reduction, which vectorises."""
+    aliases = Aliases(program)
+    return program.map(lambda body: _Sinker(aliases).function(body))
+
+
+class _Mover(Rewriter):
+    def __init__(self, aliases: Aliases) -> None:
+        super().__init__()
+        self.aliases = aliases
+        self.moved: set[Op] = set()
+
+    def touches(self, loop: Op, memory: Value, *codes: object) -> bool:
+        """Whether a callee in the loop, or an access with one of `codes`, may reach `memory`."""
+        sites = self.aliases.sites(memory)
+        return any(
+            self.aliases.may_alias(op.args[0], memory)
+            if op.code in codes
+            else op.code in ops.CALLS and bool(self.aliases.written(op) & sites)
+            for op in loop.regions[0].walk()
+        )
+
+    def is_constant_in(self, loop: Op, memory: Value) -> bool:
+        if not self.aliases.written(loop) & self.aliases.sites(memory):
+            return True
+        return not self.touches(loop, memory, ops.STORE, ops.ACCUMULATE)
+
+
+class _FieldHoister(_Mover):
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op.code in ops.LOOPS:
+            # A record is null only where a failed check or a branch keeps code from using it.
+            unchecked = self.loads_before_any_check(op)
+            for load in unchecked:
+                record = load.args[0]
+                ready = is_outside(record, op) or record.op in self.moved
+                if load not in self.moved and ready and self.is_constant_in(op, record):
+                    self.visit(load)
+                    self.moved.add(load)
+            self.b.at = op.at
+        return None if op in self.moved else self.copy(op)
+
+    def loads_before_any_check(self, loop: Op) -> list[Op]:
+        loads = []
+        for op in loop.regions[0].ops:
+            if op.code is ops.CHECK and op.attr.exception is UnboundLocalError:
+                break
+            if op.code is ops.LOAD and isinstance(op.args[0].type, Record):
+                loads.append(op)
+        return loads
+
+
+class _ElementHoister(_Mover):
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op.code is ops.FOR:
+            loads = [
+                load
+                for load in op.regions[0].ops
+                if load.code is ops.LOAD
+                and isinstance(array := load.args[0].type, Array)
+                and array.rank > 0
+                and is_float(load.result.type)
+                and all(is_outside(arg, op) for arg in load.args)
+                and self.is_constant_in(op, load.args[0])
+            ]
+            if loads:
+                self.hoist(op, loads)
+        return None if op in self.moved else self.copy(op)
+
+    def hoist(self, loop: Op, loads: list[Op]) -> None:
+        """The checks stay in the loop, so the loads wait for their own proof of being in range."""
+        b = self.b
+        tests = [b.emit(ops.LT, 0, self[loop.args[0]])]
+        for load in loads:
+            array, *indices = self.each(load.args)
+            for index, extent in zip(indices, b.shape(array), strict=True):
+                tests += (b.emit(ops.LE, 0, index), b.emit(ops.LT, index, extent))
+        values = b.if_else(
+            reduce(partial(b.emit, ops.AND), dict.fromkeys(tests)),
+            lambda: [self.copy(load)[0] for load in loads],
+            lambda: [zero(load.result.type) for load in loads],
+        )
+        self.bind([load.result for load in loads], values)
+        self.moved.update(loads)
+
+
+class _Sinker(_Mover):
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op.code is not ops.FOR or op.args[1] is not FALSE or not (sunk := self.sinkable(op)):
+            return None if op in self.moved else self.copy(op)
+        self.moved.update(sunk)
+
+        def trip(sums: Sequence[Value]) -> list[Value]:
+            self.visit_all(op.regions[0])
+            terms = self.each(each.args[1] for each in sunk)
+            return [
+                self.b.emit(ops.ADD, total, term, attr=ops.Rounding.REORDER)
+                for total, term in zip(sums, terms, strict=True)
+            ]
+
+        def flush() -> None:
+            for each, total in zip(sunk, totals, strict=True):
+                memory, _, *indices = each.args
+                self.b.emit_all(each.code, self[memory], total, *self.each(indices), attr=each.attr)
+
+        nothing = [const(-0.0, each.args[1].type) for each in sunk]
+        totals = self.copy_loop(op, ops.carried(op), nothing, trip)
+        self.b.if_else(self.b.emit(ops.LT, 0, self[op.args[0]]), flush)
+        return None
+
+    def sinkable(self, loop: Op) -> list[Op]:
+        candidates = [
+            op
+            for op in loop.regions[0].ops
+            if op.code is ops.ACCUMULATE
+            and op.attr.operator == "add"
+            and op.attr.rounding is not None
+            and is_float(op.args[1].type)
+            and all(is_outside(arg, loop) for arg in (op.args[0], *op.args[2:]))
+        ]
+        if not candidates or any(map(_may_observe, loop.regions[0].walk())):
+            return []
+        return [op for op in candidates if not self.touches(loop, op.args[0], ops.LOAD, ops.STORE)]
+
+
+def _may_observe(op: Op) -> bool:
+    """Whether the op could expose, or depend on, a sum that has not yet reached memory."""
+    other_operator = op.code is ops.ACCUMULATE and op.attr.operator != "add"
+    return other_operator or op.code.effect is Effect.REPORT or op.code in ops.CALLS

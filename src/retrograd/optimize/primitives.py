@@ -1,0 +1,32 @@
+"""Once all derivatives are taken, spells out the ops that only differentiation needs."""
+
+from collections.abc import Sequence
+
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Value
+from retrograd.ir.rewriter import Rewriter
+
+
+def lower_to_primitives(program: Program) -> Program:
+    return program.map(lambda body: _Lowering().function(body))
+
+
+class _Lowering(Rewriter):
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        b = self.b
+        match op.code:
+            case ops.SCALE:
+                derivative, slope = self.each(op.args)
+                return (b.mul(derivative, self.unless_zero(derivative, slope)),)
+            case ops.ABSORB:
+                x, y = self.each(op.args)
+                return (b.mul(self.unless_zero(y, x), self.unless_zero(x, y)),)
+            case ops.STOP_GRADIENT:
+                return self.each(op.args)
+            case ops.CUSTOM:
+                return b.call(op.attr.name, self.each(op.args), op.attr.results)
+        return self.copy(op)
+
+    def unless_zero(self, test: Value, factor: Value) -> Value:
+        """Masking the factor, not the product, leaves the product free to fuse with a sum."""
+        return self.b.emit(ops.SELECT, self.b.emit(ops.EQ, test, 0), 0, factor)
