@@ -197,6 +197,9 @@ def minimum(x: Form, y: Form) -> Form:
 def bit_and(x: Form, y: Form) -> Form:
     if x.is_condition and y.is_condition:
         return all_of((x, y))
+    for one, other in ((x, y), (y, x)):
+        if one.terms and one.is_condition:
+            return select(one, remainder(other, constant(2)), ZERO)
     if not x.terms:
         x, y = y, x
     if x is y or not x.terms:

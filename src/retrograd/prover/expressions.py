@@ -1,7 +1,9 @@
 """Expressions over unbounded integers, written with Python's operators.
 
 A condition is an expression whose value is 0 or 1, and an integer used as a condition means that
-it is not zero. Every operation is total, as in the IR: `//` and `%` by zero give zero, and a shift
+it is not zero. `&`, `|` and `^` are bitwise, which on conditions is logical.
+
+Every operation is total, as in the IR: `//` and `%` by zero give zero, and a shift
 by a negative count shifts every bit out.
 """
 
@@ -24,17 +26,6 @@ def _binary(function: Callable[[Form, Form], Form]) -> _Method:
 
 def _reflected(function: Callable[[Form, Form], Form]) -> _Method:
     return lambda self, other: _apply(function, other, self)
-
-
-def _connective(function: Callable[[Form, Form], Form]) -> _Method:
-    """Bitwise, except that an operand next to a comparison is taken as a condition too."""
-
-    def connect(x: Form, y: Form) -> Form:
-        if x.terms and y.terms and (x.is_condition or y.is_condition):
-            x, y = algebra.truth(x), algebra.truth(y)
-        return function(x, y)
-
-    return _binary(connect)
 
 
 class Expr:
@@ -74,9 +65,9 @@ class Expr:
     __mod__, __rmod__ = _binary(algebra.remainder), _reflected(algebra.remainder)
     __lshift__, __rlshift__ = _binary(algebra.shift_left), _reflected(algebra.shift_left)
     __rshift__, __rrshift__ = _binary(algebra.shift_right), _reflected(algebra.shift_right)
-    __and__ = __rand__ = _connective(algebra.bit_and)
-    __or__ = __ror__ = _connective(algebra.bit_or)
-    __xor__ = __rxor__ = _connective(algebra.bit_xor)
+    __and__ = __rand__ = _binary(algebra.bit_and)
+    __or__ = __ror__ = _binary(algebra.bit_or)
+    __xor__ = __rxor__ = _binary(algebra.bit_xor)
     __lt__, __gt__ = _binary(algebra.less), _reflected(algebra.less)
     __le__, __ge__ = _binary(algebra.at_most), _reflected(algebra.at_most)
 
@@ -173,6 +164,7 @@ def read(name: Hashable, version: Hashable, *indices: Operand) -> Expr:
     A version that is an integer or an expression is compared by value, like an index.
     """
     if isinstance(version, Expr | int):
-        version, indices = None, (version, *indices)
+        indices = (version, *indices)
+        version = None
     label = (name, version, len(indices))
     return _apply(lambda *operands: forms.atom(Kind.READ, *operands, label=label), *indices)

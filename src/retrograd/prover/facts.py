@@ -96,10 +96,11 @@ class Facts:
         solver = self._solver()
         if solver.contradictory(thorough):
             return Unreachable()
-        outcome = solver.solve(self._denial(claim), thorough)
+        denial = self._denial(claim)
+        outcome = solver.solve(denial, thorough)
         if outcome is Verdict.IMPOSSIBLE:
             return Proved()
-        if isinstance(outcome, Model) and (model := solver.complete(outcome, thorough)):
+        if isinstance(outcome, Model) and (model := solver.complete(outcome, denial, thorough)):
             return self._witness(model, as_expr(claim))
         return Unknown()
 

@@ -245,6 +245,11 @@ class Model:
         except OverflowError:
             return False
 
+    def copy(self) -> Model:
+        copy = Model()
+        copy.include(self)
+        return copy
+
     def include(self, other: Model) -> None:
         """Take on the values of a model of other symbols."""
         self.variables.update(other.variables)

@@ -1,0 +1,175 @@
+"""The built-in decision procedure: linear solving, refined only where its answer is wrong.
+
+The linear solver treats every atom as free, apart from its axioms. If its values really satisfy
+the conditions, they are a model. If not, some disjunction or atom is violated, and the search
+splits on that one alone. Each row remembers the choices behind it, so a split that had no part
+in a conflict is not tried further.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from enum import Enum, auto
+from typing import TypeAlias
+
+from retrograd.prover import algebra, lemmas, linear, products
+from retrograd.prover.forms import TRUE, Atom, Form, Kind, Model, single
+from retrograd.prover.intervals import Box
+from retrograd.prover.lemmas import Case
+from retrograd.prover.linear import Budget, Conflict, Exhausted, Row
+
+_WORK = 20_000  # rows, for one search
+_WORK_PER_CONDITION = 200
+_DEEPEST = 100
+
+
+class Verdict(Enum):
+    """The outcome of a search that finds no model."""
+
+    IMPOSSIBLE = auto()
+    UNKNOWN = auto()
+
+
+Outcome: TypeAlias = Model | Verdict
+
+
+class Branch:
+    """What is assumed on one path of the search. Adding to it may raise Conflict."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self.columns: dict[Atom, int] = {}
+        self.rows: dict[Form, Row] = {}
+        self.equations: dict[Form, Row] = {}
+        self.conditions: dict[Form, int] = {}  # with their blame
+        self.agenda: dict[Form | Atom, int] = {}  # disjunctions and atoms not yet split
+
+    def fork(self) -> Branch:
+        fork = copy(self)
+        fork.columns, fork.rows = self.columns.copy(), self.rows.copy()
+        fork.equations, fork.conditions = self.equations.copy(), self.conditions.copy()
+        fork.agenda = self.agenda.copy()
+        return fork
+
+    def add(self, case: Case, blame: int) -> None:
+        pending = [(case, blame)]
+        for case, blame in pending:
+            for each in case.mentioned:
+                self._column(each, pending)
+            for forms, table in ((case.nonnegative, self.rows), (case.zero, self.equations)):
+                for form in forms:
+                    if form not in table:
+                        terms = [(self._column(each, pending), c) for each, c in form.terms]
+                        table[form] = Row(tuple(sorted(terms)), form.constant, blame)
+            for condition in case.conditions:
+                if condition is not TRUE and condition not in self.conditions:
+                    pending.append((self._meaning(condition, blame), blame))
+
+    def _meaning(self, condition: Form, blame: int) -> Case:
+        if not condition.terms:
+            raise Conflict(blame)
+        if (denied := self.conditions.get(algebra.negation(condition))) is not None:
+            raise Conflict(blame | denied)
+        self.conditions[condition] = blame
+        test, holds = algebra.literal(condition)
+        if test.kind is Kind.NONNEGATIVE:
+            return Case(test.operands if holds else [-test.operands[0] - 1])
+        if holds:
+            return (
+                Case(conditions=test.operands) if test.kind is Kind.ALL else Case((), test.operands)
+            )
+        self.agenda[condition] = blame
+        return Case(mentioned=lemmas.reads_in(condition))
+
+    def _column(self, each: Atom, pending: list[tuple[Case, int]]) -> int:
+        if each not in self.columns:
+            # Equations are solved for their lowest column, which leaves the variables to be
+            # picked freely and so keeps witnesses small.
+            number = len(self.columns)
+            self.columns[each] = number if each.kind is Kind.VARIABLE else -1 - number
+            if each.kind is not Kind.VARIABLE:
+                pending.append((lemmas.axioms(each, self.box), 0))
+                if lemmas.has_cases(each):
+                    self.agenda[each] = 0
+        elif each in self.agenda:
+            self.agenda[each] = self.agenda.pop(each)
+        return self.columns[each]
+
+
+def search(start: Branch, goal: Form, required: Sequence[Form]) -> Outcome:
+    """A model of `required`, which `start` and `goal` restate, or a proof that there is none."""
+    budget = Budget(_WORK + _WORK_PER_CONDITION * len(required))
+    try:
+        branch = start.fork()
+        branch.add(Case(conditions=[goal]), 0)
+        return _explore(branch, required, budget, 0)
+    except Conflict:
+        return Verdict.IMPOSSIBLE
+    except (Exhausted, OverflowError):
+        return Verdict.UNKNOWN
+
+
+def _explore(branch: Branch, required: Sequence[Form], budget: Budget, depth: int) -> Model:
+    if depth == _DEEPEST:
+        raise Exhausted
+    solution = linear.solve([*branch.rows.values()], [*branch.equations.values()], budget)
+    values = {each: solution[column] for each, column in branch.columns.items()}
+    model = Model(values)
+    wrong = [each for each in values if each.operands and model[single(each)] != values[each]]
+    if model.satisfies(required):
+        return model
+    choice = 1 << depth
+    cases, blame = _split(branch, model, values, wrong, choice - 1)
+    for case in cases:
+        budget.spend(len(required))
+        try:
+            fork = branch.fork()
+            fork.add(case, choice)
+            return _explore(fork, required, budget, depth + 1)
+        except Conflict as conflict:
+            if not conflict.blame & choice:
+                raise
+            blame |= conflict.blame ^ choice
+    raise Conflict(blame)
+
+
+def _split(
+    branch: Branch, model: Model, values: dict[Atom, int], wrong: list[Atom], everything: int
+) -> tuple[list[Case], int]:
+    """Cases that address what `values` get wrong, and the choices that make them exhaustive."""
+    for item in reversed(branch.agenda):
+        if isinstance(item, Form):
+            if not model[item]:
+                return lemmas.alternatives(item), branch.agenda.pop(item)
+        elif item in wrong:
+            return lemmas.cases(item), branch.agenda.pop(item)
+    innermost = [each for each in wrong if _operands_are_right(each, wrong)]
+    nonlinear = [each for each in innermost if each.kind in lemmas.NONLINEAR]
+    if not nonlinear:
+        return _clashing_reads(model, values), 0
+    box = Box(branch.box.learnt)
+    if not box.learn([*branch.rows, *branch.equations, *(-row for row in branch.equations)]):
+        raise Conflict(everything)
+    if multiplied := [each for each in wrong if each.kind is Kind.PRODUCT]:
+        known, seen = Case([*branch.rows], [*branch.equations]), branch.rows | branch.equations
+        if any(implied := products.multiples(multiplied, known, values, box, seen)):
+            return [implied], everything
+        for each in multiplied:
+            if each in innermost and (cases := products.ordering(each, values, box, seen)):
+                return cases, 0
+    return lemmas.by_value(nonlinear[0], model, box), 0
+
+
+def _operands_are_right(each: Atom, wrong: list[Atom]) -> bool:
+    return not any(part in wrong for operand in each.operands for part, _ in operand.terms)
+
+
+def _clashing_reads(model: Model, values: dict[Atom, int]) -> list[Case]:
+    cells: dict[object, Atom] = {}
+    for each in values:
+        if each.kind is Kind.READ:
+            other = cells.setdefault((each.label, *[model[x] for x in each.operands]), each)
+            if values[other] != values[each]:
+                return lemmas.same_or_apart(other, each)
+    raise Exhausted
