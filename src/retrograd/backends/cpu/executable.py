@@ -1,0 +1,81 @@
+"""A program's way from IR to loaded machine code."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from retrograd.backends.cpu.entry import entry_symbol, write_entry
+from retrograd.backends.cpu.function import write_function
+from retrograd.backends.cpu.loops import vectorised_loops
+from retrograd.backends.cpu.unit import Unit
+from retrograd.ir.nodes import Program
+from retrograd.language.position import Position
+from retrograd.runtime import loader
+from retrograd.runtime.core import builtin_function, runtime
+from retrograd.runtime.threads import get_num_threads
+
+
+class Executable:
+    """A compiled program. Its code stays loaded as long as any of its functions lives."""
+
+    def __init__(self, program: Program) -> None:
+        self.timings: dict[str, float] = {}
+        with self._timing("emit LLVM"):
+            unit = Unit(program)
+            for name in unit.symbols:
+                write_function(unit, name)
+            for name in unit.exports:
+                write_entry(unit, name)
+            self._text = str(unit.module)
+        self._loop_positions = unit.loops.positions
+        with loader.LOCK:
+            with self._timing("optimise LLVM"):
+                module = _optimised(self._text)
+            with self._timing("generate code"):
+                image = loader.target_machine(2).emit_object(module)
+        with self._timing("load"):
+            get_num_threads()  # settles the default, which compiled code reads
+            symbols = {name: entry_symbol(unit, name) for name in unit.exports}
+            library = loader.Library(image, symbols.values(), [runtime().library])
+        self._functions = {
+            name: builtin_function(library, symbol, unit.reports.deliver)
+            for name, symbol in symbols.items()
+        }
+
+    @contextmanager
+    def _timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.timings[stage] = time.perf_counter() - start
+
+    def function(self, name: str) -> Callable[..., tuple[Any, ...]]:
+        """An export, or the entry if there are none. Its array arguments are not checked."""
+        return self._functions[name]
+
+    @cached_property
+    def llvm(self) -> str:
+        """The optimised text. It is made again on demand, since few callers want it kept."""
+        with loader.LOCK:
+            return str(_optimised(self._text))
+
+    @cached_property
+    def vectorised(self) -> set[Position]:
+        return {self._loop_positions[number] for number in vectorised_loops(self.llvm)}
+
+
+def compile_program(program: Program) -> Executable:
+    return Executable(program)
+
+
+def _optimised(text: str) -> Any:
+    module = loader.parse(text)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
+    options.loop_interleaving = False  # except where a loop's metadata asks for it
+    builder = llvm.create_pass_builder(loader.target_machine(2), options)
+    builder.getModulePassManager().run(module, builder)
+    return module

@@ -1,0 +1,114 @@
+"""Decides how each loop polls for signals and what LLVM is told about it."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from retrograd.backends.cpu.aliasing import ACCESSES
+from retrograd.backends.cpu.text import Module
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Op, Region, Value
+from retrograd.language.position import Position
+
+STRIP = 1 << 16  # trips of an inner loop between polls
+_BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
+_SHORT_BODY = 24  # ops; a longer body hides the latency of its own sums
+_AFFINE = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.WRAP})
+
+
+class Polling(Enum):
+    NEVER = auto()
+    EACH_TRIP = auto()
+    EACH_STRIP = auto()  # the trips run in strips, so that they can still be vectorised
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
+    ops: int  # one run's worth, with loops of unknown length counted once
+    lengthy: bool  # whether it holds a loop or a call that could take long
+
+
+class LoopPlanner:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._work: dict[Region, _Work] = {}
+        self.positions: list[Position] = []  # by the number in each loop's metadata
+
+    def polling(self, loop: Op, nested: bool) -> Polling:
+        """An inner loop that walks an array ends soon enough for the loop around it to poll."""
+        body = loop.regions[0]
+        if loop.code is ops.WHILE or self._work_of(body).lengthy:
+            return Polling.EACH_TRIP
+        count = loop.args[0]
+        if isinstance(count, Const) and count.value <= STRIP:
+            return Polling.NEVER
+        return Polling.NEVER if nested and _walks_memory(body) else Polling.EACH_STRIP
+
+    def _work_of(self, region: Region) -> _Work:
+        if region not in self._work:
+            total, lengthy = len(region.ops), False
+            for op in region.ops:
+                lengthy |= op.code in (ops.CALL, ops.WHILE, ops.LAUNCH)
+                for inner in map(self._work_of, op.regions):
+                    size = inner.ops
+                    if op.code is ops.FOR:
+                        count = op.args[0]
+                        size *= max(count.value, 0) if isinstance(count, Const) else 1
+                        lengthy |= not isinstance(count, Const) or size > _BRIEF
+                    total, lengthy = total + size, lengthy or inner.lengthy
+            self._work[region] = _Work(total, lengthy)
+        return self._work[region]
+
+    def access_group(self, loop: Op) -> str | None:
+        """A group for the accesses of a loop that is independent and could be vectorised."""
+        if loop.code is not ops.FOR or not loop.attr.independent or loop.attr.fallback:
+            return None
+        return None if self._work_of(loop.regions[0]).lengthy else self._module.distinct()
+
+    def hints(self, loop: Op, cold: bool, group: str | None) -> str:
+        """The metadata for a loop's back edge."""
+        node, body = self._module.metadata, loop.regions[0]
+        hints = [node('!"retrograd.loop"', f"i32 {len(self.positions)}")]
+        self.positions.append(loop.at)
+        if cold:
+            hints.append(node('!"llvm.loop.vectorize.enable"', "i1 false"))
+        if cold or self._work_of(body).lengthy:
+            hints.append(node('!"llvm.loop.unroll.disable"'))
+        else:
+            hints.append(node('!"llvm.loop.unroll.runtime.disable"'))
+            sums = any(op.attr is ops.Rounding.REORDER for op in body.ops)
+            if sums and len(body.ops) <= _SHORT_BODY:
+                hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
+        if group:
+            hints.append(node('!"llvm.loop.parallel_accesses"', group))
+        return f", !llvm.loop {self._module.distinct(*hints, names_itself=True)}"
+
+    def strip_hints(self) -> str:
+        """The metadata for the back edge of a loop over strips."""
+        no_unrolling = self._module.metadata('!"llvm.loop.unroll.disable"')
+        return f", !llvm.loop {self._module.distinct(no_unrolling, names_itself=True)}"
+
+
+def _walks_memory(body: Region) -> bool:
+    """Whether every trip touches an element whose index is linear in the trip."""
+    moving: set[Value] = {body.params[0]}
+    for op in body.ops:
+        if op.code in _AFFINE and not moving.isdisjoint(op.args):
+            moving.add(op.result)
+        elif op.code in ACCESSES:
+            if not moving.isdisjoint(op.args[1 if op.code is ops.LOAD else 2 :]):
+                return True
+    return False
+
+
+def vectorised_loops(optimised: str) -> set[int]:
+    """The numbers of the loops that use vectors after LLVM's loop vectoriser has had them."""
+    nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!\{(.*)\}$", optimised, re.MULTILINE))
+    found = set()
+    for block in optimised.split("\n\n"):
+        if (edge := re.search(r"!llvm\.loop (!\d+)", block)) and re.search(r"<\d+ x ", block):
+            hints = " ".join(nodes.get(hint, "") for hint in nodes[edge[1]].split(", ")[1:])
+            number = re.search(r'"retrograd\.loop", i32 (\d+)', hints)
+            if number and "llvm.loop.isvectorized" in hints:
+                found.add(int(number[1]))
+    return found

@@ -1,0 +1,1 @@
+"""What compiled code needs while it runs: a loader, an allocator and a thread pool."""

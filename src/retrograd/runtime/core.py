@@ -1,0 +1,114 @@
+"""The native runtime: the `.ll` files beside this one, compiled once in a process."""
+
+import ctypes
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module, resources
+from typing import Any
+
+from retrograd.runtime import loader
+
+_PORTABLE = ("waiting", "context", "memory", "pool", "python")
+_LARGEST_ARENA = 1 << 30
+_METH_FASTCALL = 0x80
+
+
+def source(system: str, architecture: str) -> str:
+    """The runtime's LLVM text for a platform."""
+    folder = resources.files(__package__) / "native"
+    files = [folder / f"{name}.ll" for name in (*_PORTABLE, system, architecture)]
+    if not all(file.is_file() for file in files):
+        raise RuntimeError(
+            f"retrograd runs on Linux and macOS, x86-64 and Arm64, not {system} on {architecture}"
+        )
+    return "\n".join(file.read_text() for file in files)
+
+
+class Runtime:
+    """The loaded runtime, and Python's access to its functions and variables."""
+
+    def __init__(self) -> None:
+        text = source(sys.platform, loader.architecture())
+        module = loader.parse(text)
+        loader.inline_marked(module)
+        image = loader.target_machine(0).emit_object(module)
+        self.library = loader.Library(image, set(re.findall(r"@(rg_\w+)", text)))
+        loader.keep_forever(self)
+
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self.word("rg_arena_limit").value = min(installed // 4, _LARGEST_ARENA)
+        self.word("rg_object_header").value = object.__basicsize__
+        self.word("rg_numpy").value = _numpy_table()
+        self.word("rg_main_thread").value = threading.main_thread().ident or 0
+        self.run("rg_initialise")
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def word(self, symbol: str) -> ctypes.c_int64:
+        return ctypes.c_int64.from_address(self.library.address(symbol))
+
+    def run(self, symbol: str) -> None:
+        ctypes.CFUNCTYPE(None)(self.library.address(symbol))()
+
+    def _after_fork(self) -> None:
+        self.word("rg_main_thread").value = threading.get_ident()
+        for part in ("arena", "pool", "ticker"):
+            self.run(f"rg_{part}_after_fork")
+
+
+_runtime = cache(Runtime)
+
+
+def runtime() -> Runtime:
+    with loader.LOCK:
+        return _runtime()
+
+
+def _python_function(name: str, result: Any, *params: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
+
+
+def _numpy_table() -> int:
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    pointer = ctypes.c_void_p
+    unwrap = _python_function("PyCapsule_GetPointer", pointer, ctypes.py_object, pointer)
+    return int(unwrap(capsule, None))
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _Receiver:
+    """The `self` of a built-in function: it takes reports, and keeps the code loaded."""
+
+    def __init__(
+        self, library: loader.Library, symbol: str, report: Callable[[bytes, bytes], None]
+    ) -> None:
+        self.library = library
+        self.report = report
+        address = library.address(symbol)
+        self.definition = _MethodDefinition(b"compiled", address, _METH_FASTCALL, None)
+
+    def __call__(self, failure: bytes, warnings: bytes) -> None:
+        self.report(failure, warnings)
+
+
+def builtin_function(
+    library: loader.Library, symbol: str, report: Callable[[bytes, bytes], None]
+) -> Callable[..., tuple[Any, ...]]:
+    """A `METH_FASTCALL` function as a Python object. `@rg_report` calls `report`."""
+    receiver = _Receiver(library, symbol, report)
+    pointer, thing = ctypes.c_void_p, ctypes.py_object
+    create = _python_function("PyCFunction_NewEx", thing, pointer, thing, pointer)
+    function: Callable[..., tuple[Any, ...]]
+    function = create(ctypes.addressof(receiver.definition), receiver, None)
+    return function

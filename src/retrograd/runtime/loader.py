@@ -1,0 +1,95 @@
+"""Turns LLVM modules into machine code for this CPU, and links that into the process."""
+
+import ctypes
+import itertools
+import os
+import threading
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# Held while compiling or linking, and across a fork, so that a child never inherits half of one.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+_serial_numbers = itertools.count()
+
+
+@cache
+def _features() -> Any:
+    return llvm.get_host_cpu_features()
+
+
+def architecture() -> str:
+    """`x86_64` or `aarch64`, where the host is supported."""
+    name: str = llvm.get_process_triple().split("-")[0]
+    return "aarch64" if name.startswith("arm64") else name
+
+
+@cache
+def has_fma() -> bool:
+    return architecture() == "aarch64" or bool(_features().get("fma"))
+
+
+@cache
+def target_machine(effort: int) -> Any:
+    """The host, with a code generator whose `effort` is from 0 to 3."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=_features().flatten(),
+        opt=effort,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def parse(text: str, context: Any = None) -> Any:
+    """A verified module for the host. It has an LLVM context of its own unless given one."""
+    machine = target_machine(2)
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = llvm.parse_assembly(header + text, context or llvm.create_context())
+    module.verify()
+    return module
+
+
+def inline_marked(module: Any) -> None:
+    """Inline the functions marked `alwaysinline`, and drop those left unused."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    options = llvm.create_pipeline_tuning_options(speed_level=0)
+    passes.run(module, llvm.create_pass_builder(target_machine(2), options))
+
+
+def keep_forever(thing: object) -> None:
+    """Spare `thing` even from the interpreter's shutdown, when threads may still be using it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+@cache
+def _linker() -> Any:
+    linker = llvm.create_lljit_compiler(target_machine(2), use_jit_link=True)
+    keep_forever(linker)
+    return linker
+
+
+class Library:
+    """Machine code in the process. It is unloaded when this is collected."""
+
+    def __init__(self, image: bytes, exports: Iterable[str], uses: Iterable["Library"] = ()):
+        builder = llvm.JITLibraryBuilder().add_object_img(image)
+        for library in uses:
+            builder.add_jit_library(library.name)
+        builder.add_current_process()
+        for symbol in exports:
+            builder.export_symbol(symbol)
+        self.name: str = f"retrograd{next(_serial_numbers)}"
+        with LOCK:
+            self._tracker = builder.link(_linker(), self.name)
+
+    def address(self, symbol: str) -> int:
+        return int(self._tracker[symbol])
