@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -52,6 +52,10 @@ def const(value: Any, type: Type = I64) -> Const:
 def zero(type: Type) -> Const:
     """Zero, False or a null reference. It also stands in for a value that is never read."""
     return const(0, type)
+
+
+def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
+    return tuple(value.type for value in values)
 
 
 TRUE = const(True, BOOL)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Op, Program, Region, Value, types_of
 from retrograd.ir.ops.registry import require, require_types
 from retrograd.ir.types import BOOL, I64, Type
 
@@ -21,13 +21,9 @@ def verify(program: Program) -> None:
             raise InvalidProgram(f"in {name}: {error}") from error
 
 
-def _types(values: Iterable[Value]) -> tuple[Type, ...]:
-    return tuple(value.type for value in values)
-
-
 def _region_signatures(op: Op) -> list[tuple[tuple[Type, ...], tuple[Type, ...]]]:
     """The parameter and yield types of each region that the op must have."""
-    results = _types(op.results)
+    results = types_of(op.results)
     match op.code:
         case ops.FOR:
             return [((I64, *results), results)]
@@ -77,6 +73,6 @@ class _Verifier:
             require(name in self.program.functions, f"there is no function {name}")
         if op.code in (ops.CALL, ops.CUSTOM):
             callee = self.program.functions[op.attr.name]
-            require_types(op.args, _types(callee.params))
-            require_types(op.results, _types(callee.yields))
+            require_types(op.args, types_of(callee.params))
+            require_types(op.results, types_of(callee.yields))
         self.define(op.results)

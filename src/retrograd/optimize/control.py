@@ -38,7 +38,8 @@ class _Simplifier(Rewriter):
                 state = self.inline(op.regions[0], (const(trip), *state))
             return state
         if op.code in ops.LOOPS:
-            return self.loop(op)
+            self.loop(op)
+            return None
         return self.copy(op)
 
     def origin(self, value: Value) -> Value:

@@ -78,7 +78,7 @@ class _Promoter(Rewriter):
             return self.read([_cell(op)])
         value = self[op.args[1]]
         if op.code is ops.ACCUMULATE:
-            value = self.b.combine(op.attr, *self.read([_cell(op)]), value)
+            value = self.b.combine(op.attr, self.read([_cell(op)])[0], value)
         self.contents[_cell(op)] = value
         return ()
 

@@ -1,11 +1,12 @@
 """Ops that direct control: loops, branches, calls, checks and requests for derivatives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from retrograd.ir.nodes import Effect, Op, OpCode, Region, Value
 from retrograd.ir.ops.registry import register, require_indices, require_types
-from retrograd.ir.types import BOOL, I64, Type
+from retrograd.ir.types import BOOL, I64, Type, holds_floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,3 +155,8 @@ def callees(op: Op) -> tuple[str, ...]:
     if op.code is CUSTOM:
         return op.attr.name, op.attr.rule
     return (op.attr.name,) if op.code in CALLS else ()
+
+
+def differentiable(values: Iterable[Value]) -> list[Value]:
+    """Those of a function's arguments or results that a rule takes or gives derivatives for."""
+    return [value for value in values if holds_floats(value.type)]

@@ -1,0 +1,63 @@
+"""Forward mode: each active scalar gets a tangent, computed right after it."""
+
+from collections.abc import Sequence
+
+from retrograd.autodiff.preparation import prepare
+from retrograd.autodiff.shadows import Shadowed, Shadower
+from retrograd.autodiff.slopes import chain, plus, slopes
+from retrograd.ir import ops
+from retrograd.ir.nodes import Effect, Op, Program, Value
+from retrograd.ir.types import is_reference
+
+
+def push_forward(
+    program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
+) -> Shadowed:
+    """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
+    program, activity = prepare(program, wrt, outputs)
+    tangents = _Tangents(program, activity, lanes)
+    return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))
+
+
+class _Tangents(Shadower):
+    def has_shadow(self, value: Value) -> bool:
+        return self.activity.is_active(value)
+
+    def of(self, value: Value) -> Value:
+        """A tangent to hand out: for an array that has none, zeros."""
+        if is_reference(value.type) and not self.has_shadow(value):
+            return self.b.coerce(self.zeros_like(value), self.type_of(value))
+        return self.shadow(value)
+
+    def follow(self, op: Op) -> None:
+        if op.code.elementwise:
+            if self.has_shadow(op.result):
+                self.elementwise(op)
+        elif op.code.effect is Effect.WRITE and not is_reference(op.args[1].type):
+            clears = op.code is ops.STORE or self.has_shadow(op.args[1])
+            if clears and self.activity.is_active_access(op):
+                memory, value = map(self.shadow, op.args[:2])
+                self.b.emit_all(op.code, memory, value, *self.each(op.args[2:]), attr=op.attr)
+        elif op.code is ops.CUSTOM:
+            self.custom(op)
+        else:
+            super().follow(op)
+
+    def elementwise(self, op: Op) -> None:
+        b, total = self.b, None
+        partials = slopes(b, op, self.each(op.args), self[op.result])
+        if op.code is ops.SELECT:  # as a select again, so that a guarded sum stays a reduction
+            total = b.emit(op.code, self[op.args[0]], *map(self.shadow, op.args[1:]))
+        else:
+            for arg, slope in zip(op.args, partials, strict=True):
+                if slope is not None and self.has_shadow(arg):
+                    total = plus(b, total, chain(b, self.shadow(arg), slope))
+        if total is not None:
+            self.set_shadows([op.result], [total])
+
+    def custom(self, op: Op) -> None:
+        outputs = ops.differentiable(op.results)
+        if any(map(self.has_shadow, outputs)):
+            args = [*self.each(op.args), *map(self.of, ops.differentiable(op.args))]
+            types = [value.type for value in self.program.functions[op.attr.rule].yields]
+            self.set_shadows(outputs, self.b.call(op.attr.rule, args, types))

@@ -1,0 +1,48 @@
+"""Rewrites the accumulations that are not linear as loads and stores, which have rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retrograd.analysis.activity import Activity
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, Op, Program, Value
+from retrograd.ir.rewriter import Rewriter
+
+
+def prepare(
+    program: Program, wrt: Sequence[int], outputs: Sequence[int]
+) -> tuple[Program, Activity]:
+    activity = Activity(program, wrt, outputs)
+    nonlinear = {
+        op
+        for op in program.walk()
+        if op.code is ops.ACCUMULATE and op.attr.operator != "add" and activity.is_active_access(op)
+    }
+    if not nonlinear:
+        return program, activity
+    program = program.map(lambda body: _Expander(nonlinear, activity).function(body))
+    return program, Activity(program, wrt, outputs)
+
+
+class _Expander(Rewriter):
+    def __init__(self, nonlinear: set[Op], activity: Activity) -> None:
+        super().__init__()
+        self.nonlinear = nonlinear
+        self.aliases = activity.aliases
+        self.sites = {site for op in nonlinear for site in self.aliases.sites(op.args[0])}
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op in self.nonlinear:
+            memory, term, *indices = self.each(op.args)
+            self.b.store(
+                memory, self.b.combine(op.attr, self.b.load(memory, indices), term), indices
+            )
+            return ()
+        if op.code is ops.FOR and op.args[1] is not FALSE and self.aliases.written(op) & self.sites:
+            count, _, *initial = self.each(op.args)
+            info = replace(
+                op.attr, reason="the derivative of a product, min or max needs its order"
+            )
+            body = self.region(op, op.regions[0])
+            return self.b.emit_all(op.code, count, FALSE, *initial, attr=info, regions=(body,))
+        return self.copy(op)

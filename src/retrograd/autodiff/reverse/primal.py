@@ -1,0 +1,106 @@
+"""The program to be reversed, with its shadows in place, and what is known about it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retrograd.analysis.activity import Activity
+from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.flow import reachable_functions
+from retrograd.analysis.nesting import Nesting
+from retrograd.autodiff.preparation import prepare
+from retrograd.autodiff.reverse.overwrites import Overwrites
+from retrograd.autodiff.shadows import Shadower
+from retrograd.ir import ops
+from retrograd.ir.nodes import Effect, Op, Program, Value
+from retrograd.ir.types import Array, Layout, Type, is_float, shadow_type
+
+
+class Primal:
+    """With `lasting`, the reverse sweep runs after the call has returned, any number of times."""
+
+    def __init__(
+        self,
+        program: Program,
+        wrt: Sequence[int],
+        outputs: Sequence[int],
+        lanes: int,
+        lasting: bool,
+    ) -> None:
+        program, activity = prepare(program, wrt, outputs)
+        shadower = Shadower(program, activity, lanes)
+        arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
+        shadowed = shadower.run(arrays, tuple)
+        self.program = shadowed.program
+        self.shadowed_params = shadowed.params
+        self.shadows = {shadower[value]: shadow for value, shadow in shadower.shadows.items()}
+        self.lanes = lanes
+        self.lasting = lasting
+        self.activity = Activity(self.program, wrt, outputs)
+        self.aliases = self.activity.aliases
+        self.nesting = Nesting(self.program.functions.values())
+        self.overwrites = Overwrites(self.program, self.aliases, lasting)
+        self.deferred = self._deferrable_shadows()
+        self._dependence = Dependence(self.program, self.aliases)
+        self._has_adjoint: dict[Op | str, bool] = {}
+
+    def is_active_scalar(self, value: Value) -> bool:
+        return is_float(value.type) and self.activity.is_active(value)
+
+    def active_positions(self, values: Sequence[Value]) -> list[int]:
+        return [k for k, value in enumerate(values) if self.is_active_scalar(value)]
+
+    def seed_type(self, value: Value) -> Type:
+        """The type of an adjoint that is passed as a value."""
+        type = shadow_type(value.type, self.lanes)
+        return replace(type, layout=Layout.CONTIGUOUS) if isinstance(type, Array) else type
+
+    def commutes(self, loop: Op) -> bool:
+        """Asked only where running forwards helps: in an innermost loop, which may vectorise."""
+        innermost = not any(op.code in ops.LOOPS for op in loop.regions[0].walk())
+        return loop.code is ops.FOR and innermost and self._dependence.trips_commute(loop)
+
+    def has_adjoint(self, op: Op) -> bool:
+        """Whether the reverse sweep has work to do for this op."""
+        if not op.regions:
+            return self.is_reversed(op.attr.name) if op.code is ops.CALL else self._is_active(op)
+        if op not in self._has_adjoint:
+            inner = (each for region in op.regions for each in region.ops)
+            self._has_adjoint[op] = self._is_active(op) or any(map(self.has_adjoint, inner))
+        return self._has_adjoint[op]
+
+    def is_reversed(self, function: str) -> bool:
+        if function not in self._has_adjoint:
+            bodies = [
+                self.program.functions[f] for f in reachable_functions(self.program, function)
+            ]
+            self._has_adjoint[function] = any(
+                self.active_positions(body.yields) or any(map(self._is_active, body.walk()))
+                for body in bodies
+            )
+        return self._has_adjoint[function]
+
+    def _is_active(self, op: Op) -> bool:
+        if op.code.effect is Effect.WRITE:
+            return self.activity.is_active_access(op)
+        if op.code is ops.ALLOC:
+            shadow = self.shadows.get(op.result)
+            return self.lasting and shadow is not None and shadow not in self.deferred
+        if op.code is ops.CUSTOM:
+            return any(map(self.activity.is_active, op.results))
+        return any(map(self.is_active_scalar, op.results))
+
+    def _deferrable_shadows(self) -> set[Value]:
+        """New shadows, and views of them, that never pass to another name.
+
+        The reverse sweep allocates these itself, so they are not all alive at once.
+        """
+        made = {v: v for v in self.shadows.values() if v.op is not None and v.op.code is ops.ALLOC}
+        escaped = [v for body in self.program.functions.values() for v in body.yields]
+        for op in self.program.walk():
+            escaped += (value for region in op.regions for value in region.yields)
+            if op.code not in ops.VIEWS:
+                escaped += op.args
+            elif op.args[0] in made:
+                made[op.result] = made[op.args[0]]
+        fixed = {made[value] for value in escaped if value in made}
+        return {value for value, root in made.items() if root not in fixed}

@@ -1,0 +1,61 @@
+"""What a plan keeps, in the user's terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from retrograd.autodiff.reverse.recording import Reversal
+from retrograd.autodiff.reverse.tapes import Tape
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Op, Value
+from retrograd.language.position import Position
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class TapeNote:
+    at: Position
+    sizing: str  # "constant", "launch" or "growing"
+    reason: str
+
+    @property
+    def line(self) -> int:
+        return self.at.line
+
+
+def describe_tapes(reversal: Reversal) -> Iterator[TapeNote]:
+    plan, layout = reversal.plan, reversal.layout
+    bookkeeping = {tape.array for tape in layout.tape_of.values()}
+    for snapshot in dict.fromkeys(plan.snapshots.values()):
+        bookkeeping.update((snapshot.copy, *snapshot.corner))
+        loop = snapshot.ranges.loop
+        reason = f"a snapshot of what the loop on line {loop.at.line} reads, overwritten later"
+        yield TapeNote(snapshot.loads[0].at, _sizing(reversal, snapshot.copy, "launch"), reason)
+    calls = {frame: call for call, frame in reversal.draft.frames.items()}
+    for value, tape in layout.tape_of.items():
+        if value not in bookkeeping:
+            op = calls.get(value) or value.op
+            at = (op or tape.nest[-1]).at
+            yield TapeNote(at, _sizing(reversal, value, "constant"), _reason(op))
+
+
+def _sizing(reversal: Reversal, value: Value, own: str) -> str:
+    """A tape that is kept on another is as hard to size as that one."""
+    tape: Tape | None = reversal.layout.tape_of.get(value)
+    if tape is None:
+        return own
+    if tape.nest[0].code is ops.WHILE:
+        return "growing"
+    constant = all(isinstance(loop.args[0], Const) for loop in tape.nest)
+    outer = _sizing(reversal, tape.array, "constant" if constant else "launch")
+    return own if outer == "constant" else outer
+
+
+def _reason(op: Op | None) -> str:
+    if op is None:
+        return "a value that changes on every trip"
+    if op.code is ops.LOAD:
+        return "an element that is overwritten later"
+    if op.code is ops.ALLOC:
+        return "an array made on every trip"
+    if op.code.elementwise:
+        return "a result that is smaller than what it is computed from"
+    return "the outcome of an inner loop, a branch or a call"

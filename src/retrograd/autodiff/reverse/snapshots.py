@@ -1,0 +1,89 @@
+"""Copies of the box of an array that a loop nest reads and something later overwrites.
+
+An all-pairs loop then costs one copy of the positions a step, where taping its loads would cost
+their square.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+
+from retrograd.analysis.nesting import is_outside
+from retrograd.analysis.ranges import Ranges
+from retrograd.autodiff.reverse.primal import Primal
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Effect, Op, Value, const
+from retrograd.ir.types import I64, Array, is_reference
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """Taken just before `ranges.loop`. `copy` and `corner` stand in for what that gives."""
+
+    array: Value
+    ranges: Ranges
+    copy: Value
+    corner: tuple[Value, ...]
+    loads: list[Op] = field(default_factory=list)
+
+    def estimated_size(self) -> int:
+        return math.prod(
+            extent or 1 + max(self.ranges.width(load.args[1 + axis]) or 0 for load in self.loads)
+            for axis, extent in enumerate(ops.array_type(self.array).extents)
+        )
+
+    def take(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
+        """Emit the copy. Gives the values of `copy` and then `corner`."""
+        box, corner = primal(self.array), []
+        for axis, static in enumerate(ops.array_type(self.array).extents):
+            low: Value = const(0)
+            if static is None:
+                indices = dict.fromkeys(load.args[1 + axis] for load in self.loads)
+                lows, highs = zip(*(self.ranges.emit(b, primal, i) for i in indices), strict=True)
+                # A guarded load can have bounds beyond the array.
+                low = reduce(partial(b.emit, ops.MIN), lows)
+                low = b.emit(ops.MAX, low, 0)
+                end = b.add(reduce(partial(b.emit, ops.MAX), highs), 1)
+                count = b.emit(ops.MAX, b.sub(b.emit(ops.MIN, end, b.dim(box, axis)), low), 0)
+                box = b.emit(ops.SLICE, box, low, count, 1, attr=axis)
+            corner.append(low)
+        return [b.copy(box), *corner]
+
+
+class Snapshots:
+    def __init__(self, primal: Primal) -> None:
+        self.primal = primal
+        self._ranges: dict[Op, Ranges] = {}
+        self._written: dict[tuple[Op, Value], bool] = {}
+        self._found: dict[tuple[Op, Value], Snapshot] = {}
+
+    def offer(self, load: Op, loops: Sequence[Op]) -> Snapshot | None:
+        """One that would serve the load, before the outermost of `loops` that allows it."""
+        array, *indices = load.args
+        if not isinstance(type := array.type, Array) or is_reference(type.element):
+            return None
+        for loop in reversed(loops):
+            ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
+            if not is_outside(array, loop) or self._is_written(loop, array):
+                continue
+            axes = zip(type.extents, indices, strict=True)
+            if all(static is not None or ranges.width(i) is not None for static, i in axes):
+                corner = tuple(Value(I64) for _ in indices)
+                new = Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner)
+                snapshot = self._found.setdefault((loop, array), new)
+                snapshot.loads.append(load)
+                return snapshot
+        return None
+
+    def _is_written(self, loop: Op, array: Value) -> bool:
+        aliases = self.primal.aliases
+        if (loop, array) not in self._written:
+            self._written[loop, array] = any(
+                aliases.may_alias(op.args[0], array)
+                if op.code.effect is Effect.WRITE
+                else op.code in ops.CALLS and aliases.written(op) & aliases.sites(array)
+                for op in loop.regions[0].walk()
+            )
+        return self._written[loop, array]
