@@ -1,0 +1,230 @@
+"""Whether the accesses of a loop can meet, in different trips or in one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, combinations, combinations_with_replacement, product
+from typing import TypeAlias
+
+from retrograd.analysis.accesses import READ, Access, accesses, index_operands
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.facts import FunctionFacts, Scope, assuming, with_ranges
+from retrograd.analysis.meetings import Meeting, Side, meeting, side
+from retrograd.analysis.outline import Outline
+from retrograd.analysis.symbols import Symbol
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Value
+from retrograd.ir.types import Array
+from retrograd.prover import Facts
+
+# Two lines this steep or less cannot meet by wrapping around 2**64 before 2**54 trips have run.
+STEEPEST_LINE = 2**10
+
+Pair: TypeAlias = tuple[Access, Access]
+
+
+class Sharing(Enum):
+    """How the memory of two accesses is related."""
+
+    NONE = auto()
+    SAME = auto()  # one name, so their indices can be compared
+    MAYBE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """An index that is `slope * trip + start + offset`, with `start` the same in every trip."""
+
+    slope: int
+    start: frozenset[tuple[Symbol, int]]
+    offset: int
+
+    def is_parallel_to(self, other: Line | None) -> bool:
+        return other is not None and (self.slope, self.start) == (other.slope, other.start)
+
+
+class Dependence:
+    """Questions about any `for` of one program."""
+
+    def __init__(self, program: Program, aliases: Aliases) -> None:
+        self.program, self.aliases = program, aliases
+        self._outlines: dict[str, Outline] = {}
+
+    def outline(self, function: str) -> Outline:
+        if function not in self._outlines:
+            self._outlines[function] = Outline(self.program.functions[function])
+        return self._outlines[function]
+
+    def function_of(self, op: Op) -> str:
+        return next(name for name in self.program.functions if op in self.outline(name).depths)
+
+    def trips(self, loop: Op, caller: tuple[FunctionFacts, Op] | None = None) -> Trips:
+        outline = self.outline(self.function_of(loop))
+        frame = FunctionFacts(outline, Scope(self.aliases, loop.regions[0]), caller)
+        return Trips(self, loop, frame)
+
+    def trips_commute(self, loop: Op) -> bool:
+        """Whether trips are proved to share written elements only by accumulating alike."""
+        trips = self.trips(loop)
+        return not any(trips.may_meet(a, b) for a, b in trips.suspects() if not commute(a, b))
+
+
+def commute(a: Access, b: Access) -> bool:
+    return a.accumulates and a.kind == b.kind
+
+
+class Trips:
+    """The accesses of one loop. Nothing here needs z3."""
+
+    def __init__(self, dependence: Dependence, loop: Op, frame: FunctionFacts) -> None:
+        self.aliases, self.loop, self.frame = dependence.aliases, loop, frame
+        self.trip = frame.symbol(loop.regions[0].params[0])
+        self.accesses = accesses(frame, dependence.outline)
+        self._lines: dict[tuple[Access, bool], list[Line | None]] = {}
+        self._sides: dict[Access, Side] = {}
+        self._signs: dict[Hashable, bool] = {}
+
+    def suspects(self, among: Sequence[Access] | None = None) -> Iterator[Pair]:
+        """The pairs, one of them a write, that a glance does not keep in the same trip."""
+        by_memory: dict[Hashable, list[Access]] = defaultdict(list)
+        for each in self.accesses if among is None else among:
+            by_memory[each.place or (each.location.reference, each.sites), each.field].append(each)
+        written = [group for group in by_memory.values() if any(a.kind != READ for a in group)]
+        only_read = [group for group in by_memory.values() if all(a.kind == READ for a in group)]
+        pairs = chain(
+            (combinations_with_replacement(g, 2) for g in written if not self._has_own_slab(g)),
+            (
+                product(one, other)
+                for one, other in chain(combinations(written, 2), product(written, only_read))
+                if self.sharing(one[0], other[0]) is not Sharing.NONE
+            ),
+        )
+        for a, b in chain.from_iterable(pairs):
+            if (a.kind, b.kind) != (READ, READ) and not self.stay_apart(a, b):
+                yield a, b
+
+    def _has_own_slab(self, group: Sequence[Access]) -> bool:
+        """Whether, on some axis, every access has the same index, and each trip a different one."""
+        axes = zip(*map(self.lines, group), strict=True) if group[0].place else ()
+        return any(lines[0] and lines[0].slope and len(set(lines)) == 1 for lines in axes)
+
+    def sharing(self, a: Access, b: Access) -> Sharing:
+        if a.field != b.field or a.sites.isdisjoint(b.sites):
+            return Sharing.NONE
+        if a.place is None or b.place is None:
+            return Sharing.MAYBE
+        if a.place == b.place:
+            return Sharing.SAME
+        loaded = a.place.fields or b.place.fields
+        distinct = not loaded and not self.aliases.may_alias(a.place.root, b.place.root)
+        return Sharing.NONE if distinct else Sharing.MAYBE
+
+    # By the form of the indices
+
+    def lines(self, access: Access, hopeful: bool = False) -> list[Line | None]:
+        """Its index on each axis. If `hopeful`, the values of `wrapped` are not negative."""
+        if (access, hopeful) not in self._lines:
+            hopes = self.wrapped(access) if hopeful else {}
+            self._lines[access, hopeful] = [
+                self._line(self.frame.symbol(hopes[axis]) if axis in hopes else index, access)
+                for axis, index in enumerate(access.indices)
+            ]
+        return self._lines[access, hopeful]
+
+    def _line(self, index: Symbol, access: Access) -> Line | None:
+        parts = [(self._unwrap(atom, access), factor) for atom, factor in index.terms.items()]
+        index = self.frame.symbols.linear(parts, index.offset)
+        start = {atom: factor for atom, factor in index.terms.items() if atom is not self.trip}
+        slope = index.terms.get(self.trip, 0)
+        if abs(slope) > STEEPEST_LINE or any(atom.depth >= self.trip.depth for atom in start):
+            return None
+        if abs(index.offset) > 2**62:
+            return None
+        return Line(slope, frozenset(start.items()), index.offset)
+
+    def _unwrap(self, atom: Symbol, access: Access) -> Symbol:
+        index = atom.unwrapped
+        if index is None or self.trip not in index.terms:
+            return atom
+        key = atom, access.frame, access.frame.outline.innermost(access.point)
+        if key not in self._signs:
+            premises = side(access.frame, access.point, self.trip, [index]).premises
+            facts = with_ranges(assuming(Facts(), premises), index.leaves)
+            self._signs[key] = facts.entails(index.expr >= 0, thorough=False)
+        return index if self._signs[key] else atom
+
+    def wrapped(self, access: Access) -> dict[int, Value]:
+        """By axis, indices that may be negative, and whose sign can be tested before the loop."""
+        found = {}
+        trip = self.loop.regions[0].params[0]
+        for axis, index in enumerate(index_operands(access.op) if access.direct else ()):
+            if index.op and index.op.code is ops.WRAP and self.lines(access)[axis] is None:
+                signed = index.op.args[0]
+                line = self._line(self.frame.symbol(signed), access)
+                if line and line.start and follows_from(signed, trip.depth, [trip]):
+                    found[axis] = signed
+        return found
+
+    def distances(self, a: Access, b: Access, hopeful: bool = False) -> set[int] | None:
+        """How many trips after `a` it is that `b` can touch its element; None if it is unknown."""
+        if self.sharing(a, b) is not Sharing.SAME:
+            return None
+        found: set[int] | None = None
+        for x, y in zip(self.lines(a, hopeful), self.lines(b, hopeful), strict=True):
+            if x is None or y is None or not x.is_parallel_to(y):
+                continue
+            gap = x.offset - y.offset
+            if gap % x.slope if x.slope else gap:
+                return set()
+            if x.slope:
+                found = {gap // x.slope} if found is None else found & {gap // x.slope}
+        return found
+
+    def stay_apart(self, a: Access, b: Access, hopeful: bool = False) -> bool:
+        """Whether the form of their indices shows that they never meet in different trips."""
+        distances = self.distances(a, b, hopeful)
+        return distances is not None and distances <= {0}
+
+    # By the prover
+
+    def side(self, access: Access) -> Side:
+        if access not in self._sides:
+            where, in_range = access.location, []
+            if isinstance(where.reference.type, Array):
+                zero = self.frame.symbols.number(0)
+                for axis, index in enumerate(where.indices):
+                    extent = where.frame.extent(where.reference, axis)
+                    in_range += self.frame.within(index, zero, extent)
+            self._sides[access] = side(
+                access.frame, access.point, self.trip, where.indices, in_range
+            )
+        return self._sides[access]
+
+    def meeting(self, a: Access, b: Access, same_trip: bool = False) -> Meeting:
+        return meeting(self.side(a), self.side(b), self.trip, same_trip)
+
+    def may_meet(self, a: Access, b: Access, same_trip: bool = False) -> bool:
+        """False only if it is proved that they cannot."""
+        sharing = self.sharing(a, b)
+        if sharing is not Sharing.SAME:
+            return sharing is Sharing.MAYBE
+        distances = self.distances(a, b)
+        if distances is not None and (0 not in distances if same_trip else distances <= {0}):
+            return False
+        return not self.meeting(a, b, same_trip).is_impossible()
+
+
+def follows_from(value: Value, depth: int, given: Iterable[Value]) -> bool:
+    """Whether ops with no effect compute it from `given` and from values outside `depth`."""
+    pending, seen = [value], set(given)
+    while pending:
+        if (each := pending.pop()) in seen or each.depth < depth:
+            continue
+        if each.op is None or not each.op.code.elementwise or len(seen) > 64:
+            return False
+        seen.add(each)
+        pending += each.op.args
+    return True

@@ -1,0 +1,215 @@
+"""What stands between a `prange` loop and a proof that its iterations are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+
+from retrograd.analysis.accesses import Access, index_operands
+from retrograd.analysis.dependence import Sharing, Trips, commute
+from retrograd.analysis.meetings import Meeting, meeting, side
+from retrograd.analysis.nesting import is_outside, use_counts
+from retrograd.analysis.reductions import reductions
+from retrograd.analysis.symbols import Source, Symbol
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Region, Value
+from retrograd.ir.types import BOOL
+from retrograd.parallel.call_values import CallValues, Measure
+from retrograd.parallel.carried import is_unread
+from retrograd.parallel.messages import (
+    Doubt,
+    Touch,
+    doubt_about,
+    restarted_by_nan,
+    scalar_doubt,
+    touch,
+    touch_scalar,
+)
+from retrograd.parallel.provisos import Proviso, apart, not_negative
+from retrograd.prover import Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Hazard:
+    """Two executions that the cheap procedures did not keep apart for all arguments."""
+
+    meeting: Meeting
+    touches: tuple[Touch, Touch]
+    names: tuple[Symbol, ...]  # of a trip: the source's index if it is known, then the counter
+    measures: dict[str, Measure]
+    exact: bool  # the arguments settle it, so a witness is a real race
+    doubt: Doubt
+
+
+@dataclass(slots=True)
+class Findings:
+    hazards: list[Hazard] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)  # each makes the loop serial
+    provisos: dict[Proviso, None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.hazards or self.doubts or self.provisos)
+
+    def include(self, other: Findings) -> None:
+        self.hazards += other.hazards
+        self.doubts += other.doubts
+        self.provisos |= other.provisos
+
+
+def examine(trips: Trips, call: CallValues) -> Findings:
+    return _Examiner(trips, call).run()
+
+
+def _ordered_extremes(body: Region) -> dict[Op, str]:
+    """The loads and stores of `a[k] = max(v, a[k])`, which is no race but does not commute."""
+    found, uses = {}, use_counts(body)
+    for store in body.walk():
+        update = store.args[1].op if store.code is ops.STORE else None
+        load = update.args[1].op if update and update.code in (ops.MIN, ops.MAX) else None
+        if update and load and load.code is ops.LOAD:
+            same = load.args == (store.args[0], *index_operands(store))
+            if same and uses[load.result] == uses[update.result] == 1:
+                found[load] = found[store] = update.code.name
+    return found
+
+
+class _Examiner:
+    def __init__(self, trips: Trips, call: CallValues) -> None:
+        self.trips, self.call = trips, call
+        self.loop, self.frame = trips.loop, trips.frame
+        self.body = self.loop.regions[0]
+        self.promised: bool = self.loop.attr.promised
+        self.indices = [op.args[0] for op in self.body.ops if op.code is ops.ITERATION]
+        self.found = Findings()
+
+    def run(self) -> Findings:
+        reduced = reductions(self.loop)
+        for each in ops.carried(self.loop):
+            if each.param not in reduced and not self._is_harmless(each):
+                self._scalar(each)
+        extremes = _ordered_extremes(self.body)
+        for a, b in self.trips.suspects():
+            if commute(a, b):
+                continue
+            if len(names := {extremes.get(op) for op in (*a.ops, *b.ops)}) == 1 and any(names):
+                if self.trips.may_meet(a, b):
+                    reason = restarted_by_nan(extremes[a.op])
+                    self.found.doubts.append(Doubt(reason, (), warns=False))
+            elif self.trips.sharing(a, b) is Sharing.SAME:
+                self._one_name(a, b)
+            else:
+                self._two_names(a, b)
+        return self.found
+
+    # Memory
+
+    def _one_name(self, a: Access, b: Access) -> None:
+        hazard = self._between(a, b, self.trips.meeting(a, b), {})
+        if not hazard.exact and self.promised:
+            return
+        if hazard.meeting.is_impossible():
+            return
+        if not hazard.exact and self.trips.stay_apart(a, b, hopeful=True):
+            self.found.provisos |= dict.fromkeys(not_negative(self.trips, a, b))
+        else:
+            self.found.hazards.append(hazard)
+
+    def _two_names(self, a: Access, b: Access) -> None:
+        arrays = a.location.reference, b.location.reference
+        if all(array in self.call.positions for array in arrays):
+            measures: dict[str, Measure] = {}
+
+            def share_a_byte(first: Sequence[Expr], second: Sequence[Expr]) -> Expr:
+                start, stop = self.call.bytes_of(arrays[0], first, measures)
+                other_start, other_stop = self.call.bytes_of(arrays[1], second, measures)
+                return (start < other_stop) & (other_start < stop)
+
+            sides = self.trips.side(a), self.trips.side(b)
+            overlap = meeting(*sides, self.trips.trip, coincide=share_a_byte)
+            hazard = self._between(a, b, overlap, measures)
+            if hazard.exact or not self.promised:
+                self.found.hazards.append(hazard)
+        elif not self.promised:
+            if proviso := apart(a, b):
+                self.found.provisos[proviso] = None
+            else:
+                self.found.doubts.append(doubt_about(a, b))
+
+    def _between(self, a: Access, b: Access, met: Meeting, measures: dict[str, Measure]) -> Hazard:
+        certain = a.location.certain and b.location.certain
+        return self._hazard(met, (touch(a), touch(b)), measures, certain, doubt_about(a, b))
+
+    def _hazard(
+        self,
+        met: Meeting,
+        touches: tuple[Touch, Touch],
+        measures: dict[str, Measure],
+        certain: bool,
+        doubt: Doubt,
+    ) -> Hazard:
+        names = (*map(self.frame.symbol, self.indices[:1]), self.trips.trip)
+        for leaf in (*met.leaves, *names[0].leaves):
+            if leaf.name and (measure := self.call.measure(leaf)):
+                measures[leaf.name] = measure
+        exact = all(leaf.source is Source.TRIP or leaf.name in measures for leaf in met.leaves)
+        return Hazard(met, touches, names, measures, certain and exact, doubt)
+
+    # Variables
+
+    def _is_harmless(self, each: ops.Carried) -> bool:
+        """Every trip may give a variable the same value, as long as none reads it."""
+        if each.next is each.param:
+            return True
+        return is_outside(each.next, self.loop) and is_unread(each.param, self.body)
+
+    def _scalar(self, each: ops.Carried) -> None:
+        """A variable that outlives an iteration, and is not a reduction."""
+        writes = list(self._assignments(each.next, self.body, (), {each.param}))
+        touches = [touch_scalar(value, self.loop) for value, _, _ in writes]
+        doubt = scalar_doubt([each.at for each in touches])
+        self.found.doubts.append(doubt)
+        sides = [
+            side(self.frame, point, self.trips.trip, known=known) for _, point, known in writes
+        ]
+        for i, k in combinations_with_replacement(range(len(writes)), 2):
+            met = meeting(sides[i], sides[k], self.trips.trip)
+            hazard = self._hazard(met, (touches[i], touches[k]), {}, True, doubt)
+            if hazard.exact:
+                self.found.hazards.append(hazard)
+
+    def _assignments(
+        self, value: Value, region: Region, known: tuple[Symbol, ...], seen: set[Value]
+    ) -> Iterator[tuple[Value, Region, tuple[Symbol, ...]]]:
+        """Each new value that a carried one may take: where, and under what further conditions."""
+        op = value.op
+        if value in seen:
+            return
+        merges = op is not None and (op.regions or op.code is ops.SELECT)
+        if op is None or not merges or is_outside(value, self.loop):
+            yield value, region, known
+            return
+        seen.add(value)
+        if op.code is ops.SELECT:
+            test = self.frame.symbol(op.args[0])
+            conditions = test, self.frame.apply(ops.NOT, BOOL, test)
+            for arm, condition in zip(op.args[1:], conditions, strict=True):
+                yield from self._assignments(arm, region, (*known, condition), seen)
+        elif op.code is ops.IF:
+            for inner in op.regions:
+                yield from self._assignments(
+                    inner.yields[op.results.index(value)], inner, known, seen
+                )
+        else:
+            yield from self._assignments_in_loop(op, value, region, known, seen)
+
+    def _assignments_in_loop(
+        self, loop: Op, value: Value, region: Region, known: tuple[Symbol, ...], seen: set[Value]
+    ) -> Iterator[tuple[Value, Region, tuple[Symbol, ...]]]:
+        each = next((each for each in ops.carried(loop) if each.result is value), None)
+        if each is None:  # the count of a `while`
+            yield value, region, known
+            return
+        seen.add(each.param)
+        yield from self._assignments(each.initial, region, known, seen)
+        yield from self._assignments(each.next, loop.regions[0], known, seen)

@@ -1,0 +1,71 @@
+"""Splits trips into chunks. The split depends only on the count, the work and the threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import TRUE, Value
+from retrograd.ir.types import F64, I64
+
+LEAST_WORK = 20_000.0  # of a chunk: a few microseconds, to repay the launch and the cache traffic
+UNEVEN_CHUNKS = 8  # for each thread
+COPY_WORK = 8.0  # to fill and to merge one element of a private copy
+
+
+@dataclass(frozen=True, slots=True)
+class Chunks:
+    """At least one chunk. None is empty, unless there are no trips at all."""
+
+    b: Builder
+    trips: Value
+    count: Value
+    phased: bool = False
+
+    def launch(self, body: Callable[[Value, Value, Value], object]) -> None:
+        """Emit `body(chunk, start, size)`, once, to run for every chunk."""
+        b = self.b
+        size, longer = (b.emit(code, self.trips, self.count) for code in (ops.FLOORDIV, ops.MOD))
+
+        def run(chunk: Value) -> None:
+            start = b.add(b.mul(chunk, size), b.emit(ops.MIN, chunk, longer))
+            body(chunk, start, b.add(size, b.coerce(b.emit(ops.LT, chunk, longer), I64)))
+
+        def launch(count: Value, chunk: Callable[[Value], Value]) -> None:
+            region = b.region([I64], lambda index: run(chunk(index)), arm=False)
+            b.emit_all(ops.LAUNCH, count, regions=(region,))
+
+        def run_phase(phase: Value) -> None:
+            half = b.emit(ops.FLOORDIV, b.add(self.count, 1), 2)
+            launch(half, lambda index: b.add(b.mul(index, 2), phase))
+
+        if self.phased:
+            b.for_loop(b.emit(ops.MIN, self.count, 2), (), run_phase)
+        else:
+            launch(self.count, lambda index: index)
+
+
+def split(
+    b: Builder,
+    trips: Value,
+    work: Value,
+    *,
+    allowed: Value = TRUE,
+    uneven: bool = False,
+    halo: int = 0,
+    copied: Value | None = None,
+) -> Chunks:
+    """With a `halo`, there is one chunk or an even number, each at least that long.
+
+    `copied` is how many elements each chunk would keep a private copy of, as a float.
+    """
+    phases = 2 if halo else 1
+    trips, threads = b.emit(ops.MAX, trips, 0), b.emit(ops.THREAD_COUNT)
+    wanted = b.mul(threads, UNEVEN_CHUNKS if uneven else 1)
+    wanted = b.emit(ops.MIN, wanted, b.emit(ops.FLOORDIV, trips, max(phases * halo, 1)))
+    overhead = LEAST_WORK if copied is None else b.add(b.mul(copied, COPY_WORK), LEAST_WORK)
+    repaid = b.emit(ops.DIV, b.mul(work, 1 / phases), overhead)
+    at_once = b.coerce(b.emit(ops.MIN, b.coerce(wanted, F64), repaid), I64)
+    worthwhile = b.emit(ops.LT, 1, b.emit(ops.MIN, threads, at_once))
+    count = b.emit(ops.SELECT, b.emit(ops.AND, allowed, worthwhile), b.mul(at_once, phases), 1)
+    return Chunks(b, trips, count, phased=bool(halo))
