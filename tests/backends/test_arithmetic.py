@@ -89,6 +89,8 @@ def test_every_op_agrees_with_its_evaluation(type):
             if code in (ops.GAMMA, ops.FMA):  # their evaluations are loose about overflow
                 actual, expected = (each[np.isfinite(expected)] for each in (actual, expected))
             tolerance = {"rtol": 8 * info.eps, "atol": info.smallest_subnormal}
+            if code is ops.LGAMMA:  # near its zeros, CPython's is accurate only absolutely
+                tolerance["atol"] = 8 * info.eps
             np.testing.assert_allclose(actual, expected, err_msg=code.name, **tolerance)
 
 

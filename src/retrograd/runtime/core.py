@@ -109,6 +109,6 @@ def builtin_function(
     receiver = _Receiver(library, symbol, report)
     pointer, thing = ctypes.c_void_p, ctypes.py_object
     create = _python_function("PyCFunction_NewEx", thing, pointer, thing, pointer)
-    function: Callable[..., tuple[Any, ...]]
-    function = create(ctypes.addressof(receiver.definition), receiver, None)
+    definition = ctypes.addressof(receiver.definition)
+    function: Callable[..., tuple[Any, ...]] = create(definition, receiver, None)
     return function

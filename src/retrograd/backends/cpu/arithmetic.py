@@ -29,8 +29,7 @@ def apply(code: Code, opcode: OpCode, type: Scalar, *operands: Reg, attr: Any = 
         return _reordered(code, opcode, *operands)
     if rule := _RULES.get(opcode):
         return rule(code, type, *operands)
-    lanes = zip(*map(code.split, operands), strict=True)
-    return code.join([elementary.call(code, opcode.name, *lane) for lane in lanes])
+    return elementary.apply(code, opcode.name, type, *operands)
 
 
 def convert(code: Code, x: Reg, source: Scalar, target: Scalar) -> Reg:

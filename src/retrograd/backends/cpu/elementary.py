@@ -1,11 +1,111 @@
-"""Elementary functions."""
+"""Calls of elementary functions: our own approximations where there are some, else libm's.
 
-from retrograd.backends.cpu.text import Code, Reg
+Note [Mending]. Some approximations leave out rare arguments, such as huge angles, but a branch to
+a slower way would stop a loop from being vectorised. So they end in a call to a mender, which the
+optimiser sees only as a pure declaration with vector variants. Afterwards `inline_menders`
+supplies the bodies: a test, and a cold path.
+"""
 
-_PURE = "nounwind willreturn memory(none) nobuiltin"
+from collections.abc import Callable
+from typing import Any
+
+from retrograd.backends.cpu.approximations import BY_NAME, OUT_OF_REACH, Number, log_anywhere
+from retrograd.backends.cpu.layout import element_name, register_type
+from retrograd.backends.cpu.text import Code, Module, Reg, listed
+from retrograd.ir.types import F32, F64, Scalar
+from retrograd.runtime import loader
+
+_PURE = "nounwind willreturn memory(none)"
+_WIDTHS = (2, 4, 8, 16)
+_MOST_INLINED = 200  # in one program; more would cost more to compile than they could save
 
 
-def call(code: Code, name: str, *operands: Reg) -> Reg:
+def apply(code: Code, name: str, type: Scalar, *operands: Reg) -> Reg:
+    if name not in BY_NAME or not loader.has_fma():
+        lanes = zip(*map(code.split, operands), strict=True)
+        return code.join([_libm(code, name, *lane) for lane in lanes])
+    module = code.module
+    if code.loop_depth and module.inlined_functions < _MOST_INLINED:
+        module.inlined_functions += 1
+        return _approximate(code, name, type, *operands)
+    (x,) = operands
+    return _outlined(code, f"{name}.{type}", x, lambda body, x: _approximate(body, name, type, x))
+
+
+def _outlined(code: Code, symbol: str, x: Reg, write: Callable[[Code, Reg], Reg]) -> Reg:
+    """Call a function of one argument, defining it on first use."""
+    if symbol not in code.module.helpers:
+        code.module.helpers.add(symbol)
+        body, param = Code(code.module), code.fresh(x.type)
+        body.do(f"ret {write(body, param)}")
+        body.define(f"internal {x.type} @{symbol}({param}) noinline {_PURE}")
+    return code.call(x.type, symbol, x)
+
+
+def _libm(code: Code, name: str, *operands: Reg) -> Reg:
     type = operands[0].type
     symbol = ("tgamma" if name == "gamma" else name) + ("f" if type == "float" else "")
-    return code.call(type, symbol, *operands, declare=_PURE)
+    return code.call(type, symbol, *operands, declare=f"{_PURE} nobuiltin")
+
+
+def _approximate(code: Code, name: str, type: Scalar, x: Reg) -> Reg:
+    result = BY_NAME[name](Number(code, type, x)).reg
+    if name not in OUT_OF_REACH:
+        return result
+    one = type.with_lanes(1)
+    _declare_menders(code.module, name, one)
+    lanes = zip(code.split(x), code.split(result), strict=True)
+    return code.join([code.call(element_name(one), _mender(name, one), *lane) for lane in lanes])
+
+
+def _mender(name: str, type: Scalar) -> str:
+    return f"mend.{name}.{type}"
+
+
+def _declare_menders(module: Module, name: str, type: Scalar) -> None:
+    wide = [type.with_lanes(lanes) for lanes in _WIDTHS]
+    variants = (f"_ZGV_LLVM_N{w.lanes}vv_{_mender(name, type)}({_mender(name, w)})" for w in wide)
+    offer = f' "vector-function-abi-variant"="{",".join(variants)}"'
+    for each in (type, *wide):
+        symbol, register = _mender(name, each), register_type(each)
+        attributes = f"{_PURE} speculatable{offer if each is type else ''}"
+        module.declarations[symbol] = (
+            f"declare {register} @{symbol}({register}, {register}) {attributes}"
+        )
+    # Unused declarations would be dropped before the vectoriser could call them.
+    kept = [f"ptr @{symbol}" for symbol in module.declarations if symbol.startswith("mend.")]
+    module.declarations["llvm.compiler.used"] = (
+        f"@llvm.compiler.used = appending global [{len(kept)} x ptr] [{listed(kept)}]"
+    )
+
+
+def inline_menders(optimised: Any, context: Any) -> None:
+    """See Note [Mending]."""
+    declared = {function.name for function in optimised.functions}
+    bodies = Module()
+    for name in OUT_OF_REACH:
+        for type in (each.with_lanes(lanes) for each in (F32, F64) for lanes in (1, *_WIDTHS)):
+            if _mender(name, type) in declared:
+                _write_mender(Code(bodies), name, type)
+    if bodies.definitions:
+        keeper = optimised.get_global_variable("llvm.compiler.used")
+        keeper.name, keeper.linkage = "unused", "private"
+        optimised.link_in(loader.parse(str(bodies), context))
+        loader.inline_marked(optimised)
+
+
+def _write_mender(code: Code, name: str, type: Scalar) -> None:
+    x, quick = code.fresh(register_type(type)), code.fresh(register_type(type))
+    missed = OUT_OF_REACH[name](Number(code, type, x))
+    mask = code.let(f"i{type.lanes}", f"bitcast {missed} to i{type.lanes}")
+
+    def slowly(body: Code, x: Reg) -> Reg:
+        if name == "log":
+            return log_anywhere(Number(body, type, x)).reg
+        return body.join([_libm(body, name, lane) for lane in body.split(x)])
+
+    with code.rarely_unless(code.compare("eq", mask, Reg(mask.type, "0"))):
+        slow = _outlined(code, f"slow.{name}.{type}", x, slowly)
+        code.do(f"ret {code.select(missed, slow, quick)}")
+    code.do(f"ret {quick}")
+    code.define(f"linkonce_odr {x.type} @{_mender(name, type)}({x}, {quick}) alwaysinline {_PURE}")

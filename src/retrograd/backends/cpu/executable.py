@@ -8,6 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from retrograd.backends.cpu.elementary import inline_menders
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.function import write_function
 from retrograd.backends.cpu.loops import vectorised_loops
@@ -72,10 +73,12 @@ def compile_program(program: Program) -> Executable:
 
 
 def _optimised(text: str) -> Any:
-    module = loader.parse(text)
+    context = llvm.create_context()
+    module = loader.parse(text, context)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     builder.getModulePassManager().run(module, builder)
+    inline_menders(module, context)
     return module

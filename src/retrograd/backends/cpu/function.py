@@ -62,7 +62,7 @@ class _Writer:
         self.frame = Frame(self.code, unit.reports)
         self.values: dict[Value, Lowered] = {}
         self.dying: list[Value] = []  # held roots that the current op is the last to use
-        self.loops: list[Op] = []
+        self.cold = False  # whether this is inside a fallback loop
         self.groups: list[tuple[str, int]] = []  # each access group, and its loop's depth
         self.stack_depths: dict[Value, int] = {}  # the loops around each buffer on the stack
 
@@ -166,7 +166,7 @@ class _Writer:
     def _alloc(self, op: Op) -> None:
         code, type, extents = self.code, op.attr.type, tuple(self.regs(op.args))
         if (size := self.ownership.on_stack.get(op.result)) is not None:
-            self.stack_depths[op.result] = len(self.loops)
+            self.stack_depths[op.result] = code.loop_depth
             data = code.reserve(size, align=32)
             code.clear(data, size)
             # A record's fields are found from its owner, which here is never counted.
@@ -276,7 +276,7 @@ class _Writer:
     def _for(self, op: Op) -> None:
         code, count = self.code, self.reg(op.args[0])
         state, dying = self.hand_over(op.args[2:], op.regions[0]), self.dying
-        polling = self.unit.loops.polling(op, nested=bool(self.loops))
+        polling = self.unit.loops.polling(op, nested=code.loop_depth > 0)
         if polling is Polling.EACH_STRIP:
             head, phis = self._open_loop([ZERO, *state])
             first, *state = (phi.reg for phi in phis)
@@ -315,19 +315,19 @@ class _Writer:
     def _loop_body(
         self, op: Op, head: str, phis: Sequence[Phi], params: Sequence[Reg], poll: bool
     ) -> None:
-        code, body, outer_groups = self.code, op.regions[0], self.groups
+        code, body, outer = self.code, op.regions[0], (self.groups, self.cold)
         if poll:
             self._poll_holding(op, params[1:])
         self.bind(body.params, params)
-        self.loops.append(op)
+        code.loop_depth += 1
+        self.cold |= op.code is ops.FOR and op.attr.fallback
         if group := self.unit.loops.access_group(op):
-            self.groups = [*outer_groups, (group, len(self.loops))]
+            self.groups = [*self.groups, (group, code.loop_depth)]
         yields = self.region(body, body.params)
-        cold = any(loop.code is ops.FOR and loop.attr.fallback for loop in self.loops)
-        self.loops.pop()
-        self.groups = outer_groups
         self._extend(phis, [code.binary("add nuw nsw", params[0], ONE), *yields], code.block)
-        code.jump(head, self.unit.loops.hints(op, cold, group))
+        code.jump(head, self.unit.loops.hints(op, self.cold, group))
+        code.loop_depth -= 1
+        self.groups, self.cold = outer
 
     def _poll_holding(self, loop: Op, state: Sequence[Reg]) -> None:
         """Poll between trips, with the carried references in their slots in case it unwinds."""

@@ -95,9 +95,8 @@ def _walks_memory(body: Region) -> bool:
     for op in body.ops:
         if op.code in _AFFINE and not moving.isdisjoint(op.args):
             moving.add(op.result)
-        elif op.code in ACCESSES:
-            if not moving.isdisjoint(op.args[1 if op.code is ops.LOAD else 2 :]):
-                return True
+        elif op.code in ACCESSES and moving & {*op.args[1 if op.code is ops.LOAD else 2 :]}:
+            return True
     return False
 
 

@@ -34,11 +34,11 @@ class Place(NamedTuple):
 
 def place_of(code: Code, memory: Ref, type: Type, indices: Sequence[Reg], tags: str) -> Place:
     if isinstance(type, Record):
-        layout, index = record_layout(type), int(indices[0].name)
-        first = rest = code.offset(memory.owner, HEADER_BYTES + layout.offsets[index])
-        if index in layout.owners:
-            first = code.offset(memory.owner, HEADER_BYTES + layout.owners[index])
-        return Place(type.fields[index], first, rest, tags)
+        layout, field = record_layout(type), int(indices[0].name)
+        first = rest = code.offset(memory.owner, HEADER_BYTES + layout.offsets[field])
+        if field in layout.owners:
+            first = code.offset(memory.owner, HEADER_BYTES + layout.owners[field])
+        return Place(type.fields[field], first, rest, tags)
     assert isinstance(type, Array)
     offset = ZERO
     for index, stride in zip(indices, memory.strides, strict=True):

@@ -59,6 +59,8 @@ class Module:
         self.numbers = itertools.count()
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
+        self.helpers: set[str] = set()  # the functions defined on first use
+        self.inlined_functions = 0
         self._metadata: dict[str, str] = {}
 
     def metadata(self, *operands: str) -> str:
@@ -95,6 +97,7 @@ class Code:
         self.lines: list[str] = []
         self.cold_lines: list[str] = []
         self.block = "start"
+        self.loop_depth = 0
 
     def define(self, signature: str) -> None:
         """Add the finished function to the module."""

@@ -1,0 +1,56 @@
+"""Near-best polynomials, derived from Taylor series in exact arithmetic."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
+
+Series = Callable[[int], Fraction]  # the coefficient of each power
+
+PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
+LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068001")
+_EXTRA_TERMS = 5  # beyond these, the series below have nothing left to give
+
+
+def exp_tail(n: int) -> Fraction:
+    """exp(r) = 1 + r + r² tail(r)"""
+    return Fraction(1, math.factorial(n + 2))
+
+
+def log_tail(n: int) -> Fraction:
+    """log((1 + s) / (1 - s)) = 2s + s³ tail(s²)"""
+    return Fraction(2, 2 * n + 3)
+
+
+def sin_tail(n: int) -> Fraction:
+    """sin(r) = r + r³ tail(r²)"""
+    return Fraction((-1) ** (n + 1), math.factorial(2 * n + 3))
+
+
+def cos_tail(n: int) -> Fraction:
+    """cos(r) = 1 - r² / 2 + r⁴ tail(r²)"""
+    return Fraction((-1) ** n, math.factorial(2 * n + 4))
+
+
+@cache
+def economised(series: Series, low: float, high: float, degree: int) -> list[float]:
+    """The coefficients, lowest first, of a polynomial close to `series` on [low, high].
+
+    Each higher term is cancelled with a multiple of the interval's Chebyshev polynomial of that
+    degree, which changes the values there less than any other way to do so.
+    """
+    terms = [series(n) for n in range(degree + 1 + _EXTRA_TERMS)]
+    start, end = (Fraction(bound).limit_denominator(10_000) for bound in (low, high))
+    offset, slope = (start + end) / (start - end), 2 / (end - start)
+    chebyshev = [[Fraction(1)], [offset, slope]]
+    while len(chebyshev) < len(terms):
+        before, last = chebyshev[-2:]
+        columns = zip([*last, 0], [0, *last], [*before, 0, 0], strict=True)
+        chebyshev.append(
+            [2 * (offset * same + slope * lower) - old for same, lower, old in columns]
+        )
+    while len(terms) > degree + 1:
+        wave = chebyshev[len(terms) - 1]
+        size = terms.pop() / wave[-1]
+        terms = [term - size * part for term, part in zip(terms, wave, strict=False)]
+    return [float(term) for term in terms]

@@ -1,0 +1,86 @@
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+from machine_code import HERE, program
+
+from retrograd.backends.cpu import compile_program
+from retrograd.ir import ops
+from retrograd.ir.types import F32, F64, Array
+from retrograd.runtime import loader
+
+NAMES = ["exp", "expm1", "tanh", "log", "log1p", "sin", "cos"]
+
+pytestmark = pytest.mark.skipif(not loader.has_fma(), reason="libm serves a CPU without FMA")
+
+
+def three_ways(name, type):
+    """Compiles the function in a vector loop, in a scalar loop, and as a call."""
+    array = Array(type, (None,))
+
+    def body(b, x):
+        def mapped(apply, **info):
+            out = b.alloc(type, b.shape(x))
+            info = ops.LoopInfo(**info)
+            b.for_loop(
+                b.dim(x, 0), (), lambda i: b.store(out, apply(b.load(x, [i])), [i]), info=info
+            )
+            return out
+
+        def inline(value):
+            return b.emit(ops.BY_NAME[name], value)
+
+        calling = mapped(lambda value: b.call("once", [value], [type])[0])
+        return mapped(inline), mapped(inline, fallback=True), calling
+
+    once = program([type], lambda b, x: [b.emit(ops.BY_NAME[name], x)]).main
+    return compile_program(program([array], body, once=once))
+
+
+def arguments(type, count=40_000):
+    """Every magnitude, the ranges where results are finite, and the hardest neighbourhoods."""
+    rng, info = np.random.default_rng(0), np.finfo(type.dtype)
+    multiples = np.concatenate([np.arange(200), rng.integers(0, 2 ** (type.bits // 2), 4000)])
+    edges = np.array(
+        [0, 1, info.smallest_subnormal, info.smallest_normal, info.max, np.inf, np.nan]
+    )
+    with np.errstate(all="ignore"):
+        centres = np.concatenate([multiples * np.pi / 2, edges, np.log(edges)]).astype(type.dtype)
+        patterns = np.frombuffer(rng.bytes(count * type.bits // 8), type.dtype)
+        spreads = [rng.uniform(0, size, count) for size in (1e-3, 1, 3, 20, 120, 800, 2**15)]
+        near = [np.nextafter(centres, type.dtype.type(side)) for side in (0, np.inf)]
+        x = np.concatenate([patterns, *spreads, centres, *near]).astype(type.dtype)
+        return rng.permutation(np.concatenate([x, -x]))
+
+
+def errors_in_ulps(actual, exact):
+    rounded = exact.astype(actual.dtype)
+    ordinary = np.isfinite(rounded) & (exact != 0)
+    np.testing.assert_array_equal(actual[~ordinary], rounded[~ordinary])
+    assert (np.signbit(actual) == np.signbit(rounded))[~np.isnan(rounded)].all()
+    return (abs(actual - exact) / np.spacing(abs(rounded)))[ordinary]
+
+
+@pytest.mark.parametrize("type", [F32, F64], ids=str)
+@pytest.mark.parametrize("name", NAMES)
+def test_every_form_gives_the_same_bits_within_two_ulps(name, type):
+    executable, x = three_ways(name, type), arguments(type)
+    vector, *others = executable.function("main")(x)
+    assert executable.vectorised == {HERE}
+    for other in others:
+        np.testing.assert_array_equal(other, vector)
+    wider = np.float64 if type is F32 else np.longdouble
+    if np.finfo(wider).nmant == np.finfo(type.dtype).nmant:
+        pytest.skip("this platform has no wider float")
+    with np.errstate(all="ignore"):
+        assert errors_in_ulps(vector, getattr(np, name)(x.astype(wider))).max() < 2
+
+
+@pytest.mark.parametrize(("name", "method"), [("exp", Decimal.exp), ("log", Decimal.ln)])
+def test_against_decimal_arithmetic(name, method):
+    x = np.random.default_rng(1).uniform(0.01, 30, 500)
+    actual = three_ways(name, F64).function("main")(x)[0]
+    with localcontext(prec=40):
+        for argument, result in zip(x, actual):
+            error = abs(method(Decimal(argument)) - Decimal(result))
+            assert error < 2 * Decimal(np.spacing(abs(result)))
