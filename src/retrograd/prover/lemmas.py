@@ -1,6 +1,6 @@
 """What each kind of atom means, in linear terms: axioms, and cases of which one must hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from retrograd.prover import algebra
@@ -10,7 +10,6 @@ from retrograd.prover.forms import (
     Atom,
     Form,
     Kind,
-    Model,
     atoms_below,
     constant,
     single,
@@ -103,12 +102,12 @@ def by_sign(x: Form, *if_zero: Form) -> list[Case]:
     return [Case(zero=[x, *if_zero]), Case([x - 1]), Case([-x - 1])]
 
 
-def by_value(each: Atom, model: Model, box: Box) -> list[Case]:
+def by_value(each: Atom, values: Mapping[Atom, int], box: Box) -> list[Case]:
     """Fixing its most confined operand makes a product or a bitwise atom linear."""
     value = single(each)
     if each.kind is Kind.POWER_OF_TWO:
         (exponent,) = each.operands
-        if (at := min(model[exponent], _LARGEST_EXPONENT)) < 0:
+        if (at := min(exponent.value(values), _LARGEST_EXPONENT)) < 0:
             return [Case([-exponent - 1], [value]), Case([exponent, value - 1])]
         return [
             Case(zero=[exponent - at, value - (1 << at)]),
@@ -118,11 +117,12 @@ def by_value(each: Atom, model: Model, box: Box) -> list[Case]:
     others = list(each.operands)
     fixed = min([x for x in others if x.terms], key=lambda x: _width(*box[x]))
     others.remove(fixed)
+    at = fixed.value(values)
     if each.kind is Kind.PRODUCT:
-        linear = algebra.monomial(others) * model[fixed]
+        linear = algebra.monomial(others) * at
     else:
-        linear = algebra.bit_and(others[0], constant(model[fixed]))
-    return by_sign(fixed - model[fixed], value - linear)
+        linear = algebra.bit_and(others[0], constant(at))
+    return by_sign(fixed - at, value - linear)
 
 
 def _width(low: float, high: float) -> float:

@@ -13,7 +13,7 @@ from retrograd.prover.intervals import Box
 from retrograd.prover.lemmas import Case, by_sign
 
 # The limits of machine integers say nothing useful about products, and are slow to reason with.
-_LARGEST_USEFUL_BOUND = 1 << 24
+_USELESS = 1 << 24
 
 
 def _key(factors: Sequence[Form]) -> tuple[int, ...]:
@@ -26,7 +26,13 @@ def _divisors(product: Atom) -> Iterator[tuple[Form, ...]]:
 
 
 def _is_useful(row: Form) -> bool:
-    return bool(row.terms) and abs(row.constant) <= _LARGEST_USEFUL_BOUND
+    return bool(row.terms) and abs(row.constant) < _USELESS
+
+
+def _useful_bounds(x: Form, box: Box) -> list[Form]:
+    low, high = box[x]
+    rows = x - int(max(min(low, 1 << 8), -_USELESS)), -x + int(min(max(high, -1 << 8), _USELESS))
+    return list(filter(_is_useful, rows))
 
 
 def multiples(
@@ -36,9 +42,7 @@ def multiples(
     products = [each for each in values if each.kind is Kind.PRODUCT]
     wanted = {_key(part) for each in products for part in (each.operands, *_divisors(each))}
     multipliers = dict.fromkeys(part for each in wrong for part in _divisors(each))
-    bounds = {
-        part: list(filter(_is_useful, box.rows(algebra.monomial(part)))) for part in multipliers
-    }
+    bounds = {part: _useful_bounds(algebra.monomial(part), box) for part in multipliers}
     rows = [
         *filter(_is_useful, known.nonnegative),
         *(row for each in bounds.values() for row in each),
@@ -49,7 +53,7 @@ def multiples(
             return lemma not in seen
         return lemma.value(values) != 0 if equation else lemma.value(values) < 0
 
-    nonnegative: list[Form] = []
+    nonnegative = [row for each in bounds.values() for row in each]
     zero: list[Form] = []
     for part in multipliers:
 

@@ -14,7 +14,7 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from retrograd.prover import algebra, lemmas, linear, products
-from retrograd.prover.forms import TRUE, Atom, Form, Kind, Model, single
+from retrograd.prover.forms import TRUE, Atom, Form, Kind, Model, compute, single
 from retrograd.prover.intervals import Box
 from retrograd.prover.lemmas import Case
 from retrograd.prover.linear import Budget, Conflict, Exhausted, Row
@@ -116,11 +116,13 @@ def _explore(branch: Branch, required: Sequence[Form], budget: Budget, depth: in
     solution = linear.solve([*branch.rows.values()], [*branch.equations.values()], budget)
     values = {each: solution[column] for each, column in branch.columns.items()}
     model = Model(values)
-    wrong = [each for each in values if each.operands and model[single(each)] != values[each]]
+    for each in values:  # first, so that a cell of memory takes the value picked for it
+        if each.kind is Kind.READ:
+            model[single(each)]
     if model.satisfies(required):
         return model
     choice = 1 << depth
-    cases, blame = _split(branch, model, values, wrong, choice - 1)
+    cases, blame = _split(branch, model, values, choice - 1)
     for case in cases:
         budget.spend(len(required))
         try:
@@ -135,34 +137,33 @@ def _explore(branch: Branch, required: Sequence[Form], budget: Budget, depth: in
 
 
 def _split(
-    branch: Branch, model: Model, values: dict[Atom, int], wrong: list[Atom], everything: int
+    branch: Branch, model: Model, values: dict[Atom, int], everything: int
 ) -> tuple[list[Case], int]:
     """Cases that address what `values` get wrong, and the choices that make them exhaustive."""
     for item in reversed(branch.agenda):
         if isinstance(item, Form):
             if not model[item]:
                 return lemmas.alternatives(item), branch.agenda.pop(item)
-        elif item in wrong:
+        elif model[single(item)] != values[item]:
             return lemmas.cases(item), branch.agenda.pop(item)
-    innermost = [each for each in wrong if _operands_are_right(each, wrong)]
-    nonlinear = [each for each in innermost if each.kind in lemmas.NONLINEAR]
+    nonlinear = [each for each in values if each.kind in lemmas.NONLINEAR and _is_off(each, values)]
     if not nonlinear:
         return _clashing_reads(model, values), 0
     box = Box(branch.box.learnt)
     if not box.learn([*branch.rows, *branch.equations, *(-row for row in branch.equations)]):
         raise Conflict(everything)
-    if multiplied := [each for each in wrong if each.kind is Kind.PRODUCT]:
+    if multiplied := [each for each in nonlinear if each.kind is Kind.PRODUCT]:
         known, seen = Case([*branch.rows], [*branch.equations]), branch.rows | branch.equations
         if any(implied := products.multiples(multiplied, known, values, box, seen)):
             return [implied], everything
         for each in multiplied:
-            if each in innermost and (cases := products.ordering(each, values, box, seen)):
+            if cases := products.ordering(each, values, box, seen):
                 return cases, 0
-    return lemmas.by_value(nonlinear[0], model, box), 0
+    return lemmas.by_value(nonlinear[0], values, box), 0
 
 
-def _operands_are_right(each: Atom, wrong: list[Atom]) -> bool:
-    return not any(part in wrong for operand in each.operands for part, _ in operand.terms)
+def _is_off(each: Atom, values: dict[Atom, int]) -> bool:
+    return values[each] != compute(each.kind, [x.value(values) for x in each.operands])
 
 
 def _clashing_reads(model: Model, values: dict[Atom, int]) -> list[Case]:
