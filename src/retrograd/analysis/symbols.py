@@ -101,7 +101,7 @@ class Symbols:
         self._names = 0
 
     def number(self, value: int) -> Symbol:
-        return self.linear([], value)
+        return self.linear([], value, Scalar("u", 64) if value >= 0 else I64)
 
     def variable(
         self, value: Value, bounds: Interval, source: Source, depth: int, axis: int | None = None
@@ -143,6 +143,8 @@ class Symbols:
             for atom, factor in part.terms.items():
                 terms[atom] = terms.get(atom, 0) + scale * factor
         terms = {atom: factor for atom, factor in terms.items() if factor}
+        if not terms:
+            offset = (offset - type_bounds(type)[0]) % 2**type.bits + type_bounds(type)[0]
         spans = [_hull(*(k * end for end in atom.bounds)) for atom, k in terms.items()]
         bounds = offset + sum(span[0] for span in spans), offset + sum(span[1] for span in spans)
         fits = _fits(bounds, type)
@@ -154,7 +156,7 @@ class Symbols:
             return total if fits else prover.narrow(total, type.bits, type.kind == "i")
 
         key = (frozenset(terms.items()), offset, None if fits else type)
-        if not fits and (type != I64 or not terms):
+        if not fits and type != I64:
             return self._atom(key, build, type_bounds(type), list(terms))
         if key not in self._interned:
             self._interned[key] = _compound(build, bounds if fits else type_bounds(type), terms)
