@@ -1,0 +1,157 @@
+"""Python values on their way into compiled code and back."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from retrograd.frontend import Translation
+from retrograd.frontend.flattening import Flat, flatten, share_memory
+from retrograd.frontend.kinds import (
+    PYTHON_TYPES,
+    UNBOUND,
+    ArrayKind,
+    CompoundKind,
+    InstanceKind,
+    Keys,
+    Kind,
+    MaybeKind,
+    NumberKind,
+    Static,
+    Twin,
+    leaf_types,
+)
+
+__all__ = ["Flat", "finish", "flatten", "leaf_count", "rebuild"]
+
+
+def leaf_count(kind: Kind) -> int:
+    return len(leaf_types(kind))
+
+
+def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
+    """A new value with the structure of `kind`, holding these leaves whatever they are."""
+    match kind:
+        case CompoundKind():
+            return _compound(kind, [rebuild(item, leaves) for item in kind.items])
+        case InstanceKind():
+            return _instance(kind, [rebuild(item, leaves) for item in kind.items])
+        case MaybeKind():
+            next(leaves)
+            return rebuild(kind.kind, leaves)
+        case Twin():
+            return rebuild(kind.kind, leaves)
+        case Static():
+            return kind.object
+    return next(leaves)
+
+
+def finish(flat: Flat, translation: Translation, results: Sequence[Any]) -> Any:
+    """Leave the arguments as the call has changed them, and give its Python result."""
+    if flat.copies:
+        _write_back_copies(flat)
+    kind, updates = translation.result, translation.updates
+    if type(kind) is NumberKind and not updates:
+        return _number(kind, results[0])
+    if updates and flat.kinds != translation.kinds:
+        raise ValueError(
+            "a dataclass instance is both an argument and a global that the function reads,"
+            " and its fields are assigned; pass it as an argument only"
+        )
+    count = translation.result_count + sum(leaf_count(update.kind) for update in updates)
+    reader = _Reader(flat, iter(results), iter(results[count:]))
+    result = reader.read(kind)
+    for update in updates:
+        if (value := reader.read(update.kind)) is not UNBOUND.object:
+            object.__setattr__(flat.instances[update.instance], update.name, value)
+    return result
+
+
+class _Reader:
+    """Turns results into Python values, giving back the caller's own objects where they occur."""
+
+    def __init__(self, flat: Flat, leaves: Iterator[Any], identities: Iterator[Any]) -> None:
+        self.flat, self.leaves, self.identities = flat, leaves, identities
+
+    def read(self, kind: Kind) -> Any:
+        match kind:
+            case NumberKind():
+                return _number(kind, next(self.leaves))
+            case ArrayKind():
+                return self._array(kind, next(self.leaves))
+            case CompoundKind():
+                return _compound(kind, [self.read(item) for item in kind.items])
+            case InstanceKind():
+                fields = [self.read(item) for item in kind.items]
+                identity = next(self.identities)
+                known = 0 <= identity < len(self.flat.instances)
+                return self.flat.instances[identity] if known else _instance(kind, fields)
+            case MaybeKind():
+                assigned, content = next(self.leaves), self.read(kind.kind)
+                return content if assigned else UNBOUND.object
+        return rebuild(kind, self.leaves)
+
+    def _array(self, kind: ArrayKind, array: Any) -> Any:
+        if array is None:
+            return None
+        for original, copy in self.flat.copies.values():
+            if _same_view(array, copy):
+                return original
+        if kind.listed:
+            return array.tolist()
+        arguments = (leaf for leaf in self.flat.leaves if type(leaf) is np.ndarray)
+        return next((argument for argument in arguments if _same_view(array, argument)), array)
+
+
+def _number(kind: NumberKind, leaf: Any) -> Any:
+    return PYTHON_TYPES[kind.type](leaf) if kind.weak else kind.type.dtype.type(leaf)
+
+
+def _compound(kind: CompoundKind, items: list[Any]) -> Any:
+    tag: Any = kind.tag
+    if isinstance(tag, Keys):
+        return dict(zip(tag.names, items, strict=True))
+    if tag is partial:
+        return partial(items[0], *items[1], **items[2])
+    if tag in (range, slice, MethodType):
+        return None  # their leaves, once replaced, make no such object
+    return items if tag is list else tuple.__new__(tag, items)
+
+
+def _instance(kind: InstanceKind, fields: list[Any]) -> Any:
+    instance = object.__new__(kind.cls)
+    for name, value in zip(kind.names, fields, strict=True):
+        if value is not UNBOUND.object:
+            object.__setattr__(instance, name, value)
+    return instance
+
+
+def _same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    address = a.__array_interface__["data"][0]
+    return a.strides == b.strides and bool(address == b.__array_interface__["data"][0])
+
+
+def _write_back_copies(flat: Flat) -> None:
+    for original, copy in flat.copies.values():
+        before = np.asarray(original, dtype=copy.dtype)
+        if before.tobytes() == copy.tobytes():
+            continue
+        if isinstance(original, list):
+            for *rows, last in np.argwhere(before != copy):
+                row = original
+                for index in rows:
+                    row = row[index]
+                row[last] = copy[(*rows, last)].item()
+            continue
+        others = [each for each, _ in flat.copies.values() if each is not original]
+        arrays = [each for each in (*others, *flat.leaves) if isinstance(each, np.ndarray)]
+        if any(share_memory(original, array) for array in arrays):
+            raise ValueError(
+                "an unaligned or byte-swapped array is written, and overlaps another argument;"
+                " pass an aligned array in native byte order"
+            )
+        original[...] = copy

@@ -1,0 +1,225 @@
+"""Calls: finding out what is called, and matching arguments to its parameters."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from inspect import Parameter, Signature
+from types import FunctionType, MethodType
+from typing import Any, TypeAlias
+
+from retrograd.frontend.closures import Closure, Function, freeze, refuse_stale, storable
+from retrograd.frontend.environment import read_attribute, read_fixed
+from retrograd.frontend.frame import Frame
+from retrograd.frontend.iteration import is_iterator
+from retrograd.frontend.kinds import Keys, Static
+from retrograd.frontend.records import new_instance
+from retrograd.frontend.scopes import Scope, default_nodes
+from retrograd.frontend.values import Compound, Instance, Object, tuple_of, what
+from retrograd.language.loops import prange
+from retrograd.language.transforms import unwrap
+from retrograd.library.registry import Implementation, find
+
+Keywords: TypeAlias = Mapping[str, Object]
+_Default: TypeAlias = Callable[[str], Object | None]
+
+# Their Python functions are not written for compilers, so it is clearer to refuse them by name.
+_FOREIGN_PACKAGES = frozenset({"jax", "numba", "numpy", "retrograd", "scipy", "torch"})
+_signature = cache(inspect.signature)
+
+
+def call(frame: Frame, callee: Object, args: list[Object], keywords: Keywords = {}) -> Object:
+    """The result, which is a Clash if the function returns different sorts of thing."""
+    match callee:
+        case Compound(tag, (function, owner)) if tag is MethodType:
+            return call(frame, function, [owner, *args], keywords)
+        case Compound(tag, (function, Compound(_, given), Compound(Keys(names), named))) if (
+            tag is partial
+        ):
+            earlier = dict(zip(names, named, strict=True))
+            return call(frame, function, [*given, *args], {**earlier, **keywords})
+        case Compound(Function()):
+            return call(frame, freeze(frame, callee), args, keywords)
+        case Compound(Closure() as closure, items):
+            defaults = dict(
+                zip(default_nodes(closure.scope.node), items[len(closure.names) :], strict=True)
+            )
+            arguments = _bind_scope(frame, closure.scope, args, keywords, defaults.get)
+            return _call_compiled(frame, closure, [*items[: len(closure.names)], *arguments])
+        case Static(known):
+            return _call_known(frame, known, args, keywords)
+        case Instance(_, kind) if _is_written(kind.cls.__call__):
+            return _call_method(frame, kind.cls, "__call__", [callee, *args], keywords)
+    raise frame.refusal(f"{what(callee)} cannot be called", "call a function")
+
+
+def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:
+    if (inner := unwrap(known)) is not known:
+        return call(frame, read_fixed(frame, inner), args, keywords)
+    package = str(getattr(known, "__module__", "")).partition(".")[0]
+    if package == "numba" and getattr(known, "__name__", "") == "prange":
+        known = prange
+    if (implementation := find(known)) is not None:
+        return _call_library(frame, what(Static(known)), implementation, args, keywords)
+    if package not in _FOREIGN_PACKAGES:
+        if isinstance(known, FunctionType):
+            closure, arguments = _bind_function(frame, known, args, keywords)
+            return _call_compiled(frame, closure, arguments)
+        if isinstance(known, type) and dataclasses.is_dataclass(known):
+            return _construct(frame, known, args, keywords)
+        if isinstance(known, type) and issubclass(known, tuple) and hasattr(known, "_fields"):
+            fields = _bind_generated(frame, known, args, keywords)
+            return Compound(known, tuple(fields.values()))
+        if _is_written(type(known).__call__):
+            return _call_method(frame, type(known), "__call__", [Static(known), *args], keywords)
+    raise frame.refusal(
+        f"{what(Static(known))} is not supported in compiled code",
+        "use a dataclass or a named tuple"
+        if isinstance(known, type) and package not in (*_FOREIGN_PACKAGES, "builtins")
+        else "write it with loops and scalar functions, or call it outside and pass in the result",
+    )
+
+
+def _call_method(frame: Frame, cls: type, name: str, args: list[Object], named: Keywords) -> Object:
+    method = read_attribute(frame, cls, name)
+    assert method is not None
+    return call(frame, method, args, named)
+
+
+def _call_library(
+    frame: Frame, name: str, implementation: Implementation, args: list[Object], keywords: Keywords
+) -> Object:
+    function = implementation.function
+    if not implementation.emits_ir:
+        assert isinstance(function, FunctionType)
+        _match(frame, name, _signature(function).bind, args, keywords)
+        closure, arguments = _bind_function(frame, function, args, keywords)
+        frozen = [freeze(frame, argument) for argument in arguments]
+        return frame.translator.inline(frame, closure, frozen, in_library=True)
+    _match(frame, name, partial(_signature(function).bind, frame), args, keywords)
+    result: Object = function(frame, *args, **keywords)
+    return result
+
+
+def _call_compiled(frame: Frame, closure: Closure, values: list[Object]) -> Object:
+    for value in values:
+        refuse_iterator(frame, value)
+    result = frame.translator.call(frame, closure, [freeze(frame, value) for value in values])
+    refuse_stale(frame, result, lambda returned: frame.scope in returned.unsettled)
+    return result
+
+
+def refuse_iterator(frame: Frame, value: Object) -> None:
+    if is_iterator(value):
+        raise frame.refusal(
+            f"{what(value)} cannot be kept, since looping over it would use it up",
+            "write it in the `for` statement itself",
+        )
+
+
+def _construct(frame: Frame, cls: Any, args: list[Object], keywords: Keywords) -> Instance:
+    if _is_written(cls.__init__):
+        instance = new_instance(frame, cls, {})
+        _call_method(frame, cls, "__init__", [instance, *args], keywords)
+        return instance
+    given = _bind_generated(frame, cls, args, keywords)
+    fields = {}
+    for field in dataclasses.fields(cls):
+        value = given.pop(field.name) if field.init else _field_default(frame, field)
+        if value is not None:
+            fields[field.name] = storable(frame, value)
+    instance = new_instance(frame, cls, fields)
+    if hasattr(cls, "__post_init__"):
+        _call_method(frame, cls, "__post_init__", [instance, *given.values()], {})
+    return instance
+
+
+def _field_default(frame: Frame, field: dataclasses.Field[Any]) -> Object | None:
+    if field.default_factory is not dataclasses.MISSING:
+        made = call(frame, read_fixed(frame, field.default_factory), [])
+        return frame.settled(made, f"the default of `{field.name}`")
+    return None if field.default is dataclasses.MISSING else read_fixed(frame, field.default)
+
+
+def _is_written(method: Any) -> bool:
+    """Whether the user wrote it, rather than Python or `dataclass`."""
+    return isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
+
+
+def _bind_generated(
+    frame: Frame, cls: type, args: list[Object], keywords: Keywords
+) -> dict[str, Object]:
+    """The arguments of a dataclass's or a named tuple's constructor."""
+    signature = inspect.signature(cls)
+    fields = {f.name: f for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
+    given = _match(frame, f"`{cls.__name__}`", signature.bind, args, keywords)
+    return {
+        name: given.get(name)
+        or (_field_default(frame, fields[name]) if name in fields else None)
+        or read_fixed(frame, parameter.default)
+        for name, parameter in signature.parameters.items()
+    }
+
+
+def _bind_function(
+    frame: Frame,
+    function: FunctionType,
+    args: list[Object],
+    keywords: Keywords,
+) -> tuple[Closure, list[Object]]:
+    scope = frame.translator.scope_of(frame, function)
+
+    def watched(attribute: str, getter: Callable[[], Any]) -> Any:
+        return frame.translator.environment.guard((id(function), attribute), getter)
+
+    def default(name: str) -> Object | None:
+        code = function.__code__
+        if name in (positional := code.co_varnames[: code.co_argcount]):
+            values = watched("__defaults__", partial(getattr, function, "__defaults__")) or ()
+            defaults = dict(zip(reversed(positional), reversed(values), strict=False))
+        else:
+            defaults = dict(
+                watched("named", lambda: tuple((function.__kwdefaults__ or {}).items()))
+            )
+        return read_fixed(frame, defaults[name]) if name in defaults else None
+
+    watched("__code__", partial(getattr, function, "__code__"))
+    closure = Closure(scope, function, (), frozenset())
+    return closure, _bind_scope(frame, scope, args, keywords, default)
+
+
+def _bind_scope(
+    frame: Frame, scope: Scope, args: list[Object], keywords: Keywords, default: _Default
+) -> list[Object]:
+    """A value for each parameter, in order."""
+    name = f"`{scope.name}`"
+    given = _match(frame, name, Signature(scope.parameters).bind_partial, args, keywords)
+    values: list[Object] = []
+    for parameter in scope.parameters:
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            values.append(tuple_of(given.get(parameter.name, ())))
+        elif parameter.kind is Parameter.VAR_KEYWORD:
+            values.append(dict_of(given.get(parameter.name, {})))
+        elif (value := given.get(parameter.name) or default(parameter.name)) is not None:
+            values.append(value)
+        else:
+            raise frame.refusal(
+                f"{name} is missing its argument `{parameter.name}`", "pass a value for it"
+            )
+    return values
+
+
+def dict_of(entries: Keywords) -> Compound:
+    return Compound(Keys(tuple(entries)), tuple(entries.values()))
+
+
+def _match(
+    frame: Frame, name: str, bind: Callable[..., Any], args: Iterable[Object], keywords: Keywords
+) -> dict[str, Any]:
+    try:
+        return dict(bind(*args, **keywords).arguments)
+    except TypeError as error:
+        raise frame.refusal(
+            f"{name} cannot be called like this in compiled code: {error}",
+            "check the arguments; library functions take only their common ones",
+        ) from None

@@ -1,0 +1,143 @@
+"""Array constructors, and the attributes of arrays."""
+
+import numpy as np
+
+from retrograd.frontend.arrays import allocate, assign_all, from_sequence
+from retrograd.frontend.conversions import as_dtype, as_number
+from retrograd.frontend.frame import Frame
+from retrograd.frontend.indexing import get_item
+from retrograd.frontend.kinds import NONE, Static
+from retrograd.frontend.values import NdArray, Number, Object, literal, tuple_of
+from retrograd.ir import ops
+from retrograd.ir.nodes import Value, const
+from retrograd.ir.types import Scalar
+from retrograd.library.registry import emits
+
+
+def _as_array(frame: Frame, value: Object) -> NdArray:
+    return NdArray(value.value) if isinstance(value, NdArray) else from_sequence(frame, value)
+
+
+def _element(frame: Frame, dtype: Object, like: Object) -> Scalar:
+    if dtype != NONE:
+        return as_dtype(frame, dtype)
+    return like.type if isinstance(like, Number) else _as_array(frame, like).element
+
+
+@emits(np.empty)
+def empty(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
+    return allocate(frame, shape, as_dtype(frame, dtype))
+
+
+@emits(np.zeros)
+def zeros(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
+    return allocate(frame, shape, as_dtype(frame, dtype), zeroed=True)
+
+
+@emits(np.full)
+def full(frame: Frame, shape: Object, fill_value: Object, dtype: Object = NONE) -> NdArray:
+    array = allocate(frame, shape, _element(frame, dtype, fill_value))
+    assign_all(frame, array, fill_value)
+    return array
+
+
+@emits(np.ones)
+def ones(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
+    return full(frame, shape, literal(1.0), dtype)
+
+
+def _like(frame: Frame, model: Object, dtype: Object, shape: Object) -> tuple[Object, Object]:
+    array = _as_array(frame, model)
+    return (
+        shape_of(frame, array) if shape == NONE else shape,
+        dtype_of(frame, array) if dtype == NONE else dtype,
+    )
+
+
+@emits(np.empty_like)
+def empty_like(frame: Frame, a: Object, dtype: Object = NONE, *, shape: Object = NONE) -> NdArray:
+    return empty(frame, *_like(frame, a, dtype, shape))
+
+
+@emits(np.zeros_like)
+def zeros_like(frame: Frame, a: Object, dtype: Object = NONE, *, shape: Object = NONE) -> NdArray:
+    return zeros(frame, *_like(frame, a, dtype, shape))
+
+
+@emits(np.ones_like)
+def ones_like(frame: Frame, a: Object, dtype: Object = NONE, *, shape: Object = NONE) -> NdArray:
+    return ones(frame, *_like(frame, a, dtype, shape))
+
+
+@emits(np.full_like)
+def full_like(
+    frame: Frame, a: Object, fill_value: Object, dtype: Object = NONE, *, shape: Object = NONE
+) -> NdArray:
+    shape, dtype = _like(frame, a, dtype, shape)
+    return full(frame, shape, fill_value, dtype)
+
+
+@emits(np.array)
+def array(frame: Frame, object: Object, dtype: Object = NONE) -> NdArray:
+    return from_sequence(frame, object, None if dtype == NONE else as_dtype(frame, dtype))
+
+
+@emits(np.asarray)
+def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> NdArray:
+    if isinstance(a, NdArray) and not a.listed and _element(frame, dtype, a) == a.element:
+        return a
+    return array(frame, a, dtype)
+
+
+@emits(np.copy)
+def copy(frame: Frame, a: Object) -> NdArray:
+    return NdArray(frame.b.copy(_as_array(frame, a).value))
+
+
+@emits(np.ndarray.copy)
+def copy_method(frame: Frame, a: NdArray) -> NdArray:
+    if a.listed and a.type.rank > 1:
+        raise frame.refusal("a list of lists cannot be copied", "use np.array to copy it")
+    return NdArray(frame.b.copy(a.value), a.listed)
+
+
+@emits(np.ndarray.fill)
+def fill(frame: Frame, a: NdArray, value: Object) -> Object:
+    assign_all(frame, a, as_number(frame, value))
+    return NONE
+
+
+@emits(np.shape, np.ndarray.shape)
+def shape_of(frame: Frame, a: Object) -> Object:
+    return tuple_of(map(Number, _extents(frame, a)))
+
+
+@emits(np.ndim, np.ndarray.ndim)
+def ndim(frame: Frame, a: Object) -> Object:
+    return literal(len(_extents(frame, a)))
+
+
+@emits(np.size, np.ndarray.size)
+def size(frame: Frame, a: Object, axis: Object = NONE) -> Object:
+    if axis != NONE:
+        return get_item(frame, shape_of(frame, a), axis)
+    count: Value = const(1)
+    for extent in _extents(frame, a):
+        count = frame.b.mul(count, extent)
+    return Number(count)
+
+
+@emits(np.ndarray.dtype, np.generic.dtype)
+def dtype_of(frame: Frame, a: Object) -> Object:
+    return Static(_element(frame, NONE, a).dtype)
+
+
+@emits(np.ndarray.T)
+def transposed(frame: Frame, a: NdArray) -> NdArray:
+    if a.type.rank < 2:
+        return a
+    return NdArray(frame.b.emit(ops.TRANSPOSE, a.value, attr=tuple(reversed(range(a.type.rank)))))
+
+
+def _extents(frame: Frame, value: Object) -> tuple[Value, ...]:
+    return () if isinstance(value, Number) else frame.b.shape(_as_array(frame, value).value)

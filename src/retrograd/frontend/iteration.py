@@ -1,0 +1,122 @@
+"""Everything that a loop can run over, as a count and a way to get each item."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+from retrograd.frontend.conversions import as_index
+from retrograd.frontend.frame import Frame
+from retrograd.frontend.indexing import array_item, pick_item, range_length
+from retrograd.frontend.kinds import Keys, Static
+from retrograd.frontend.values import (
+    Compound,
+    NdArray,
+    Number,
+    Object,
+    is_sequence,
+    kind_of,
+    tuple_of,
+    what,
+)
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Value, const
+
+_LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
+_LONGEST_UNPACKED = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Prange:
+    """The tag of a parallel range. Its items are those of a range: start, stop and step."""
+
+    promised: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Generator:
+    """The tag of a generator expression. Its item is what the outermost `for` runs over."""
+
+    node: ast.GeneratorExp | ast.ListComp
+
+
+@dataclass(frozen=True, slots=True)
+class Items:
+    """A negative count means no items."""
+
+    count: Value
+    item: Callable[[Value], Object]
+    unroll: bool = False  # the items are better taken one by one, at constant positions
+
+
+def is_range(value: Object) -> bool:
+    return isinstance(value, Compound) and (value.tag is range or isinstance(value.tag, Prange))
+
+
+def is_iterator(value: Object) -> bool:
+    """Whether Python would use it up by looping over it."""
+    if not isinstance(value, Compound):
+        return False
+    return value.tag in (enumerate, zip, reversed) or isinstance(value.tag, Generator)
+
+
+def items_of(frame: Frame, iterable: Object) -> Items:
+    b = frame.b
+    match iterable:
+        case NdArray() as array if array.type.rank:
+            return Items(b.dim(array.value, 0), lambda k: array_item(frame, array, k))
+        case Compound(_, bounds) if is_range(iterable):
+            start, stop, step = (as_index(frame, bound) for bound in bounds)
+            count = range_length(b, start, stop, step)
+            return Items(count, lambda k: Number(b.add(b.mul(k, step), start)))
+        case Compound(_, items) if is_sequence(iterable):
+            unroll = len(items) <= _LONGEST_UNROLLED or len(set(map(kind_of, items))) > 1
+            return Items(const(len(items)), lambda k: pick_item(frame, items, k), unroll)
+        case Compound(Keys(names)):
+            return items_of(frame, tuple_of(map(Static, names)))
+        case Compound(tag, (inner,)) if tag is reversed:
+            source = items_of(frame, inner)
+            last = b.sub(source.count, 1)
+            return Items(source.count, lambda k: source.item(b.sub(last, k)), source.unroll)
+        case Compound(tag, (inner, Number(first))) if tag is enumerate:
+            source = items_of(frame, inner)
+            return Items(
+                source.count,
+                lambda k: tuple_of([Number(b.add(k, first)), source.item(k)]),
+                source.unroll,
+            )
+        case Compound(tag, inners) if tag is zip:
+            sources = [items_of(frame, inner) for inner in inners]
+            counts = [source.count for source in sources] or [const(0)]
+            return Items(
+                reduce(lambda m, n: b.emit(ops.MIN, m, n), counts),
+                lambda k: tuple_of(source.item(k) for source in sources),
+                any(source.unroll for source in sources),
+            )
+    raise frame.refusal(
+        f"{what(iterable)} cannot be looped over",
+        "loop over a range, an array or a tuple, or over enumerate, zip or reversed of them",
+    )
+
+
+def length(frame: Frame, iterable: Object) -> Value:
+    return frame.b.emit(ops.MAX, items_of(frame, iterable).count, 0)
+
+
+def unpack(frame: Frame, iterable: Object, expected: int | None = None) -> list[Object]:
+    """All the items. Their number must be known, unless it is checked against `expected`."""
+    items, b = items_of(frame, iterable), frame.b
+    count = b.emit(ops.MAX, items.count, 0)
+    if expected is not None:
+        if isinstance(count, Const) and count.value != expected:
+            frame.fail(ValueError, f"expected {expected} values to unpack, got {count.value}")
+        message = f"expected {expected} values to unpack, got {{0}}"
+        b.check(b.emit(ops.EQ, count, expected), ValueError, message, count)
+    elif isinstance(count, Const) and (count.value <= _LONGEST_UNPACKED or is_sequence(iterable)):
+        expected = int(count.value)
+    else:
+        raise frame.refusal(
+            f"the length of {what(iterable)} is not a small constant, so it cannot be spread out",
+            "index it, or fill an array in a loop",
+        )
+    return [items.item(const(k)) for k in range(expected)]

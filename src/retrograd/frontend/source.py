@@ -1,0 +1,113 @@
+"""Finds a function's syntax tree, and makes sure that it is the code that Python would run."""
+
+import __future__
+
+import ast
+import dis
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any, TypeAlias
+
+from retrograd.language.errors import CompileError
+from retrograd.language.position import Position
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+_NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare})
+
+
+def find_definition(function: FunctionType, *callers: Position) -> Definition:
+    code = function.__code__
+    for _ in range(2):
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if text and (definition := _find_in(text, code)) is not None:
+            return definition
+        linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
+    if not text:
+        raise CompileError(
+            f"the source of `{function.__name__}` cannot be found in {code.co_filename}",
+            *callers,
+            hint="define the function in a file or a notebook cell, not at the prompt or by exec",
+        )
+    raise CompileError(
+        f"the source of `{function.__name__}` no longer matches the function that was loaded",
+        Position(code.co_filename, code.co_firstlineno),
+        *callers,
+        hint="the file has changed; reload its module or restart Python",
+    )
+
+
+def _find_in(text: str, code: CodeType) -> Definition | None:
+    try:
+        definitions, codes = _index(text, code.co_flags & __future__.annotations.compiler_flag)
+    except (SyntaxError, ValueError):
+        return None
+    key = (code.co_name, code.co_firstlineno)
+    # pytest rewrites the asserts of test modules, so their bytecode matches no source.
+    rewritten = any(name.startswith("@py") for each in _nested(code) for name in each.co_names)
+    if not rewritten and _fingerprint(code) not in map(_fingerprint, codes.get(key, ())):
+        return None
+    candidates = definitions.get(key, [])
+    if len(candidates) > 1:
+        candidates = [node for node in candidates if _spans(node, code)]
+    return max(candidates, key=lambda node: node.col_offset, default=None)
+
+
+@lru_cache(maxsize=32)
+def _index(text: str, flags: int) -> tuple[dict[Any, list[Definition]], dict[Any, list[CodeType]]]:
+    """A file's definitions and its compiled functions, both by name and first line."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python has already shown them, on import
+        tree = ast.parse(text)
+        flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        module = compile(text, "<source>", "exec", flags, dont_inherit=True)
+    definitions: dict[Any, list[Definition]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            definitions.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.FunctionDef):
+            line = min(each.lineno for each in (node, *node.decorator_list))  # type: ignore[attr-defined]
+            definitions.setdefault((node.name, line), []).append(node)
+    codes: dict[Any, list[CodeType]] = {}
+    for code in _nested(module):
+        codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return definitions, codes
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    """The instructions, less the details that depend on the code around the function."""
+    marks: list[Any] = []
+    for each in _nested(code):
+        for step in dis.get_instructions(each):
+            if step.opcode in _NAMED_OPERANDS or step.opname == "BINARY_OP":
+                marks.append(step.argval)
+            elif step.opcode in dis.hasconst:
+                if not isinstance(step.argval, CodeType | frozenset):
+                    marks.append(repr(step.argval))
+            elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+                marks.append(step.opname)
+    return marks
+
+
+def _spans(node: Definition, code: CodeType) -> bool:
+    """Whether a lambda's body holds all of this code. It tells apart lambdas on one line."""
+    body: Any = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    places: list[Any] = [
+        step.positions for step in dis.get_instructions(code) if step.opname != "RETURN_VALUE"
+    ]
+    places = [at for at in places if at.end_col_offset]
+    return bool(places) and all(
+        start <= (at.lineno, at.col_offset) and (at.end_lineno, at.end_col_offset) <= end
+        for at in places
+    )

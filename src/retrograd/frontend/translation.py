@@ -1,0 +1,244 @@
+"""A whole program: the entry function, which stands between Python's values and the user's code."""
+
+import ast
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from retrograd.frontend.calls import call
+from retrograd.frontend.environment import Environment, read_fixed
+from retrograd.frontend.flattening import flatten
+from retrograd.frontend.frame import Frame, Unit, Unreachable
+from retrograd.frontend.kinds import (
+    NONE,
+    CompoundKind,
+    InstanceKind,
+    Keys,
+    Kind,
+    Twin,
+    is_sequence_tag,
+    leaf_types,
+    parts,
+)
+from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
+from retrograd.frontend.scopes import Scope
+from retrograd.frontend.translator import Translator
+from retrograd.frontend.values import (
+    Compound,
+    Instance,
+    Maybe,
+    Object,
+    assemble,
+    ir_values,
+    kind_of,
+    what,
+)
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Program, Value, zero
+from retrograd.language.errors import CompileError
+from retrograd.language.position import NOWHERE, Position
+from retrograd.language.transforms import unwrap
+
+ENTRY = "entry"
+_MOST_RESTARTS = 500
+_NO_CODE = ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constant(None))
+
+
+@dataclass(frozen=True, slots=True)
+class FieldUpdate:
+    """A field of one of the caller's instances that the program may have assigned."""
+
+    instance: int  # a position in `Flat.instances`
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A function as IR, for one signature.
+
+    The entry takes the leaves of the arguments, then those of `captured()`. It gives the
+    `result_count` leaves of the result, then those of each of `updates`, then an integer for each
+    instance among all these, inner ones first: which of the caller's it is, or -1.
+    """
+
+    program: Program
+    kinds: tuple[Kind, ...]  # of the arguments, then of the captured values
+    result: Kind
+    result_count: int
+    updates: tuple[FieldUpdate, ...]
+    tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
+    _environment: Environment
+    _captured_kinds: tuple[Kind, ...]
+
+    def captured(self) -> tuple[Any, ...]:
+        """The current values of the outside arrays and dataclasses that the code reads."""
+        return self._environment.captured() if self._captured_kinds else ()
+
+    def is_current(self) -> bool:
+        """Whether all that was baked in still holds."""
+        if not self._environment.guards_hold():
+            return False
+        try:
+            return (
+                not self._captured_kinds or flatten(self.captured()).kinds == self._captured_kinds
+            )
+        except (TypeError, OverflowError):
+            return False
+
+
+def translate(
+    function: Callable[..., Any],
+    kinds: tuple[Kind, ...],
+    *,
+    strict_float: bool = False,
+    check_bounds: bool = True,
+) -> Translation:
+    """`kinds` has one entry for each parameter, with keyword-only ones last."""
+    translator, at = Translator(strict_float, check_bounds), _position_of(function)
+    for _ in range(_MOST_RESTARTS):
+        try:
+            return _translate(translator, function, kinds, at)
+        except Restart:
+            translator.start_again()
+        except RecursionError:
+            hint = "shorten its longest chain of calls, `elif`s or brackets"
+            raise CompileError("the code nests too deeply to compile", at, hint=hint) from None
+    hint = "keep each field to one type"
+    raise CompileError("the types of dataclass fields never settle", at, hint=hint)
+
+
+def _translate(
+    translator: Translator, function: Any, kinds: tuple[Kind, ...], at: Position
+) -> Translation:
+    # Only translating the call shows what is captured, and the entry must build that first. So
+    # the call is made twice, and the second time finds every function already translated.
+    _call(_Boundary(translator, function, kinds, at), function, len(kinds))
+    captured = flatten(translator.environment.captured()).kinds
+    boundary = _Boundary(translator, function, kinds + captured, at)
+    boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
+    result = _call(boundary, function, len(kinds))
+
+    leaves = boundary.export(result, "the result")
+    result_count, updates = len(leaves), []
+    for number, instance in enumerate(boundary.instances):
+        for name, kind in instance.kind.fields.items():
+            if (instance.kind, name) in translator.layouts.assigned:
+                updates.append(FieldUpdate(number, name, kind))
+                final = load_field(boundary.frame, instance, name)
+                leaves += boundary.export(final, f"the field `{name}`")
+    entry = boundary.frame.b.finish([*leaves, *boundary.identities])
+    return Translation(
+        Program({ENTRY: entry, **translator.functions()}, ENTRY),
+        kinds + captured,
+        kind_of(result),
+        result_count,
+        tuple(updates),
+        frozenset(boundary.tied),
+        translator.environment,
+        captured,
+    )
+
+
+class _Boundary:
+    """An entry function: it builds values from their leaves, and takes results apart."""
+
+    def __init__(
+        self, translator: Translator, function: Any, kinds: tuple[Kind, ...], at: Position
+    ) -> None:
+        b = Builder([type for kind in kinds for type in leaf_types(kind)], at)
+        self.frame = Frame(translator, Unit(b, ENTRY), Scope(_NO_CODE, at.file), function)
+        self.instances: list[Instance] = []
+        self.identities: list[Value] = []
+        self.tied: set[int] = set()
+        self._spans: list[range] = []  # the leaves of each instance
+        self._taken = 0
+        self.values = [self._build(kind) for kind in kinds]
+
+    def _take(self) -> Iterator[Value]:
+        while True:
+            self._taken += 1
+            yield self.frame.b.params[self._taken - 1]
+
+    def _build(self, kind: Kind) -> Object:
+        if isinstance(kind, CompoundKind):
+            return Compound(kind.tag, tuple(map(self._build, kind.items)))
+        if not isinstance(kind, InstanceKind | Twin):
+            return assemble(kind, self._take())
+        start, own = self._taken, kind.kind if isinstance(kind, Twin) else kind
+        fields = {name: self._build(item) for name, item in own.fields.items()}
+        number = len(self.instances)
+        instance = new_instance(self.frame, own.cls, fields, number)
+        self._spans.append(range(start, self._taken))
+        # Twins that nothing assigns to stay apart, so that each has a gradient of its own.
+        assigned = {changed for changed, _ in self.frame.translator.layouts.assigned}
+        if isinstance(kind, Twin) and assigned.intersection(parts(instance.kind)):
+            instance = self.instances[number - kind.back]
+            self.tied.update(self._spans[number], self._spans[number - kind.back])
+        self.instances.append(instance)
+        return instance
+
+    def export(self, value: Object, subject: str) -> list[Value]:
+        """The leaves of a value that goes back to Python."""
+        frame = self.frame
+        match frame.settled(value, subject):
+            case Compound(tag, items):
+                if not (is_sequence_tag(tag) or isinstance(tag, Keys)):
+                    raise frame.refusal(
+                        f"{subject} holds {what(value)}, which cannot be handed back to Python",
+                        "return numbers, arrays, and tuples or dataclasses of them",
+                    )
+                return [leaf for item in items for leaf in self.export(item, subject)]
+            case Instance(_, kind) as instance:
+                fields = [load_field(frame, instance, name) for name in kind.names]
+                leaves = [leaf for field in fields for leaf in self.export(field, subject)]
+                self.identities.append(identity_of(frame, instance))
+                return leaves
+            case Maybe(assigned, content):
+                return [assigned, *self._export_if(assigned, content, subject)]
+        return ir_values(value)
+
+    def _export_if(self, assigned: Value, value: Object, subject: str) -> tuple[Value, ...]:
+        """As `export`, but touching no record unless the value is there."""
+        known, count = len(self.identities), len(leaf_types(kind_of(value)))
+        b = self.frame.b
+        with b.inside(b.block(conditional=True)) as block:
+            found = [*self.export(value, subject), *self.identities[known:]]
+        absent = b.block(conditional=True).close(zero(each.type) for each in found)
+        results = b.branch(assigned, block.close(found), absent)
+        self.identities[known:] = results[count:]
+        return results[:count]
+
+
+def _call(boundary: _Boundary, function: Any, count: int) -> Object:
+    frame, values = boundary.frame, boundary.values[:count]
+    names = _keyword_only(function)
+    split = len(values) - len(names)
+    keywords = dict(zip(names, values[split:], strict=True))
+    try:
+        return call(frame, read_fixed(frame, function), values[:split], keywords)
+    except Unreachable:
+        return NONE
+
+
+def _keyword_only(function: Any) -> list[str]:
+    """A wrapper that passes on any keywords has those of the function that it wraps."""
+    try:
+        parameters = inspect.signature(unwrap(function), follow_wrapped=False).parameters
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            parameters = inspect.signature(unwrap(function)).parameters
+    except (TypeError, ValueError):
+        return []
+    return [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
+
+
+def _position_of(function: Any) -> Position:
+    function = unwrap(function)
+    if isinstance(function, MethodType | partial):
+        return _position_of(function.func if isinstance(function, partial) else function.__func__)
+    if not isinstance(function, FunctionType):
+        return NOWHERE
+    return Position(function.__code__.co_filename, function.__code__.co_firstlineno)

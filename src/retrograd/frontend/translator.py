@@ -1,0 +1,139 @@
+"""Makes one IR function for each Python function and signature."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+
+from retrograd.frontend.closures import Closure
+from retrograd.frontend.conversions import widen
+from retrograd.frontend.environment import Environment, captured_value
+from retrograd.frontend.frame import Frame, Unit, Unreachable
+from retrograd.frontend.kinds import UNBOUND, Kind, ir_types
+from retrograd.frontend.records import Layouts
+from retrograd.frontend.scopes import Scope
+from retrograd.frontend.source import find_definition
+from retrograd.frontend.statements import run_function
+from retrograd.frontend.values import Object, assemble, ir_values, kind_of
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Region
+from retrograd.language.position import Position
+
+_MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that changes types reaches
+_CALLERS_SHOWN = 3
+
+
+@dataclass(slots=True)
+class _Specialisation:
+    """One IR function. While `body` is None, the rest is a guess for recursive calls."""
+
+    name: str
+    scope: Scope
+    result: Kind | None = None  # None if it never returns
+    captures: list[int] = field(default_factory=list)  # the captured values that it is passed
+    body: Region | None = None
+    recursive: bool = False
+
+
+class Translator:
+    """What the frames of one translation share."""
+
+    def __init__(self, strict_float: bool, check_bounds: bool) -> None:
+        self.strict_float = strict_float
+        self.check_bounds = check_bounds
+        self.layouts = Layouts()
+        self._scopes: dict[tuple[CodeType, str], Scope] = {}
+        self.start_again()
+
+    def start_again(self) -> None:
+        """Forget all but the layouts. See Note [Record layouts]."""
+        self.environment = Environment()
+        self._specialisations: dict[Hashable, _Specialisation] = {}
+        self._callers: list[Position] = []
+
+    def functions(self) -> dict[str, Region]:
+        return {each.name: each.body for each in self._specialisations.values() if each.body}
+
+    def nearest_callers(self) -> list[Position]:
+        return self._callers[:0:-1][:_CALLERS_SHOWN]
+
+    def scope_of(self, caller: Frame | None, function: FunctionType) -> Scope:
+        key = (function.__code__, function.__code__.co_filename)
+        if key not in self._scopes:
+            callers = [caller.b.at] if caller and self._callers else []
+            self._scopes[key] = Scope(find_definition(function, *callers), key[1])
+        return self._scopes[key]
+
+    def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object:
+        """Emit a call. `values` are what the closure captured, then its arguments."""
+        callee = self._specialise(caller, closure, tuple(map(kind_of, values)))
+        hidden = [captured_value(caller, number) for number in callee.captures]
+        args = [each for value in (*values, *hidden) for each in ir_values(value)]
+        types = ir_types(callee.result) if callee.result else ()
+        results = caller.b.call(callee.name, args, types)
+        if callee.result is None:
+            raise Unreachable
+        return assemble(callee.result, iter(results))
+
+    def inline(
+        self, caller: Frame, closure: Closure, values: list[Object], in_library: bool
+    ) -> Object:
+        """Translate a call in place, so that constant arguments stay constants."""
+        at = caller.b.at
+        frame = self._frame(caller.unit, closure, values)
+        frame.in_library = in_library
+        result = run_function(frame)
+        caller.b.at = at
+        if result is None:
+            raise Unreachable
+        return result
+
+    def _specialise(
+        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
+    ) -> _Specialisation:
+        table, key = self._specialisations, (closure, kinds)
+        if (known := table.get(key)) is not None:
+            known.recursive |= known.body is None
+            return known
+        scope = closure.scope
+        if sum(s.scope is scope and not s.body for s in table.values()) >= _MOST_OPEN_SIGNATURES:
+            raise caller.refusal(
+                f"`{scope.name}` calls itself with ever new types",
+                "pass an array and a position, rather than a tuple or function that grows",
+            )
+        name = f"{re.sub(r'[^A-Za-z0-9_]', '_', scope.name)}.{len(table)}"
+        made = table[key] = _Specialisation(name, scope)
+        size = len(table)
+        self._callers.append(caller.b.at)
+        while True:
+            guess = made.result, made.captures
+            body = self._trace(made, closure, kinds)
+            if not made.recursive or guess == (made.result, made.captures):
+                break
+            while len(table) > size:  # they were translated under a wrong guess
+                table.popitem()
+        self._callers.pop()
+        made.body = body
+        return made
+
+    def _trace(self, made: _Specialisation, closure: Closure, kinds: tuple[Kind, ...]) -> Region:
+        scope = closure.scope
+        types = [type for kind in kinds for type in ir_types(kind)]
+        b = Builder(types, Position(scope.file, scope.node.lineno))
+        unit, params = Unit(b, (closure, kinds)), iter(b.params)
+        frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
+        for number in made.captures:
+            captured_value(frame, number)
+        if (result := run_function(frame)) is not None:
+            made.result = frame.join(made.result or kind_of(result), kind_of(result))
+        made.captures = list(unit.captures)
+        body = b.finish(widen(frame, result, made.result) if made.result else ())
+        hidden = [each for value in unit.captures.values() for each in ir_values(value)]
+        return Region((*body.params, *hidden), body.ops, body.yields)
+
+    def _frame(self, unit: Unit, closure: Closure, values: list[Object]) -> Frame:
+        scope, split = closure.scope, len(closure.names)
+        variables: dict[str, Object] = dict.fromkeys(sorted(scope.locals), UNBOUND)
+        variables.update(zip((p.name for p in scope.parameters), values[split:], strict=True))
+        enclosing = dict(zip(closure.names, values, strict=False))
+        return Frame(self, unit, scope, closure.outermost, variables, enclosing, closure.unsettled)

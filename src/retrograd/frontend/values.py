@@ -1,0 +1,166 @@
+"""Python values while they are being translated: structure now, IR values for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+from retrograd.frontend.kinds import (
+    ArrayKind,
+    Clash,
+    CompoundKind,
+    InstanceKind,
+    Kind,
+    MaybeKind,
+    NumberKind,
+    Static,
+    Twin,
+    describe,
+    is_sequence_tag,
+)
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Value, const
+from retrograd.ir.types import BOOL, F64, I64, Array, Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A NumPy scalar or, if `weak`, a Python one."""
+
+    value: Value
+    weak: bool = True
+
+    @property
+    def type(self) -> Scalar:
+        assert isinstance(self.value.type, Scalar)
+        return self.value.type
+
+
+@dataclass(frozen=True, slots=True)
+class NdArray:
+    """An array or, if `listed`, a list of numbers that the caller passed in."""
+
+    value: Value
+    listed: bool = False
+
+    @property
+    def type(self) -> Array:
+        return ops.array_type(self.value)
+
+    @property
+    def element(self) -> Scalar:
+        assert isinstance(self.type.element, Scalar)
+        return self.type.element
+
+
+@dataclass(frozen=True, slots=True)
+class Compound:
+    """An immutable bundle, such as a tuple, a range or a closure. `tag` says which."""
+
+    tag: Hashable
+    items: tuple[Object, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """A mutable object, held in a record."""
+
+    value: Value
+    kind: InstanceKind
+
+
+@dataclass(frozen=True, slots=True)
+class Maybe:
+    """The content of a variable or field, which means something only if `assigned`."""
+
+    assigned: Value
+    content: Object
+
+
+Object: TypeAlias = Number | NdArray | Compound | Instance | Static | Maybe | Clash
+
+
+def kind_of(value: Object) -> Kind:
+    match value:
+        case Number():
+            return NumberKind(value.type, value.weak)
+        case NdArray():
+            return ArrayKind(value.type, value.listed)
+        case Compound():
+            return CompoundKind(value.tag, tuple(map(kind_of, value.items)))
+        case Instance():
+            return value.kind
+        case Maybe():
+            return MaybeKind(kind_of(value.content))
+    return value
+
+
+def what(value: Object) -> str:
+    """What sort of thing a value is, in the user's words."""
+    return describe(kind_of(value))
+
+
+def ir_values(value: Object) -> list[Value]:
+    """The IR values that hold it, matching `ir_types` of its kind."""
+    match value:
+        case Number() | NdArray() | Instance():
+            return [value.value]
+        case Compound():
+            return [each for item in value.items for each in ir_values(item)]
+        case Maybe():
+            return [value.assigned, *ir_values(value.content)]
+    return []
+
+
+def assemble(kind: Kind, values: Iterator[Value]) -> Object:
+    """The inverse of `ir_values`."""
+    match kind:
+        case NumberKind():
+            return Number(next(values), kind.weak)
+        case ArrayKind():
+            return NdArray(next(values), kind.listed)
+        case CompoundKind():
+            return Compound(kind.tag, tuple(assemble(item, values) for item in kind.items))
+        case InstanceKind():
+            return Instance(next(values), kind)
+        case MaybeKind():
+            return Maybe(next(values), assemble(kind.kind, values))
+    assert not isinstance(kind, Twin)
+    return kind
+
+
+def tuple_of(items: Iterable[Object]) -> Compound:
+    return Compound(tuple, tuple(items))
+
+
+def is_sequence(value: Object) -> TypeGuard[Compound]:
+    """Whether it is a tuple, a named tuple or a list display."""
+    return isinstance(value, Compound) and is_sequence_tag(value.tag)
+
+
+def literal(known: Any) -> Object:
+    """A number as a constant, and any other object as itself."""
+    if isinstance(known, np.generic):
+        if is_supported(known.dtype):
+            return Number(const(known, Scalar.of(known.dtype)), weak=False)
+    elif isinstance(known, bool):
+        return Number(const(known, BOOL))
+    elif isinstance(known, float):
+        return Number(const(known, F64))
+    elif isinstance(known, int) and -(2**63) <= known < 2**63:
+        return Number(const(known, I64))
+    return Static(known)
+
+
+def python_constant(value: Object) -> Any:
+    """The Python bool, int or float that it is known to be, or else None."""
+    if isinstance(value, Number) and value.weak and isinstance(value.value, Const):
+        return value.value.value
+    return value.object if isinstance(value, Static) and isinstance(value.object, int) else None
+
+
+def is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))

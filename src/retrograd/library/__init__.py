@@ -1,0 +1,1 @@
+"""Python's and NumPy's functions, written in the compiled subset. One topic a file."""
