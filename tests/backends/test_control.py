@@ -143,7 +143,10 @@ def test_an_independent_loop_keeps_the_order_within_a_trip(width):
     def body(b, x, y):
         def trip(i):
             for k in range(width):
-                b.store(x, b.add(b.load(y, [i, k]), 1), [i, (k + 1) % width])
+                value = b.load(y, [i, k])
+                for _ in range(6):  # enough work to make vectors worth the shuffles
+                    value = b.add(b.mul(value, 0.5), 1)
+                b.store(x, value, [i, (k + 1) % width])
 
         b.for_loop(b.dim(x, 0), (), trip, TRUE, ops.LoopInfo(independent=True))
 
@@ -152,3 +155,19 @@ def test_an_independent_loop_keeps_the_order_within_a_trip(width):
     built = type(built)(built.functions, built.entry, overlaps=((0, 1),))
     x = np.arange(64.0 * width).reshape(64, width)
     assert_agrees(built, [x, x])
+
+
+def test_an_independent_loop_does_not_load_outside_its_guard():
+    def body(b, x, picks, out):
+        def trip(i):
+            pick = b.load(picks, [i])
+
+            def fetch():
+                b.store(out, b.emit(ops.EXP, b.load(x, [pick])), [i])
+
+            b.if_else(b.emit(ops.LT, pick, b.dim(x, 0)), fetch)
+
+        b.for_loop(b.dim(out, 0), (), trip, TRUE, ops.LoopInfo(independent=True))
+
+    args = [np.zeros(1), np.tile([0, 2**55], 32), np.zeros(64)]
+    assert_agrees(program([VECTOR, Array(I64, (None,)), VECTOR], body), args)

@@ -1,15 +1,28 @@
 import gc
 import random
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
-from machine_code import INTEGERS, VECTOR, assert_agrees, compiled, function, launch, program
+from machine_code import (
+    INTEGERS,
+    VECTOR,
+    assert_agrees,
+    compiled,
+    function,
+    launch,
+    outcome,
+    program,
+)
 
 from retrograd.backends.cpu import compile_program
+from retrograd.backends.cpu.splitting import split_huge_regions
 from retrograd.ir import ops
+from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import TRUE, Program, const, zero
 from retrograd.ir.types import BOOL, F32, F64, I64, OPAQUE, Array, Layout, Record, Scalar
+from retrograd.ir.verifier import verify
 from retrograd.runtime.memory import live_blocks, measure_peak
 
 STRIDED = Array(F64, (None, None), Layout.STRIDED)
@@ -269,4 +282,11 @@ def test_random_ownership_neither_leaks_nor_frees_early(seed):
 
     callee = function([Shuffler.BOX, INTEGERS], exchange)
     built = program([INTEGERS, INTEGERS, I64], body, exchange=callee)
+    if seed % 4 == 0:
+        whole, built = built, split_huge_regions(built, largest=24)
+        verify(built)
+        assert len(built.functions) > len(whole.functions)
+        args = [np.arange(3), np.zeros(1, int), -1]
+        outcomes = (outcome(partial(interpret, each), args) for each in (whole, built))
+        np.testing.assert_equal(*outcomes)
     assert_agrees(built, *([np.arange(3), np.zeros(1, int), fuse] for fuse in range(-1, 12)))

@@ -12,6 +12,7 @@ from retrograd.backends.cpu.elementary import inline_menders
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.function import write_function
 from retrograd.backends.cpu.loops import vectorised_loops
+from retrograd.backends.cpu.splitting import split_huge_regions
 from retrograd.backends.cpu.unit import Unit
 from retrograd.ir.nodes import Program
 from retrograd.language.position import Position
@@ -26,7 +27,7 @@ class Executable:
     def __init__(self, program: Program) -> None:
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
-            unit = Unit(program)
+            unit = Unit(split_huge_regions(program))
             for name in unit.symbols:
                 write_function(unit, name)
             for name in unit.exports:

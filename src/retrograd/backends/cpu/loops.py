@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from retrograd.backends.cpu.aliasing import ACCESSES
+from retrograd.backends.cpu.aliasing import ACCESSES, Aliasing, indices
 from retrograd.backends.cpu.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
@@ -29,7 +29,8 @@ class _Work:
 
 
 class LoopPlanner:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, aliasing: Aliasing) -> None:
+        self._aliasing = aliasing
         self._module = module
         self._work: dict[Region, _Work] = {}
         self.positions: list[Position] = []  # by the number in each loop's metadata
@@ -63,7 +64,10 @@ class LoopPlanner:
         """A group for the accesses of a loop that is independent and could be vectorised."""
         if loop.code is not ops.FOR or not loop.attr.independent or loop.attr.fallback:
             return None
-        return None if self._work_of(loop.regions[0]).lengthy else self._module.distinct()
+        body = loop.regions[0]
+        if self._work_of(body).lengthy or not self._aliasing.tolerates_interleaving(body):
+            return None
+        return self._module.distinct()
 
     def hints(self, loop: Op, cold: bool, group: str | None) -> str:
         """The metadata for a loop's back edge."""
@@ -95,7 +99,7 @@ def _walks_memory(body: Region) -> bool:
     for op in body.ops:
         if op.code in _AFFINE and not moving.isdisjoint(op.args):
             moving.add(op.result)
-        elif op.code in ACCESSES and moving & {*op.args[1 if op.code is ops.LOAD else 2 :]}:
+        elif op.code in ACCESSES and not moving.isdisjoint(indices(op)):
             return True
     return False
 

@@ -42,10 +42,10 @@ def economised(series: Series, low: float, high: float, degree: int) -> list[flo
     terms = [series(n) for n in range(degree + 1 + _EXTRA_TERMS)]
     start, end = (Fraction(bound).limit_denominator(10_000) for bound in (low, high))
     offset, slope = (start + end) / (start - end), 2 / (end - start)
-    chebyshev = [[Fraction(1)], [offset, slope]]
+    chebyshev, zero = [[Fraction(1)], [offset, slope]], Fraction(0)
     while len(chebyshev) < len(terms):
         before, last = chebyshev[-2:]
-        columns = zip([*last, 0], [0, *last], [*before, 0, 0], strict=True)
+        columns = zip([*last, zero], [zero, *last], [*before, zero, zero], strict=True)
         chebyshev.append(
             [2 * (offset * same + slope * lower) - old for same, lower, old in columns]
         )

@@ -19,8 +19,8 @@ class Unit:
         self.exports = program.exports or (program.entry,)
         self.module = Module()
         self.reports = Reports()
-        self.loops = LoopPlanner(self.module)
         self.aliasing = Aliasing(program, self.module)
+        self.loops = LoopPlanner(self.module, self.aliasing)
 
         needed = {name for root in self.exports for name in reachable_functions(program, root)}
         names = [name for name in program.functions if name in needed]
