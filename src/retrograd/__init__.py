@@ -1,6 +1,30 @@
 """Exact, fast derivatives of ordinary Python and NumPy loop code."""
 
+from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
+from retrograd.api.forward import hvp, jvp
+from retrograd.api.jit import jit
+from retrograd.api.matrices import hessian, jacobian
+from retrograd.api.reverse import grad, value_and_grad, vjp
 from retrograd.language.errors import CompileError, RaceError, SerialLoopWarning
 from retrograd.language.loops import prange
+from retrograd.runtime.threads import get_num_threads, set_num_threads
 
-__all__ = ["CompileError", "RaceError", "SerialLoopWarning", "prange"]
+__all__ = [
+    "CompileError",
+    "RaceError",
+    "SerialLoopWarning",
+    "custom_jvp",
+    "custom_vjp",
+    "get_num_threads",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "prange",
+    "set_num_threads",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]

@@ -79,6 +79,12 @@ class Aliases:
     def read(self, op: Op) -> Sites:
         return self._touches(op, Effect.READ)
 
+    def written_params(self) -> list[int]:
+        """The positions of the entry's parameters whose memory it may change."""
+        main = self.program.main
+        written = frozenset().union(*map(self.written, main.ops))
+        return [k for k, param in enumerate(main.params) if self.sites(param) & written]
+
     def _touches(self, op: Op, effect: Effect) -> Sites:
         if op.code.effect is not Effect.NESTED:
             return self.sites(op.args[0]) if op.code.effect is effect and op.args else frozenset()

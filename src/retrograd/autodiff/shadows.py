@@ -18,10 +18,10 @@ from retrograd.ir.types import Type, is_reference, shadow_type
 
 @dataclass(frozen=True, slots=True)
 class Shadowed:
-    """A program whose entry takes a shadow after its own parameters for each of `params`."""
+    """A program whose entry takes a shadow after its own parameters for each of `shadowed`."""
 
     program: Program
-    params: tuple[int, ...]
+    shadowed: tuple[int, ...]
 
 
 class Shadower(Rewriter):

@@ -1,13 +1,45 @@
 """Descriptions of transformed functions, which the public objects subclass."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
+
+Argnums: TypeAlias = int | str | tuple[int | str, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+
+TRANSFORMS: dict[Callable[..., Any], str] = {}
+
+
+def transform(function: F) -> F:
+    """Marks a public function that the front end knows by name when compiled code calls it."""
+    TRANSFORMS[function] = function.__name__
+    return function
 
 
 class Wrapped:
     """A callable that means just what `__wrapped__` means, so the front end reads through it."""
 
     __wrapped__: Callable[..., Any]
+
+
+class Differentiated:
+    """What `grad`, `value_and_grad`, `jacobian` or `hessian`, named by `transform`, returns."""
+
+    transform: str
+    function: Callable[..., Any]
+    argnums: Argnums
+    has_aux: bool = False
+
+
+class CustomDerivative:
+    """A function with the user's derivative, in the form that JAX gives its rules.
+
+    For `mode` "jvp", `rules` is `(jvp,)`; for "vjp", `(forward, backward)`; empty until defined.
+    """
+
+    mode: str
+    function: Callable[..., Any]
+    nondiff_argnums: tuple[int, ...]
+    rules: tuple[Callable[..., Any], ...] = ()
 
 
 def unwrap(function: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from retrograd.autodiff.reverse.overwrites import exposed
 from retrograd.autodiff.reverse.planner import plan_supply
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.recording import Recorder, Reversal
@@ -13,18 +14,19 @@ from retrograd.autodiff.reverse.tapes import lay_out
 from retrograd.autodiff.shadows import called_functions
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, Region, const, types_of
-from retrograd.ir.types import OPAQUE, Record, is_float
+from retrograd.ir.types import OPAQUE, Record
 
 
 @dataclass(frozen=True, slots=True)
 class Reversed:
     """The entry takes its own parameters, a zeroed shadow for each of `shadowed`, and a seed for
-    each output. It returns its own results and the adjoints of the scalars among `wrt`; those of
-    arrays are left in their shadows."""
+    each output. It returns its own results and the adjoint of each of `wrt`, which for an array
+    is its shadow."""
 
     program: Program
     shadowed: tuple[int, ...]
     tapes: tuple[TapeNote, ...]
+    lent: tuple[int, ...]  # arrays that a lasting tape may read again: pass it private copies
 
 
 def pull_back(
@@ -43,7 +45,7 @@ def pull_back(
         body = functions[name]
         if is_entry := name == program.entry:
             seeded = [body.yields[k] for k in outputs]
-            varied = [body.params[k] for k in wrt if is_float(body.params[k].type)]
+            varied = [body.params[k] for k in wrt]
         elif primal.is_reversed(name):
             seeded = list(filter(primal.is_active_scalar, body.yields))
             varied = list(filter(primal.is_active_scalar, body.params))
@@ -61,7 +63,10 @@ def pull_back(
     if split:
         functions[program.entry] = _calling_both(functions, *exports)
     whole = replace(primal.program, functions=functions, exports=exports)
-    return Reversed(whole, primal.shadowed_params, tuple(sorted(notes)))
+    changeable = exposed(primal.program, primal.aliases)
+    own = map(primal.aliases.sites, primal.program.main.params[: len(program.main.params)])
+    lent = tuple(k for k, sites in enumerate(own) if sites and not sites & changeable)
+    return Reversed(whole, primal.shadowed_params, tuple(sorted(notes)), lent)
 
 
 def _joined(reversal: Reversal, body: Region) -> Region:

@@ -87,5 +87,5 @@ def exposed(program: Program, aliases: Aliases) -> frozenset[Value]:
     A pullback runs on its own copies of the other arguments.
     """
     main = program.main
-    written = frozenset().union(*map(aliases.written, main.ops))
-    return aliases.reachable(main.yields) | (aliases.reachable(main.params) & written)
+    written = (main.params[k] for k in aliases.written_params())
+    return aliases.reachable((*main.yields, *written))

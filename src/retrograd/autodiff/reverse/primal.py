@@ -31,7 +31,7 @@ class Primal:
         arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
         shadowed = shadower.run(arrays, tuple)
         self.program = shadowed.program
-        self.shadowed_params = shadowed.params
+        self.shadowed_params = shadowed.shadowed
         self.shadows = {shadower[value]: shadow for value, shadow in shadower.shadows.items()}
         self.lanes = lanes
         self.lasting = lasting

@@ -20,7 +20,7 @@ from retrograd.ir.types import I64, OPAQUE, Array, Record, Type, is_float, is_re
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    body: Region  # from the adjoints of results to those of scalar parameters
+    body: Region  # from the adjoints of results to those of parameters
     mirrors: dict[Region, Region]  # the primal region that each draft region reverses
     unordered: set[Op]  # primal loops whose mirror may run from the first trip to the last
     frames: dict[Op, Value]  # for each call, a stand-in for the tape that its callee returns
@@ -31,7 +31,8 @@ def sweep(primal: Primal, body: Region, outputs: Sequence[Value], inputs: Sequen
     for output, seed in zip(outputs, sweeper.b.params, strict=True):
         sweeper.contribute(output, seed)
     sweeper.region(body)
-    draft = sweeper.b.finish(sweeper.take(inputs))
+    adjoints = (primal.shadows.get(value) or sweeper.take([value])[0] for value in inputs)
+    draft = sweeper.b.finish(adjoints)
     return Draft(draft, {**sweeper.mirrors, draft: body}, sweeper.unordered, sweeper.frames)
 
 

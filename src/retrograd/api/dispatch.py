@@ -1,0 +1,192 @@
+"""From a Python call to machine code: one translation for each signature, compiled on demand."""
+
+import inspect
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.api.arguments import Flat, flatten
+from retrograd.api.options import Options
+from retrograd.autodiff.reverse import Reversed
+from retrograd.autodiff.shadows import Shadowed
+from retrograd.backends.cpu import Executable, compile_program
+from retrograd.frontend import Translation, translate
+from retrograd.ir import ops
+from retrograd.ir.nodes import Program
+from retrograd.language.transforms import Differentiated, unwrap
+from retrograd.parallel.races import RaceCheck, Verdict
+from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
+
+RECENT_FUNCTIONS = 512
+RECURSION_WHILE_COMPILING = 20_000
+
+_compiler = threading.RLock()
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """One compilation at a time, with room for passes that recurse on the source's nesting."""
+    with _compiler:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """Machine code for a program or for some of its derivatives."""
+
+    program: Program
+    derivatives: list[Reversed | Shadowed]
+    executable: Executable
+    timings: dict[str, float]
+
+    def function(self, export: int = 0) -> Callable[..., tuple[Any, ...]]:
+        return self.executable.function((self.program.exports or [self.program.entry])[export])
+
+
+class Specialisation:
+    """A translation, for arguments that overlap in one particular way."""
+
+    def __init__(
+        self, translation: Translation, overlaps: tuple[tuple[int, ...], ...], seconds: float
+    ) -> None:
+        self.translation = translation
+        self._pipeline = pipeline = Pipeline()
+        pipeline.timings["translate"] = seconds
+        program = pipeline.run(BEFORE_RACE_CHECK, replace(translation.program, overlaps=overlaps))
+        self.races = pipeline.timed(RaceCheck, program)
+        self.written = Aliases(replace(program, overlaps=())).written_params()
+        self.entangled = [group for group in overlaps if not set(group).isdisjoint(self.written)]
+        self.has_rules = any(op.code is ops.CUSTOM for op in program.walk())
+        self._variants: dict[Hashable, Variant] = {}
+
+    def variant(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
+        key = verdict, steps
+        if (found := self._variants.get(key)) is None:
+            with _compiling():
+                found = self._variants[key] = self._variants.get(key) or self._compile(*key)
+        return found
+
+    def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
+        pipeline = Pipeline()
+        program, derivatives = pipeline.schedule(self.races.apply(verdict), steps)
+        executable = compile_program(program)
+        timings = dict(self._pipeline.timings)
+        for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
+            timings[name] = timings.get(name, 0) + seconds
+        return Variant(program, derivatives, executable, timings)
+
+
+@dataclass(slots=True)
+class Call:
+    """Arguments that have been checked, and the code for them."""
+
+    specialisation: Specialisation
+    flat: Flat
+    names: Sequence[str]
+    verdict: Verdict
+
+    def variant(self, *steps: Step) -> Variant:
+        return self.specialisation.variant(self.verdict, steps)
+
+    def name_of(self, leaf: int) -> str:
+        position = next(k for k, span in enumerate(self.flat.spans) if leaf in span)
+        return repr(self.names[position]) if position < len(self.names) else "a global array"
+
+
+class Dispatcher:
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self.function = function
+        self.options = options
+        self._signature = _signature(function)
+        parameters = self._signature.parameters.values()
+        positional = all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
+        self._names = tuple(self._signature.parameters) if positional else None
+        self._known: dict[Hashable, tuple[Translation, float, dict[Hashable, Specialisation]]] = {}
+
+    def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Sequence[str]]:
+        """Every parameter's value, in order, and its name."""
+        if not keywords and self._names is not None and len(args) == len(self._names):
+            return args, self._names
+        bound = _signature(self.function).bind(*args, **keywords)
+        bound.apply_defaults()
+        named: list[tuple[str, Any]] = []
+        for name, value in bound.arguments.items():
+            if self._signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
+                named += ((f"{name}[{k}]", item) for k, item in enumerate(value))
+            else:
+                named.append((name, value))
+        return tuple(value for _, value in named), [name for name, _ in named]
+
+    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        values, names = self.bind(args, keywords)
+        flat = flatten(values)
+        known = self._known.get(flat.kinds)
+        if known is None or not known[0].is_current():
+            known = self._known[flat.kinds] = self._translate(flat.kinds)
+        translation, seconds, by_overlap = known
+        if captured := translation.captured():
+            flat = flatten((*values, *captured))
+        if (specialisation := by_overlap.get(flat.overlaps)) is None:
+            with _compiling():
+                specialisation = Specialisation(translation, flat.overlaps, seconds)
+            by_overlap[flat.overlaps] = specialisation
+        call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
+        for leaf in specialisation.written:
+            _require_writable(call, leaf)
+        for warning in call.verdict.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return call
+
+    def _translate(self, kinds: Any) -> tuple[Translation, float, dict[Hashable, Specialisation]]:
+        pipeline, options = Pipeline(), self.options
+        with _compiling():
+            translation = pipeline.timed(
+                translate,
+                self.function,
+                kinds,
+                strict_float=options.strict_float,
+                check_bounds=options.check_bounds,
+            )
+        return translation, pipeline.timings["translate"], {}
+
+
+def dispatcher_for(function: Callable[..., Any], options: Options) -> Dispatcher:
+    """Shared between transforms, so that `grad(f)(x)` in a loop compiles once."""
+    if not callable(function):
+        raise TypeError(f"expected a function, got {type(function).__name__}")
+    function = unwrap(function)
+    return (_recent if isinstance(function, Hashable) else Dispatcher)(function, options)
+
+
+_recent = lru_cache(RECENT_FUNCTIONS)(Dispatcher)
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    while isinstance(function := unwrap(function), Differentiated):
+        function = function.function
+    return inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
+
+
+def _require_writable(call: Call, leaf: int) -> None:
+    array = call.flat.leaves[leaf]
+    if not array.flags.writeable:
+        raise ValueError(f"{call.name_of(leaf)} is read-only, and the function writes to it")
+    if (
+        0 in array.strides
+        and any(s == 0 and n > 1 for s, n in zip(array.strides, array.shape, strict=True))
+        and array.size
+    ):
+        raise ValueError(
+            f"the elements of {call.name_of(leaf)} overlap, and the function writes to it"
+        )

@@ -1,0 +1,101 @@
+"""Forward mode: tangents of a function, and of its gradient."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from retrograd.api.arguments import finish
+from retrograd.api.buffers import make_shadows, shadow_groups, with_copies
+from retrograd.api.dispatch import Call, dispatcher_for
+from retrograd.api.lanes import map_lanes, width_for
+from retrograd.api.options import parse_options
+from retrograd.api.selection import Selection, select_arguments, select_result, select_scalar_result
+from retrograd.language.transforms import Argnums, transform
+from retrograd.pipeline import Step
+
+
+class Pushforward:
+    """Tangents of a call's `output`; or, given `seeds` for that, of its gradient by `inputs`."""
+
+    def __init__(
+        self, call: Call, inputs: Selection, output: Selection, seeds: Sequence[Any] | None = None
+    ) -> None:
+        self.call, self.inputs, self.output, self.seeds = call, inputs, output, seeds
+        self.results: Sequence[Any] = ()
+
+    def run(self, tangents: Sequence[Any], width: int = 1, final: bool = True) -> list[Any]:
+        """Only the `final` run is made on the caller's own arrays."""
+        known, wrt = self.call.specialisation, self.inputs.leaves
+        args, entangled = list(self.call.flat.leaves), known.entangled
+        if not final:
+            args = with_copies(args, known.written, entangled)
+        count, varied = len(known.translation.program.main.yields), self.output
+        if self.seeds is None:
+            variant = self.call.variant(Step(False, wrt, varied.leaves, width))
+        else:
+            varied = replace(self.inputs, leaves=tuple(range(count, count + len(wrt))))
+            steps = Step(True, wrt, self.output.leaves), Step(False, wrt, varied.leaves, width)
+            variant = self.call.variant(*steps)
+            shadowed = variant.derivatives[0].shadowed
+            shadows = make_shadows(args, shadowed, entangled)
+            entangled = [*entangled, *shadow_groups(entangled, shadowed, len(args))]
+            args += [*shadows, *self.output.operands(self.seeds)]
+        given = dict(zip(wrt, self.inputs.operands(tangents), strict=True))
+        args += make_shadows(args, variant.derivatives[-1].shadowed, entangled, width, given)
+        results = variant.function()(*args)
+        self.results = results[:count]
+        return varied.typed(results[len(results) - len(varied.leaves) :])
+
+    def run_all(
+        self, batch: Callable[[int, int], Sequence[Any]], count: int, final: bool = True
+    ) -> list[Any]:
+        width = width_for(self.call, count)
+        return map_lanes(
+            lambda group, last: self.run(group, width, final and last), batch, count, width
+        )
+
+    def finish(self) -> Any:
+        return finish(self.call.flat, self.call.specialisation.translation, self.results)
+
+
+@transform
+def jvp(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    tangents: Sequence[Any],
+    batched: bool = False,
+    **options: Any,
+) -> tuple[Any, Any]:
+    """`(f(*args), tangent)`. A tangent of None marks a constant.
+
+    With `batched`, the tangents and the result's tangent have a leading lane axis.
+    """
+    if not all(isinstance(each, tuple | list) for each in (args, tangents)) or len(args) != len(
+        tangents
+    ):
+        raise TypeError("jvp takes a tuple of arguments, and a tuple of as many tangents")
+    call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
+    varied = {k: tangent for k, tangent in enumerate(tangents) if tangent is not None}
+    inputs, output = select_arguments(call, tuple(varied)), select_result(call)
+    like = [call.flat.leaves[k] for k in inputs.leaves]
+    given = inputs.checked(varied.values(), like, "tangent", batched)
+    push = Pushforward(call, inputs, output)
+    if batched:
+        found = push.run_all(lambda *ends: [each[slice(*ends)] for each in given], len(given[0]))
+    else:
+        found = output.operands([each.copy() for each in push.run(given)])
+    return push.finish(), output.shaped(found)
+
+
+@transform
+def hvp(
+    f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
+) -> Any:
+    """The Hessian of `f`'s scalar result by `argnums`, times `vector`, which is shaped as they are."""
+    call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
+    inputs, output = select_arguments(call, argnums), select_scalar_result(call)
+    given = inputs.checked(vector, [call.flat.leaves[k] for k in inputs.leaves], "vector", False)
+    push = Pushforward(call, inputs, output, output.typed([1.0]))
+    product = push.run(given)
+    push.finish()
+    return inputs.shaped(inputs.operands(product))

@@ -1,0 +1,37 @@
+"""The keyword options that every transform takes."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+_UNITS = {"": 1, "B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+_UNITS |= {"KIB": 2**10, "MIB": 2**20, "GIB": 2**30, "TIB": 2**40}
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    device: str = "cpu"
+    memory: int | None = None
+    check_bounds: bool = True
+    strict_float: bool = False
+
+
+def parse_options(given: dict[str, Any]) -> Options:
+    names = [field.name for field in fields(Options)]
+    for name in given.keys() - names:
+        raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
+    device = given.get("device", "cpu")
+    if device in ("cuda", "cuda-sim"):
+        raise NotImplementedError(f"device={device!r} is not available yet; use 'cpu'")
+    if device != "cpu":
+        raise ValueError(f"unknown device {device!r}; use 'cpu'")
+    return Options(**{**given, "memory": _parse_bytes(given.get("memory"))})
+
+
+def _parse_bytes(size: Any) -> int | None:
+    if size is None:
+        return None
+    match = re.fullmatch(r"\s*(\d[\d.]*(?:e\+?\d+)?)\s*([a-z]*)\s*", str(size), re.IGNORECASE)
+    if not match or match[2].upper() not in _UNITS:
+        raise ValueError(f"memory={size!r} is not a size; give bytes, or text such as '200MB'")
+    return int(float(match[1]) * _UNITS[match[2].upper()])

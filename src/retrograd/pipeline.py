@@ -1,0 +1,136 @@
+"""The passes from the front end's IR to machine code, in order."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from retrograd.autodiff.forward import push_forward
+from retrograd.autodiff.nested import expand_derivatives
+from retrograd.autodiff.reverse import Reversed, pull_back
+from retrograd.autodiff.rules import adapt_rules
+from retrograd.autodiff.shadows import Shadowed
+from retrograd.ir.nodes import Program
+from retrograd.ir.verifier import InvalidProgram, verify
+from retrograd.optimize.accumulations import recognise_accumulations
+from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
+from retrograd.optimize.control import simplify_control
+from retrograd.optimize.dead_code import remove_dead_code
+from retrograd.optimize.forwarding import forward_loads
+from retrograd.optimize.inlining import inline_calls
+from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
+from retrograd.optimize.primitives import lower_to_primitives
+from retrograd.optimize.promotion import promote_to_registers
+from retrograd.optimize.rounding import settle_rounding
+from retrograd.parallel.gather import gather_stencils
+from retrograd.parallel.independence import mark_independent
+from retrograd.parallel.lowering import lower_parallel
+
+T = TypeVar("T")
+Pass = Callable[[Program], Program]
+
+TIDY: list[Pass] = [inline_calls, simplify_control, promote_to_registers, remove_dead_code]
+
+BEFORE_RACE_CHECK: list[Pass] = [
+    *TIDY,
+    simplify_control,
+    hoist_field_loads,
+    promote_to_registers,
+    recognise_accumulations,
+    forward_loads,
+    remove_dead_code,
+]
+BEFORE_DERIVATIVES: list[Pass] = [
+    remove_proved_checks,
+    simplify_control,
+    forward_loads,
+    hoist_element_loads,
+    remove_dead_code,
+    settle_rounding,
+]
+AFTER_A_DERIVATIVE: list[Pass] = [
+    *TIDY,
+    simplify_control,
+    forward_loads,
+    remove_dead_code,
+    remove_proved_checks,
+    settle_rounding,
+]
+SCHEDULING: list[Pass] = [
+    gather_stencils,
+    lower_parallel,
+    hoist_checks,
+    sink_accumulations,
+    remove_dead_code,
+    mark_independent,
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One derivative: of the entry's results at `outputs`, by its parameters at `wrt`."""
+
+    reverse: bool
+    wrt: tuple[int, ...]
+    outputs: tuple[int, ...]
+    lanes: int = 1
+    split: bool = False
+
+
+class Pipeline:
+    """Runs passes, and adds up the seconds that each takes."""
+
+    verifying = False  # the tests check the IR after every pass
+
+    def __init__(self) -> None:
+        self.timings: dict[str, float] = defaultdict(float)
+
+    def timed(self, work: Callable[..., T], *args: Any, **keywords: Any) -> T:
+        start = time.perf_counter()
+        result = work(*args, **keywords)
+        self.timings[work.__name__.replace("_", " ")] += time.perf_counter() - start
+        return result
+
+    def run(self, passes: Sequence[Pass], program: Program) -> Program:
+        for each in passes:
+            program = self.timed(each, program)
+            if self.verifying:
+                try:
+                    verify(program)
+                except InvalidProgram as error:
+                    raise InvalidProgram(f"after {each.__name__}, {error}") from error
+        return program
+
+    def expand(self, program: Program) -> Program:
+        """Replace the derivatives that compiled code asks for by code that computes them."""
+
+        def inner(
+            program: Program, reverse: bool, wrt: Sequence[int], outputs: Sequence[int]
+        ) -> tuple[Program, Sequence[int]]:
+            derived = self.differentiate(program, Step(reverse, tuple(wrt), tuple(outputs)))
+            return self.run(AFTER_A_DERIVATIVE, derived.program), derived.shadowed
+
+        expanded = expand_derivatives(program, inner)
+        return program if expanded is program else self.run(AFTER_A_DERIVATIVE, expanded)
+
+    def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
+        wrt, outputs = step.wrt, step.outputs
+        program = self.expand(adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs))
+        if step.reverse:
+            return self.timed(pull_back, program, wrt, outputs, step.lanes, step.split)
+        return self.timed(push_forward, program, wrt, outputs, step.lanes)
+
+    def schedule(
+        self, program: Program, steps: Sequence[Step]
+    ) -> tuple[Program, list[Reversed | Shadowed]]:
+        """From a race-checked program to what the back end takes, by way of each derivative."""
+        program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
+        for step in steps:
+            derivatives.append(self.differentiate(program, step))
+            program = derivatives[-1].program
+            if step is not steps[-1]:
+                program = self.run(AFTER_A_DERIVATIVE, program)
+        program = self.run([lower_to_primitives], program)
+        program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
+        return self.run(SCHEDULING, program), derivatives
