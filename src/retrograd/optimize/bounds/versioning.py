@@ -1,0 +1,143 @@
+"""Runs code without its checks and wraps where one test shows that they would do nothing.
+
+Where the test fails the original runs, so an error comes exactly when it always did. The unit is a
+loop nest whose indices can be bounded before it, or else the end of a loop's body.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+from retrograd.optimize.bounds.entry_tests import EntryTest, entry_test
+from retrograd.optimize.bounds.nests import Path, Site, sites_in
+from retrograd.optimize.bounds.samples import samples
+from retrograd.optimize.bounds.tails import TailTest, tail_test
+from retrograd.optimize.bounds.wraps import copy_access, wraps_of
+
+_OPS_PER_SITE = 100  # the most that are worth copying to be rid of one check or wrap
+_SHORT_TAIL = 40  # in ops: only such a tail is copied again inside a copied nest
+_TRIPS = 8  # a guess, to weigh a site by the loops around it
+
+
+def hoist_checks(program: Program) -> Program:
+    """The program with checked loops in two versions."""
+    return program.map(lambda body: _Versioner(body).function(body))
+
+
+def _size(code: Sequence[Op]) -> int:
+    return sum(1 + sum(_size(region.ops) for region in op.regions) for op in code)
+
+
+def _weight(path: Path) -> int:
+    return int(_TRIPS ** sum(op.code in ops.LOOPS for op, _ in path))
+
+
+@dataclass(slots=True)
+class _Plan:
+    """The nests to version in some code, and the number of ops that this copies."""
+
+    tests: dict[Op, EntryTest] = field(default_factory=dict)
+    size: int = 0
+    stays_whole: bool = False  # it holds a launch or a long tail, so no loop around it is copied
+
+    @property
+    def covered(self) -> set[Site]:
+        return set[Site]().union(*[test.covered for test in self.tests.values()])
+
+
+class _Versioner(Rewriter):
+    def __init__(self, body: Region) -> None:
+        super().__init__()
+        self.samples = samples(body)
+        self.tests = self._plan([body], in_loop=False).tests
+        self.dropped: set[Site] = set()
+        self.longest_tail: float = float("inf")
+        self.in_loop = self.in_fallback = False
+
+    def _plan(self, regions: Sequence[Region], in_loop: bool) -> _Plan:
+        plan = _Plan()
+        for region in regions:
+            tail = in_loop and _worthwhile_tail(region, set())
+            plan.stays_whole |= bool(tail and _size(region.ops[tail.start :]) > _SHORT_TAIL)
+            for op in region.ops:
+                if op.regions and not _is_fallback(op):
+                    inner = self._plan(op.regions, in_loop or op.code is not ops.IF)
+                    if op.code is ops.FOR and not inner.stays_whole:
+                        inner = self._as_one_nest(op, inner) or inner
+                    plan.tests |= inner.tests
+                    plan.size += inner.size
+                    plan.stays_whole |= inner.stays_whole or op.code is ops.LAUNCH
+        return plan
+
+    def _as_one_nest(self, loop: Op, inner: _Plan) -> _Plan | None:
+        """Version a loop instead of those in it, if that saves as much and copies little more."""
+        if not (sites := dict(sites_in(loop))):
+            return None
+        test = entry_test(loop, list(sites.items()), self.samples)
+        size, before = _size([loop]), inner.covered
+        gained, lost = test.covered - before, before - test.covered
+        if sum(_weight(sites[site]) for site in lost) > sum(
+            _weight(sites[site]) for site in gained
+        ):
+            return None
+        # Beside an inner loop, a site runs too seldom to justify much.
+        allowance = _OPS_PER_SITE // _TRIPS if inner.tests else _OPS_PER_SITE
+        if not test.covered or size > 2 * inner.size + allowance * len(gained):
+            return None
+        return _Plan({loop: test}, size)
+
+    def inline(self, region: Region, args: Sequence[Value] = ()) -> list[Value]:
+        tail = self.in_loop and self.longest_tail and _worthwhile_tail(region, self.dropped)
+        if not tail or _size(end := region.ops[tail.start :]) > self.longest_tail:
+            return super().inline(region, args)
+        super().inline(Region(region.params, region.ops[: tail.start], ()), args)
+        rest = Region((), end, region.yields)
+        return list(self._in_two_versions(tail, lambda: self.inline(rest), longest_tail=0))
+
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op.code is ops.CHECK_INDEX and Site(op, op) in self.dropped:
+            return ()
+        if self.dropped and wraps_of(op):
+            return copy_access(
+                self, op, lambda wrap: self[wrap.args[0]] if (wrap, op) in self.dropped else None
+            )
+        if op in self.tests and not self.in_fallback:
+            return self._in_two_versions(self.tests[op], lambda: self.copy(op), _SHORT_TAIL)
+        return self.copy(op)
+
+    def copy(self, op: Op) -> Sequence[Value]:
+        if not op.regions or op.code is ops.IF:
+            return super().copy(op)
+        outer = self.in_loop, self.longest_tail
+        self.in_loop, self.longest_tail = True, 0 if _is_fallback(op) else self.longest_tail
+        regions = tuple(self.region(op, region) for region in op.regions)
+        self.in_loop, self.longest_tail = outer
+        info = (
+            replace(op.attr, fallback=True) if self.in_fallback and op.code is ops.FOR else op.attr
+        )
+        return self.b.emit_all(op.code, *self.each(op.args), attr=info, regions=regions)
+
+    def _in_two_versions(
+        self, test: EntryTest | TailTest, emit: Callable[[], Sequence[Value]], longest_tail: int
+    ) -> Sequence[Value]:
+        outer = self.dropped, self.longest_tail, self.in_fallback
+
+        def version(fast: bool) -> Sequence[Value]:
+            self.dropped = outer[0] | test.covered if fast else outer[0]
+            self.longest_tail, self.in_fallback = longest_tail if fast else 0, not fast
+            return emit()
+
+        results = self.b.if_else(test.emit(self), lambda: version(True), lambda: version(False))
+        self.dropped, self.longest_tail, self.in_fallback = outer
+        return results
+
+
+def _is_fallback(op: Op) -> bool:
+    return op.code is ops.FOR and bool(op.attr.fallback)
+
+
+def _worthwhile_tail(region: Region, dropped: set[Site]) -> TailTest | None:
+    tail = tail_test(region, dropped)
+    return tail if tail and _size(region.ops[tail.start :]) <= _OPS_PER_SITE * tail.saving else None
