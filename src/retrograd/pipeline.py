@@ -38,6 +38,7 @@ BEFORE_RACE_CHECK: list[Pass] = [
     hoist_field_loads,
     promote_to_registers,
     recognise_accumulations,
+    remove_dead_code,
     forward_loads,
     remove_dead_code,
 ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from retrograd.api.arguments import finish
-from retrograd.api.buffers import make_shadows, shadow_groups, with_copies
+from retrograd.api.buffers import Groups, make_shadows, shadow_groups, with_copies
 from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.lanes import map_lanes, width_for
 from retrograd.api.options import parse_options
@@ -26,7 +26,8 @@ class Pushforward:
     def run(self, tangents: Sequence[Any], width: int = 1, final: bool = True) -> list[Any]:
         """Only the `final` run is made on the caller's own arrays."""
         known, wrt = self.call.specialisation, self.inputs.leaves
-        args, entangled = list(self.call.flat.leaves), known.entangled
+        args = list(self.call.flat.leaves)
+        entangled: Groups = known.entangled
         if not final:
             args = with_copies(args, known.written, entangled)
         count, varied = len(known.translation.program.main.yields), self.output
@@ -91,7 +92,7 @@ def jvp(
 def hvp(
     f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
 ) -> Any:
-    """The Hessian of `f`'s scalar result by `argnums`, times `vector`, which is shaped as they are."""
+    """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
     call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
     inputs, output = select_arguments(call, argnums), select_scalar_result(call)
     given = inputs.checked(vector, [call.flat.leaves[k] for k in inputs.leaves], "vector", False)

@@ -86,8 +86,8 @@ class _Recording:
         self.backward = variant.function(1)
 
     def sweep(self, seeds: Sequence[Any]) -> list[Any]:
-        adjoints = self.backward(self.tape, *seeds)
-        adjoints = [each.copy() if isinstance(each, np.ndarray) else each for each in adjoints]
+        found = self.backward(self.tape, *seeds)
+        adjoints = [each.copy() if isinstance(each, np.ndarray) else each for each in found]
         for shadow in self.shadows:
             shadow[...] = 0
         return adjoints

@@ -137,7 +137,8 @@ def _float_leaves(kind: Kind, start: int) -> list[int]:
 
 
 def _dtype(type: Any) -> np.dtype[Any]:
-    return np.dtype((type.element if isinstance(type, Array) else type).dtype)
+    scalar: Any = type.element if isinstance(type, Array) else type
+    return np.dtype(scalar.dtype)
 
 
 def _leaves(kind: Kind, value: Any, role: str) -> list[Any]:
