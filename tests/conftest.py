@@ -1,0 +1,3 @@
+from retrograd.pipeline import Pipeline
+
+Pipeline.verifying = True
