@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from retrograd.prover import algebra
-from retrograd.prover.context import Context, prepared
+from retrograd.prover.context import Context, Effort, prepared
 from retrograd.prover.forms import FALSE, TRUE, Form, Model, Symbol
 from retrograd.prover.intervals import INF, Interval
 from retrograd.prover.search import Outcome, Verdict
@@ -24,33 +24,34 @@ class Constraints:
         self._conditions = frozenset[Form]().union(*ranges.values(), *assumed)
         self._groups: list[tuple[set[Symbol], Context]] | None = None
         self._contexts: dict[tuple[frozenset[Symbol], bool], Context] = {}
-        self._contradictory: dict[bool, bool] = {}
+        self._contradictory: dict[Effort, bool] = {}
 
-    def contradictory(self, thorough: bool) -> bool:
-        if thorough not in self._contradictory:
-            outcomes = (group.solve(TRUE, thorough) for _, group in self._grouped())
-            self._contradictory[thorough] = Verdict.IMPOSSIBLE in outcomes
-        return self._contradictory[thorough]
+    def contradictory(self, effort: Effort) -> bool:
+        if effort not in self._contradictory:
+            outcomes = (group.solve(TRUE, effort) for _, group in self._grouped())
+            self._contradictory[effort] = Verdict.IMPOSSIBLE in outcomes
+        return self._contradictory[effort]
 
-    def solve(self, goal: Form, thorough: bool) -> Outcome:
+    def solve(self, goal: Form, effort: Effort) -> Outcome:
         """A model of `goal` and of the groups that it touches."""
         if goal is FALSE or FALSE in self._conditions:
             return Verdict.IMPOSSIBLE
-        if self._around(goal, near=True).solve(goal, thorough=False) is Verdict.IMPOSSIBLE:
+        first = Effort.BUILT_IN if effort is Effort.THOROUGH else effort
+        if self._around(goal, near=True).solve(goal, first) is Verdict.IMPOSSIBLE:
             return Verdict.IMPOSSIBLE
-        return self._around(goal, near=False).solve(goal, thorough)
+        return self._around(goal, near=False).solve(goal, effort)
 
-    def complete(self, partial: Model, goal: Form, thorough: bool) -> Model | None:
+    def complete(self, partial: Model, goal: Form, effort: Effort) -> Model | None:
         """What `solve` found for `goal`, extended to the other groups."""
         model = partial.copy()
         for symbols, group in self._grouped():
             if symbols.isdisjoint(goal.symbols):
-                if not isinstance(other := group.solve(TRUE, thorough), Model):
+                if not isinstance(other := group.solve(TRUE, effort), Model):
                     return None
                 model.include(other)
         return model
 
-    def bounds(self, x: Form, thorough: bool) -> Interval:
+    def bounds(self, x: Form, effort: Effort) -> Interval:
         context = self._around(x, near=False)
         low, high = context.interval(x)
         if low == high:
@@ -58,10 +59,10 @@ class Constraints:
 
         def greatest(y: Form, limit: float) -> float:
             def reaches(level: int) -> int | Verdict:
-                outcome = context.solve(algebra.nonnegative(y - level), thorough)
+                outcome = context.solve(algebra.nonnegative(y - level), effort)
                 return outcome.copy()[y] if isinstance(outcome, Model) else outcome
 
-            some = context.solve(TRUE, thorough=False)
+            some = context.solve(TRUE, Effort.BUILT_IN)
             return _greatest(reaches, some.copy()[y] if isinstance(some, Model) else None, limit)
 
         try:

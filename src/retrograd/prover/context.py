@@ -1,14 +1,27 @@
 """One fixed set of conditions, prepared once for every query that involves it."""
 
+from enum import Enum, auto
 from functools import cached_property, lru_cache
 
 from retrograd.prover.forms import FALSE, Form, Kind, order, single
 from retrograd.prover.intervals import EVERYTHING, Box, Interval, Simplifier, inequalities
 from retrograd.prover.lemmas import Case
-from retrograd.prover.linear import Conflict
+from retrograd.prover.linear import Budget, Conflict
 from retrograd.prover.search import Branch, Outcome, Verdict, search
 
 _SIMPLIFYING_ROUNDS = 3
+# What a search may spend, in rows of the linear solver.
+_HASTY_WORK = 800
+_WORK = 20_000
+_WORK_PER_CONDITION = 200
+
+
+class Effort(Enum):
+    """How far a query goes before it gives up."""
+
+    HASTY = auto()
+    BUILT_IN = auto()
+    THOROUGH = auto()  # with z3
 
 
 class Context:
@@ -19,18 +32,19 @@ class Context:
         self._sorted = self._simplified = sorted(conditions, key=order)
         self._box = Box()
         self._simplify = Simplifier(self._box)
-        self._outcomes: dict[tuple[Form, bool], Outcome] = {}
+        self._outcomes: dict[tuple[Form, Effort], Outcome] = {}
         self._possible = FALSE not in conditions and self._narrow()
 
     def interval(self, x: Form) -> Interval:
         """Bounds that are quick to find, if not tight."""
         return self._box[self._simplify(x)] if self._possible else EVERYTHING
 
-    def solve(self, goal: Form, thorough: bool) -> Outcome:
+    def solve(self, goal: Form, effort: Effort) -> Outcome:
         """A model of the conditions and `goal`. It is shared: copy it before using it."""
-        key = (goal, thorough)
+        key = (goal, effort)
         if key not in self._outcomes:
-            self._outcomes[key] = self._ask_z3(goal) if thorough else self._search(goal)
+            thorough = effort is Effort.THOROUGH
+            self._outcomes[key] = self._ask_z3(goal) if thorough else self._search(goal, effort)
         return self._outcomes[key]
 
     def _narrow(self) -> bool:
@@ -61,13 +75,15 @@ class Context:
             return None
         return branch
 
-    def _search(self, goal: Form) -> Outcome:
+    def _search(self, goal: Form, effort: Effort) -> Outcome:
         if not self._possible or (simple := self._simplify(goal)) is FALSE or self._start is None:
             return Verdict.IMPOSSIBLE
-        return search(self._start, simple, [goal, *self._sorted])
+        work = _WORK + _WORK_PER_CONDITION * len(self._sorted)
+        budget = Budget(_HASTY_WORK if effort is Effort.HASTY else work)
+        return search(self._start, simple, [goal, *self._sorted], budget)
 
     def _ask_z3(self, goal: Form) -> Outcome:
-        if (outcome := self.solve(goal, thorough=False)) is not Verdict.UNKNOWN:
+        if (outcome := self.solve(goal, Effort.BUILT_IN)) is not Verdict.UNKNOWN:
             return outcome
         from retrograd.prover import smt  # importing z3 takes longer than most compilations
 

@@ -15,6 +15,7 @@ from typing import TypeAlias
 from retrograd.prover import algebra
 from retrograd.prover.answers import Answer, Proved, Unknown, Unreachable, Witness
 from retrograd.prover.constraints import Constraints
+from retrograd.prover.context import Effort
 from retrograd.prover.definitions import Definitions, Meaning
 from retrograd.prover.expressions import Expr, Operand, Var, as_expr, substitution
 from retrograd.prover.forms import Form, Model
@@ -86,30 +87,34 @@ class Facts:
 
     def proves(self, claim: Operand, thorough: bool = True) -> bool:
         """Whether `decide` would answer `Proved`."""
-        return self.entails(claim, thorough) and not self._solver().contradictory(thorough)
+        return self.entails(claim, thorough) and not self._solver().contradictory(_effort(thorough))
 
     def entails(self, claim: Operand, thorough: bool = True) -> bool:
         """Whether the claim is proved wherever the facts hold, even if that is nowhere."""
-        return self._solver().solve(self._denial(claim), thorough) is Verdict.IMPOSSIBLE
+        return self._solver().solve(self._denial(claim), _effort(thorough)) is Verdict.IMPOSSIBLE
+
+    def plainly_entails(self, claim: Operand) -> bool:
+        """`entails`, giving up within milliseconds: for optimisations that are asked very often."""
+        return self._solver().solve(self._denial(claim), Effort.HASTY) is Verdict.IMPOSSIBLE
 
     def decide(self, claim: Operand, thorough: bool = True) -> Answer:
-        solver = self._solver()
-        if solver.contradictory(thorough):
+        solver, effort = self._solver(), _effort(thorough)
+        if solver.contradictory(effort):
             return Unreachable()
         denial = self._denial(claim)
-        outcome = solver.solve(denial, thorough)
+        outcome = solver.solve(denial, effort)
         if outcome is Verdict.IMPOSSIBLE:
             return Proved()
-        if isinstance(outcome, Model) and (model := solver.complete(outcome, denial, thorough)):
+        if isinstance(outcome, Model) and (model := solver.complete(outcome, denial, effort)):
             return self._witness(model, as_expr(claim))
         return Unknown()
 
     def bounds(self, expr: Operand, thorough: bool = True) -> Interval:
         """Inclusive bounds, infinite where there are none. Contradictory facts give none."""
-        solver = self._solver()
-        if solver.contradictory(thorough):
+        solver, effort = self._solver(), _effort(thorough)
+        if solver.contradictory(effort):
             return -math.inf, math.inf
-        return solver.bounds(self._definitions.expand(as_expr(expr).form), thorough)
+        return solver.bounds(self._definitions.expand(as_expr(expr).form), effort)
 
     def _define(self, name: str, meaning: Meaning) -> Facts:
         return _facts(self._definitions.extended(name, meaning), self._assumptions)
@@ -139,6 +144,10 @@ class Facts:
         except OverflowError:
             return Unknown()
         return Witness(values, model.memory)
+
+
+def _effort(thorough: bool) -> Effort:
+    return Effort.THOROUGH if thorough else Effort.BUILT_IN
 
 
 def _facts(definitions: Definitions, assumptions: _Assumptions) -> Facts:

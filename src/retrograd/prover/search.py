@@ -19,8 +19,6 @@ from retrograd.prover.intervals import Box
 from retrograd.prover.lemmas import Case
 from retrograd.prover.linear import Budget, Conflict, Exhausted, Row
 
-_WORK = 20_000  # rows, for one search
-_WORK_PER_CONDITION = 200
 _DEEPEST = 100
 
 
@@ -97,9 +95,8 @@ class Branch:
         return self.columns[each]
 
 
-def search(start: Branch, goal: Form, required: Sequence[Form]) -> Outcome:
+def search(start: Branch, goal: Form, required: Sequence[Form], budget: Budget) -> Outcome:
     """A model of `required`, which `start` and `goal` restate, or a proof that there is none."""
-    budget = Budget(_WORK + _WORK_PER_CONDITION * len(required))
     try:
         branch = start.fork()
         branch.add(Case(conditions=[goal]), 0)

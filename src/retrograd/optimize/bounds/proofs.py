@@ -54,7 +54,7 @@ class _Knowledge:
         key = (claim, *conditions)
         if key not in self._answers:
             facts = with_ranges(assuming(Facts(), conditions), claim.leaves)
-            self._answers[key] = facts.entails(claim.expr, thorough=False)
+            self._answers[key] = facts.plainly_entails(claim.expr)
         return self._answers[key]
 
     def _relevant(self, claim: Symbol) -> list[Symbol]:
