@@ -1,5 +1,9 @@
-import pytest
+from types import SimpleNamespace
 
+import pytest
+from race_detector import run_watched
+
+from retrograd.api import dispatch
 from retrograd.parallel.lowering import chunks
 
 
@@ -8,3 +12,21 @@ def eager(monkeypatch):
     """Split even the smallest loop, so that a test's few trips reach every path."""
     monkeypatch.setattr(chunks, "LEAST_WORK", 1e-3)
     monkeypatch.setattr(chunks, "COPY_WORK", 0.0)
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """Run compiled code under the race detector, and keep its program and its widest launch."""
+    seen = SimpleNamespace(program=None, widest=0)
+
+    def compile_program(program):
+        def run(*args):
+            results, seen.widest = run_watched(program, *args)
+            seen.program = program
+            return results
+
+        return SimpleNamespace(function=lambda name: run, timings={})
+
+    monkeypatch.setattr(dispatch, "compile_program", compile_program)
+    monkeypatch.setattr(dispatch, "_recent", dispatch.Dispatcher)
+    return seen

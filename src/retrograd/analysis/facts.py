@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -20,7 +20,7 @@ from retrograd.analysis.symbols import (
     type_bounds,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Effect, Op, OpCode, Region, Value, const
+from retrograd.ir.nodes import FALSE, Const, Effect, Op, OpCode, Region, Value, const
 from retrograd.ir.types import BOOL, I64, Scalar, Type
 from retrograd.prover import Expr, Facts
 
@@ -113,7 +113,7 @@ class FunctionFacts:
             test = self.symbol(op.args[0])
             return [test if guard.region is op.regions[0] else self.apply(ops.NOT, BOOL, test)]
         if op.code is ops.WHILE:
-            return [self.symbol(op.args[0])]
+            return [self.symbol(op.args[0]), *self._tests_on_the_counter(op.regions[0])]
         if guard.region is not None:
             trip = self.symbol(guard.region.params[0])
             return [self.apply(ops.LT, BOOL, trip, self.symbol(op.args[0]))]
@@ -122,6 +122,13 @@ class FunctionFacts:
             lowest = self.apply(ops.NEG, I64, extent)
             return [*self.within(index, lowest, extent), *self._is_extent(extent)]
         return [each for extent in op.args for each in self._is_extent(self.symbol(extent))]
+
+    def _tests_on_the_counter(self, body: Region) -> Iterator[Symbol]:
+        """The parts of a `while` test that change only with the trip, such as `j < n`."""
+        trip = self.symbol(body.params[0])
+        for test in map(self.symbol, _conjuncts(body.yields[0])):
+            if [leaf for leaf in test.leaves if leaf.depth >= trip.depth] == list(trip.leaves):
+                yield self.symbols.held_last_trip(test, trip)
 
     def within(self, symbol: Symbol, start: Symbol, stop: Symbol) -> list[Symbol]:
         return [self.apply(ops.LE, BOOL, start, symbol), self.apply(ops.LT, BOOL, symbol, stop)]
@@ -190,11 +197,23 @@ class FunctionFacts:
         if owner is None:
             return self.symbols.variable(value, type_bounds(type), Source.PARAMETER, depth)
         if value is not owner.regions[0].params[0]:
-            return None
+            return self._induction(value, owner.regions[0].params[0]) if type == I64 else None
         if owner.code is ops.WHILE:
             return self.symbols.variable(value, _COUNTER, Source.UNKNOWN, depth)
         last = max(self.symbol(owner.args[0]).bounds[1] - 1, 0)
         return self.symbols.variable(value, (0, last), Source.TRIP, depth)
+
+    def _induction(self, carried: Value, trip: Value) -> Symbol | None:
+        """A carried integer that every trip advances by the same step."""
+        initial, following = self.outline.sources[carried]
+        op = following.op
+        if op is None or op.code is not ops.ADD or carried not in op.args:
+            return None
+        step = op.args[op.args[0] is carried]
+        if step.depth >= trip.depth:
+            return None
+        advance = self.apply(ops.MUL, I64, self.symbol(trip), self.symbol(step))
+        return self.apply(ops.ADD, I64, self.symbol(initial), advance)
 
     # Memory
 
@@ -226,10 +245,15 @@ class FunctionFacts:
         """Rotated buffers that all have one extent share its symbol."""
         if (array, axis) not in self._extents:
             origins = self._extent_origins(array, axis)
-            origin = origins.pop() if len(origins) == 1 else (array, axis)
-            symbol = self.symbol(origin) if isinstance(origin, Value) else self._measure(*origin)
-            self._extents[array, axis] = symbol
+            origin = origins[0] if len(origins) == 1 else (array, axis)
+            symbol = self._extents[array, axis] = self._evaluate(origin)
+            defined = (each if isinstance(each, Value) else each[0] for each in origins)
+            if len(origins) > 1 and not any(each.depth for each in defined):
+                symbol.leaves[0].choices[:] = map(self._evaluate, origins)
         return self._extents[array, axis]
+
+    def _evaluate(self, origin: Value | Axis) -> Symbol:
+        return self.symbol(origin) if isinstance(origin, Value) else self._measure(*origin)
 
     def _measure(self, array: Value, axis: int) -> Symbol:
         if self.caller and array in self.arguments:
@@ -247,8 +271,8 @@ class FunctionFacts:
             self._extents[key] = self.symbols.variable(array, bounds, source, depth, axis)
         return self._extents[key]
 
-    def _extent_origins(self, array: Value, axis: int) -> set[Value | Axis]:
-        origins: set[Value | Axis] = set()
+    def _extent_origins(self, array: Value, axis: int) -> list[Value | Axis]:
+        origins: list[Value | Axis] = []
         seen: set[Value | Axis] = set()
         pending: list[Value | Axis] = [(array, axis)]
         while pending:
@@ -263,11 +287,25 @@ class FunctionFacts:
                 earlier = [(node.op.args[0], node.op.attr)]
             pending += earlier
             if not earlier:
-                origins.add(node)
+                origins.append(node)
         return origins
 
 
-_COUNTER = 0, type_bounds(I64)[1]
+_COUNTER = 0, 2**62  # of a `while`, which would need centuries to count further
+
+
+def _conjuncts(test: Value) -> list[Value]:
+    """Truth values that are all true if `test` is."""
+    found = [test]
+    for value in found:
+        op = value.op
+        if op is not None and op.code is ops.AND:
+            found += [arg for arg in op.args if arg not in found]
+        elif op is not None and op.code is ops.IF:
+            then, otherwise = (arm.yields[op.results.index(value)] for arm in op.regions)
+            found += [op.args[0], then] if otherwise in (FALSE, op.args[0]) else []
+            found += [otherwise] if then is FALSE else []
+    return found
 
 
 def _stated_extent(array: Value, axis: int) -> list[Value | Axis]:

@@ -67,6 +67,7 @@ class Leaf:
     depth: int
     value: Value
     axis: int | None = None  # set if it is an extent of `value`
+    choices: list[Symbol] = field(default_factory=list)  # if any are known, it equals one
 
     @property
     def range(self) -> Expr:
@@ -198,6 +199,15 @@ class Symbols:
         if to == BOOL:
             return self._atom((ops.CONVERT, x), lambda: x.expr != 0, (0, 1), [x])
         return self.linear([(x, 1)], type=to)
+
+    def held_last_trip(self, condition: Symbol, trip: Symbol) -> Symbol:
+        """That this is the first trip, or else that `condition` was true of the one before."""
+        earlier = {leaf.name: leaf.expr - 1 for leaf in trip.leaves if leaf.name}
+
+        def build() -> Expr:
+            return (trip.expr == 0) | condition.expr.substitute(earlier)
+
+        return self._atom((ops.WHILE, condition, trip), build, (0, 1), [condition, trip])
 
     def _atom(
         self, key: Hashable, build: Callable[[], Expr], bounds: Interval, parts: Sequence[Symbol]

@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
-from retrograd.analysis.accesses import Access, index_operands
+from retrograd.analysis.accesses import READ, STORE, Access, index_operands
 from retrograd.analysis.dependence import Sharing, Trips, commute
 from retrograd.analysis.meetings import Meeting, meeting, side
 from retrograd.analysis.nesting import is_outside, use_counts
 from retrograd.analysis.reductions import reductions
-from retrograd.analysis.symbols import Source, Symbol
+from retrograd.analysis.symbols import Leaf, Source, Symbol, leaves_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region, Value
 from retrograd.ir.types import BOOL
 from retrograd.parallel.call_values import CallValues, Measure
 from retrograd.parallel.carried import is_unread
 from retrograd.parallel.messages import (
+    NARROWED_EACH_TIME,
     Doubt,
     Touch,
     doubt_about,
@@ -29,6 +30,8 @@ from retrograd.parallel.messages import (
 from retrograd.parallel.provisos import Proviso, apart, not_negative
 from retrograd.prover import Expr
 
+_UPDATES = {ops.ADD, ops.SUB, ops.MUL, ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
+
 
 @dataclass(frozen=True, slots=True)
 class Hazard:
@@ -38,7 +41,8 @@ class Hazard:
     touches: tuple[Touch, Touch]
     names: tuple[Symbol, ...]  # of a trip: the source's index if it is known, then the counter
     measures: dict[str, Measure]
-    exact: bool  # the arguments settle it, so a witness is a real race
+    choices: dict[str, list[Expr]]  # the extents that a rotated buffer may have
+    exact: bool  # the arguments settle it, so a witness is a real race if the choices agree
     doubt: Doubt
 
 
@@ -61,16 +65,30 @@ def examine(trips: Trips, call: CallValues) -> Findings:
     return _Examiner(trips, call).run()
 
 
-def _ordered_extremes(body: Region) -> dict[Op, str]:
-    """The loads and stores of `a[k] = max(v, a[k])`, which is no race but does not commute."""
+def _ordered_updates(body: Region) -> dict[Op, tuple[str, str]]:
+    """The loads and stores of updates that are no race but do not commute: operator and why.
+
+    These are `a[k] = max(v, a[k])`, and `a[k] += v` where `v` has a wider type than `a`.
+    """
     found, uses = {}, use_counts(body)
-    for store in body.walk():
-        update = store.args[1].op if store.code is ops.STORE else None
-        load = update.args[1].op if update and update.code in (ops.MIN, ops.MAX) else None
-        if update and load and load.code is ops.LOAD:
-            same = load.args == (store.args[0], *index_operands(store))
-            if same and uses[load.result] == uses[update.result] == 1:
-                found[load] = found[store] = update.code.name
+
+    def source(value: Value) -> Op | None:
+        """The op that makes a value, or what it is converted from, for this use alone."""
+        op = value.op if uses[value] == 1 else None
+        return source(op.args[0]) if op and op.code is ops.CONVERT else op
+
+    for store in (op for op in body.walk() if op.code is ops.STORE):
+        update = source(store.args[1])
+        if update is None or update.code not in _UPDATES:
+            continue
+        operator = "add" if update.code is ops.SUB else update.code.name
+        converted = update.result is not store.args[1]
+        element = store.args[0], *index_operands(store)
+        for load in map(source, update.args[: 1 if update.code is ops.SUB else 2]):
+            if load and load.code is ops.LOAD and load.args == element:
+                why = NARROWED_EACH_TIME if converted else restarted_by_nan(operator)
+                if converted or update.code in (ops.MIN, ops.MAX):
+                    found[load] = found[store] = operator, why
     return found
 
 
@@ -88,14 +106,18 @@ class _Examiner:
         for each in ops.carried(self.loop):
             if each.param not in reduced and not self._is_harmless(each):
                 self._scalar(each)
-        extremes = _ordered_extremes(self.body)
+        ordered = _ordered_updates(self.body)
+
+        def operators(access: Access) -> set[str]:
+            return {ordered[op][0] if op in ordered else access.kind for op in access.ops}
+
         for a, b in self.trips.suspects():
             if commute(a, b):
                 continue
-            if len(names := {extremes.get(op) for op in (*a.ops, *b.ops)}) == 1 and any(names):
+            if len(used := operators(a) | operators(b)) == 1 and used.isdisjoint((READ, STORE)):
                 if self.trips.may_meet(a, b):
-                    reason = restarted_by_nan(extremes[a.op])
-                    self.found.doubts.append(Doubt(reason, (), warns=False))
+                    _, why = ordered.get(a.op) or ordered[b.op]
+                    self.found.doubts.append(Doubt(why, (), warns=False))
             elif self.trips.sharing(a, b) is Sharing.SAME:
                 self._one_name(a, b)
             else:
@@ -149,11 +171,23 @@ class _Examiner:
         doubt: Doubt,
     ) -> Hazard:
         names = (*map(self.frame.symbol, self.indices[:1]), self.trips.trip)
-        for leaf in (*met.leaves, *names[0].leaves):
+
+        def is_measured(leaf: Leaf) -> bool:
             if leaf.name and (measure := self.call.measure(leaf)):
                 measures[leaf.name] = measure
-        exact = all(leaf.source is Source.TRIP or leaf.name in measures for leaf in met.leaves)
-        return Hazard(met, touches, names, measures, certain and exact, doubt)
+            return leaf.name in measures
+
+        choices = {
+            leaf.name: [choice.expr for choice in leaf.choices]
+            for leaf in met.leaves
+            if leaf.name and leaf.choices and all(map(is_measured, leaves_of(leaf.choices)))
+        }
+        unknown = {leaf for leaf in (*met.leaves, *names[0].leaves) if not is_measured(leaf)}
+        exact = all(
+            leaf.source is Source.TRIP or leaf.name in choices
+            for leaf in unknown.intersection(met.leaves)
+        )
+        return Hazard(met, touches, names, measures, choices, certain and exact, doubt)
 
     # Variables
 
@@ -185,6 +219,8 @@ class _Examiner:
         op = value.op
         if value in seen:
             return
+        if op is not None and op.code in (ops.AND, ops.OR) and value.type == BOOL:
+            return  # `if c: flag = True` has been folded to this, and may never assign
         merges = op is not None and (op.regions or op.code is ops.SELECT)
         if op is None or not merges or is_outside(value, self.loop):
             yield value, region, known

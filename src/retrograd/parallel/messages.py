@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retrograd.analysis.accesses import READ, STORE, Access, index_operands
+from retrograd.analysis.facts import FunctionFacts
 from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.symbols import Symbol
 from retrograd.ir import ops
@@ -20,6 +21,7 @@ _ONE_OPERATOR = "one operator (+=, *=, min or max) and do not otherwise read it 
 RUN_TIME_FAILURE = (
     "this prange loop ran serially: its arrays overlap in memory, or an index of it is negative"
 )
+NARROWED_EACH_TIME = "an element is converted to another type and back at each update"
 ROUNDED_IN_ORDER = "its sums must be rounded in the order written"
 
 
@@ -125,11 +127,16 @@ def _is_plain(access: Access, target: ast.Subscript) -> bool:
     checked = {
         (op.args[0], frame.symbol(op.args[1])) for op in passed if op.code is ops.CHECK_INDEX
     }
+    extents = [frame.extent(access.location.reference, axis) for axis in range(len(subscripts))]
     return all(
-        (_unwrapped(index), frame.extent(access.location.reference, axis)) in checked
-        for axis, index in enumerate(index_operands(access.op))
+        (_as_written(index, extent, frame), extent) in checked
+        for index, extent in zip(index_operands(access.op), extents, strict=True)
     )
 
 
-def _unwrapped(index: Value) -> Value:
-    return index.op.args[0] if index.op is not None and index.op.code is ops.WRAP else index
+def _as_written(index: Value, extent: Symbol, frame: FunctionFacts) -> Value:
+    """An index before it was wrapped. A negative constant has been added to its extent."""
+    op = index.op
+    if op is not None and op.code is ops.ADD and frame.symbol(op.args[0]) is extent:
+        return op.args[1]
+    return op.args[0] if op is not None and op.code is ops.WRAP else index

@@ -86,11 +86,18 @@ class RaceCheck:
 
 def _settle(hazard: Hazard, loop: Op, measured: Mapping[Measure, int]) -> Doubt | None:
     values = {name: measured[measure] for name, measure in hazard.measures.items()}
+    exact = hazard.exact
+    for name, choices in hazard.choices.items():
+        extents = {choice.evaluate(values) for choice in choices}
+        if len(extents) == 1:
+            values[name] = extents.pop()
+        else:
+            exact = False
     facts, apart = hazard.meeting.facts.substitute(values), hazard.meeting.apart.substitute(values)
     answer = facts.decide(apart, thorough=False)
     if isinstance(answer, Unknown):
         answer = facts.decide(apart)
-    if isinstance(answer, Witness) and hazard.exact:
+    if isinstance(answer, Witness) and exact:
         raise _conflict(hazard, loop, {**answer.values, **values})
     return hazard.doubt if isinstance(answer, Witness | Unknown) else None
 
