@@ -164,7 +164,7 @@ def check_against_enumeration(seed, thorough):
 
 
 def test_no_proof_is_false_and_every_witness_is_real():
-    assert sum(check_against_enumeration(seed, thorough=False) for seed in range(400)) <= 16
+    assert sum(check_against_enumeration(seed, thorough=False) for seed in range(400)) <= 12
 
 
 def test_with_z3_every_answer_is_definite_and_every_bound_tight():
