@@ -109,8 +109,8 @@ def test_only_loops_that_use_vectors_are_reported():
             b.at = Position(HERE.file, line)
             return b.for_loop(b.dim(x, 0), initial, trip, info=ops.LoopInfo(**info))
 
-        def total(rounding):
-            return lambda i, s: [b.emit(ops.ADD, s, b.load(x, [i]), attr=rounding)]
+        def total(i, s):
+            return [b.emit(ops.ADD, s, b.load(x, [i]), attr=ops.Rounding.REORDER)]
 
         def double(i):
             b.store(y, b.mul(b.load(x, [i]), 2), [i])
@@ -118,7 +118,7 @@ def test_only_loops_that_use_vectors_are_reported():
         loop(1, (), double)
         loop(2, (), double, fallback=True)
         start = [const(0, F64)]
-        return *loop(3, start, total(ops.Rounding.REORDER)), *loop(4, start, total(None))
+        return *loop(3, start, total), *loop(4, start, lambda i, s: total(i, b.mul(s, s)))
 
     executable = compile_program(program([VECTOR, VECTOR], body))
     assert {at.line for at in executable.vectorised} == {1, 3}
@@ -171,3 +171,21 @@ def test_an_independent_loop_does_not_load_outside_its_guard():
 
     args = [np.zeros(1), np.tile([0, 2**55], 32), np.zeros(64)]
     assert_agrees(program([VECTOR, Array(I64, (None,)), VECTOR], body), args)
+
+
+@pytest.mark.parametrize("type", [F32, F64], ids=str)
+@pytest.mark.parametrize("code", [ops.ADD, ops.SUB])
+@pytest.mark.parametrize("beside_a_loose_sum", [False, True])
+def test_an_exact_sum_keeps_its_order(type, code, beside_a_loose_sum):
+    def body(b, x):
+        def trip(i, exact, loose):
+            term = b.mul(b.emit(ops.SQRT, b.load(x, [i])), 0.3)
+            if beside_a_loose_sum:
+                loose = b.emit(ops.ADD, loose, b.emit(ops.RINT, term), attr=ops.Rounding.REORDER)
+            return b.emit(code, exact, term), loose
+
+        return b.for_loop(b.dim(x, 0), [const(0.1, type), const(0, type)], trip)
+
+    rng = np.random.default_rng(0)
+    calls = ([rng.uniform(0, 1000, n).astype(type.dtype)] for n in (0, 7, 100, 1001))
+    assert_agrees(program([Array(type, (None,))], body), *calls)

@@ -1,3 +1,4 @@
+import math
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.skipif(not loader.has_fma(), reason="libm serves a CPU 
 
 
 def three_ways(name, type):
-    """Compiles the function in a vector loop, in a scalar loop, and as a call."""
+    """Compiles the function in a vector loop, in a cold loop, and in a callee."""
     array = Array(type, (None,))
 
     def body(b, x):
@@ -84,3 +85,20 @@ def test_against_decimal_arithmetic(name, method):
         for argument, result in zip(x, actual):
             error = abs(method(Decimal(argument)) - Decimal(result))
             assert error < 2 * Decimal(np.spacing(abs(result)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_strict_float_gives_the_bits_of_math(name):
+    built = program([F64], lambda b, x: [b.emit(ops.BY_NAME[name], x)])
+    run = compile_program(built, strict_float=True).function("main")
+    for x in np.random.default_rng(2).uniform(0.01, 5, 300):
+        assert run(x) == (getattr(math, name)(x),)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "exact"),
+    [("exp", 0, 1), ("log", 1, 0), ("log", math.e, 1), ("cos", 0, 1), ("sin", math.pi / 2, 1)],
+)
+def test_familiar_values_are_exact(name, x, exact):
+    built = program([F64], lambda b, x: [b.emit(ops.BY_NAME[name], x)])
+    assert compile_program(built).function("main")(x) == (exact,)

@@ -84,6 +84,13 @@ def test_scalars_cross_as_python_numbers():
         run(0)
 
 
+def test_strides_over_lanes_must_be_whole_elements():
+    run = compiled([Array(F64.with_lanes(3), (None,), Layout.STRIDED)], lambda b, a: [b.copy(a)])
+    np.testing.assert_array_equal(run(GRID[::-2, :3])[0], GRID[::-2, :3])
+    with pytest.raises(TypeError):
+        run(np.zeros((5, 4))[:, :3])
+
+
 def test_overlap_is_that_of_address_ranges():
     line = Array(F64, (None,), Layout.STRIDED)
     run = compiled([line, line], lambda b, x, y: [b.emit(ops.OVERLAPS, x, y)])

@@ -21,11 +21,11 @@ _MOST_INLINED = 200  # in one program; more would cost more to compile than they
 
 
 def apply(code: Code, name: str, type: Scalar, *operands: Reg) -> Reg:
-    if name not in BY_NAME or not loader.has_fma():
+    if name not in BY_NAME or not code.module.approximate:
         lanes = zip(*map(code.split, operands), strict=True)
         return code.join([_libm(code, name, *lane) for lane in lanes])
     module = code.module
-    if code.loop_depth and module.inlined_functions < _MOST_INLINED:
+    if code.loop_depth and not code.in_fallback and module.inlined_functions < _MOST_INLINED:
         module.inlined_functions += 1
         return _approximate(code, name, type, *operands)
     (x,) = operands

@@ -5,7 +5,7 @@ from retrograd.backends.cpu.arithmetic import convert
 from retrograd.backends.cpu.frame import CONTEXT
 from retrograd.backends.cpu.function import call_function
 from retrograd.backends.cpu.layout import Lowered, Ref, assemble, parts, register_type, size_of
-from retrograd.backends.cpu.text import NULL, ZERO, Code, Reg, i64
+from retrograd.backends.cpu.text import NULL, ONE, ZERO, Code, Reg, i64
 from retrograd.backends.cpu.unit import Unit
 from retrograd.ir.types import F64, I64, Array, Layout, Scalar, Type
 from retrograd.runtime.context import CONTEXT_BYTES, WORD, ArrayField
@@ -29,9 +29,7 @@ def write_entry(unit: Unit, name: str) -> None:
     """Write it after the function itself, when all of the program's warnings are known."""
     code, body = Code(unit.module), unit.program.functions[name]
     code.prologue.append(f"{CONTEXT.name} = alloca [{CONTEXT_BYTES} x i8], align {WORD}")
-    with code.rarely_unless(code.compare("eq", _COUNT, i64(len(body.params)))):
-        _external(code, "i32", "PyErr_BadArgument")
-        code.do("ret ptr null")
+    _refuse_unless(code, code.compare("eq", _COUNT, i64(len(body.params))))
     args = []
     for index, param in enumerate(body.params):
         argument = code.load_word("ptr", _ARGUMENTS, index)
@@ -69,6 +67,12 @@ def _external(code: Code, result: str, name: str, *args: Reg) -> Reg:
     return code.call(result, name, *args, declare="nounwind")
 
 
+def _refuse_unless(code: Code, ok: Reg) -> None:
+    with code.rarely_unless(ok):
+        _external(code, "i32", "PyErr_BadArgument")
+        code.do("ret ptr null")
+
+
 def _numbers_in(type: Array) -> Scalar:
     if not isinstance(type.element, Scalar):
         raise TypeError(f"{type} can only pass to or from Python inside a record")
@@ -93,15 +97,16 @@ def _unbox(code: Code, argument: Reg, type: Type) -> Lowered:
 
 def _unbox_array(code: Code, array: Reg, type: Array) -> Ref:
     """See Note [Owners]."""
-    size = i64(size_of(_numbers_in(type)))
-    data, extents, strides = (code.load_word("ptr", code.offset(array, at)) for at in ArrayField)
-    axes = range(type.rank)
-    return Ref(
-        code.offset(array, 1),
-        data,
-        tuple(code.load_word("i64", extents, axis) for axis in axes),
-        tuple(code.binary("sdiv", code.load_word("i64", strides, axis), size) for axis in axes),
-    )
+    element = _numbers_in(type)
+    data, *tables = (code.load_word("ptr", code.offset(array, at)) for at in ArrayField)
+    extents, steps = ([code.load_word("i64", each, k) for k in range(type.rank)] for each in tables)
+    size = i64(size_of(element))
+    if element.lanes > 1:  # being aligned does not make such an array's strides whole elements
+        for extent, step in zip(extents, steps, strict=True):
+            whole = code.compare("eq", code.binary("srem", step, size), ZERO)
+            _refuse_unless(code, code.binary("or", whole, code.compare("sle", extent, ONE)))
+    strides = tuple(code.binary("sdiv", step, size) for step in steps)
+    return Ref(code.offset(array, 1), data, tuple(extents), strides)
 
 
 def _box(code: Code, value: Lowered, type: Type) -> Reg:

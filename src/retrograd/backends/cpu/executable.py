@@ -24,10 +24,10 @@ from retrograd.runtime.threads import get_num_threads
 class Executable:
     """A compiled program. Its code stays loaded as long as any of its functions lives."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, strict_float: bool) -> None:
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
-            unit = Unit(split_huge_regions(program))
+            unit = Unit(split_huge_regions(program), strict_float)
             for name in unit.symbols:
                 write_function(unit, name)
             for name in unit.exports:
@@ -69,8 +69,9 @@ class Executable:
         return {self._loop_positions[number] for number in vectorised_loops(self.llvm)}
 
 
-def compile_program(program: Program) -> Executable:
-    return Executable(program)
+def compile_program(program: Program, strict_float: bool = False) -> Executable:
+    """With `strict_float`, every elementary function is the one that `math` calls."""
+    return Executable(program, strict_float)
 
 
 def _optimised(text: str) -> Any:
@@ -80,6 +81,21 @@ def _optimised(text: str) -> Any:
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
-    builder.getModulePassManager().run(module, builder)
+    with _ordered_reductions():
+        builder.getModulePassManager().run(module, builder)
     inline_menders(module, context)
     return module
+
+
+@contextmanager
+def _ordered_reductions() -> Iterator[None]:
+    """Lets a loop be vectorised around a sum that must keep its order, as it already is on Arm.
+
+    The option is global, so it is put back for the sake of other users of llvmlite.
+    """
+    llvm.set_option("retrograd", "-force-ordered-reductions=true")
+    try:
+        yield
+    finally:
+        usual = "true" if loader.architecture() == "aarch64" else "false"
+        llvm.set_option("retrograd", f"-force-ordered-reductions={usual}")

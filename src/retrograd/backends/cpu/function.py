@@ -62,7 +62,6 @@ class _Writer:
         self.frame = Frame(self.code, unit.reports)
         self.values: dict[Value, Lowered] = {}
         self.dying: list[Value] = []  # held roots that the current op is the last to use
-        self.cold = False  # whether this is inside a fallback loop
         self.groups: list[tuple[str, int]] = []  # each access group, and its loop's depth
         self.stack_depths: dict[Value, int] = {}  # the loops around each buffer on the stack
 
@@ -315,19 +314,19 @@ class _Writer:
     def _loop_body(
         self, op: Op, head: str, phis: Sequence[Phi], params: Sequence[Reg], poll: bool
     ) -> None:
-        code, body, outer = self.code, op.regions[0], (self.groups, self.cold)
+        code, body, outer = self.code, op.regions[0], (self.groups, self.code.in_fallback)
         if poll:
             self._poll_holding(op, params[1:])
         self.bind(body.params, params)
         code.loop_depth += 1
-        self.cold |= op.code is ops.FOR and op.attr.fallback
+        code.in_fallback |= op.code is ops.FOR and op.attr.fallback
         if group := self.unit.loops.access_group(op):
             self.groups = [*self.groups, (group, code.loop_depth)]
         yields = self.region(body, body.params)
         self._extend(phis, [code.binary("add nuw nsw", params[0], ONE), *yields], code.block)
-        code.jump(head, self.unit.loops.hints(op, self.cold, group))
+        code.jump(head, self.unit.loops.hints(op, code.in_fallback, group))
         code.loop_depth -= 1
-        self.groups, self.cold = outer
+        self.groups, code.in_fallback = outer
 
     def _poll_holding(self, loop: Op, state: Sequence[Reg]) -> None:
         """Poll between trips, with the carried references in their slots in case it unwinds."""

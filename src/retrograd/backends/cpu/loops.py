@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from retrograd.backends.cpu import approximations
 from retrograd.backends.cpu.aliasing import ACCESSES, Aliasing, indices
 from retrograd.backends.cpu.text import Module
 from retrograd.ir import ops
@@ -12,7 +13,7 @@ from retrograd.language.position import Position
 
 STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
-_SHORT_BODY = 24  # ops; a longer body hides the latency of its own sums
+_SHORT_BODY = 12  # ops; a longer body hides the latency of its own sums
 _AFFINE = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.WRAP})
 
 
@@ -47,7 +48,7 @@ class LoopPlanner:
 
     def _work_of(self, region: Region) -> _Work:
         if region not in self._work:
-            total, lengthy = len(region.ops), False
+            total, lengthy = sum(map(_weight, region.ops)), False
             for op in region.ops:
                 lengthy |= op.code in (ops.CALL, ops.WHILE, ops.LAUNCH)
                 for inner in map(self._work_of, op.regions):
@@ -72,17 +73,18 @@ class LoopPlanner:
     def hints(self, loop: Op, cold: bool, group: str | None) -> str:
         """The metadata for a loop's back edge."""
         node, body = self._module.metadata, loop.regions[0]
-        hints = [node('!"retrograd.loop"', f"i32 {len(self.positions)}")]
+        plain = cold or self._work_of(body).lengthy
+        sums = any(op.attr is ops.Rounding.REORDER for op in body.ops)
+        interleaved = sums and not plain and self._work_of(body).ops <= _SHORT_BODY
+        hints = [
+            node('!"retrograd.loop"', f"i32 {len(self.positions)}", f"i32 {int(interleaved)}"),
+            node(f'!"llvm.loop.unroll.{"disable" if plain else "runtime.disable"}"'),
+        ]
         self.positions.append(loop.at)
         if cold:
             hints.append(node('!"llvm.loop.vectorize.enable"', "i1 false"))
-        if cold or self._work_of(body).lengthy:
-            hints.append(node('!"llvm.loop.unroll.disable"'))
-        else:
-            hints.append(node('!"llvm.loop.unroll.runtime.disable"'))
-            sums = any(op.attr is ops.Rounding.REORDER for op in body.ops)
-            if sums and len(body.ops) <= _SHORT_BODY:
-                hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
+        if interleaved:
+            hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
         if group:
             hints.append(node('!"llvm.loop.parallel_accesses"', group))
         return f", !llvm.loop {self._module.distinct(*hints, names_itself=True)}"
@@ -91,6 +93,11 @@ class LoopPlanner:
         """The metadata for the back edge of a loop over strips."""
         no_unrolling = self._module.metadata('!"llvm.loop.unroll.disable"')
         return f", !llvm.loop {self._module.distinct(no_unrolling, names_itself=True)}"
+
+
+def _weight(op: Op) -> int:
+    slow = op.code in (ops.DIV, ops.SQRT) or op.code.name in approximations.BY_NAME
+    return _SHORT_BODY if slow else 1
 
 
 def _walks_memory(body: Region) -> bool:
@@ -109,9 +116,10 @@ def vectorised_loops(optimised: str) -> set[int]:
     nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!\{(.*)\}$", optimised, re.MULTILINE))
     found = set()
     for block in optimised.split("\n\n"):
-        if (edge := re.search(r"!llvm\.loop (!\d+)", block)) and re.search(r"<\d+ x ", block):
+        if edge := re.search(r"!llvm\.loop (!\d+)", block):
             hints = " ".join(nodes.get(hint, "") for hint in nodes[edge[1]].split(", ")[1:])
-            number = re.search(r'"retrograd\.loop", i32 (\d+)', hints)
-            if number and "llvm.loop.isvectorized" in hints:
-                found.add(int(number[1]))
+            tag = re.search(r'"retrograd\.loop", i32 (\d+), i32 (\d)', hints)
+            # LLVM puts the same mark on a loop that it has only interleaved.
+            if tag and "isvectorized" in hints and (tag[2] == "0" or re.search(r"<\d+ x ", block)):
+                found.add(int(tag[1]))
     return found

@@ -55,7 +55,8 @@ def listed(items: Iterable[object]) -> str:
 class Module:
     """The text of one module."""
 
-    def __init__(self) -> None:
+    def __init__(self, approximate: bool = True) -> None:
+        self.approximate = approximate  # whether elementary functions may differ from libm's
         self.numbers = itertools.count()
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
@@ -98,6 +99,7 @@ class Code:
         self.cold_lines: list[str] = []
         self.block = "start"
         self.loop_depth = 0
+        self.in_fallback = False  # whether a loop around here is rarely run
 
     def define(self, signature: str) -> None:
         """Add the finished function to the module."""

@@ -11,13 +11,14 @@ from retrograd.backends.cpu.reports import Reports
 from retrograd.backends.cpu.text import Module, listed
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
+from retrograd.runtime import loader
 
 
 class Unit:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, strict_float: bool) -> None:
         self.program = program
         self.exports = program.exports or (program.entry,)
-        self.module = Module()
+        self.module = Module(approximate=loader.has_fma() and not strict_float)
         self.reports = Reports()
         self.aliasing = Aliasing(program, self.module)
         self.loops = LoopPlanner(self.module, self.aliasing)

@@ -170,7 +170,11 @@ define internal i1 @is_header(ptr %owner) alwaysinline {
 ; Give up one reference. Returns the list of dead buffers, with this one on it if it died.
 define internal ptr @drop(ptr %owner, ptr %dead) {
   %counted = call i1 @is_header(ptr %owner)
-  br i1 %counted, label %count, label %alive
+  br i1 %counted, label %look, label %alive
+look:  ; no other thread can be counting a buffer that has only this reference
+  %references = load atomic i64, ptr %owner acquire, align 8
+  %sole = icmp eq i64 %references, 1
+  br i1 %sole, label %died, label %count
 count:
   %before = atomicrmw sub ptr %owner, i64 1 acq_rel
   %last = icmp eq i64 %before, 1

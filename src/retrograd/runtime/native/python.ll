@@ -150,7 +150,7 @@ define internal i64 @word(ptr %words, i32 %index) alwaysinline {
 }
 
 ; A capsule that takes over the reference to `owner`, and keeps the call's arguments alive,
-; since the record may hold their memory.
+; since the record may hold their memory. A later call must not store its own arguments there.
 define ptr @rg_box_handle(ptr %owner, ptr %arguments, i64 %count) {
 start:
   %is_null = icmp eq ptr %owner, null
