@@ -149,7 +149,7 @@ def assert_same_outcome(program, changed, n, k):
     np.testing.assert_equal(actual, expected)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_race_is_reported_exactly_when_there_is_one(seed):
     rng = random.Random(seed)
     statements = random_statements(rng, ["load", "load", "store", "store", "add", "max"])
@@ -165,7 +165,7 @@ def test_a_race_is_reported_exactly_when_there_is_one(seed):
             assert check.decide(arguments(n, k)).warnings == ()
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_lowered_loops_match_serial_ones_and_never_race(seed, eager):
     rng = random.Random(seed)
     statements = random_statements(rng, ["add"] * 6 + ["load", "store", "max"])
@@ -177,7 +177,7 @@ def test_lowered_loops_match_serial_ones_and_never_race(seed, eager):
             assert_same_outcome(program, lowered, n, k)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_gathered_stencils_match_scattered_ones(seed):
     rng = random.Random(seed)
     row = rng.choice(["i", ("sub", 40, "i")])

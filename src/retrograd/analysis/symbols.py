@@ -46,6 +46,7 @@ class Symbol:
     terms: dict[Symbol, int] = field(default_factory=dict)  # with `offset`, its linear form
     offset: int = 0
     unwrapped: Symbol | None = None  # of a `wrap`, its index
+    has_product: bool = False  # it multiplies or divides by something that is not constant
 
     @cached_property
     def expr(self) -> Expr:
@@ -192,7 +193,9 @@ class Symbols:
             return exact if fits else prover.narrow(exact, type.bits, type.kind == "i")
 
         symbol = self._atom((code, type, *args), build, bounds if fits else type_bounds(type), args)
-        symbol.unwrapped = x if code is ops.WRAP else None
+        if symbol.terms:
+            symbol.unwrapped = x if code is ops.WRAP else None
+            symbol.has_product |= code in (ops.MUL, ops.FLOORDIV, ops.MOD) and bool(y.terms)
         return symbol
 
     def convert(self, x: Symbol, to: Scalar) -> Symbol:
@@ -223,7 +226,8 @@ class Symbols:
 def _compound(build: Callable[[], Expr], bounds: Interval, parts: Iterable[Symbol]) -> Symbol:
     parts = list(parts)
     depth = max((part.depth for part in parts), default=0)
-    return Symbol(build, bounds, depth, 1 + sum(part.size for part in parts), leaves_of(parts))
+    size, has_product = 1 + sum(part.size for part in parts), any(p.has_product for p in parts)
+    return Symbol(build, bounds, depth, size, leaves_of(parts), has_product=has_product)
 
 
 _Rule: TypeAlias = tuple[Callable[..., Any], Interval]

@@ -39,7 +39,7 @@ class Stencil:
 def gather_stencils(program: Program) -> Program:
     """Threaded loops are left alone: their chunks qualify once lowered."""
     loops = [op for op in program.walk() if is_innermost(op) and op.args[1] is FALSE]
-    loops = [loop for loop in loops if len(_sums(loop)) > 1]
+    loops = [loop for loop in loops if len(_sums(loop)) > 1 and not loop.attr.fallback]
     if not loops:
         return program
     dependence = Dependence(program, Aliases(program))

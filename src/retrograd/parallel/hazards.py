@@ -130,7 +130,9 @@ class _Examiner:
         hazard = self._between(a, b, self.trips.meeting(a, b), {})
         if not hazard.exact and self.promised:
             return
-        if hazard.meeting.is_impossible():
+        # A product of variables is slow to reason about, and a call's values make it linear.
+        products = any(index.has_product for index in (*a.indices, *b.indices))
+        if not (hazard.exact and products) and hazard.meeting.is_impossible():
             return
         if not hazard.exact and self.trips.stay_apart(a, b, hopeful=True):
             self.found.provisos |= dict.fromkeys(not_negative(self.trips, a, b))
