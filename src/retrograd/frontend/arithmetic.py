@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.conversions import as_number, cast, numpy_types
+from retrograd.frontend.conversions import as_number, cast, numpy_types, truth
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Static
 from retrograd.frontend.values import (
@@ -25,8 +25,15 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, OpCode, Value, const
 from retrograd.ir.types import BOOL, I64, is_float
 
-_LARGEST_FLOAT_PRODUCT = 4  # more factors than this would round worse than `pow`
+# Float powers that are worked out as products: those that round once, and those within 2 ulp.
+_EXACT_PRODUCTS = range(-1, 3)
+_CLOSE_PRODUCTS = range(-2, 5)
 _LARGEST_FOLDED_EXPONENT = 4096
+_ZERO_DIVISOR = {
+    ops.DIV: "division by zero",
+    ops.FLOORDIV: "integer division or modulo by zero",
+    ops.MOD: "integer modulo by zero",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,27 +75,33 @@ def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
     if op.code is ops.POW and (python_constant(right) or 0) < 0:
         right = literal(float(python_constant(right)))
     if isinstance(right, Number) and right.type == I64 and not _is_float(left):
-        if op.code in (ops.DIV, ops.FLOORDIV, ops.MOD):
-            message = (
-                "division by zero" if op.code is ops.DIV else "integer division or modulo by zero"
-            )
-            frame.b.check(frame.b.emit(ops.NE, right.value, 0), ZeroDivisionError, message)
+        b = frame.b
+        if op.code in _ZERO_DIVISOR:
+            b.check(b.emit(ops.NE, right.value, 0), ZeroDivisionError, _ZERO_DIVISOR[op.code])
         elif op.code in (ops.SHL, ops.SHR):
-            frame.b.check(frame.b.emit(ops.LE, 0, right.value), ValueError, "negative shift count")
-    return Number(apply_ufunc(frame, op, left, right).value)
+            b.check(b.emit(ops.LE, 0, right.value), ValueError, "negative shift count")
+    return Number(_apply(frame, op, left, right))
 
 
 def apply_ufunc(frame: Frame, op: Operator, left: Object, right: Object) -> Number:
     """The operator as NumPy computes it."""
+    result = _apply(frame, op, left, right)
+    if op.code in _ZERO_DIVISOR and not is_float(result.type):
+        message = f"divide by zero encountered in {op.ufunc.__name__}"
+        frame.b.check(truth(frame, right), RuntimeWarning, message)
+    return Number(result, weak=False)
+
+
+def _apply(frame: Frame, op: Operator, left: Object, right: Object) -> Value:
     b, code = frame.b, op.code
     *_, type = types = numpy_types(frame, op.ufunc, left, right)
     x, y = cast(frame, left, types[0]), cast(frame, right, types[1])
     if type == BOOL:
         code = {ops.ADD: ops.OR, ops.MUL: ops.AND}.get(code, code)
     if code is ops.POW:
-        return Number(_float_power(b, x, y) if is_float(type) else _integer_power(b, x, y), False)
+        return _float_power(frame, x, y) if is_float(type) else _integer_power(b, x, y)
     loose = is_float(type) and code in (ops.ADD, ops.SUB) and not frame.translator.strict_float
-    return Number(b.emit(code, x, y, attr=ops.Rounding.LOOSE if loose else None), weak=False)
+    return b.emit(code, x, y, attr=ops.Rounding.LOOSE if loose else None)
 
 
 def unary(frame: Frame, op: ast.unaryop, operand: Object) -> Object:
@@ -150,8 +163,10 @@ def _product(b: Builder, x: Value, count: int) -> Value:
     return b.mul(square, x) if count % 2 else square
 
 
-def _float_power(b: Builder, x: Value, y: Value) -> Value:
-    if isinstance(y, Const) and y.value in range(-2, _LARGEST_FLOAT_PRODUCT + 1):
+def _float_power(frame: Frame, x: Value, y: Value) -> Value:
+    b = frame.b
+    products = _EXACT_PRODUCTS if frame.translator.strict_float else _CLOSE_PRODUCTS
+    if isinstance(y, Const) and y.value in products:
         if y.value >= 0:
             return _product(b, x, int(y.value))
         return _product(b, b.emit(ops.DIV, 1, x), -int(y.value))

@@ -12,6 +12,8 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value, const
 from retrograd.ir.types import F64, Scalar
 
+_BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2}
+
 
 def allocate(frame: Frame, shape: Object, element: Scalar, zeroed: bool = False) -> NdArray:
     b = frame.b
@@ -25,9 +27,7 @@ def allocate(frame: Frame, shape: Object, element: Scalar, zeroed: bool = False)
 def element_value(frame: Frame, array: NdArray, value: Object) -> Value:
     """A number as `array[i] = value` stores it."""
     to = array.element
-    if array.listed and "bif".index(as_number(frame, value).type.kind.replace("u", "i")) > (
-        "bif".index(to.kind)
-    ):
+    if array.listed and _BREADTH[as_number(frame, value).type.kind] > _BREADTH[to.kind]:
         raise frame.refusal(
             f"{what(value)} cannot be stored in {what(array)}", "pass an array of the wider type"
         )
@@ -107,7 +107,7 @@ def _assign_array(frame: Frame, target: Value, source: Value) -> None:
         copy(buffer, stretched)
         b.copy_into(target, buffer)
 
-    # The usual case gets a plain loop: no overlap, and no axis that only proves to be 1 at run time.
+    # The usual case gets a plain loop: no overlap, and no axis that is 1 only at run time.
     known = [single if single is TRUE else FALSE for single in stretched]
     others = [k for k, single in enumerate(known) if single is FALSE]
     plain = _same_shape(frame, [given[k] for k in others], [wanted[k] for k in others])

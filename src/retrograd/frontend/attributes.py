@@ -36,7 +36,7 @@ def class_of(value: Object) -> type:
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
     cls = np.ndarray if isinstance(owner, NdArray) else class_of(owner)
     member = _member(cls, name)
-    if isinstance(member, property) and isinstance(member.fget, FunctionType):
+    if isinstance(member, property) and not cls.__module__.startswith("numpy"):
         read_attribute(frame, cls, name)
         return frame.settled(call(frame, Static(member.fget), [owner]), f"`{name}`")
     match owner:
@@ -58,6 +58,10 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
     is_plain = isinstance(member, staticmethod | classmethod) or not hasattr(member, "__get__")
     if is_plain and (value := read_attribute(frame, cls, name)) is not None:
         return value
+    if class_of(owner) is list:
+        raise frame.refusal(
+            f"a list's `{name}` is not supported", "use an array, such as np.zeros(n)"
+        )
     if member is None:
         raise frame.refusal(f"{what(owner)} has no attribute `{name}`", "check its spelling")
     raise frame.refusal(

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from inspect import Parameter, Signature
-from types import FunctionType, MethodType
+from types import FunctionType, MappingProxyType, MethodType
 from typing import Any, TypeAlias
 
 from retrograd.frontend.closures import Closure, Function, freeze, refuse_stale, storable
@@ -25,10 +25,13 @@ _Default: TypeAlias = Callable[[str], Object | None]
 
 # Their Python functions are not written for compilers, so it is clearer to refuse them by name.
 _FOREIGN_PACKAGES = frozenset({"jax", "numba", "numpy", "retrograd", "scipy", "torch"})
+_NO_KEYWORDS: Keywords = MappingProxyType({})
 _signature = cache(inspect.signature)
 
 
-def call(frame: Frame, callee: Object, args: list[Object], keywords: Keywords = {}) -> Object:
+def call(
+    frame: Frame, callee: Object, args: list[Object], keywords: Keywords = _NO_KEYWORDS
+) -> Object:
     """The result, which is a Clash if the function returns different sorts of thing."""
     match callee:
         case Compound(tag, (function, owner)) if tag is MethodType:
@@ -45,7 +48,7 @@ def call(frame: Frame, callee: Object, args: list[Object], keywords: Keywords = 
                 zip(default_nodes(closure.scope.node), items[len(closure.names) :], strict=True)
             )
             arguments = _bind_scope(frame, closure.scope, args, keywords, defaults.get)
-            return _call_compiled(frame, closure, [*items[: len(closure.names)], *arguments])
+            return _call_compiled(frame, closure, items[: len(closure.names)], arguments)
         case Static(known):
             return _call_known(frame, known, args, keywords)
         case Instance(_, kind) if _is_written(kind.cls.__call__):
@@ -56,7 +59,7 @@ def call(frame: Frame, callee: Object, args: list[Object], keywords: Keywords = 
 def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:
     if (inner := unwrap(known)) is not known:
         return call(frame, read_fixed(frame, inner), args, keywords)
-    package = str(getattr(known, "__module__", "")).partition(".")[0]
+    package = _package_of(known)
     if package == "numba" and getattr(known, "__name__", "") == "prange":
         known = prange
     if (implementation := find(known)) is not None:
@@ -64,10 +67,10 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
     if package not in _FOREIGN_PACKAGES:
         if isinstance(known, FunctionType):
             closure, arguments = _bind_function(frame, known, args, keywords)
-            return _call_compiled(frame, closure, arguments)
+            return _call_compiled(frame, closure, (), arguments)
         if isinstance(known, type) and dataclasses.is_dataclass(known):
             return _construct(frame, known, args, keywords)
-        if isinstance(known, type) and issubclass(known, tuple) and hasattr(known, "_fields"):
+        if isinstance(known, type) and _is_named_tuple(known):
             fields = _bind_generated(frame, known, args, keywords)
             return Compound(known, tuple(fields.values()))
         if _is_written(type(known).__call__):
@@ -78,6 +81,15 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
         if isinstance(known, type) and package not in (*_FOREIGN_PACKAGES, "builtins")
         else "write it with loops and scalar functions, or call it outside and pass in the result",
     )
+
+
+def _package_of(known: Any) -> str:
+    """Where its code comes from, whatever `functools.wraps` may have made it say."""
+    if isinstance(known, FunctionType):
+        module = known.__globals__.get("__name__", "")
+    else:
+        module = (known if isinstance(known, type) else type(known)).__module__
+    return str(module).partition(".")[0]
 
 
 def _call_method(frame: Frame, cls: type, name: str, args: list[Object], named: Keywords) -> Object:
@@ -101,10 +113,13 @@ def _call_library(
     return result
 
 
-def _call_compiled(frame: Frame, closure: Closure, values: list[Object]) -> Object:
-    for value in values:
+def _call_compiled(
+    frame: Frame, closure: Closure, captured: Iterable[Object], arguments: list[Object]
+) -> Object:
+    for value in arguments:
         refuse_iterator(frame, value)
-    result = frame.translator.call(frame, closure, [freeze(frame, value) for value in values])
+    frozen = [freeze(frame, value) for value in arguments]
+    result = frame.translator.call(frame, closure, [*captured, *frozen])
     refuse_stale(frame, result, lambda returned: frame.scope in returned.unsettled)
     return result
 
@@ -130,7 +145,7 @@ def _construct(frame: Frame, cls: Any, args: list[Object], keywords: Keywords) -
             fields[field.name] = storable(frame, value)
     instance = new_instance(frame, cls, fields)
     if hasattr(cls, "__post_init__"):
-        _call_method(frame, cls, "__post_init__", [instance, *given.values()], {})
+        _call_method(frame, cls, "__post_init__", [instance, *given.values()], _NO_KEYWORDS)
     return instance
 
 
@@ -144,6 +159,10 @@ def _field_default(frame: Frame, field: dataclasses.Field[Any]) -> Object | None
 def _is_written(method: Any) -> bool:
     """Whether the user wrote it, rather than Python or `dataclass`."""
     return isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
+
+
+def _is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields") and not _is_written(cls.__new__)
 
 
 def _bind_generated(

@@ -6,15 +6,15 @@ says what to do with each item. That gives a small function, which is translated
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 from retrograd.frontend.closures import Closure, Function, freeze
 from retrograd.frontend.frame import Frame
-from retrograd.frontend.iteration import Generator, items_of, unpack
-from retrograd.frontend.kinds import Static
+from retrograd.frontend.iteration import Generator, items_of, small_length, unpack
 from retrograd.frontend.scopes import Scope, bound_names
 from retrograd.frontend.values import Compound, Object, tuple_of
-from retrograd.ir.nodes import Const
+from retrograd.ir.nodes import const
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Consumer:
 
     each: str
     end: str = "return _total"
-    helpers: Mapping[str, object] = field(default_factory=dict)  # the user may shadow builtins
+    helpers: Mapping[str, Object] = field(default_factory=dict)  # more names that it may use
 
 
 _COLLECT = Consumer("_total = (*_total, _item)")
@@ -33,40 +33,39 @@ def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Ob
     """`first` is what the outermost `for` runs over, which Python evaluates at once."""
     if bound_names([node]):
         raise frame.refusal("`:=` is not supported in a comprehension", "write a `for` loop")
-    generator = Compound(Generator(node), (first,))
+    function = Compound(Function(Scope(_as_function(node, _COLLECT), frame.scope.file)), ())
+    generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
     if isinstance(node, ast.GeneratorExp):
         return generator
     return Compound(list, tuple(all_items(frame, generator)))
 
 
-def is_generator(value: Object) -> bool:
+def is_generator(value: Object) -> TypeGuard[Compound]:
     return isinstance(value, Compound) and isinstance(value.tag, Generator)
 
 
 def all_items(frame: Frame, iterable: Object) -> list[Object]:
     """The items of something whose length is a constant."""
-    if not (isinstance(iterable, Compound) and isinstance(iterable.tag, Generator)):
+    if not is_generator(iterable):
         return unpack(frame, iterable)
-    if not isinstance(items_of(frame, iterable.items[0]).count, Const):
-        raise frame.refusal(
-            "a list or a tuple must have a length that is known when compiling",
-            "fill an array in a loop, or pass a generator to sum, min, max, any or all",
-        )
+    first, function = iterable.items
+    source = items_of(frame, first)
     items: list[Object] = []
-    for item in unpack(frame, iterable.items[0]):
-        made = consume(frame, Compound(iterable.tag, (tuple_of([item]),)), _COLLECT, tuple_of(()))
-        items += unpack(frame, made)
+    for position in range(small_length(frame, first)):
+        one = Compound(iterable.tag, (tuple_of([source.item(const(position))]), function))
+        items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
     return items
 
 
-def consume(frame: Frame, generator: Object, consumer: Consumer, start: Object) -> Object:
-    assert isinstance(generator, Compound) and isinstance(generator.tag, Generator)
-    scope = Scope(_as_function(generator.tag.node, consumer), frame.scope.file)
-    closure = freeze(frame, Compound(Function(scope), ()))
-    assert isinstance(closure, Compound) and isinstance(closure.tag, Closure)
-    helpers = map(Static, consumer.helpers.values())
-    values = [*closure.items, freeze(frame, generator.items[0]), start, *helpers]
-    result = frame.translator.inline(frame, closure.tag, values, frame.in_library)
+def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:
+    tag, (first, function) = generator.tag, generator.items
+    assert isinstance(tag, Generator)
+    assert isinstance(function, Compound) and isinstance(function.tag, Closure)
+    scope = Scope(_as_function(tag.node, consumer), function.tag.scope.file)
+    values = [*function.items, first, start, *consumer.helpers.values()]
+    result = frame.translator.inline(
+        frame, replace(function.tag, scope=scope), values, tag.in_library
+    )
     return frame.settled(result, "what this comprehension builds")
 
 

@@ -71,7 +71,7 @@ def as_index(frame: Frame, value: Object) -> Value:
     if number.type.kind == "f":
         raise frame.refusal(
             f"expected an integer, not {what(value)}",
-            "convert it with int(), or divide with //; a variable is a float if any path makes it one",
+            "use int() or //; a variable is a float if any path makes it one",
         )
     return checked_cast(frame, number.value, I64)
 
@@ -114,7 +114,7 @@ def checked_cast(frame: Frame, value: Value, to: Scalar, remark: str = "") -> Va
     """Convert as `int` does, raising if an integer type cannot hold the result."""
     b, source = frame.b, value.type
     assert isinstance(source, Scalar)
-    if source == to or source == BOOL or to.kind in "fb":
+    if source in (to, BOOL) or to.kind in "fb":
         return b.coerce(value, to)
     limits = np.iinfo(to.dtype)
     if source.kind == "f":

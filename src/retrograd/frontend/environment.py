@@ -54,14 +54,10 @@ class Environment:
 
 def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:
     """An outside value, or None if `getter` finds it MISSING."""
-    environment, current = frame.translator.environment, getter()
-    if _is_constant(current):
-        environment.guard(key, getter)
-        return None if current is MISSING else _constant(current)
-    try:
-        return captured_value(frame, environment.capture(key, getter))
-    except (TypeError, OverflowError) as error:
-        raise frame.refusal(str(error), "convert it outside the compiled function") from None
+    if not _is_constant(current := getter()):
+        return _capture(frame, key, getter)
+    frame.translator.environment.guard(key, getter)
+    return None if current is MISSING else _constant(current)
 
 
 def read_attribute(frame: Frame, owner: object, name: str) -> Object | None:
@@ -70,9 +66,7 @@ def read_attribute(frame: Frame, owner: object, name: str) -> Object | None:
 
 def read_fixed(frame: Frame, value: object) -> Object:
     """An outside object that is already known to be the right one."""
-    result = read(frame, id(value), lambda: value)
-    assert result is not None
-    return result
+    return _constant(value) if _is_constant(value) else _capture(frame, id(value), lambda: value)
 
 
 def read_global(frame: Frame, name: str) -> Object | None:
@@ -95,6 +89,14 @@ def captured_value(frame: Frame, number: int) -> Object:
         kind = translator.layouts.resolve(translator.environment.kinds[number])
         captures[number] = assemble(kind, map(Value, ir_types(kind)))
     return captures[number]
+
+
+def _capture(frame: Frame, key: Hashable, getter: Getter) -> Object:
+    try:
+        number = frame.translator.environment.capture(key, getter)
+    except (TypeError, OverflowError) as error:
+        raise frame.refusal(str(error), "convert it outside the compiled function") from None
+    return captured_value(frame, number)
 
 
 def _cell_contents(cell: CellType) -> Any:

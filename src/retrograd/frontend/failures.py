@@ -62,7 +62,8 @@ def _template(frame: Frame, node: ast.expr, shown: list[Value]) -> str:
         case ast.JoinedStr(pieces):
             return "".join(_template(frame, piece, shown) for piece in pieces)
         case ast.FormattedValue(value, conversion, spec):
-            style = _template(frame, spec, varying := []) if spec else ""
+            varying: list[Value] = []
+            style = _template(frame, spec, varying) if spec else ""
             if varying:
                 raise frame.refusal("a format must be constant", "write it as in {x:.3f}")
             return _placeholder(frame, evaluate(frame, value), shown, style, conversion == ord("r"))

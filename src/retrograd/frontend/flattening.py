@@ -78,7 +78,7 @@ class Flat:
             self.leaves.append(value)
             return kind
         if isinstance(value, np.ndarray):
-            if cls.__module__.startswith("numpy.ma") or hasattr(value, "mask"):
+            if isinstance(value, np.matrix) or hasattr(value, "mask"):
                 raise TypeError(f"a {cls.__name__} is not supported; pass a plain ndarray")
             return self._add_array(np.asarray(value))
         if isinstance(value, complex | np.number):

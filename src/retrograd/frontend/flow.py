@@ -13,7 +13,7 @@ from functools import reduce
 
 from retrograd.frontend.conversions import widen
 from retrograd.frontend.frame import Frame, Unreachable
-from retrograd.frontend.values import Object, assemble, kind_of
+from retrograd.frontend.values import Number, Object, assemble, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Block, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Const, Value, zero
@@ -107,10 +107,16 @@ def branch(
             flows.append(attempt(code))
         blocks.append(block)
         b.at = at
-    return _merge(frame, condition, blocks, flows)
+    return _merge(frame, condition, blocks, flows, variables)
 
 
-def _merge(frame: Frame, condition: Value, blocks: list[Block], flows: list[Flow]) -> Flow:
+def _merge(
+    frame: Frame,
+    condition: Value,
+    blocks: list[Block],
+    flows: list[Flow],
+    before: dict[str, Object],
+) -> Flow:
     b = frame.b
     ways = [way for way in Way if any(way in flow.ways for flow in flows)]
     merged, kinds = {}, {}
@@ -129,6 +135,10 @@ def _merge(frame: Frame, condition: Value, blocks: list[Block], flows: list[Flow
         with b.inside(block):
             for name, kind in kinds.items():
                 value = flow.variables.get(name) if flow.ways else None
+                # An arm that raises leaves a number as it was, so that a sum is still a sum.
+                old = before.get(name)
+                if not flow.ways and isinstance(old, Number) and kind_of(old) == kind:
+                    value = old
                 held += [None if value is None else each for each in widen(frame, value, kind)]
         yields.append(held)
 

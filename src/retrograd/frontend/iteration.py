@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from retrograd.frontend.conversions import as_index
-from retrograd.frontend.frame import Frame
+from retrograd.frontend.frame import Frame, Unreachable
 from retrograd.frontend.indexing import array_item, pick_item, range_length
 from retrograd.frontend.kinds import Keys, Static
 from retrograd.frontend.values import (
@@ -20,7 +20,7 @@ from retrograd.frontend.values import (
     what,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Value, const
+from retrograd.ir.nodes import FALSE, Const, Value, const
 
 _LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
 _LONGEST_UNPACKED = 1024
@@ -35,9 +35,14 @@ class Prange:
 
 @dataclass(frozen=True, slots=True)
 class Generator:
-    """The tag of a generator expression. Its item is what the outermost `for` runs over."""
+    """The tag of a generator expression.
+
+    Its items are what the outermost `for` runs over, and a frozen function that holds the
+    variables which the rest of it reads.
+    """
 
     node: ast.GeneratorExp | ast.ListComp
+    in_library: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,20 +108,24 @@ def length(frame: Frame, iterable: Object) -> Value:
     return frame.b.emit(ops.MAX, items_of(frame, iterable).count, 0)
 
 
+def small_length(frame: Frame, iterable: Object) -> int:
+    count = length(frame, iterable)
+    if isinstance(count, Const) and (count.value <= _LONGEST_UNPACKED or is_sequence(iterable)):
+        return int(count.value)
+    raise frame.refusal(
+        f"the length of {what(iterable)} is not a small constant, as that of a tuple must be",
+        "fill an array in a loop, or pass a generator to sum, min, max, any or all",
+    )
+
+
 def unpack(frame: Frame, iterable: Object, expected: int | None = None) -> list[Object]:
     """All the items. Their number must be known, unless it is checked against `expected`."""
-    items, b = items_of(frame, iterable), frame.b
-    count = b.emit(ops.MAX, items.count, 0)
-    if expected is not None:
-        if isinstance(count, Const) and count.value != expected:
-            frame.fail(ValueError, f"expected {expected} values to unpack, got {count.value}")
-        message = f"expected {expected} values to unpack, got {{0}}"
-        b.check(b.emit(ops.EQ, count, expected), ValueError, message, count)
-    elif isinstance(count, Const) and (count.value <= _LONGEST_UNPACKED or is_sequence(iterable)):
-        expected = int(count.value)
-    else:
-        raise frame.refusal(
-            f"the length of {what(iterable)} is not a small constant, so it cannot be spread out",
-            "index it, or fill an array in a loop",
-        )
-    return [items.item(const(k)) for k in range(expected)]
+    if expected is None:
+        expected = small_length(frame, iterable)
+    count = length(frame, iterable)
+    matches = frame.b.emit(ops.EQ, count, expected)
+    frame.b.check(matches, ValueError, f"expected {expected} values to unpack, got {{0}}", count)
+    if matches is FALSE:
+        raise Unreachable
+    item = items_of(frame, iterable).item
+    return [item(const(position)) for position in range(expected)]

@@ -79,7 +79,7 @@ class Static:
 
     object: Any
 
-    def _key(self) -> Hashable:
+    def _key(self) -> Any:
         by_value = isinstance(self.object, str | int | np.dtype)
         return (type(self.object), self.object) if by_value else id(self.object)
 
@@ -112,11 +112,16 @@ Unifier: TypeAlias = Callable[[InstanceKind, InstanceKind], Kind]
 NONE = Static(None)
 UNBOUND = Static(object())
 PYTHON_TYPES: dict[Scalar, type] = {BOOL: bool, I64: int, F64: float}
+_TUPLE_METHODS = [f"__{n}__" for n in ("eq", "ne", "lt", "le", "gt", "ge", "iter", "len", "bool")]
 
 
 def is_sequence_tag(tag: Hashable) -> bool:
-    """Whether a compound with this tag is a tuple, a named tuple or a list."""
-    return isinstance(tag, type) and issubclass(tag, tuple | list)
+    """Whether a compound with this tag is a tuple, a list or a named tuple that acts as one."""
+    if tag is tuple or tag is list:
+        return True
+    if not (isinstance(tag, type) and issubclass(tag, tuple)):
+        return False
+    return all(getattr(tag, name, None) is getattr(tuple, name, None) for name in _TUPLE_METHODS)
 
 
 def ir_types(kind: Kind) -> list[Type]:

@@ -8,9 +8,9 @@ from retrograd.frontend.conversions import as_index, widen
 from retrograd.frontend.flow import RESULT, Flow, Way, attempt, branch, leave, resume
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.iteration import Items, Prange, is_range, items_of
-from retrograd.frontend.kinds import Kind, ir_types
+from retrograd.frontend.kinds import UNBOUND, Kind, ir_types
 from retrograd.frontend.scopes import bound_names
-from retrograd.frontend.values import Compound, Number, Object, assemble, kind_of
+from retrograd.frontend.values import Compound, Maybe, Number, Object, assemble, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Block
 from retrograd.ir.nodes import FALSE, TRUE, Const, Value, const
@@ -49,17 +49,24 @@ def for_loop(
         item = items.item(number)
         if isinstance(parallel, Prange):
             b.emit_all(ops.ITERATION, as_index(frame, item))
+        earlier = {name: frame.variables[name] for name in private if name in frame.variables}
+        frame.variables.update(dict.fromkeys(earlier, UNBOUND))
         bind(item)
-        flow = body().landing(b, Way.CONTINUE)
-        return _noting_jumps(flow)
+        return _noting_jumps(_keeping(frame, body().landing(b, Way.CONTINUE), earlier))
 
     names = _carried_names(frame, node)
     # A counter that the body leaves alone is known afterwards without being carried.
     counter = node.target.id if isinstance(node.target, ast.Name) and is_range(iterable) else ""
     if counter not in names or counter in bound_names(node.body):
         counter = ""
+    names = [name for name in names if name != counter]
     before = frame.variables
-    trace = _settle(frame, node, [name for name in names if name != counter], trip)
+    # What is not surely assigned before a parallel loop is a temporary of each iteration, even if
+    # only an inner loop or a branch assigns it.
+    unsure = [n for n in names if before.get(n) is UNBOUND or isinstance(before.get(n), Maybe)]
+    private = unsure if isinstance(parallel, Prange) else []
+    runs = b.emit(ops.LT, 0, items.count)
+    trace = _settle(frame, node, names, runs, trip)
 
     if any(way in trace.last.ways for way in _JUMPS):
         if isinstance(parallel, Prange):
@@ -70,7 +77,7 @@ def for_loop(
         with b.inside(trace.block):
             more = b.emit(ops.LT, b.add(trace.block.params[0], 1), items.count)
             go = b.emit(ops.AND, trace.last.ways.get(Way.ONWARD, FALSE), more)
-        trips, *results = _emit_while(frame, b.emit(ops.LT, 0, items.count), go, trace)
+        trips, *results = _emit_while(frame, runs, go, trace)
     else:
         info = ops.LoopInfo()
         if isinstance(parallel, Prange):
@@ -84,7 +91,8 @@ def for_loop(
 
     frame.variables = _after(before, trace, results)
     if counter:
-        frame.variables = _with_last_item(frame, counter, items, trips)
+        last = items.item(b.sub(trips, 1))
+        frame.variables = _assigned_if(frame, runs, frame.variables, counter, last)
     return _exits(frame, can_finish=True)
 
 
@@ -106,7 +114,7 @@ def while_loop(
         return _noting_jumps(resume(frame, body().landing(frame.b, Way.CONTINUE), test_again))
 
     before = frame.variables
-    trace = _settle(frame, node, _carried_names(frame, node), trip)
+    trace = _settle(frame, node, _carried_names(frame, node), tests[0], trip)
     passed = trace.last.variables.get(_GO, Number(FALSE))
     assert isinstance(passed, Number)
     with frame.b.inside(trace.block):
@@ -151,13 +159,17 @@ def _noting_jumps(flow: Flow) -> Flow:
 
 
 def _settle(
-    frame: Frame, node: ast.For | ast.While, names: list[str], trip: Callable[[Value], Flow]
+    frame: Frame,
+    node: ast.For | ast.While,
+    names: list[str],
+    runs: Value,
+    trip: Callable[[Value], Flow],
 ) -> _Trace:
     b, liveness, at = frame.b, frame.scope.liveness, frame.b.at
     hidden = {RESULT, *_JUMPS.values()}
     before = {name: value for name, value in frame.variables.items() if name not in hidden}
-    between = liveness.between_trips[node]
-    first = {n: before[n] for n in names if n in before and liveness.holds(between, n)}
+    wanted = (liveness.entering if runs is TRUE else liveness.between_trips)[node]
+    first = {n: before[n] for n in names if n in before and liveness.holds(wanted, n)}
     kinds = {name: kind_of(value) for name, value in first.items()}
     key = (node, tuple(kinds.items()))
     kinds = frame.loop_kinds.get(key, kinds)
@@ -200,16 +212,24 @@ def _after(before: dict[str, Object], trace: _Trace, results: Sequence[Value]) -
     return kept | {name: assemble(kind, values) for name, kind in trace.kinds.items()}
 
 
-def _with_last_item(frame: Frame, name: str, items: Items, trips: Value) -> dict[str, Object]:
-    b = frame.b
+def _keeping(frame: Frame, flow: Flow, earlier: dict[str, Object]) -> Flow:
+    """Give each variable that a trip has not assigned its `earlier` value again."""
+    variables = dict(flow.variables)
+    for name in sorted(earlier.keys() & variables):
+        value, variables[name] = variables[name], earlier[name]
+        if isinstance(value, Maybe):
+            variables = _assigned_if(frame, value.assigned, variables, name, value.content)
+        elif value is not UNBOUND:
+            variables[name] = value
+    return Flow(flow.ways, variables)
 
-    def ran() -> Flow:
-        return Flow({Way.ONWARD: TRUE}, {**frame.variables, name: items.item(b.sub(trips, 1))})
 
-    def skipped() -> Flow:
-        return Flow({Way.ONWARD: TRUE}, frame.variables)
-
-    return branch(frame, b.emit(ops.LT, 0, trips), ran, skipped).variables
+def _assigned_if(
+    frame: Frame, condition: Value, variables: dict[str, Object], name: str, value: Object
+) -> dict[str, Object]:
+    changed = Flow({Way.ONWARD: TRUE}, {**variables, name: value})
+    unchanged = Flow({Way.ONWARD: TRUE}, variables)
+    return branch(frame, condition, lambda: changed, lambda: unchanged).variables
 
 
 def _exits(frame: Frame, can_finish: bool) -> Flow:

@@ -123,6 +123,7 @@ class Liveness:
         self._always = self._mask(scope.captured)  # a closure may read them at any time
         self.after: dict[ast.AST, int] = {}  # for a jump, what is live at its target
         self.between_trips: dict[ast.AST, int] = {}  # for `while`, just after its test
+        self.entering: dict[ast.AST, int] = {}  # the same, if another trip is sure to follow
         self._block(scope.body, 0, _Exits(), record=True)
 
     def holds(self, live: int, name: str) -> bool:
@@ -169,15 +170,22 @@ class Liveness:
     ) -> int:
         # What a trip reads before assigning does not depend on later trips: one pass finds it.
         finished = self._block(node.orelse, live, exits, record)
-        trip = self._block(node.body, 0, _Exits(0, live), record=False)
-        if isinstance(node, ast.For):
-            trip = trip & ~self._kills(node.target) | self._reads(node.target)
-            head = between = trip | finished
-        else:
-            endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
-            between = trip if endless else trip | finished
-            head = between | self._reads(node.test)
+        tested = self._reads(node.test) if isinstance(node, ast.While) else 0
+        first_pass = self._block(node.body, tested, _Exits(tested, live), record=False)
+        endless = isinstance(node, ast.While) and _is_always_true(node.test)
+        between = self._before_trip(node, first_pass) | (0 if endless else finished)
+        head = between | tested
         if record:
             self.between_trips[node] = between
-            self._block(node.body, head, _Exits(head, live), record=True)
+            entering = self._block(node.body, head, _Exits(head, live), record=True)
+            self.entering[node] = self._before_trip(node, entering)
         return head | self._reads(node.iter) if isinstance(node, ast.For) else head
+
+    def _before_trip(self, node: ast.For | ast.While, in_body: int) -> int:
+        if isinstance(node, ast.While):
+            return in_body
+        return in_body & ~self._kills(node.target) | self._reads(node.target)
+
+
+def _is_always_true(test: ast.expr) -> bool:
+    return isinstance(test, ast.Constant) and bool(test.value)

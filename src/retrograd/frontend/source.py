@@ -4,8 +4,10 @@ import __future__
 
 import ast
 import dis
+import inspect
 import linecache
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -17,10 +19,18 @@ from retrograd.language.position import Position
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare})
+_INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
 
 
 def find_definition(function: FunctionType, *callers: Position) -> Definition:
     code = function.__code__
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise CompileError(
+            f"`{function.__name__}` uses `yield` or `async`, which are not supported",
+            Position(code.co_filename, code.co_firstlineno),
+            *callers,
+            hint="write a plain function that fills an array",
+        )
     for _ in range(2):
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
         if text and (definition := _find_in(text, code)) is not None:
@@ -88,13 +98,16 @@ def _fingerprint(code: CodeType) -> list[Any]:
     """The instructions, less the details that depend on the code around the function."""
     marks: list[Any] = []
     for each in _nested(code):
-        for step in dis.get_instructions(each):
+        steps = [step for step in dis.get_instructions(each) if step.opname not in _INCIDENTAL]
+        offsets = [step.offset for step in steps]
+        for step in steps:
             if step.opcode in _NAMED_OPERANDS or step.opname == "BINARY_OP":
                 marks.append(step.argval)
-            elif step.opcode in dis.hasconst:
-                if not isinstance(step.argval, CodeType | frozenset):
-                    marks.append(repr(step.argval))
-            elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+            elif step.opcode in dis.hasjrel:
+                marks.append((step.opname, bisect_left(offsets, step.argval)))
+            elif step.opcode in dis.hasconst and not isinstance(step.argval, CodeType | frozenset):
+                marks.append(repr(step.argval))
+            else:
                 marks.append(step.opname)
     return marks
 

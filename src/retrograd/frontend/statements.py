@@ -75,11 +75,10 @@ def _control(frame: Frame, node: ast.stmt, rest: deque[ast.stmt]) -> Flow | None
         case ast.If():
             return _if(frame, node, rest)
         case ast.For(target, iterable, body):
-            items = evaluate(frame, iterable)
             flow = for_loop(
                 frame,
                 node,
-                tuple_of(all_items(frame, items)) if is_generator(items) else items,
+                evaluate(frame, iterable),
                 lambda item: _assign(frame, target, item),
                 lambda: _block(frame, body),
             )

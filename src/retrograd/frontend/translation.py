@@ -104,6 +104,8 @@ def translate(
             return _translate(translator, function, kinds, at)
         except Restart:
             translator.start_again()
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # our own frames would bury the message
         except RecursionError:
             hint = "shorten its longest chain of calls, `elif`s or brackets"
             raise CompileError("the code nests too deeply to compile", at, hint=hint) from None
@@ -132,7 +134,7 @@ def _translate(
                 leaves += boundary.export(final, f"the field `{name}`")
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
     return Translation(
-        Program({ENTRY: entry, **translator.functions()}, ENTRY),
+        Program({ENTRY: entry, **translator.functions(entry)}, ENTRY),
         kinds + captured,
         kind_of(result),
         result_count,

@@ -15,12 +15,13 @@ from retrograd.frontend.scopes import Scope
 from retrograd.frontend.source import find_definition
 from retrograd.frontend.statements import run_function
 from retrograd.frontend.values import Object, assemble, ir_values, kind_of
+from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Region
 from retrograd.language.position import Position
 
 _MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that changes types reaches
-_CALLERS_SHOWN = 3
+_CALLERS_SHOWN = 2
 
 
 @dataclass(slots=True)
@@ -51,16 +52,25 @@ class Translator:
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
 
-    def functions(self) -> dict[str, Region]:
-        return {each.name: each.body for each in self._specialisations.values() if each.body}
+    def functions(self, entry: Region) -> dict[str, Region]:
+        """Those that `entry` needs. Others are left over from guesses that were too narrow."""
+        bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        needed, pending = set[str](), [entry]
+        while pending:
+            called = {name for op in pending.pop().walk() for name in ops.callees(op)} - needed
+            needed |= called
+            pending += [bodies[name] for name in called]
+        return {name: body for name, body in bodies.items() if name in needed}
 
     def nearest_callers(self) -> list[Position]:
-        return self._callers[:0:-1][:_CALLERS_SHOWN]
+        """The innermost calls that led here, and the outermost."""
+        callers = list(dict.fromkeys(self._callers[:0:-1]))
+        return callers[:_CALLERS_SHOWN] + callers[-1:]
 
-    def scope_of(self, caller: Frame | None, function: FunctionType) -> Scope:
+    def scope_of(self, caller: Frame, function: FunctionType) -> Scope:
         key = (function.__code__, function.__code__.co_filename)
         if key not in self._scopes:
-            callers = [caller.b.at] if caller and self._callers else []
+            callers = [caller.b.at] if self._callers else []
             self._scopes[key] = Scope(find_definition(function, *callers), key[1])
         return self._scopes[key]
 

@@ -1,1 +1,9 @@
-"""Python's and NumPy's functions, written in the compiled subset. One topic a file."""
+"""Python's and NumPy's functions, written in the compiled subset. One topic a file.
+
+They are translated in place of each call, so constant arguments stay constant and errors belong
+to the caller's line. Importing this package registers them.
+"""
+
+from retrograd.library import floats, integers, sequences, ufuncs
+
+__all__ = ["floats", "integers", "sequences", "ufuncs"]

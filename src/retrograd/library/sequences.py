@@ -1,16 +1,21 @@
 """Sums, products and tests over anything that can be looped over."""
 
 import math
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from retrograd.library.registry import implements, internal
 
+_MOST_PARTIALS = 2100  # floats that share no bit position, from the least subnormal to the greatest
+
 
 @internal
-def total(iterable: Any, start: Any) -> Any:
+def fold(function: Any, iterable: Any, total: Any) -> Any:
     for item in iterable:
-        start = start + item
-    return start
+        total = function(total, item)
+    return total
 
 
 @internal
@@ -29,11 +34,24 @@ def all_true(iterable: Any) -> bool:
     return True
 
 
+@internal
+def _plus(x: Any, y: Any) -> Any:
+    return x + y
+
+
+@internal
+def _times(x: Any, y: Any) -> Any:
+    return x * y
+
+
+@implements(sum)
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    return reduce(_plus, iterable, start)
+
+
 @implements(math.prod)
 def product(iterable: Any, /, *, start: Any = 1) -> Any:
-    for item in iterable:
-        start = start * item
-    return start
+    return reduce(_times, iterable, start)
 
 
 @implements(math.dist)
@@ -42,3 +60,44 @@ def distance(p: Any, q: Any, /) -> float:
     for x, y in zip(p, q, strict=True):
         length = math.hypot(length, float(x) - float(y))
     return length
+
+
+@internal
+def _two_sum(x: float, y: float) -> tuple[float, float]:
+    """The rounded sum, and what the rounding lost."""
+    rounded = x + y
+    part = rounded - x
+    return rounded, (x - (rounded - part)) + (y - part)
+
+
+@internal
+def _add_exactly(state: Any, item: Any) -> Any:
+    """The partials grow in size, share no bit, and add up to all the finite items so far."""
+    partials, count, unbounded = state
+    carry, kept = float(item), 0
+    if not math.isfinite(carry):
+        return partials, count, unbounded + carry
+    for k in range(count):
+        carry, lost = _two_sum(carry, float(partials[k]))
+        if lost != 0.0:
+            partials[kept] = lost
+            kept += 1
+    if not math.isfinite(carry):
+        raise OverflowError("intermediate overflow in fsum")
+    partials[kept] = carry
+    return partials, kept + 1, unbounded
+
+
+@implements(math.fsum)
+def exact_sum(iterable: Any, /) -> float:
+    partials, count, unbounded = reduce(_add_exactly, iterable, (np.empty(_MOST_PARTIALS), 0, 0.0))
+    rounded = lost = 0.0
+    while count > 0 and lost == 0.0:
+        count -= 1
+        rounded, lost = _two_sum(rounded, float(partials[count]))
+    # If that was a tie, a smaller partial of the same sign breaks it.
+    if count > 0 and (lost < 0.0) == (partials[count - 1] < 0.0):
+        away = rounded + 2.0 * lost
+        if away - rounded == 2.0 * lost:
+            rounded = away
+    return rounded if unbounded == 0.0 else unbounded

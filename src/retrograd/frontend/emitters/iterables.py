@@ -4,6 +4,7 @@ from functools import partial, reduce
 
 from retrograd.frontend.attributes import call_special
 from retrograd.frontend.calls import call
+from retrograd.frontend.closures import freeze
 from retrograd.frontend.comprehensions import Consumer, all_items, consume, is_generator
 from retrograd.frontend.conversions import as_index, as_number, truth, widen
 from retrograd.frontend.frame import Frame
@@ -99,11 +100,14 @@ def make_list(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
     return Compound(list, tuple(all_items(frame, iterable)))
 
 
-@emits(sum)
-def total(frame: Frame, iterable: Object, /, start: Object = _ZERO) -> Object:
+@emits(reduce)
+def fold(frame: Frame, function: Object, iterable: Object, initial: Object, /) -> Object:
     if is_generator(iterable):
-        return consume(frame, iterable, Consumer("_total = _total + _item"), start)
-    return call(frame, Static(sequences.total), [iterable, start])
+        consumer = Consumer(
+            "_total = _step(_total, _item)", helpers={"_step": freeze(frame, function)}
+        )
+        return consume(frame, iterable, consumer, initial)
+    return call(frame, Static(sequences.fold), [function, iterable, initial])
 
 
 @emits(any)
@@ -126,7 +130,7 @@ def _extreme(code: OpCode, frame: Frame, first: Object, /, *others: Object) -> O
         consumer = Consumer(
             "_best = _pick(_best, _item) if _total else _item; _total = True",
             f"if not _total: raise _error({empty!r})\nreturn _best",
-            {"_pick": min if code is ops.MIN else max, "_error": ValueError},
+            {"_pick": Static(min if code is ops.MIN else max), "_error": Static(ValueError)},
         )
         return consume(frame, first, consumer, _NO)
     if others or (is_sequence(first) and first.items):

@@ -10,7 +10,7 @@ import numpy as np
 from retrograd.frontend.attributes import class_of, get_attribute, set_field
 from retrograd.frontend.calls import call, dict_of
 from retrograd.frontend.frame import Frame
-from retrograd.frontend.kinds import NONE, Static
+from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.values import (
     Compound,
     Instance,
@@ -79,6 +79,31 @@ def make_partial(frame: Frame, function: Object, /, *args: Object, **keywords: O
 @emits(dict)
 def make_dict(frame: Frame, /, **entries: Object) -> Object:
     return dict_of(entries)
+
+
+@emits(dict.get)
+def entry(frame: Frame, entries: Compound, key: Object, default: Object = NONE, /) -> Object:
+    return _as_dict(entries).get(_known(frame, key), default)
+
+
+@emits(dict.keys)
+def keys(frame: Frame, entries: Compound, /) -> Object:
+    return tuple_of(map(Static, _as_dict(entries)))
+
+
+@emits(dict.values)
+def values(frame: Frame, entries: Compound, /) -> Object:
+    return tuple_of(entries.items)
+
+
+@emits(dict.items)
+def items(frame: Frame, entries: Compound, /) -> Object:
+    return tuple_of(tuple_of([Static(key), value]) for key, value in _as_dict(entries).items())
+
+
+def _as_dict(entries: Compound) -> dict[str, Object]:
+    assert isinstance(entries.tag, Keys)
+    return dict(zip(entries.tag.names, entries.items, strict=True))
 
 
 def _dataclass(frame: Frame, value: Object) -> Instance:

@@ -1,0 +1,131 @@
+"""NumPy's elementwise functions that are short formulas, on scalars."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.registry import implements, internal
+
+
+@internal
+def _floats(x: Any, y: Any) -> tuple[Any, Any]:
+    """Both as the float type that NumPy would compute in."""
+    common = np.copysign(x, y).dtype.type
+    return common(x), common(y)
+
+
+@implements(np.positive, np.conjugate)
+def positive(x: Any, /) -> Any:
+    return np.negative(np.negative(x))
+
+
+@implements(np.square)
+def square(x: Any, /) -> Any:
+    return np.multiply(x, x)
+
+
+@implements(np.reciprocal)
+def reciprocal(x: Any, /) -> Any:
+    return np.positive(x).dtype.type(np.divide(1, x))
+
+
+@implements(np.sign)
+def sign(x: Any, /) -> Any:
+    x = np.positive(x)
+    return x.dtype.type(x > 0) - x.dtype.type(x < 0) if x == x else x
+
+
+@implements(np.signbit)
+def signbit(x: Any, /) -> Any:
+    return np.less(math.copysign(1.0, x), 0.0)
+
+
+@implements(np.heaviside)
+def heaviside(x: Any, at_zero: Any, /) -> Any:
+    x, at_zero = _floats(x, at_zero)
+    return at_zero if x == 0 else np.maximum(np.sign(x), 0)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    a = np.positive(a)
+    if a_min is not None:
+        a = np.maximum(a, a_min)
+    return a if a_max is None else np.minimum(a, a_max)
+
+
+@implements(np.fmin)
+def fmin(x: Any, y: Any, /) -> Any:
+    common = np.minimum(x, y).dtype.type
+    return common(y) if y < x or x != x else common(x)
+
+
+@implements(np.fmax)
+def fmax(x: Any, y: Any, /) -> Any:
+    common = np.maximum(x, y).dtype.type
+    return common(y) if y > x or x != x else common(x)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any, /) -> Any:
+    common = np.maximum(x, y).dtype.type
+    return common(x) if condition else common(y)
+
+
+@implements(np.deg2rad, np.radians)
+def radians(x: Any, /) -> Any:
+    return _floats(x, x)[0] * (math.pi / 180.0)
+
+
+@implements(np.rad2deg, np.degrees)
+def degrees(x: Any, /) -> Any:
+    return _floats(x, x)[0] * (180.0 / math.pi)
+
+
+@implements(np.float_power)
+def float_power(x: Any, y: Any, /) -> Any:
+    return np.float64(x) ** np.float64(y)
+
+
+@implements(np.divmod)
+def quotient_and_remainder(x: Any, y: Any, /) -> Any:
+    return np.floor_divide(x, y), np.remainder(x, y)
+
+
+@implements(np.modf)
+def modf(x: Any, /) -> Any:
+    fraction, whole = math.modf(x)
+    return np.fabs(x).dtype.type(fraction), np.fabs(x).dtype.type(whole)
+
+
+@implements(np.logaddexp)
+def logaddexp(x: Any, y: Any, /) -> Any:
+    x, y = _floats(x, y)
+    high, low = (x, y) if x > y else (y, x)
+    if high == low and np.isinf(high):
+        return high
+    return high + np.log1p(np.exp(low - high))
+
+
+@implements(np.logaddexp2)
+def logaddexp2(x: Any, y: Any, /) -> Any:
+    x, y = _floats(x, y)
+    high, low = (x, y) if x > y else (y, x)
+    if high == low and np.isinf(high):
+        return high
+    return high + np.log1p(np.exp2(low - high)) / math.log(2.0)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * np.positive(x)
+    if abs(angle) < 1e-4:  # the series keeps the derivatives right at zero
+        return 1.0 - angle * angle / 6.0 + angle**4 / 120.0
+    return np.sin(angle) / angle
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    near = np.isfinite(b) and abs(a * 1.0 - b) <= atol + rtol * abs(b * 1.0)
+    return np.bool_(near or a == b or (bool(equal_nan) and a != a and b != b))

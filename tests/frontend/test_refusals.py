@@ -1,0 +1,97 @@
+"""What cannot be compiled is refused with its line and a way forward."""
+
+import numpy as np
+import pytest
+from differential import load, translated
+
+from retrograd import CompileError
+
+HEADER = """
+import math, dataclasses
+import numpy as np
+from retrograd import prange
+@dataclasses.dataclass(frozen=True)
+class Fixed:
+    value: float
+def grow(t, n):
+    return grow((*t, 1), n - 1) if n else 0
+def maybe(n):
+    if n:
+        return 1.0
+def f(x, n):
+"""
+
+REFUSED = {
+    "return x + 1": "whole arrays",
+    "x += 1": "whole arrays",
+    "return x @ x": "whole arrays",
+    "return np.sin(x)": "whole arrays",
+    "return 1 if x else 2": "whole arrays",
+    "return np.linspace(0, 1, n)": "`linspace` is not supported",
+    "return x.sum()": "the attribute `sum` of a 1-d float64 array",
+    "return x.shap": "has no attribute `shap`",
+    "return math.sine(1.0)": "has no attribute `sine`",
+    "return missing": "name `missing` is not defined",
+    "print(n)": "`print` is not supported",
+    "return x[n / 2]": "expected an integer, not a float",
+    "return x[0, 1]": "too many indices",
+    "return x[[0, 1]]": "indexing an array by a list",
+    "return n[0]": "an int cannot be indexed",
+    "return n()": "an int cannot be called",
+    "return (x, 1.0)[n]": "needs a constant index",
+    "return x if n else 1.0": "a 1-d float64 array on one path and a float on another",
+    "return x if n else np.zeros((2, 2))": "2-d float64 array",
+    "return maybe(n) + 1": "None on one path and a float on another",
+    "return maybe(n, 2)": "too many positional arguments",
+    "return maybe()": "missing its argument `n`",
+    "return np.zeros(n, order='F')": "unexpected keyword argument 'order'",
+    "return np.zeros(n, complex)": "complex128 is not a supported dtype",
+    "return 1j": "complex numbers",
+    "return 'a' + 'b'": "expected a number",
+    "return {1, 2}": "a set",
+    "return [k for k in range(n)]": "not a small constant",
+    "return [0.0] * n": "constant number of times",
+    "[].append(1)": "a list's `append`",
+    "[1][0] = 2": "cannot be assigned",
+    "pairs = zip(x, x)": "cannot be kept",
+    "Fixed(1.0).value = 2.0": "frozen",
+    "global total; total = 1": "cannot be assigned",
+    "with x: pass": "`with`",
+    "del x[0]": "this statement",
+    "raise n": "cannot be raised",
+    "raise ValueError(x)": "a message cannot show",
+    "for k in n: pass": "cannot be looped over",
+    "for k in prange(n): break": "cannot be left by `break`",
+    "return grow((), n)": "ever new types",
+}
+
+
+@pytest.mark.parametrize("line", REFUSED)
+def test_refusal(line, tmp_path):
+    path = tmp_path / "user.py"
+    module = load(path, f"{HEADER}    {line}\n")
+    with pytest.raises(CompileError) as caught:
+        translated(module.f, np.zeros(3), 2)
+    text = str(caught.value)
+    assert REFUSED[line] in text
+    assert f'File "{path}", line 14\n    {line}' in text
+    assert "Hint: " in text
+
+
+def test_generators_are_refused():
+    def count(n):
+        yield n
+
+    with pytest.raises(CompileError, match="yield"):
+        translated(count, 1)
+
+
+def test_functions_cannot_be_returned_to_python():
+    with pytest.raises(CompileError, match="cannot be handed back"):
+        translated(lambda x: lambda: x, 1)
+
+
+def test_nesting_beyond_the_stack_is_refused(tmp_path):
+    helpers = "".join(f"def f{k}(x): return f{k + 1}(x)\n" for k in range(400))
+    with pytest.raises(CompileError, match="nests too deeply"):
+        translated(load(tmp_path / "deep.py", helpers).f0, 1)
