@@ -1,10 +1,14 @@
 """What cannot be compiled is refused with its line and a way forward."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from differential import load, translated
 
 from retrograd import CompileError
+from retrograd.library.registry import IMPLEMENTATIONS
 
 HEADER = """
 import math, dataclasses
@@ -27,8 +31,9 @@ REFUSED = {
     "return x @ x": "whole arrays",
     "return np.sin(x)": "whole arrays",
     "return 1 if x else 2": "whole arrays",
-    "return np.linspace(0, 1, n)": "`linspace` is not supported",
+    "return np.linspace(0, 1, n)": "`np.linspace` is not supported",
     "return x.sum()": "the attribute `sum` of a 1-d float64 array",
+    "return np.ndarray.copy(n)": "not a method of an int",
     "return x.shap": "has no attribute `shap`",
     "return math.sine(1.0)": "has no attribute `sine`",
     "return missing": "name `missing` is not defined",
@@ -50,6 +55,7 @@ REFUSED = {
     "return 'a' + 'b'": "expected a number",
     "return {1, 2}": "a set",
     "return [k for k in range(n)]": "not a small constant",
+    "return [lambda: k for k in range(2)][0]()": "cannot collect lambdas",
     "return [0.0] * n": "constant number of times",
     "[].append(1)": "a list's `append`",
     "[1][0] = 2": "cannot be assigned",
@@ -95,3 +101,9 @@ def test_nesting_beyond_the_stack_is_refused(tmp_path):
     helpers = "".join(f"def f{k}(x): return f{k + 1}(x)\n" for k in range(400))
     with pytest.raises(CompileError, match="nests too deeply"):
         translated(load(tmp_path / "deep.py", helpers).f0, 1)
+
+
+def test_the_manual_names_every_function_that_is_not_refused():
+    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text()
+    targets = [each.target for each in IMPLEMENTATIONS.values() if each.target is not each.function]
+    assert {target.__name__ for target in targets} <= set(re.findall(r"\w+", manual))

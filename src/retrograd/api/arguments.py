@@ -32,7 +32,7 @@ def leaf_count(kind: Kind) -> int:
 
 
 def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
-    """A new value with the structure of `kind`, holding these leaves whatever they are."""
+    """A new value with the structure of `kind`, holding these leaves. A float takes its dtype."""
     match kind:
         case CompoundKind():
             return _compound(kind, [rebuild(item, leaves) for item in kind.items])
@@ -45,7 +45,8 @@ def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
             return rebuild(kind.kind, leaves)
         case Static():
             return kind.object
-    return next(leaves)
+    leaf = next(leaves)
+    return _number(kind, leaf) if isinstance(kind, NumberKind) and type(leaf) is float else leaf
 
 
 def finish(flat: Flat, translation: Translation, results: Sequence[Any]) -> Any:

@@ -10,27 +10,11 @@ from retrograd.frontend.calls import call
 from retrograd.frontend.closures import storable
 from retrograd.frontend.environment import read_attribute, read_fixed
 from retrograd.frontend.frame import Frame
-from retrograd.frontend.kinds import PYTHON_TYPES, Keys, Static
+from retrograd.frontend.kinds import Static
 from retrograd.frontend.records import load_field, store_field
-from retrograd.frontend.values import Compound, Instance, NdArray, Number, Object, what
+from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, what
 from retrograd.language.transforms import unwrap
 from retrograd.library.registry import find
-
-
-def class_of(value: Object) -> type:
-    """What `type` would say."""
-    match value:
-        case Number():
-            return PYTHON_TYPES[value.type] if value.weak else value.type.dtype.type
-        case NdArray():
-            return list if value.listed else np.ndarray
-        case Instance():
-            return value.kind.cls  # type: ignore[no-any-return]
-        case Compound(tag):
-            return tag if isinstance(tag, type) else dict if isinstance(tag, Keys) else object
-        case Static(known):
-            return type(known)
-    return object
 
 
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:

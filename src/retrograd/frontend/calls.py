@@ -8,14 +8,16 @@ from inspect import Parameter, Signature
 from types import FunctionType, MappingProxyType, MethodType
 from typing import Any, TypeAlias
 
-from retrograd.frontend.closures import Closure, Function, freeze, refuse_stale, storable
+import numpy as np
+
+from retrograd.frontend.closures import Closure, Function, freeze, storable
 from retrograd.frontend.environment import read_attribute, read_fixed
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.iteration import is_iterator
 from retrograd.frontend.kinds import Keys, Static
 from retrograd.frontend.records import new_instance
 from retrograd.frontend.scopes import Scope, default_nodes
-from retrograd.frontend.values import Compound, Instance, Object, tuple_of, what
+from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, tuple_of, what
 from retrograd.language.loops import prange
 from retrograd.language.transforms import unwrap
 from retrograd.library.registry import Implementation, find
@@ -102,6 +104,11 @@ def _call_library(
     frame: Frame, name: str, implementation: Implementation, args: list[Object], keywords: Keywords
 ) -> Object:
     function = implementation.function
+    owner = getattr(implementation.target, "__objclass__", object)
+    if args and not issubclass(
+        np.ndarray if isinstance(args[0], NdArray) else class_of(args[0]), owner
+    ):
+        raise frame.refusal(f"{name} is not a method of {what(args[0])}", "call it on the value")
     if not implementation.emits_ir:
         assert isinstance(function, FunctionType)
         _match(frame, name, _signature(function).bind, args, keywords)
@@ -119,9 +126,7 @@ def _call_compiled(
     for value in arguments:
         refuse_iterator(frame, value)
     frozen = [freeze(frame, value) for value in arguments]
-    result = frame.translator.call(frame, closure, [*captured, *frozen])
-    refuse_stale(frame, result, lambda returned: frame.scope in returned.unsettled)
-    return result
+    return frame.translator.call(frame, closure, [*captured, *frozen])
 
 
 def refuse_iterator(frame: Frame, value: Object) -> None:

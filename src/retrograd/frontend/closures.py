@@ -81,18 +81,22 @@ def freeze(frame: Frame, value: Object, returning: bool = False) -> Object:
 
 def storable(frame: Frame, value: Object) -> Object:
     """The value, ready to be kept in a record."""
-    frozen = freeze(frame, value)
-    refuse_stale(frame, frozen, lambda closure: bool(closure.unsettled))
-    return frozen
+    return _unless_stale(frame, freeze(frame, value), lambda closure: bool(closure.unsettled))
 
 
-def refuse_stale(frame: Frame, value: Object, is_stale: Callable[[Closure], bool]) -> None:
+def received(frame: Frame, result: Object) -> Object:
+    """The result of a call, on its way back into this frame."""
+    return _unless_stale(frame, result, lambda closure: frame.scope in closure.unsettled)
+
+
+def _unless_stale(frame: Frame, value: Object, is_stale: Callable[[Closure], bool]) -> Object:
     for part in parts(kind_of(value)):
         if isinstance(part, CompoundKind) and isinstance(part.tag, Closure) and is_stale(part.tag):
             raise frame.refusal(
                 f"`{part.tag.scope.name}` is kept for later, but a variable it captures may change",
                 "assign each captured variable once, or pass it as a default argument",
             )
+    return value
 
 
 def _held(frame: Frame, name: str) -> Object | None:

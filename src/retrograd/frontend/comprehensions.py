@@ -48,6 +48,10 @@ def all_items(frame: Frame, iterable: Object) -> list[Object]:
     """The items of something whose length is a constant."""
     if not is_generator(iterable):
         return unpack(frame, iterable)
+    assert isinstance(iterable.tag, Generator)
+    if any(isinstance(node, ast.Lambda) for node in ast.walk(iterable.tag.node)):
+        # Each item is made by a call of its own, so lambdas would not share the loop variable.
+        raise frame.refusal("a comprehension cannot collect lambdas", "write the tuple out")
     first, function = iterable.items
     source = items_of(frame, first)
     items: list[Object] = []

@@ -84,7 +84,7 @@ class Frame:
             raise self.refusal(
                 f"{subject} is {value.between}",
                 "give it the same sort of value on every path (for arrays, one rank and dtype),"
-                " or use separate names",
+                " or use separate names; in place of None, start from a number such as math.inf",
             )
         return value
 

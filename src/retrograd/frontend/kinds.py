@@ -219,7 +219,8 @@ def describe(kind: Kind) -> str:
         case Static(None | str() | int() as known):
             return repr(known)
         case Static(known) if isinstance(getattr(known, "__name__", None), str):
-            return f"`{known.__name__}`"
+            is_numpy = getattr(known, "__module__", None) == "numpy"
+            return f"`{'np.' * is_numpy}{known.__name__}`"
         case _:
             name = type(getattr(kind, "object", kind)).__name__
     return f"{'an' if name[0].lower() in 'aeio' else 'a'} {name}"

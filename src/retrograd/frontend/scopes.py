@@ -17,6 +17,8 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(roots)
     while pending:
         yield (node := pending.pop())
+        if isinstance(node, ast.Name | ast.Constant):
+            continue
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             pending += [*default_nodes(node).values(), *getattr(node, "decorator_list", ())]
         elif isinstance(node, ast.comprehension):
@@ -36,24 +38,38 @@ def default_nodes(node: Definition) -> dict[str, ast.expr]:
     return {arg.arg: default for arg, default in pairs if default is not None}
 
 
-def bound_names(roots: Iterable[ast.AST]) -> list[str]:
-    """The names that these nodes bind, once for each binding."""
-    names = []
-    for node in own_nodes(roots):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.append(node.id)
-        elif isinstance(node, ast.FunctionDef):
-            names.append(node.name)
-        elif isinstance(node, ast.alias):
-            names.append(node.asname or node.name.partition(".")[0])
+@dataclass(frozen=True, slots=True)
+class _Names:
+    """The names in some code."""
+
+    read: set[str]
+    bound: list[str]  # once for each binding
+    skippable: set[str]  # bound by `:=`, which a short circuit may pass over
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> _Names:
+    names = _Names(set(), [], set())
+    for node in nodes:
+        match node:
+            case ast.Name(name, context):
+                if not isinstance(context, ast.Store):
+                    names.read.add(name)
+                if not isinstance(context, ast.Load):
+                    names.bound.append(name)
+            case ast.AugAssign(ast.Name(name)):
+                names.read.add(name)
+            case ast.NamedExpr(ast.Name(name)):
+                names.skippable.add(name)
+            case ast.FunctionDef(name):
+                names.bound.append(name)
+            case ast.alias(name, alias):
+                names.bound.append(alias or name.partition(".")[0])
     return names
 
 
-def _read_names(roots: Iterable[ast.AST]) -> set[str]:
-    nodes = list(own_nodes(roots))
-    names = {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store)}
-    updated = (node.target for node in nodes if isinstance(node, ast.AugAssign))
-    return names | {target.id for target in updated if isinstance(target, ast.Name)}
+def bound_names(roots: Iterable[ast.AST]) -> list[str]:
+    """The names that this code binds, once for each binding."""
+    return _names_in(own_nodes(roots)).bound
 
 
 class Scope:
@@ -77,7 +93,8 @@ class Scope:
         self.parameters = list(_parameters(node.args))
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
-        bindings = Counter([*(p.name for p in self.parameters), *bound_names(self.body)])
+        names = _names_in(nodes)
+        bindings = Counter([*(p.name for p in self.parameters), *names.bound])
         self.locals = set(bindings) - nonlocals - self.globals
 
         children = self.children.values()
@@ -86,7 +103,7 @@ class Scope:
         self.captured = inner_reads & self.locals
         self.cells = inner_writes & self.locals  # shared with a function that assigns to them
         self.free_written: set[str] = (nonlocals | inner_writes) - self.locals
-        used = _read_names(self.body) | inner_reads | nonlocals
+        used = names.read | inner_reads | nonlocals
         self.free: set[str] = used - self.locals - self.globals
         looped = bound_names(n for n in nodes if isinstance(n, ast.For | ast.While))
         self.rebound = {name for name, count in bindings.items() if count > 1} | set(looped)
@@ -121,6 +138,7 @@ class Liveness:
     def __init__(self, scope: Scope) -> None:
         self._bits = {name: 1 << k for k, name in enumerate(sorted(scope.locals))}
         self._always = self._mask(scope.captured)  # a closure may read them at any time
+        self._effects: dict[ast.AST, tuple[int, int]] = {}
         self.after: dict[ast.AST, int] = {}  # for a jump, what is live at its target
         self.between_trips: dict[ast.AST, int] = {}  # for `while`, just after its test
         self.entering: dict[ast.AST, int] = {}  # the same, if another trip is sure to follow
@@ -129,16 +147,24 @@ class Liveness:
     def holds(self, live: int, name: str) -> bool:
         return bool((live | self._always) & self._bits.get(name, 0))
 
-    def _mask(self, names: Iterable[str]) -> int:
-        return sum(self._bits.get(name, 0) for name in set(names))
+    def _mask(self, names: set[str]) -> int:
+        return sum(self._bits.get(name, 0) for name in names)
 
-    def _reads(self, *nodes: ast.AST) -> int:
-        return self._mask(_read_names(nodes))
+    def _effect(self, node: ast.AST) -> tuple[int, int]:
+        """What it may read, and what it surely assigns."""
+        if node not in self._effects:
+            names = _names_in(own_nodes([node]))
+            assigned = set(names.bound) - names.skippable
+            self._effects[node] = self._mask(names.read), self._mask(assigned)
+        return self._effects[node]
 
-    def _kills(self, node: ast.AST) -> int:
-        """What it surely assigns. `:=` is left out, since it may be skipped."""
-        unsure = [n.target.id for n in own_nodes([node]) if isinstance(n, ast.NamedExpr)]
-        return self._mask(bound_names([node])) & ~self._mask(unsure)
+    def _reads(self, node: ast.AST) -> int:
+        return self._effect(node)[0]
+
+    def _through(self, node: ast.AST, live: int) -> int:
+        """What is live before straight-line code, given what is live after it."""
+        read, assigned = self._effect(node)
+        return live & ~assigned | read
 
     def _block(self, body: Sequence[ast.stmt], live: int, exits: _Exits, record: bool) -> int:
         for statement in reversed(body):
@@ -163,7 +189,7 @@ class Liveness:
                 return self._before_loop(node, live, exits, record)
             case ast.AnnAssign(value=None):
                 return live
-        return live & ~self._kills(node) | self._reads(node)
+        return self._through(node, live)
 
     def _before_loop(
         self, node: ast.For | ast.While, live: int, exits: _Exits, record: bool
@@ -182,9 +208,7 @@ class Liveness:
         return head | self._reads(node.iter) if isinstance(node, ast.For) else head
 
     def _before_trip(self, node: ast.For | ast.While, in_body: int) -> int:
-        if isinstance(node, ast.While):
-            return in_body
-        return in_body & ~self._kills(node.target) | self._reads(node.target)
+        return in_body if isinstance(node, ast.While) else self._through(node.target, in_body)
 
 
 def _is_always_true(test: ast.expr) -> bool:

@@ -58,7 +58,8 @@ def _find_in(text: str, code: CodeType) -> Definition | None:
     key = (code.co_name, code.co_firstlineno)
     # pytest rewrites the asserts of test modules, so their bytecode matches no source.
     rewritten = any(name.startswith("@py") for each in _nested(code) for name in each.co_names)
-    if not rewritten and _fingerprint(code) not in map(_fingerprint, codes.get(key, ())):
+    compiled = codes.get(key, [])
+    if not (rewritten or code in compiled or _fingerprint(code) in map(_fingerprint, compiled)):
         return None
     candidates = definitions.get(key, [])
     if len(candidates) > 1:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from retrograd.frontend.arithmetic import OPERATORS
-from retrograd.frontend.attributes import call_special, class_of, get_attribute, set_attribute
+from retrograd.frontend.attributes import call_special, get_attribute, set_attribute
 from retrograd.frontend.calls import call, refuse_iterator
 from retrograd.frontend.closures import freeze, load_name, make_cells, store_name
 from retrograd.frontend.comprehensions import all_items, is_generator
@@ -26,7 +26,7 @@ from retrograd.frontend.indexing import set_item
 from retrograd.frontend.iteration import unpack
 from retrograd.frontend.kinds import NONE, UNBOUND, Static
 from retrograd.frontend.loops import for_loop, while_loop
-from retrograd.frontend.values import Compound, NdArray, Object, tuple_of
+from retrograd.frontend.values import Compound, NdArray, Object, class_of, tuple_of
 from retrograd.ir.nodes import TRUE
 
 _DEEPEST_NESTING = 24  # beyond this, what follows an early exit is guarded by flags instead

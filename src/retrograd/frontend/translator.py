@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 
-from retrograd.frontend.closures import Closure
+from retrograd.frontend.closures import Closure, received
 from retrograd.frontend.conversions import widen
 from retrograd.frontend.environment import Environment, captured_value
 from retrograd.frontend.frame import Frame, Unit, Unreachable
@@ -83,7 +83,7 @@ class Translator:
         results = caller.b.call(callee.name, args, types)
         if callee.result is None:
             raise Unreachable
-        return assemble(callee.result, iter(results))
+        return received(caller, assemble(callee.result, iter(results)))
 
     def inline(
         self, caller: Frame, closure: Closure, values: list[Object], in_library: bool
@@ -96,7 +96,7 @@ class Translator:
         caller.b.at = at
         if result is None:
             raise Unreachable
-        return result
+        return received(caller, result)
 
     def _specialise(
         self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from retrograd.frontend.kinds import (
+    PYTHON_TYPES,
     ArrayKind,
     Clash,
     CompoundKind,
     InstanceKind,
+    Keys,
     Kind,
     MaybeKind,
     NumberKind,
@@ -96,6 +98,23 @@ def kind_of(value: Object) -> Kind:
         case Maybe():
             return MaybeKind(kind_of(value.content))
     return value
+
+
+def class_of(value: Object) -> type:
+    """What `type` would say."""
+    match value:
+        case Number():
+            return PYTHON_TYPES[value.type] if value.weak else value.type.dtype.type
+        case NdArray():
+            return list if value.listed else np.ndarray
+        case Instance():
+            cls: type = value.kind.cls
+            return cls
+        case Compound(tag):
+            return tag if isinstance(tag, type) else dict if isinstance(tag, Keys) else object
+        case Static(known):
+            return type(known)
+    return object
 
 
 def what(value: Object) -> str:

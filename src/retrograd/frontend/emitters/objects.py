@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.attributes import class_of, get_attribute, set_field
+from retrograd.frontend.attributes import get_attribute, set_field
 from retrograd.frontend.calls import call, dict_of
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE, Keys, Static
@@ -15,6 +15,7 @@ from retrograd.frontend.values import (
     Compound,
     Instance,
     Object,
+    class_of,
     is_sequence,
     literal,
     tuple_of,
