@@ -81,6 +81,26 @@ def test_else_belongs_to_its_own_loop():
     agrees(search, *COUNTS)
 
 
+def test_trips_that_all_end_in_a_jump():
+    def find(n):
+        for i in range(3):
+            if i == n:
+                return i
+            continue
+        return -1
+
+    def find_inside(n):
+        for i in range(2):
+            while True:
+                if i == n:
+                    return i
+                break
+        return -1
+
+    agrees(find, *COUNTS)
+    agrees(find_inside, *COUNTS)
+
+
 def test_an_endless_loop_has_no_other_exit():
     def halve(x):
         while True:
@@ -220,7 +240,7 @@ class RandomProgram:
         self.source = "\n".join(["def f(x, a, b):", *body, *ending])
 
     def number(self):
-        p, q = self.random.choices(["a", "b", "c", "i", "x[0]", "3"], [6, 6, 1, 1, 4, 2], k=2)
+        p, q = self.random.choices(["a", "b", "c", "i", "x[0]", "3"], [12, 12, 1, 1, 8, 4], k=2)
         return self.random.choice([f"({p} + 2 * {q} + 1) % 7", f"({p} or {q})", p])
 
     def test(self):
@@ -229,7 +249,10 @@ class RandomProgram:
 
     def block(self, depth, looping):
         count = self.random.randint(1, 3)
-        return [line for _ in range(count) for line in self.statement(depth, looping)]
+        lines = [line for _ in range(count) for line in self.statement(depth, looping)]
+        if looping and self.random.random() < 0.3:
+            lines.append("    " * depth + self.random.choice(["break", "continue", "return a"]))
+        return lines
 
     def statement(self, depth, looping):
         pad, pick = "    " * depth, self.random.choice

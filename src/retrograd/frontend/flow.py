@@ -46,14 +46,16 @@ class Flow:
             self.ways.update(dict.fromkeys(self.ways, TRUE))
 
     def without(self, way: Way) -> Flow:
+        """The flow on the paths that did not end this way."""
         return Flow({w: flag for w, flag in self.ways.items() if w is not way}, self.variables)
 
     def landing(self, b: Builder, way: Way) -> Flow:
         """The flow at the target of a jump, where paths that took it go onward again."""
         if way not in self.ways:
             return self
-        onward = b.emit(ops.OR, self.ways.get(Way.ONWARD, FALSE), self.ways[way])
-        return Flow({**self.without(way).ways, Way.ONWARD: onward}, self.variables)
+        ways = dict(self.ways)
+        ways[Way.ONWARD] = b.emit(ops.OR, ways.get(Way.ONWARD, FALSE), ways.pop(way))
+        return Flow(ways, self.variables)
 
 
 def leave(frame: Frame, way: Way, live: int) -> Flow:
