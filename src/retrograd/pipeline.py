@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from retrograd.autodiff.forward import push_forward
 from retrograd.autodiff.nested import expand_derivatives
-from retrograd.autodiff.reverse import Reversed, pull_back
+from retrograd.autodiff.reverse import Reversed, Taping, pull_back
 from retrograd.autodiff.rules import adapt_rules
 from retrograd.autodiff.shadows import Shadowed
 from retrograd.ir.nodes import Program
@@ -59,9 +59,9 @@ AFTER_A_DERIVATIVE: list[Pass] = [
     settle_rounding,
 ]
 SCHEDULING: list[Pass] = [
-    gather_stencils,
     lower_parallel,
     hoist_checks,
+    gather_stencils,
     sink_accumulations,
     remove_dead_code,
     mark_independent,
@@ -76,7 +76,7 @@ class Step:
     wrt: tuple[int, ...]
     outputs: tuple[int, ...]
     lanes: int = 1
-    split: bool = False
+    taping: Taping = Taping()  # noqa: RUF009
 
 
 class Pipeline:
@@ -119,7 +119,10 @@ class Pipeline:
         wrt, outputs = step.wrt, step.outputs
         program = self.expand(adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs))
         if step.reverse:
-            return self.timed(pull_back, program, wrt, outputs, step.lanes, step.split)
+            reversed_ = self.timed(pull_back, program, wrt, outputs, step.lanes, step.taping)
+            self.timings["stack depth"] += reversed_.stack_seconds
+            self.timings["pull back"] -= reversed_.stack_seconds
+            return reversed_
         return self.timed(push_forward, program, wrt, outputs, step.lanes)
 
     def schedule(

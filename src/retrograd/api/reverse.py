@@ -13,7 +13,7 @@ from retrograd.api.lanes import map_lanes, width_for
 from retrograd.api.options import parse_options
 from retrograd.api.selection import Selection, select_arguments, select_result, select_scalar_result
 from retrograd.api.wrapper import Compiled
-from retrograd.autodiff.reverse import Reversed
+from retrograd.autodiff.reverse import Reversed, Taping
 from retrograd.language.transforms import Argnums, Differentiated, transform
 from retrograd.pipeline import Step
 
@@ -49,7 +49,8 @@ def run_gradient(
     variant, leaves = call.variant(Step(True, inputs.leaves, output.leaves)), call.flat.leaves
     shadows = make_shadows(leaves, variant.derivatives[0].shadowed, call.specialisation.entangled)
     results = variant.function()(*leaves, *shadows, *output.operands(output.typed([1.0])))
-    return results[: -len(inputs.leaves)], results[-len(inputs.leaves) :]
+    own = len(results) - len(inputs.leaves)
+    return results[:own], results[own:]
 
 
 @transform
@@ -126,7 +127,7 @@ class Pullback:
         )
 
     def _record(self, width: int, leaves: Sequence[Any]) -> _Recording:
-        step = Step(True, self._inputs.leaves, self._output.leaves, width, split=True)
+        step = Step(True, self._inputs.leaves, self._output.leaves, width, Taping(split=True))
         return _Recording(self._call, step, leaves, self._entry)
 
     def _sweep(self, width: int, seeds: Sequence[Any]) -> list[Any]:

@@ -3,92 +3,155 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper, loops_of, wrap_loops
+from retrograd.autodiff.reverse.metering import Meter, bytes_for
 from retrograd.autodiff.reverse.overwrites import exposed
-from retrograd.autodiff.reverse.planner import plan_supply
+from retrograd.autodiff.reverse.planner import plan_supply, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.recording import Recorder, Reversal
+from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.report import TapeNote, describe_tapes
 from retrograd.autodiff.reverse.supplying import Supplier
 from retrograd.autodiff.reverse.sweep import sweep
 from retrograd.autodiff.reverse.tapes import lay_out
 from retrograd.autodiff.shadows import called_functions
+from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Program, Region, const, types_of
+from retrograd.ir.nodes import FALSE, Op, Program, Region, Value, const, types_of
 from retrograd.ir.types import OPAQUE, Record
+
+
+@dataclass(frozen=True, slots=True)
+class Taping:
+    """How the tapes are to be kept."""
+
+    split: bool = False  # export the two sweeps, so that the second can run later, and often
+    budget: int | None = None  # in bytes; beyond it, the program raises TapeOverflow
+    checkpointed: bool = False  # run time loops again in parts, to stay within the budget
+    weighed: bool = False  # also return, last, the most bytes that the tapes took
 
 
 @dataclass(frozen=True, slots=True)
 class Reversed:
     """The entry takes its own parameters, a zeroed shadow for each of `shadowed`, and a seed for
     each output. It returns its own results and the adjoint of each of `wrt`, which for an array
-    is its shadow."""
+    is its shadow. If it is split, the first export returns a tape after its results, and the
+    second takes that tape and the seeds."""
 
     program: Program
     shadowed: tuple[int, ...]
-    tapes: tuple[TapeNote, ...]
     lent: tuple[int, ...]  # arrays that a lasting tape may read again: pass it private copies
+    tapes: tuple[TapeNote, ...]
+    stack_seconds: float
 
 
 def pull_back(
-    program: Program,
-    wrt: Sequence[int],
-    outputs: Sequence[int],
-    lanes: int = 1,
-    split: bool = False,
+    program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int, taping: Taping
 ) -> Reversed:
-    """With `split`, the program exports its two sweeps: the first returns a tape after its
-    results, and the second takes that tape and the seeds."""
-    primal = Primal(program, wrt, outputs, lanes, lasting=split)
+    def decide(program: Program) -> dict[str, Reversal]:
+        return _decide(Primal(program, wrt, outputs, lanes, taping.split), wrt, outputs)
+
+    reversals = decide(program)
+    numbers = _long_loops(reversals[program.entry]) if taping.checkpointed else []
+    while numbers:  # twice at most: the second time without the loops that cannot be checkpointed
+        attempt = decide(wrap_loops(program, numbers))
+        entry = attempt[program.entry]
+        able = [
+            op in entry.plan.states for op in entry.primal.program.main.walk() if is_wrapper(op)
+        ]
+        if all(able):
+            reversals = attempt
+            break
+        numbers = [number for number, is_able in zip(numbers, able, strict=True) if is_able]
+
+    primal = reversals[program.entry].primal
     functions = dict(primal.program.functions)
-    notes: set[TapeNote] = set()
+    exports = (f"{program.entry}.forward", f"{program.entry}.backward") if taping.split else ()
+    for name, reversal in reversals.items():
+        if name == program.entry and not taping.split:
+            functions[name] = _joined(reversal, functions[name], taping)
+        else:
+            sweeps = _apart(reversal, functions[name], taping if name == program.entry else None)
+            functions[f"{name}.forward"], functions[f"{name}.backward"] = sweeps
+    if taping.split:
+        functions[program.entry] = _calling_both(functions, *exports)
+    changeable = exposed(primal.program, primal.aliases)
+    own = map(primal.aliases.sites, primal.program.main.params[: len(program.main.params)])
+    return Reversed(
+        replace(primal.program, functions=functions, exports=exports),
+        primal.shadowed_params,
+        lent=tuple(k for k, sites in enumerate(own) if sites and not sites & changeable),
+        tapes=tuple(sorted({note for each in reversals.values() for note in describe_tapes(each)})),
+        stack_seconds=sum(each.layout.stack_seconds for each in reversals.values()),
+    )
+
+
+def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[str, Reversal]:
+    reversals = {}
+    retained: set[Value] = set()
     for name in called_functions(primal.program):
-        body = functions[name]
-        if is_entry := name == program.entry:
-            seeded = [body.yields[k] for k in outputs]
-            varied = [body.params[k] for k in wrt]
+        body = primal.program.functions[name]
+        if is_entry := name == primal.program.entry:
+            seeded, varied = [body.yields[k] for k in outputs], [body.params[k] for k in wrt]
         elif primal.is_reversed(name):
             seeded = list(filter(primal.is_active_scalar, body.yields))
             varied = list(filter(primal.is_active_scalar, body.params))
         else:
             continue
         draft = sweep(primal, body, seeded, varied)
-        plan = plan_supply(primal, draft, split or not is_entry)
-        reversal = Reversal(primal, draft, plan, lay_out(primal, plan, body))
-        notes.update(describe_tapes(reversal))
-        if is_entry and not split:
-            functions[name] = _joined(reversal, body)
-            continue
-        functions[f"{name}.forward"], functions[f"{name}.backward"] = _apart(reversal, body)
-    exports = (f"{program.entry}.forward", f"{program.entry}.backward") if split else ()
-    if split:
-        functions[program.entry] = _calling_both(functions, *exports)
-    whole = replace(primal.program, functions=functions, exports=exports)
-    changeable = exposed(primal.program, primal.aliases)
-    own = map(primal.aliases.sites, primal.program.main.params[: len(program.main.params)])
-    lent = tuple(k for k, sites in enumerate(own) if sites and not sites & changeable)
-    return Reversed(whole, primal.shadowed_params, tuple(sorted(notes)), lent)
+        plan = plan_supply(primal, draft, split=primal.lasting or not is_entry)
+        retained |= primal.aliases.reachable(plan.kept)
+        reversals[name] = Reversal(primal, draft, plan, lay_out(primal, plan, body), retained)
+    return reversals
 
 
-def _joined(reversal: Reversal, body: Region) -> Region:
-    draft, kept = reversal.draft.body, reversal.layout.handed_out[body]
+def _long_loops(entry: Reversal) -> list[int]:
+    """The serial loops that have tapes and are outermost in their scope, by number."""
+    primal, plan = entry.primal, entry.plan
+    taping: set[Op] = set()
+    for region in entry.layout.taped:
+        taping.update(scope_loops(primal, plan, region)[-1:])
+
+    def is_long(loop: Op) -> bool:
+        around = primal.nesting.loops(primal.nesting.home[loop])
+        on_copies = any(plan.replays[each].private for each in around if each in plan.replays)
+        return (
+            loop in taping and not on_copies and (loop.code is ops.WHILE or loop.args[1] is FALSE)
+        )
+
+    return [number for number, loop in enumerate(loops_of(primal.program.main)) if is_long(loop)]
+
+
+def _meter(b: Builder, taping: Taping | None) -> Meter:
+    return Meter(b, None if taping is None or taping.budget is None else const(taping.budget))
+
+
+def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:
+    draft, kept = reversal.draft.body, reversal.layout.direct[body]
     b = Builder(types_of((*body.params, *draft.params)))
-    recorder, supplier = Recorder(b, reversal), Supplier(b, reversal)
+    meter = _meter(b, taping)
+    recorder, supplier = Recorder(b, reversal, Replay(), meter), Supplier(b, reversal, meter)
     results = recorder.inline(body, b.params[: len(body.params)])
     supplier.bind(kept, recorder.each(kept))
-    return b.finish([*results, *supplier.inline(draft, b.params[len(body.params) :])])
+    adjoints = supplier.inline(draft, b.params[len(body.params) :])
+    return b.finish([*results, *adjoints, *([meter.peak()] if taping.weighed else [])])
 
 
-def _apart(reversal: Reversal, body: Region) -> tuple[Region, Region]:
-    draft, kept = reversal.draft.body, reversal.layout.handed_out[body]
+def _apart(reversal: Reversal, body: Region, taping: Taping | None) -> tuple[Region, Region]:
+    """A callee has no `taping` of its own: it tells its caller how many bytes it has kept."""
+    draft, kept = reversal.draft.body, reversal.layout.direct[body]
     frame_type = Record(types_of(kept))
 
     b = Builder(types_of(body.params))
-    recorder = Recorder(b, reversal)
+    recorder = Recorder(b, reversal, Replay(), _meter(b, taping))
     results = recorder.inline(body, b.params)
-    forward = b.finish([*results, b.coerce(b.record(frame_type, recorder.each(kept)), OPAQUE)])
+    results.append(b.coerce(b.record(frame_type, recorder.each(kept)), OPAQUE))
+    if taping is None:
+        results.append(b.add(recorder.meter.used(), bytes_for(b, frame_type, ())))
+    forward = b.finish(results)
 
     b = Builder([OPAQUE, *types_of(draft.params)])
-    supplier = Supplier(b, reversal)
+    supplier = Supplier(b, reversal, _meter(b, taping))
     frame = b.coerce(b.params[0], frame_type)
     supplier.bind(kept, [b.load(frame, [const(k)]) for k in range(len(kept))])
     return forward, b.finish(supplier.inline(draft, b.params[1:]))

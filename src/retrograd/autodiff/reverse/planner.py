@@ -6,13 +6,17 @@ known to be recomputable is kept.
 """
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from retrograd.analysis.ranges import estimated_trips
+from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper
+from retrograd.autodiff.reverse.checkpoints.state import State, state_of
 from retrograd.autodiff.reverse.mincut import UNCUTTABLE, sink_side
 from retrograd.autodiff.reverse.primal import Primal
-from retrograd.autodiff.reverse.replay import can_replay
+from retrograd.autodiff.reverse.replay import Replay, parallel_replay
 from retrograd.autodiff.reverse.snapshots import Snapshot, Snapshots
 from retrograd.autodiff.reverse.sweep import Draft
 from retrograd.ir import ops
@@ -27,101 +31,137 @@ RECOMPUTE = 1
 _COST_IN_REPLAY = {ops.DIV: KEEP_SCALAR // 2, ops.SQRT: KEEP_SCALAR * 3 // 4}
 _CHEAP = {ops.ADD, ops.SUB, ops.MUL, ops.FMA, ops.NEG, ops.ABS, ops.SELECT, ops.CONVERT}
 _CHEAP |= {ops.MIN, ops.MAX, ops.SCALE, ops.ABSORB, ops.FLOOR, ops.STOP_GRADIENT}
+REPLAY_MUST_SAVE = 1.5  # times the tape that it needs itself
+
+Node: TypeAlias = Value | Snapshot
 
 
 @dataclass
 class Plan:
     used: set[Op]  # the draft's ops that are not dead
-    replayed: set[Op] = field(default_factory=set)  # loops
+    replays: dict[Op, Replay]  # by loop
+    states: dict[Op, State]  # of the checkpointed loops, by wrapper
     kept: dict[Value, Region] = field(default_factory=dict)  # with the region that defines each
     recomputed: set[Op] = field(default_factory=set)
-    snapshots: dict[Op, Snapshot] = field(default_factory=dict)  # by the load that each serves
+    snapshots: dict[Op, list[Snapshot]] = field(default_factory=dict)  # by the loop that follows
+    served: dict[Op, Snapshot] = field(default_factory=dict)  # by load
     rotated: dict[Op, list[ops.Carried]] = field(default_factory=dict)  # by loop
 
 
 def plan_supply(primal: Primal, draft: Draft, split: bool) -> Plan:
     """With `split`, the two sweeps are separate functions, so nothing is free."""
-    return _Planner(primal, draft, split).run()
+    used: set[Op] = set()
+    wanted: dict[Value, None] = {}
+    _find_used(draft.body, used, wanted)
+    frames = set(draft.frames.values())
+    asked = [value for value in wanted if value in frames or value in primal.nesting.home]
+    wrappers = filter(is_wrapper, draft.mirrors[draft.body].walk())
+    states = {op: state for op in wrappers if (state := state_of(primal, op))}
+    replays = {op: state.replay for op, state in states.items()}
+    first = _Planner(primal, draft, split, Plan(used, replays, states), asked)
+    if worthwhile := first.worthwhile_replays():
+        plan = Plan(used, {**replays, **worthwhile}, states)
+        return _Planner(primal, draft, split, plan, asked).plan
+    return first.plan
 
 
 def scope_loops(primal: Primal, plan: Plan, region: Region) -> list[Op]:
     """The loops around a region, innermost first, whose trips share one tape."""
     loops = primal.nesting.loops(region)
-    return loops[: next((k for k, loop in enumerate(loops) if loop in plan.replayed), None)]
+    return loops[: next((k for k, loop in enumerate(loops) if loop in plan.replays), None)]
+
+
+def in_parallel_replay(primal: Primal, plan: Plan, region: Region) -> bool:
+    replayed = (loop for loop in primal.nesting.loops(region) if loop in plan.replays)
+    return not is_wrapper(nearest) if (nearest := next(replayed, None)) else False
+
+
+def _find_used(region: Region, used: set[Op], wanted: dict[Value, None]) -> None:
+    wanted.update(dict.fromkeys(region.yields))
+    for op in reversed(region.ops):
+        if op.code.effect not in (Effect.NONE, Effect.READ) or op.result in wanted:
+            used.add(op)
+            wanted.update(dict.fromkeys(op.args))
+            for inner in op.regions:
+                _find_used(inner, used, wanted)
 
 
 class _Planner:
-    def __init__(self, primal: Primal, draft: Draft, split: bool) -> None:
+    """Fills in a plan whose replays are already chosen."""
+
+    def __init__(
+        self, primal: Primal, draft: Draft, split: bool, plan: Plan, asked: list[Value]
+    ) -> None:
         self.primal = primal
-        self.draft = draft
         self.split = split
-        self.plan = Plan(used=set())
+        self.plan = plan
         self.homes = {frame: primal.nesting.home[call] for call, frame in draft.frames.items()}
         self.offers: dict[Op, Snapshot] = {}
         self.snapshots = Snapshots(primal)
         self.frequencies: dict[Region, int] = {}
+        self.adopted: list[Node] = []
 
-    def home(self, value: Value) -> Region:
-        return self.homes.get(value) or self.primal.nesting.home[value]
-
-    def run(self) -> Plan:
-        wanted: dict[Value, None] = {}
-        self.find_used(self.draft.body, wanted)
-        asked = [v for v in wanted if v in self.homes or v in self.primal.nesting.home]
-        self.choose_replays(asked)
-        for loop in sorted(self.plan.replayed, key=lambda loop: loop.at):
-            asked += loop.regions[0].free_values()
-        recipes = self.recipes(asked, offer_snapshots=True)
-        needed = sink_side(self.edges(asked, recipes), "forward", "reverse")
+        wanted: list[Node] = [*asked]
+        for loop, replay in plan.replays.items():
+            wanted += (v for v in loop.regions[0].free_values() if v not in replay.private)
+            wanted += replay.private.values()
+        for wrapper, state in plan.states.items():
+            wanted += state.needs()
+            plan.kept.update(dict.fromkeys(state.summary, primal.nesting.home[wrapper]))
+        recipes = self.recipes(wanted)
+        needed = sink_side(self.edges(wanted, recipes), "forward", "reverse")
         for node in recipes:
             if node in needed:
                 self.adopt(node, recomputed=(node, "made") in needed)
-        for snapshot in self.plan.snapshots.values():
-            snapshot.loads = [load for load in snapshot.loads if load in self.plan.snapshots]
-        return self.plan
 
-    def find_used(self, region: Region, wanted: dict[Value, None]) -> None:
-        wanted.update(dict.fromkeys(region.yields))
-        for op in reversed(region.ops):
-            if op.code.effect not in (Effect.NONE, Effect.READ) or op.result in wanted:
-                self.plan.used.add(op)
-                wanted.update(dict.fromkeys(op.args))
-                for inner in op.regions:
-                    self.find_used(inner, wanted)
+    def home(self, node: Node) -> Region:
+        if isinstance(node, Snapshot):
+            return self.primal.nesting.home[node.ranges.loop]
+        return self.homes.get(node) or self.primal.nesting.home[node]
 
-    def choose_replays(self, asked: list[Value]) -> None:
-        """Replay the outermost parallel loop around each inner loop that would need a tape."""
-        allowed: dict[Op, bool] = {}
-        for node, recipe in self.recipes(asked, offer_snapshots=False).items():
-            if recipe is None and isinstance(node, Value):
-                for loop in reversed(self.primal.nesting.loops(self.home(node))[1:]):
-                    if loop not in allowed:
-                        allowed[loop] = can_replay(self.primal, loop)
-                    if allowed[loop]:
-                        self.plan.replayed.add(loop)
-                        break
+    def worthwhile_replays(self) -> dict[Op, Replay]:
+        """The outermost parallel loops whose inner loops and branches tape more than their
+        inputs would take."""
+        nesting = self.primal.nesting
+        taped: Counter[Op] = Counter()
+        nested: set[Op] = set()
+        for node in self.adopted:
+            for loop in scope_loops(self.primal, self.plan, self.home(node)):
+                taped[loop] += self.costs(node)[0]
+                if self.home(node) is not loop.regions[0]:
+                    nested.add(loop)
+        for wrapper in self.plan.states:
+            nested.update(around := nesting.loops(nesting.home[wrapper]))
+            taped.update(dict.fromkeys(around, UNCUTTABLE))
+        chosen: dict[Op, Replay] = {}
+        for loop in sorted(taped, key=lambda loop: loop.regions[0].params[0].depth):
+            irregular = any(op.regions for op in loop.regions[0].ops)
+            if not irregular or not chosen.keys().isdisjoint(nesting.enclosing(nesting.home[loop])):
+                continue
+            if (replay := parallel_replay(self.primal, loop, self.snapshots)) is not None:
+                inputs = sum(self.costs(snapshot)[0] for snapshot in replay.private.values())
+                if taped[loop] > int(REPLAY_MUST_SAVE * inputs) and (inputs or loop in nested):
+                    chosen[loop] = replay
+        return chosen
 
-    def recipes(
-        self, asked: list[Value], offer_snapshots: bool
-    ) -> dict[Value | Snapshot, list[Value | Snapshot] | None]:
+    def recipes(self, wanted: list[Node]) -> dict[Node, list[Node] | None]:
         """For all that may be needed, what it can be recomputed from; None if it cannot be."""
-        recipes: dict[Value | Snapshot, list[Value | Snapshot] | None] = {}
-        pending: list[Value | Snapshot] = list(asked)
+        recipes: dict[Node, list[Node] | None] = {}
+        pending = list(wanted)
         while pending:
             if (node := pending.pop()) not in recipes and not self.is_given(node):
-                recipe = self.recipe(node, offer_snapshots) if isinstance(node, Value) else None
-                recipes[node] = recipe
+                recipes[node] = recipe = self.recipe(node) if isinstance(node, Value) else None
                 pending += recipe or ()
         return recipes
 
-    def is_given(self, node: Value | Snapshot) -> bool:
+    def is_given(self, node: Node) -> bool:
         """Constants and trip counters cost nothing."""
-        if not isinstance(node, Value) or isinstance(node, Const):
+        if isinstance(node, Snapshot | Const):
             return isinstance(node, Const)
         region = self.home(node)
         return region in self.primal.nesting.owner and region.params[:1] == (node,)
 
-    def recipe(self, value: Value, offer_snapshots: bool) -> list[Value | Snapshot] | None:
+    def recipe(self, value: Value) -> list[Node] | None:
         op = value.op
         if op is None:
             return [each.result for each in self.cycle(value)] or None
@@ -131,28 +171,27 @@ class _Planner:
             return None
         if self.primal.overwrites.is_unchanged(op):
             return list(op.args)
-        loops = scope_loops(self.primal, self.plan, self.home(value))
-        if offer_snapshots and (snapshot := self.snapshots.offer(op, loops)):
+        if snapshot := self.offer(op):
             self.offers[op] = snapshot
             return [snapshot, *op.args[1:]]
         return None
 
-    def cycle(self, param: Value) -> list[ops.Carried]:
-        """The carried values that this one only trades places with, as swapped buffers do.
+    def offer(self, load: Op) -> Snapshot | None:
+        region = self.primal.nesting.home[load]
+        for loop in self.primal.nesting.loops(region):
+            replay = self.plan.replays.get(loop)
+            if replay and (private := replay.private.get(load.args[0])):
+                return private if all(op.code is ops.LOAD for op in private.accesses) else None
+        return self.snapshots.offer(load, scope_loops(self.primal, self.plan, region))
 
-        The reverse loop undoes the trade, which needs no tape and keeps the names distinct.
-        """
+    def cycle(self, param: Value) -> list[ops.Carried]:
+        """The reverse loop undoes a trade of places, which needs no tape and keeps the names
+        distinct."""
         loop = self.primal.nesting.owner.get(self.home(param))
-        if loop is None or param in self.homes:
-            return []
-        by_param = {each.param: each for each in ops.carried(loop)}
-        cycle = [by_param[param]]
-        while (each := by_param.get(cycle[-1].next)) is not None and each not in cycle:
-            cycle.append(each)
-        return cycle if each is cycle[0] else []
+        return [] if loop is None or param in self.homes else ops.cycle(ops.carried(loop), param)
 
     def edges(
-        self, asked: list[Value], recipes: dict[Value | Snapshot, list[Value | Snapshot] | None]
+        self, wanted: list[Node], recipes: dict[Node, list[Node] | None]
     ) -> Iterator[tuple[Hashable, Hashable, int]]:
         """Cutting `made -> node` keeps the node; cutting `forward -> made` recomputes it."""
         for node, recipe in recipes.items():
@@ -163,47 +202,44 @@ class _Planner:
             for source in recipe or ():
                 if source in recipes:
                     yield source, made, UNCUTTABLE
-        for value in asked:
-            if value in recipes:
-                yield value, "reverse", UNCUTTABLE
+        for node in wanted:
+            if node in recipes:
+                yield node, "reverse", UNCUTTABLE
 
-    def costs(self, node: Value | Snapshot) -> tuple[int, int]:
-        nesting = self.primal.nesting
-        if isinstance(node, Snapshot):
-            size = ALLOCATE + KEEP_SCALAR * node.estimated_size()
-            return size * self.frequency(nesting.home[node.ranges.loop]), 0
+    def costs(self, node: Node) -> tuple[int, int]:
+        """Of keeping it, and of recomputing it."""
         region = self.home(node)
-        keep = KEEP_REFERENCE if is_reference(node.type) else KEEP_SCALAR
-        owner = nesting.owner.get(region)
-        if node in self.primal.deferred:
-            keep = UNCUTTABLE
-        elif owner in self.plan.replayed or (owner is None and not self.split):
-            keep = 0
-        recompute = RECOMPUTE
-        op = node.op
-        costly = op and op.code.elementwise and is_float(node.type) and op.code not in _CHEAP
-        if op and costly and not self.plan.replayed.isdisjoint(nesting.enclosing(region)):
-            recompute = _COST_IN_REPLAY.get(op.code, 5 * KEEP_SCALAR)
-        return keep * self.frequency(region), recompute * self.frequency(region)
-
-    def frequency(self, region: Region) -> int:
         if region not in self.frequencies:
             loops = self.primal.nesting.loops(region)
             self.frequencies[region] = math.prod(map(estimated_trips, loops))
-        return self.frequencies[region]
-
-    def adopt(self, node: Value | Snapshot, recomputed: bool) -> None:
-        plan, nesting = self.plan, self.primal.nesting
+        frequency = self.frequencies[region]
         if isinstance(node, Snapshot):
-            plan.kept.update(
-                dict.fromkeys((node.copy, *node.corner), nesting.home[node.ranges.loop])
-            )
+            return (ALLOCATE + KEEP_SCALAR * node.estimated_size()) * frequency, 0
+        keep = KEEP_REFERENCE if is_reference(node.type) else KEEP_SCALAR
+        owner = self.primal.nesting.owner.get(region)
+        if node in self.primal.deferred:
+            keep = UNCUTTABLE
+        elif owner in self.plan.replays or (owner is None and not self.split):
+            keep = 0
+        recompute, op = RECOMPUTE, node.op
+        costly = op and op.code.elementwise and is_float(node.type) and op.code not in _CHEAP
+        if op and costly and in_parallel_replay(self.primal, self.plan, region):
+            recompute = _COST_IN_REPLAY.get(op.code, 5 * KEEP_SCALAR)
+        return keep * frequency, recompute * frequency
+
+    def adopt(self, node: Node, recomputed: bool) -> None:
+        plan, region = self.plan, self.home(node)
+        if isinstance(node, Snapshot):
+            plan.kept.update(dict.fromkeys(node.stand_ins, region))
+            plan.snapshots.setdefault(node.ranges.loop, []).append(node)
+            self.adopted.append(node)
         elif not recomputed:
-            plan.kept[node] = self.home(node)
+            plan.kept[node] = region
+            self.adopted.append(node)
         elif node.op is None:
-            rotated = plan.rotated.setdefault(nesting.owner[self.home(node)], [])
+            rotated = plan.rotated.setdefault(self.primal.nesting.owner[region], [])
             rotated += [each for each in self.cycle(node) if each not in rotated]
         else:
             plan.recomputed.add(node.op)
             if node.op in self.offers:
-                plan.snapshots[node.op] = self.offers[node.op]
+                plan.served[node.op] = self.offers[node.op]

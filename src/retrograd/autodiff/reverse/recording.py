@@ -1,21 +1,26 @@
 """The forward sweep: the primal's own work, plus the stores that the plan calls for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from retrograd.analysis.ranges import Ranges
-from retrograd.analysis.reductions import reductions
+from retrograd.autodiff.reverse.checkpoints.driver import run_first
+from retrograd.autodiff.reverse.checkpoints.state import Checkpoints
+from retrograd.autodiff.reverse.metering import Meter, bytes_for, bytes_of
 from retrograd.autodiff.reverse.planner import Plan
 from retrograd.autodiff.reverse.primal import Primal
-from retrograd.autodiff.reverse.replay import is_outward_write
+from retrograd.autodiff.reverse.replay import Replay
+from retrograd.autodiff.reverse.snapshots import Snapshot
 from retrograd.autodiff.reverse.sweep import Draft
 from retrograd.autodiff.reverse.tapes import Layout, Tape
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Effect, Op, Region, Value, const, zero
+from retrograd.ir.nodes import FALSE, Op, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import OPAQUE
+from retrograd.ir.types import I64, OPAQUE
 
 FIRST_ROWS = 16
 
@@ -28,23 +33,79 @@ class Reversal:
     draft: Draft
     plan: Plan
     layout: Layout
+    retained: set[Value]  # the sites, in any function, of memory that a tape keeps alive
 
 
-class TapeUser(Rewriter):
-    def __init__(self, builder: Builder, reversal: Reversal) -> None:
-        super().__init__(builder)
+class PrimalEmitter(Rewriter):
+    """Emits the primal's ops, as one of the runs of a replay if it is given one."""
+
+    def __init__(self, b: Builder, reversal: Reversal, replay: Replay) -> None:
+        super().__init__(b)
         self.reversal = reversal
         self.plan = reversal.plan
         self.layout = reversal.layout
+        self.replay = replay
 
     def slot(self, value: Value) -> tuple[Value, list[Value]]:
         """The array and the indices where a kept value lives in this trip."""
         tape = self.layout.tape_of[value]
-        indices = [self[i] if isinstance(i, Value) else const(i) for i in tape.indices(value)]
-        return self[tape.array], indices
+        return self[tape.array], self.each(tape.indices(value))
+
+    def within(self, snapshot: Snapshot, access: Op) -> list[Value]:
+        """The operands of an access that is made to a snapshot instead."""
+        indices = map(self.b.sub, self.each(ops.indices(access)), self.each(snapshot.corner))
+        stored = self.each(access.args[1 : 1 + (access.code is not ops.LOAD)])
+        return [self[snapshot.copy], *stored, *indices]
+
+    def untaped(self, replay: Replay) -> PrimalEmitter:
+        """An emitter for a run of `replay` within this run that keeps nothing."""
+        joined = replace(self.replay, pinned=self.replay.pinned | replay.pinned)
+        emitter = PrimalEmitter(self.b, self.reversal, joined)
+        emitter.values = self.values
+        return emitter
+
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op in self.replay.omitted:
+            return None
+        if op.code is ops.FOR and op.attr.segments == "open":
+            return self.open_segments(op)
+        if op.regions or not op.args:
+            return self.copy(op)
+        private = None if op.code in ops.CALLS else self.replay.private.get(op.args[0])
+        is_access = op.code in (ops.LOAD, ops.STORE, ops.ACCUMULATE)
+        args = self.within(private, op) if private and is_access else self.each(op.args)
+        attr = op.attr
+        if op in self.replay.pinned:
+            attr = replace(attr, rounding=None) if op.code is ops.ACCUMULATE else None
+        return self.b.emit_all(op.code, *args, attr=attr)
+
+    def segment(
+        self, wrapper: Op, start: Value, count: Value, values: Sequence[Value]
+    ) -> list[Value]:
+        """See Note [Segments]."""
+        return self.inline(wrapper.regions[0], [const(0), start, count, *values])[2:]
+
+    def open_segments(self, wrapper: Op) -> list[Value]:
+        def trip(counter: Value, *values: Value) -> list[Value]:
+            after = self.segment(wrapper, counter, const(1), values)
+            return [after[0], *after]
+
+        initial = self.each(wrapper.args[4:])
+        trips, *final = self.b.while_loop(initial[0], initial, trip)
+        return [trips, trips, *final]
 
 
-class Recorder(TapeUser):
+class Recorder(PrimalEmitter):
+    def __init__(self, b: Builder, reversal: Reversal, replay: Replay, meter: Meter) -> None:
+        super().__init__(b, reversal, replay)
+        self.meter = meter
+        self.threaded = False  # where trips share the meter, they only add to it
+
+    def charge(self, size: Value) -> None:
+        self.meter.charge(size)
+        if not self.threaded:
+            self.meter.require()
+
     def keep(self, values: Sequence[Value]) -> None:
         for value in values:
             if value in self.layout.tape_of:
@@ -56,44 +117,45 @@ class Recorder(TapeUser):
         self.keep(stand_ins)
 
     def visit_all(self, region: Region) -> None:
+        for tape in self.layout.before.get(region, ()):
+            self.bind([tape.array], [self.allocate(tape)])
         self.keep(region.params)
         for op in region.ops:
             self.visit(op)
             self.keep(op.results)
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op in self.plan.replayed:
-            return _FirstRun(self, op).copy(op)
+        if op in self.plan.states:
+            return self.checkpointed(op)
         if op.code in ops.LOOPS:
-            self.loop(op)
-        elif op.code is ops.IF:
-            self.branch(op)
-        elif frame := self.reversal.draft.frames.get(op):
-            name, types = f"{op.attr.name}.forward", (*op.attr.results, OPAQUE)
-            *results, tape = self.b.call(name, self.each(op.args), types)
+            return self.loop(op)
+        if frame := self.reversal.draft.frames.get(op):
+            name, types = f"{op.attr.name}.forward", (*op.attr.results, OPAQUE, I64)
+            *results, tape, size = self.b.call(name, self.each(op.args), types)
+            self.charge(size)
             self.define([frame], [tape])
             return results
-        else:
-            return self.copy(op)
-        return None
+        if op.code is ops.ALLOC and self.is_tape_memory(op):
+            self.charge(bytes_for(self.b, op.result.type, self.each(op.args)))
+        return super().rewrite(op)
 
-    def branch(self, op: Op) -> None:
-        handed = {arm: self.layout.handed_out.get(arm, []) for arm in op.regions}
-        every = [value for values in handed.values() for value in values]
+    def is_tape_memory(self, alloc: Op) -> bool:
+        """Whether this memory would have been freed, and made again, but for a tape."""
+        nesting, program = self.reversal.primal.nesting, self.reversal.primal.program
+        home = nesting.home[alloc]
+        repeated = (
+            nesting.loops(home)
+            or self.reversal.draft.mirrors[self.reversal.draft.body] is not program.main
+        )
+        return bool(repeated) and alloc.result in self.reversal.retained
 
-        def arm(region: Region) -> list[Value]:
-            self.visit_all(region)
-            own = set(handed[region])
-            return [self[value] if value in own else zero(value.type) for value in every]
-
-        self.bind(every, self.copy_branch(op, range(len(op.results)), arm))
-
-    def loop(self, op: Op) -> None:
-        for snapshot in dict.fromkeys(self.plan.snapshots.values()):
-            if snapshot.ranges.loop is op:
-                self.define(
-                    (snapshot.copy, *snapshot.corner), snapshot.take(self.b, self.__getitem__)
-                )
+    def loop(self, op: Op) -> Sequence[Value] | None:
+        for snapshot in self.plan.snapshots.get(op, ()):
+            box, *corner = snapshot.box(self.b, self.__getitem__)
+            self.charge(bytes_of(self.b, box))
+            self.define(snapshot.stand_ins, [self.b.copy(box), *corner])
+        if op in self.plan.replays:
+            return self.untaped(self.plan.replays[op]).copy(op)
         tapes = self.layout.before.get(op, [])
         arrays = [tape.array for tape in tapes]
         self.bind(arrays, list(map(self.allocate, tapes)))
@@ -104,27 +166,37 @@ class Recorder(TapeUser):
             self.visit_all(op.regions[0])
             return self.each(growing)
 
+        outer = self.threaded
+        self.threaded |= op.code is ops.FOR and op.args[1] is not FALSE
         self.bind(growing, self.copy_loop(op, ops.carried(op), self.each(growing), trip))
+        if self.threaded and not outer:
+            self.meter.require()
+        self.threaded = outer
         self.keep(arrays)
+        return None
 
     def allocate(self, tape: Tape) -> Value:
-        ranges = Ranges(tape.nest[0], self.reversal.primal.nesting)
-        extents = [
-            self.b.emit(ops.MAX, ranges.emit(self.b, self.__getitem__, loop.args[0])[1], 0)
-            if loop.code is ops.FOR
-            else const(FIRST_ROWS)
-            for loop in tape.nest
-        ]
-        width = [len(tape.members)] if len(tape.members) > 1 else []
-        return self.b.alloc(tape.members[0].type, [*extents, *width])
+        b = self.b
+
+        def rows(loop: Op) -> Value:
+            if loop.code is ops.WHILE:
+                return const(FIRST_ROWS)
+            ranges = Ranges(tape.nest[0], self.reversal.primal.nesting)
+            return b.emit(ops.MAX, ranges.emit(b, self.__getitem__, loop.args[0])[1], 0)
+
+        extents = [*map(rows, tape.nest), *tape.row]
+        self.charge(bytes_for(b, tape.array.type, extents))
+        return b.alloc(ops.array_type(tape.array).element, extents)
 
     def make_room(self, arrays: Sequence[Value], trip: Value) -> Sequence[Value]:
         b = self.b
 
         def doubled(array: Value) -> Value:
             rows, *others = b.shape(array)
+            self.charge(b.mul(bytes_of(b, array), 2))
             larger = b.alloc(ops.array_type(array).element, [b.mul(rows, 2), *others])
             b.copy_into(larger, array)
+            self.meter.refund(bytes_of(b, array))
             return b.coerce(larger, array.type)
 
         if not arrays:
@@ -132,39 +204,21 @@ class Recorder(TapeUser):
         full = b.emit(ops.EQ, trip, b.dim(arrays[0], 0))
         return b.if_else(full, partial(map, doubled, arrays), lambda: arrays)
 
+    def checkpointed(self, wrapper: Op) -> list[Value]:
+        """Each trip is emitted with its tape, to weigh it. The tape itself is dead code."""
+        state = self.plan.states[wrapper]
 
-class Replayer(Recorder):
-    """Runs one trip of a replayed loop again, without what the first run has already done."""
+        def step(trip: Value, values: Sequence[Value]) -> tuple[Sequence[Value], Value]:
+            replay = self.untaped(state.replay).replay
+            recorder = Recorder(self.b, self.reversal, replay, Meter(self.b, None))
+            recorder.values = dict(self.values)
+            return recorder.segment(wrapper, trip, const(1), values), recorder.meter.peak()
 
-    def __init__(self, builder: Builder, reversal: Reversal, loop: Op) -> None:
-        super().__init__(builder, reversal)
-        self.replayed = loop
-
-    def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op.code.effect is Effect.REPORT or is_outward_write(op, self.replayed):
-            return None
-        return super().rewrite(op) if op.code.effect is Effect.NESTED else _pinned(self, op)
-
-
-class _FirstRun(Rewriter):
-    """A replayed loop in the forward sweep: it keeps nothing, and rounds as its replay will."""
-
-    def __init__(self, recorder: Recorder, loop: Op) -> None:
-        super().__init__(recorder.b)
-        self.values = recorder.values
-        self.replayed = loop
-        self.totals = {update for found in reductions(loop).values() for update in found.updates}
-
-    def rewrite(self, op: Op) -> Sequence[Value]:
-        unread = op in self.totals or is_outward_write(op, self.replayed)
-        return self.copy(op) if unread else _pinned(self, op)
-
-
-def _pinned(rewriter: Rewriter, op: Op) -> Sequence[Value]:
-    """The op with its sum in source order, so that two runs of it agree bit for bit."""
-    if op.attr is ops.Rounding.REORDER:
-        return rewriter.b.emit_all(op.code, *rewriter.each(op.args))
-    if op.code is ops.ACCUMULATE:
-        attr = replace(op.attr, rounding=None)
-        return rewriter.b.emit_all(op.code, *rewriter.each(op.args), attr=attr)
-    return rewriter.copy(op)
+        others = self.reversal.primal.nesting.home[wrapper].ops
+        later = Region((), others[others.index(wrapper) + 1 :], ()).walk()
+        shares = any(op in self.layout.before or op in self.plan.snapshots for op in later)
+        results, summary = run_first(
+            Checkpoints(self.b, state, self.__getitem__), self.meter, step, shares
+        )
+        self.define(state.summary, summary)
+        return results

@@ -24,16 +24,22 @@ class TapeNote:
 def describe_tapes(reversal: Reversal) -> Iterator[TapeNote]:
     plan, layout = reversal.plan, reversal.layout
     bookkeeping = {tape.array for tape in layout.tape_of.values()}
-    for snapshot in dict.fromkeys(plan.snapshots.values()):
-        bookkeeping.update((snapshot.copy, *snapshot.corner))
-        loop = snapshot.ranges.loop
-        reason = f"a snapshot of what the loop on line {loop.at.line} reads, overwritten later"
-        yield TapeNote(snapshot.loads[0].at, _sizing(reversal, snapshot.copy, "launch"), reason)
+    for loop, snapshots in plan.snapshots.items():
+        for snapshot in snapshots:
+            bookkeeping.update(snapshot.stand_ins)
+            reason = f"a snapshot of what the loop on line {loop.at.line} reads, overwritten later"
+            sizing = _sizing(reversal, snapshot.copy, "launch")
+            yield TapeNote(snapshot.accesses[0].at, sizing, reason)
+    for wrapper, state in plan.states.items():
+        bookkeeping.update(state.summary)
+        sizing = "growing" if wrapper.attr.segments == "open" else "launch"
+        yield TapeNote(wrapper.at, sizing, "checkpoints, to stay within the memory budget")
     calls = {frame: call for call, frame in reversal.draft.frames.items()}
-    for value, tape in layout.tape_of.items():
-        if value not in bookkeeping:
+    nesting = reversal.primal.nesting
+    for region, values in layout.taped.items():
+        for value in (each for each in values if each not in bookkeeping):
             op = calls.get(value) or value.op
-            at = (op or tape.nest[-1]).at
+            at = (op or nesting.owner[region]).at
             yield TapeNote(at, _sizing(reversal, value, "constant"), _reason(op))
 
 
@@ -42,7 +48,7 @@ def _sizing(reversal: Reversal, value: Value, own: str) -> str:
     tape: Tape | None = reversal.layout.tape_of.get(value)
     if tape is None:
         return own
-    if tape.nest[0].code is ops.WHILE:
+    if tape.nest and tape.nest[0].code is ops.WHILE:
         return "growing"
     constant = all(isinstance(loop.args[0], Const) for loop in tape.nest)
     outer = _sizing(reversal, tape.array, "constant" if constant else "launch")
@@ -57,5 +63,5 @@ def _reason(op: Op | None) -> str:
     if op.code is ops.ALLOC:
         return "an array made on every trip"
     if op.code.elementwise:
-        return "a result that is smaller than what it is computed from"
+        return "a result that costs less to keep than to compute again"
     return "the outcome of an inner loop, a branch or a call"

@@ -6,7 +6,7 @@ their square.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial, reduce
 
 from retrograd.analysis.nesting import is_outside
@@ -26,21 +26,28 @@ class Snapshot:
     ranges: Ranges
     copy: Value
     corner: tuple[Value, ...]
-    loads: list[Op] = field(default_factory=list)
+    accesses: list[Op]
+
+    @property
+    def stand_ins(self) -> tuple[Value, ...]:
+        return self.copy, *self.corner
+
+    def indices(self, axis: int) -> list[Value]:
+        return list(dict.fromkeys(ops.indices(access)[axis] for access in self.accesses))
 
     def estimated_size(self) -> int:
         return math.prod(
-            extent or 1 + max(self.ranges.width(load.args[1 + axis]) or 0 for load in self.loads)
+            extent or 1 + max(self.ranges.width(index) or 0 for index in self.indices(axis))
             for axis, extent in enumerate(ops.array_type(self.array).extents)
         )
 
-    def take(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
-        """Emit the copy. Gives the values of `copy` and then `corner`."""
+    def box(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
+        """Emit a view of what is to be copied. Gives that, and then the values of `corner`."""
         box, corner = primal(self.array), []
         for axis, static in enumerate(ops.array_type(self.array).extents):
             low: Value = const(0)
             if static is None:
-                indices = dict.fromkeys(load.args[1 + axis] for load in self.loads)
+                indices = self.indices(axis)
                 lows, highs = zip(*(self.ranges.emit(b, primal, i) for i in indices), strict=True)
                 # A guarded load can have bounds beyond the array.
                 low = reduce(partial(b.emit, ops.MIN), lows)
@@ -49,7 +56,7 @@ class Snapshot:
                 count = b.emit(ops.MAX, b.sub(b.emit(ops.MIN, end, b.dim(box, axis)), low), 0)
                 box = b.emit(ops.SLICE, box, low, count, 1, attr=axis)
             corner.append(low)
-        return [b.copy(box), *corner]
+        return [box, *corner]
 
 
 class Snapshots:
@@ -61,21 +68,27 @@ class Snapshots:
 
     def offer(self, load: Op, loops: Sequence[Op]) -> Snapshot | None:
         """One that would serve the load, before the outermost of `loops` that allows it."""
-        array, *indices = load.args
-        if not isinstance(type := array.type, Array) or is_reference(type.element):
-            return None
+        array = load.args[0]
         for loop in reversed(loops):
-            ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
-            if not is_outside(array, loop) or self._is_written(loop, array):
-                continue
-            axes = zip(type.extents, indices, strict=True)
-            if all(static is not None or ranges.width(i) is not None for static, i in axes):
-                corner = tuple(Value(I64) for _ in indices)
-                new = Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner)
-                snapshot = self._found.setdefault((loop, array), new)
-                snapshot.loads.append(load)
+            unchanged = is_outside(array, loop) and not self._is_written(loop, array)
+            if unchanged and (new := self.covering([load], loop)):
+                if (snapshot := self._found.setdefault((loop, array), new)) is not new:
+                    snapshot.accesses.append(load)
                 return snapshot
         return None
+
+    def covering(self, accesses: list[Op], loop: Op) -> Snapshot | None:
+        """A new one for these accesses to one array, if their indices can be bounded."""
+        array = accesses[0].args[0]
+        if not isinstance(type := array.type, Array) or is_reference(type.element):
+            return None
+        ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
+        for access in accesses:
+            for static, index in zip(type.extents, ops.indices(access), strict=True):
+                if static is None and ranges.width(index) is None:
+                    return None
+        corner = tuple(Value(I64) for _ in type.extents)
+        return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)
 
     def _is_written(self, loop: Op, array: Value) -> bool:
         aliases = self.primal.aliases

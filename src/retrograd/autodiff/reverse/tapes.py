@@ -1,19 +1,22 @@
 """Gives each kept value a place. Tapes are ordinary arrays, so derivatives can nest.
 
-A loop's tape has a row for each trip. It takes in the loops around it for as long as their trip
-counts can be bounded beforehand, and is allocated once before the outermost of them. The tape is
-then itself a value to keep, one level further out. A `while` doubles its tape when it is full.
+A row of a tape is one frame's stack, whose depth is a constant. A loop's tape has a row for each
+trip. It takes in the loops around it for as long as their trip counts can be bounded beforehand,
+and is allocated once, at the launch of the outermost. The tape is then itself a value to keep, one
+level further out. Only the tape of a `while` grows: it doubles when it is full.
 """
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from retrograd.analysis.ranges import Ranges
-from retrograd.autodiff.reverse.planner import Plan, scope_loops
+from retrograd.autodiff.reverse.planner import Plan, in_parallel_replay, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.stacks import Stack, frame_stacks
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Op, Region, Value
-from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Type
+from retrograd.ir.nodes import Const, Op, Region, Value, const
+from retrograd.ir.types import Array, Type
 
 SEPARATE_TAPES = 3  # more values than this of one type share rows, to spare the prefetcher
 SMALL_COUNT = 16
@@ -21,69 +24,81 @@ SMALL_COUNT = 16
 
 @dataclass(frozen=True, eq=False)
 class Tape:
-    nest: tuple[Op, ...]  # outermost first; only that one can be a `while`
-    members: tuple[Value, ...]
+    nest: tuple[Op, ...]  # outermost first, and only that one can be a `while`; empty for one row
+    stack: Stack
     array: Value  # stands in for the array
 
-    def indices(self, member: Value) -> list[Value | int]:
+    @property
+    def row(self) -> list[Value]:
+        """The extents of one row."""
+        return [const(self.stack.depth)] if len(self.stack.slots) > 1 else []
+
+    def indices(self, member: Value) -> list[Value]:
         trips = [loop.regions[0].params[0] for loop in self.nest]
-        return [*trips, *([self.members.index(member)] if len(self.members) > 1 else [])]
+        return [*trips, *([const(self.stack.slots[member])] if self.row else [])]
 
 
 @dataclass
 class Layout:
     tape_of: dict[Value, Tape] = field(default_factory=dict)
     taped: dict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
-    before: dict[Op, list[Tape]] = field(default_factory=lambda: defaultdict(list))
-    # Values outside every loop of their scope need no tape. They are listed under the scope's
-    # region and under each branch arm that they must be handed out of.
-    handed_out: dict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
+    # Where each tape is allocated: before a loop, or at the start of a scope.
+    before: dict[Op | Region, list[Tape]] = field(default_factory=lambda: defaultdict(list))
+    # What a scope's own region defines needs no tape.
+    direct: dict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
+    stack_seconds: float = 0.0
 
 
 def lay_out(primal: Primal, plan: Plan, body: Region) -> Layout:
-    layout = Layout()
-    waiting: dict[Op, dict[Type, list[Value]]] = defaultdict(lambda: defaultdict(list))
+    layout, nesting = Layout(), primal.nesting
+    scopes = {body, *(loop.regions[0] for loop in plan.replays)}
 
     def place(value: Value, region: Region) -> None:
-        if loops := scope_loops(primal, plan, region):
-            layout.taped[region].append(value)
-            waiting[loops[0]][value.type].append(value)
-            return
-        layout.handed_out[region].append(value)
-        while (owner := primal.nesting.owner.get(region)) is not None and owner.code is ops.IF:
-            region = primal.nesting.home[owner]
-            layout.handed_out[region].append(value)
+        (layout.direct if region in scopes else layout.taped)[region].append(value)
 
     for value, region in plan.kept.items():
         place(value, region)
-    for loop in reversed(list(body.walk())):  # inner loops first
-        if loop not in waiting:
-            continue
-        nest = _nest(primal, plan, loop)
-        for type, values in waiting[loop].items():
-            for members in [values] if len(values) > SEPARATE_TAPES else ([v] for v in values):
-                width = (len(members) if len(members) <= LARGEST_STATIC_EXTENT else None,)
-                extents = (None,) * len(nest) + (width if len(members) > 1 else ())
-                tape = Tape(nest, tuple(members), Value(Array(type, extents)))
-                layout.tape_of.update(dict.fromkeys(members, tape))
-                layout.before[nest[0]].append(tape)
-                place(tape.array, primal.nesting.home[nest[0]])
+    loops = [op for op in body.walk() if op.code in ops.LOOPS]
+    for frame in [*(loop.regions[0] for loop in reversed(loops)), body]:  # inner ones first
+        start = time.perf_counter()
+        stacks = frame_stacks(frame, layout.taped)
+        layout.stack_seconds += time.perf_counter() - start
+        nest = _nest(primal, plan, nesting.owner[frame]) if stacks and frame not in scopes else ()
+        for type, whole in stacks.items():
+            for stack in _parted(whole) if nest else [whole]:
+                tape = _tape(nest, stack, type)
+                layout.tape_of.update(dict.fromkeys(stack.slots, tape))
+                layout.before[nest[0] if nest else frame].append(tape)
+                place(tape.array, nesting.home[nest[0]] if nest else frame)
     return layout
+
+
+def _parted(stack: Stack) -> list[Stack]:
+    """A few values get a tape each, which a vectorised loop writes best."""
+    if stack.depth == len(stack.slots) <= SEPARATE_TAPES:
+        return [Stack({value: 0}, 1) for value in stack.slots]
+    return [stack]
+
+
+def _tape(nest: tuple[Op, ...], stack: Stack, type: Type) -> Tape:
+    if max(stack.slots.values()) >= stack.depth:
+        raise AssertionError(f"a stack of depth {stack.depth} would overflow")
+    row = [ops.static_extent(const(stack.depth))] if len(stack.slots) > 1 else []
+    return Tape(nest, stack, Value(Array(type, (*[None] * len(nest), *row))))
 
 
 def _nest(primal: Primal, plan: Plan, loop: Op) -> tuple[Op, ...]:
     nesting = primal.nesting
     nest: tuple[Op, ...] = (loop,)
-    outer_loops = scope_loops(primal, plan, nesting.home[loop])
-    replayed = len(outer_loops) < len(nesting.loops(nesting.home[loop]))
-    for outer in outer_loops:
+    short_lived = in_parallel_replay(primal, plan, nesting.home[loop])
+    for outer in scope_loops(primal, plan, nesting.home[loop]):
         if nest[0].code is ops.WHILE:
             break
         counts = [each.args[0] for each in nest]
         small = all(isinstance(count, Const) and count.value <= SMALL_COUNT for count in counts)
         # Rows for a branch that is rarely taken would be wasted, and large rows slow to copy.
         unconditional = nesting.home[nest[0]] is outer.regions[0]
-        if not small and not (unconditional and (outer.code is ops.FOR or replayed)):
+        if not small and not (unconditional and (outer.code is ops.FOR or short_lived)):
             break
         ranges = Ranges(outer, nesting)
         if any(ranges.width(count) is None for count in counts):

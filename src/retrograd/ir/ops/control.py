@@ -1,6 +1,6 @@
 """Ops that direct control: loops, branches, calls, checks and requests for derivatives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ class LoopInfo:
     promised: bool = False  # they wrote independent=True
     independent: bool = False  # proved: no trip touches memory that another one writes
     fallback: bool = False  # the rarely taken copy of a loop, not worth optimising
+    segments: str = ""  # see Note [Segments]; only ever set within reverse mode
     reason: str = ""  # why it is or is not parallel, for the report
 
 
@@ -143,6 +144,15 @@ def carried(loop: Op) -> list[Carried]:
     skipped = 0 if loop.code is FOR else 1
     places = (loop.args[2 - skipped :], body.params[1:], body.yields[skipped:])
     return list(map(Carried, *places, loop.results[skipped:]))
+
+
+def cycle(every: Sequence[Carried], param: Value) -> list[Carried]:
+    """`param`, then the carried values that it only trades places with, as swapped buffers do."""
+    by_param = {each.param: each for each in every}
+    found = [by_param[param]]
+    while (each := by_param.get(found[-1].next)) is not None and each not in found:
+        found.append(each)
+    return found if each is found[0] else []
 
 
 def trip_count(loop: Op) -> Value:

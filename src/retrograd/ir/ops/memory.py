@@ -69,6 +69,11 @@ def element_type(memory: Value, indices: tuple[Value, ...]) -> Type:
     return array.element
 
 
+def indices(access: Op) -> tuple[Value, ...]:
+    """Those of a load, a store or an accumulation."""
+    return access.args[1 if access.code is LOAD else 2 :]
+
+
 def _lane_axis(type: Type) -> tuple[int, ...]:
     return (type.lanes,) if isinstance(type, Scalar) and type.lanes > 1 else ()
 

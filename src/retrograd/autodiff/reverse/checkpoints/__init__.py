@@ -1,0 +1,1 @@
+"""Reverses a loop within a memory budget, by running parts of it again."""
