@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from retrograd.analysis.aliases import Aliases, accessed_field
-from retrograd.analysis.flow import transfers
+from retrograd.analysis.flow import reach, transfers
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Value
 from retrograd.ir.types import holds_floats, is_float, is_reference
@@ -39,10 +39,10 @@ class Activity:
                 holders[self._class(op.args[1])].append(self._class(op.args[0]))
 
         main = program.main
-        varied = _reach((self._node(main.params[k]) for k in wrt), onward)
-        self._active = varied & _reach((self._node(main.yields[k]) for k in outputs), backward)
+        varied = reach((self._node(main.params[k]) for k in wrt), onward)
+        self._active = varied & reach((self._node(main.yields[k]) for k in outputs), backward)
         classes = (node[0] for node in self._active if isinstance(node, tuple))
-        self._shadowed = _reach(classes, holders) - {None}
+        self._shadowed = reach(classes, holders) - {None}
 
     def is_active(self, value: Value) -> bool:
         """Whether a scalar has a derivative, or a reference has a shadow."""
@@ -94,13 +94,3 @@ class Activity:
 
 def _can_vary(value: Value) -> bool:
     return is_float(value.type) and not isinstance(value, Const)
-
-
-def _reach(starts: Iterable[Hashable], graph: Graph) -> set[Hashable]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        fresh = [node for node in graph.get(pending.pop(), ()) if node not in found]
-        found.update(fresh)
-        pending += fresh
-    return found

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from retrograd.analysis.flow import reachable_functions, transfers
+from retrograd.analysis.flow import reach, reachable_functions, transfers
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Value
-from retrograd.ir.types import Record, is_reference
+from retrograd.ir.types import Array, Record, is_reference
 
 Sites: TypeAlias = frozenset[Value]
 Slot: TypeAlias = tuple[Value, int | None]  # a site, and a field if it holds records
@@ -44,6 +44,7 @@ class Aliases:
         self._frozen: dict[Value, Sites] = {}
         self._distinct: dict[tuple[Value, Value], bool] = {}
         self._touched: dict[tuple[Op | str, Effect], Sites] = {}
+        self._nullable: set[Value | Slot] = set()
         self._solve()
 
     def sites(self, reference: Value) -> Sites:
@@ -72,6 +73,14 @@ class Aliases:
         if pair not in self._distinct:
             self._distinct[pair] = self._always_distinct(*pair)
         return not self._distinct[pair]
+
+    def may_be_missing(self, reference: Value) -> bool:
+        """Whether it can be null with no extent to show that, so no access may move ahead.
+
+        A variable that only some paths assign is null on the others.
+        """
+        measured = isinstance(reference.type, Array) and None in reference.type.extents
+        return not measured and (isinstance(reference, Const) or reference in self._nullable)
 
     def written(self, op: Op) -> Sites:
         return self._touches(op, Effect.WRITE)
@@ -194,6 +203,7 @@ class Aliases:
                         connect(access.args[1], slot)
             for successor in edges.get(node, ()):
                 include(successor, self._points[node])
+        self._nullable = reach((node for node in edges if isinstance(node, Const)), edges)
 
     def _number(self, op: Op) -> None:
         """Of two values in scope together, the one defined later gets the greater number."""

@@ -1,9 +1,12 @@
 """Where values pass unchanged: through loops, branches and calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value
+
+Node = TypeVar("Node")
 
 
 def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
@@ -21,6 +24,17 @@ def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
         for name in ops.callees(op):
             yield from zip(op.args, program.functions[name].params, strict=False)
         yield from zip(program.functions[op.attr.name].yields, op.results, strict=False)
+
+
+def reach(starts: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    """The starts, and all that the graph leads to from them."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        fresh = [node for node in graph.get(pending.pop(), ()) if node not in found]
+        found.update(fresh)
+        pending += fresh
+    return found
 
 
 def reachable_functions(program: Program, *roots: str) -> list[str]:

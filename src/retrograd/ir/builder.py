@@ -71,6 +71,8 @@ class Builder:
         # Leave every loop that does not define an operand. Float work stays in its branch,
         # where it may be costly and rare.
         depth, needed = len(self.blocks) - 1, max(arg.depth for arg in args)
+        if code is ops.RESHAPE:  # its extents are true only after the checks before it
+            needed = depth
         stays_in_branch = is_float(type)
         while depth > needed and not (stays_in_branch and self.blocks[depth].conditional):
             depth -= 1

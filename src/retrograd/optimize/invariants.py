@@ -54,9 +54,7 @@ class _Mover(Rewriter):
 class _FieldHoister(_Mover):
     def rewrite(self, op: Op) -> Sequence[Value] | None:
         if op.code in ops.LOOPS:
-            # A record is null only where a failed check or a branch keeps code from using it.
-            unchecked = self.loads_before_any_check(op)
-            for load in unchecked:
+            for load in filter(self.is_safe_field_load, op.regions[0].ops):
                 record = load.args[0]
                 ready = is_outside(record, op) or record.op in self.moved
                 if load not in self.moved and ready and self.is_constant_in(op, record):
@@ -65,14 +63,9 @@ class _FieldHoister(_Mover):
             self.b.at = op.at
         return None if op in self.moved else self.copy(op)
 
-    def loads_before_any_check(self, loop: Op) -> list[Op]:
-        loads = []
-        for op in loop.regions[0].ops:
-            if op.code is ops.CHECK and op.attr.exception is UnboundLocalError:
-                break
-            if op.code is ops.LOAD and isinstance(op.args[0].type, Record):
-                loads.append(op)
-        return loads
+    def is_safe_field_load(self, op: Op) -> bool:
+        is_field_load = op.code is ops.LOAD and isinstance(op.args[0].type, Record)
+        return is_field_load and not self.aliases.may_be_missing(op.args[0])
 
 
 class _ElementHoister(_Mover):
@@ -86,6 +79,7 @@ class _ElementHoister(_Mover):
                 and array.rank > 0
                 and is_float(load.result.type)
                 and all(is_outside(arg, op) for arg in load.args)
+                and not self.aliases.may_be_missing(load.args[0])
                 and self.is_constant_in(op, load.args[0])
             ]
             if loads:

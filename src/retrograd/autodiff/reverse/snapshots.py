@@ -82,6 +82,8 @@ class Snapshots:
         array = accesses[0].args[0]
         if not isinstance(type := array.type, Array) or is_reference(type.element):
             return None
+        if self.primal.aliases.may_be_missing(array):
+            return None
         ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
         for access in accesses:
             for static, index in zip(type.extents, ops.indices(access), strict=True):

@@ -74,6 +74,8 @@ def plan_loop(dependence: Dependence, loop: Op) -> Plan | str:
     if isinstance(operators, str):
         return operators
     plan, trips = Plan(operators), dependence.trips(loop)
+    if any(_may_be_missing(trips, access) for access in trips.accesses):
+        return "it uses a small array or a dataclass that may be unassigned"
     clashes = _clashes(dependence, trips, plan)
     if not all(may_reorder(op) for clash in clashes for a in clash.accesses for op in a.ops):
         return ROUNDED_IN_ORDER
@@ -88,6 +90,13 @@ def plan_loop(dependence: Dependence, loop: Op) -> Plan | str:
         else:
             plan.atomic.update(op for access in accesses for op in access.ops)
     return plan
+
+
+def _may_be_missing(trips: Trips, access: Access) -> bool:
+    """Whether a plan could reach for this memory outside the loop, and find it null."""
+    if access.place is None or not (access.accumulates or access.place.fields):
+        return False
+    return any(map(trips.aliases.may_be_missing, (access.place.root, access.op.args[0])))
 
 
 def _clashes(dependence: Dependence, trips: Trips, plan: Plan) -> list[_Clash]:

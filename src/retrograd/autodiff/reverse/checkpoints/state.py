@@ -69,6 +69,8 @@ def state_of(primal: Primal, wrapper: Op) -> State | None:
     def changes(value: Value) -> bool:
         return bool(aliases.sites(value) & changing)
 
+    if any(map(aliases.may_be_missing, filter(changes, names))):
+        return None
     trades = _trades(ops.carried(inner))
     copied = [*free, *(carried[k].initial for k in trades)]
     others = [
