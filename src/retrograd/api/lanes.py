@@ -17,7 +17,7 @@ def width_for(call: Call, count: int) -> int:
     """A power of two, so that few widths are ever compiled. A user's rule sees one lane."""
     if call.specialisation.has_rules:
         return 1
-    return min(WIDEST, 1 << max(count - 1, 0).bit_length())
+    return min(WIDEST, 1 << max(int(count) - 1, 0).bit_length())
 
 
 def map_lanes(

@@ -90,9 +90,10 @@ def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
         if positions.count(k) > 1:
             raise ValueError(f"argnums names {names[k]!r} twice")
         leaves += own
-    for group in call.specialisation.entangled:
+    known = call.specialisation
+    for group in (*known.entangled, known.translation.tied):
         for leaf in set(group).intersection(leaves):
-            other = next(each for each in group if each != leaf)
+            other = max(group, key=lambda each: abs(each - leaf))
             raise ValueError(
                 f"the derivative by {call.name_of(leaf)} is ambiguous: it overlaps "
                 f"{call.name_of(other)}, and the function writes to one of them; pass a copy"

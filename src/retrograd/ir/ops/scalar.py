@@ -118,7 +118,8 @@ def _power_partials(x: Term, y: Term, out: Term) -> tuple[Term, Term]:
 
 def _tanh_slope(x: Term, out: Term) -> Term:
     # 1 - out ** 2 rounds to zero in the tails, long before the slope does.
-    decay = (-2 * x.op("abs")).op("exp")
+    # Unlike `abs`, a select has a slope at zero, which the third derivative needs.
+    decay = (2 * (x < 0).op("select", x, -x)).op("exp")
     return 4 * decay / ((1 + decay) * (1 + decay))
 
 
