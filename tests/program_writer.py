@@ -1,0 +1,472 @@
+"""Writes random programs that mutate, alias and rebind arrays in every way that we know of.
+
+Every vector has `n` elements and the matrix is `n` by `n`, so any can stand for any other.
+"Buffers" never share memory, however they are swapped, which is what keeps the `prange` loops
+free of races. "Views" may share it with anything.
+"""
+
+import random
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+HEADER = """\
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from retrograd import prange
+
+@dataclass
+class Box:
+    p: np.ndarray
+    q: np.ndarray
+    s: float
+"""
+PARAMETERS = "x, y, m, idx, a, b, work"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a statement may name. Only `targets` and `writable` may be changed."""
+
+    scalars: tuple
+    targets: tuple
+    vectors: tuple
+    writable: tuple
+    buffers: tuple = ()
+    views: tuple = ()
+    indices: tuple = ()  # in range(n)
+    counters: tuple = ()
+    matrix: bool = False
+    exit: str = ""  # how to leave the function early, with {} for a number
+    callees: tuple = field(default=())
+    in_loop: bool = False
+    serial: bool = True  # outside every prange
+    repeats: int = 1  # how often the statement may run
+    depth: int = 0
+
+    def inside(self, trips=1, **added):
+        grown = {name: (*getattr(self, name), *more) for name, more in added.items()}
+        in_loop = self.in_loop or trips > 1
+        return replace(
+            self, repeats=self.repeats * trips, depth=self.depth + 1, in_loop=in_loop, **grown
+        )
+
+
+def indent(lines):
+    return [f"    {line}" for line in lines]
+
+
+class Writer:
+    MOST_REPEATS = 1200
+
+    def __init__(self, seed, n):
+        self.random, self.n = random.Random(seed), n
+        self.serials = count()
+        self.functions = []
+        self.statements_left = 0
+        # Leaving out many kinds of statement makes each of the others meet more often.
+        self.weights = {
+            kind: weight * self.pick(0, 0.2, 1, 3) + 0.001 for kind, weight in STATEMENTS.items()
+        }
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def name(self, stem):
+        return f"{stem}{next(self.serials)}"
+
+    def constant(self):
+        return f"{self.random.uniform(0.15, 0.85):.3f}"
+
+    # Expressions
+
+    def index(self, s):
+        known = self.pick(*s.indices, *s.indices[-1:] * 3, "0", "1", "n - 1")
+        if self.chance(0.6):
+            return known
+        return self.pick(
+            f"{known} - 1",
+            f"n - 1 - ({known})",
+            f"({known} + {self.pick(1, 2)}) % n",
+            f"idx[{known}]",
+            f"({self.pick(*s.counters, known)}) % n",
+            f"int(abs({self.pick(*s.scalars)}) * 2.7 + 0.31) % n" if self.chance(0.3) else "-1",
+        )
+
+    def element(self, s, vectors):
+        return f"{self.pick(*vectors)}[{self.index(s)}]"
+
+    def atom(self, s):
+        if s.matrix and self.chance(0.15):
+            return self.pick("m[{}, {}]", "m[{}][{}]").format(self.index(s), self.index(s))
+        if self.chance(0.6):
+            return self.element(s, s.vectors)
+        return self.pick(*s.scalars, *s.scalars[-1:], self.constant())
+
+    def number(self, s, depth=2):
+        if depth == 0 or self.chance(0.15):
+            return self.atom(s)
+        a, b, c = self.number(s, depth - 1), self.number(s, depth - 1), self.constant()
+        if self.chance(0.7):
+            return self.pick(
+                f"{a} * {b}", f"math.sin({a}) * {b}", f"({c} * {a} + 0.3 * {b})", f"math.cos({a})"
+            )
+        return self.pick(
+            f"0.5 * ({a} - {b})",
+            f"math.tanh({a} + {b})",
+            f"{a} / (1.5 + ({b}) ** 2)",
+            f"math.sqrt({c} + ({a}) ** 2)",
+            f"math.exp(-abs({a}))",
+            f"min({a}, {b})",
+            f"max({a}, {b})",
+            f"({a} if {self.condition(s)} else {b})",
+        )
+
+    def bounded(self, s):
+        return self.pick("math.sin({})", "math.tanh({})", "0.6 * {}").format(self.number(s))
+
+    def condition(self, s):
+        whole = self.pick(*s.indices, *s.counters, "idx[0]")
+        simple = self.pick(
+            f"{self.atom(s)} > {self.atom(s)} + 0.0137",
+            f"{self.atom(s)} < {self.constant()}1",
+            f"{whole} % {self.pick(2, 3)} == {self.pick(0, 1)}",
+            f"{whole} > {self.pick(0, 2, 3)}",
+        )
+        if self.chance(0.15):
+            return f"({simple} {self.pick('and', 'or')} {self.condition(s)})"
+        return simple
+
+    def view(self, s):
+        vector, index = self.pick(*s.writable), self.index(s)
+        choices = [vector, f"{vector}[::-1]", f"{vector}[:]"]
+        if s.matrix and s.serial:
+            choices += [f"m[{index}]", f"m[:, {index}]", f"m.T[{index}]", f"m[{index}, ::-1]"]
+        return self.pick(*choices)
+
+    def fresh(self, s):
+        vector = self.pick(*s.vectors)
+        return self.pick(
+            f"{vector}.copy()",
+            f"{vector}[::-1].copy()",
+            f"np.full(n, {self.atom(s)})",
+            "np.zeros(n)",
+        )
+
+    def trips(self, s):
+        """A range within range(n)."""
+        outer = self.pick(*s.indices[-1:], "2")
+        return self.pick(
+            *["n"] * 4,
+            "1, n - 1",
+            "n - 1, -1, -1",
+            "3",
+            f"{self.pick(0, 1)}, n, {self.pick(2, 3)}",
+            "n - 1, 0, -2",
+            outer,
+            f"{outer} + 1, n",
+            f"idx[{self.index(s)}]",
+        )
+
+    # Statements. Each gives its lines, or nothing if it does not fit the scope.
+
+    def block(self, s, most=3):
+        lines = []
+        for _ in range(self.random.randint(1, most)):
+            lines += self.statement(s)
+        return lines
+
+    def statement(self, s):
+        self.statements_left -= 1
+        while self.statements_left > 0:
+            (kind,) = self.random.choices(list(self.weights), list(self.weights.values()))
+            if lines := kind(self, s) or (self.chance(0.2) and self.store(s)):
+                return lines
+        return self.store(s) if self.chance(0.6) else self.assign(s)
+
+    def fits(self, s, trips):
+        return s.depth < 4 and s.repeats * trips <= self.MOST_REPEATS
+
+    def update(self, s, place):
+        return [
+            self.pick(
+                f"{place} = {self.bounded(s)}",
+                f"{place} = {self.bounded(s)}",
+                f"{place} = 0.7 * {place} + 0.3 * {self.bounded(s)}",
+                f"{place} = math.sin({place}) * {self.atom(s)} + {self.constant()}",
+                f"{place} {self.pick('+=', '-=')} 0.1 * {self.bounded(s)}",
+                f"{place} = {place} + 0.1 * {self.atom(s)}",
+                f"{place} *= math.cos({self.number(s, 1)})",
+                f"{place} = {self.pick('min', 'max')}({place}, {self.bounded(s)})",
+                f"{place} = {self.atom(s)}",
+            )
+        ]
+
+    def assign(self, s):
+        return self.update(s, self.pick(*s.targets))
+
+    def store(self, s):
+        if s.matrix and s.serial and self.chance(0.2):
+            return self.update(s, f"m[{self.index(s)}, {self.index(s)}]")
+        return self.update(s, self.element(s, s.writable))
+
+    def exchange(self, s):
+        first, second = (
+            self.pick(self.element(s, s.writable), self.pick(*s.targets)) for _ in "ab"
+        )
+        return [f"{first}, {second} = {second}, {first}"]
+
+    def through_tuple(self, s):
+        name = self.name("triple")
+        items = ", ".join(self.number(s, 1) for _ in range(3))
+        target = self.pick(*s.targets)
+        chosen = f"{name}[({self.index(s)}) % 3]"
+        return [f"{name} = ({items})", *self.store(s), f"{target} = math.sin({chosen} + {name}[0])"]
+
+    def assign_slice(self, s):
+        target, source = self.view(s), self.pick(self.view(s), *s.vectors)
+        return [
+            self.pick(
+                f"{target}[1:] = {source}[:-1]",
+                f"{target}[:-2] = {source}[2:]",
+                f"{target}[:] = {source}",
+                f"{target}[::2] = {self.atom(s)}",
+                f"{target}[:] = 0.0",
+                "m[:, :] = m.T" if s.matrix and s.serial else f"{target}[:2] = {source}[-2:]",
+            )
+        ]
+
+    def change_index(self, s):
+        if s.serial:
+            return [f"idx[{self.index(s)}] = ({self.index(s)} + idx[{self.index(s)}] + 1) % n"]
+
+    def repoint_view(self, s):
+        return s.views and [f"{self.pick(*s.views)} = {self.view(s)}"]
+
+    def swap(self, s):
+        if len(s.buffers) > 1:
+            names = self.random.sample(s.buffers, min(len(s.buffers), self.pick(2, 2, 3)))
+            line = f"{', '.join(names)} = {', '.join(names[1:] + names[:1])}"
+            return [f"if {self.condition(s)}:", f"    {line}"] if self.chance(0.3) else [line]
+
+    def reallocate(self, s):
+        if s.buffers and self.fits(s, self.n):
+            name, buffer, i = self.name("new"), self.pick(*s.buffers), self.name("i")
+            if self.chance(0.4):
+                return [f"{buffer} = {self.pick(self.fresh(s), f'{buffer}[::-1]')}"]
+            value = self.bounded(s.inside(self.n, indices=[i]))
+            filling = [f"for {i} in range(n):", f"    {name}[{i}] = {value}"]
+            return [f"{name} = np.empty(n)", *filling, f"{buffer} = {name}"]
+
+    def scratch(self, s):
+        name = self.name("tmp")
+        inner = replace(s, vectors=(*s.vectors, name, name), writable=(*s.writable, name, name))
+        return [f"{name} = {self.fresh(s)}", *self.block(inner), *self.assign(inner)]
+
+    def branch(self, s):
+        if self.fits(s, 1):
+            lines = [f"if {self.condition(s)}:", *indent(self.block(s.inside(), 2))]
+            if self.chance(0.5):
+                lines += ["else:", *indent(self.block(s.inside(), 2))]
+            return lines
+
+    def leave(self, s):
+        ways = ["break", "continue"] * 2 * s.in_loop
+        ways += [s.exit.format(self.number(s))] if s.exit and s.depth else []
+        return ways and [f"if {self.condition(s)}:", f"    {self.pick(*ways)}"]
+
+    def element_loop(self, s):
+        if self.fits(s, self.n):
+            i, item = self.name("i"), self.name("item")
+            if self.chance(0.15):
+                body = self.block(s.inside(self.n, indices=[i], scalars=[item]))
+                return [f"for {i}, {item} in enumerate({self.view(s)}):", *indent(body)]
+            body = self.block(s.inside(self.n, indices=[i]))
+            return [f"for {i} in range({self.trips(s)}):", *indent(body)]
+
+    def time_loop(self, s):
+        trips, t = self.pick(2, 5, 6, 19), self.name("t")
+        if self.fits(s, trips):
+            body = self.block(s.inside(trips, counters=[t]), 4)
+            bound = self.pick(str(trips), f"n - {self.n - trips}")
+            return [f"for {t} in range({bound}):", *indent(body)]
+
+    def while_loop(self, s):
+        trips, t = self.pick(3, 7, 21), self.name("count")
+        if self.fits(s, trips):
+            inner = s.inside(trips, counters=[t])
+            test = f"{t} < {trips} and ({t} < {trips - 3} or {self.condition(inner)})"
+            return [f"{t} = 0", f"while {test}:", *indent([f"{t} += 1", *self.block(inner)])]
+
+    def sweep(self, s):
+        """Every element of one vector is rewritten from its neighbours in others."""
+        if self.fits(s, self.n):
+            i = self.name("i")
+            line = self.update(s.inside(self.n, indices=[i]), f"{self.pick(*s.writable)}[{i}]")
+            return [f"for {i} in range({self.trips(s)}):", *indent(line)]
+
+    def all_pairs(self, s):
+        """Reads so often that a snapshot is the cheapest tape, and then overwrites."""
+        if not (s.serial and len(s.buffers) > 1 and self.fits(s, self.n**2 // 2)):
+            return None
+        (source, force), i, j = self.random.sample(s.buffers, 2), self.name("i"), self.name("j")
+        total, loop = self.name("total"), self.pick("range", "prange")
+        guard, other = self.pick(
+            ("True", j),
+            (f"{i} != {j}", j),
+            (f"{j} + 2 < n", f"{j} + 2"),
+            (f"{j} > 0", f"{j} - 1"),
+            ("True", f"{j} - 2"),
+            ("True", f"{j} - {i}"),
+            (f"{i} + {j} < n", f"{i} + {j}"),
+            ("True", f"idx[{j}]"),
+        )
+        return [
+            f"for {i} in {loop}({self.pick('n', '1, n - 1')}):",
+            f"    {total} = 0.0",
+            f"    for {j} in range({self.trips(s.inside(indices=[i]))}):",
+            f"        if {guard}:",
+            f"            {total} += math.sin({source}[{other}] * {source}[{i}] + a)",
+            f"    {force}[{i}] = {total} / n",
+            f"for {i} in {loop}({self.pick('n', '1, n', '0, n, 2')}):",
+            f"    {source}[{i}] += 0.3 * {force}[{i}]",
+        ]
+
+    def parallel_loop(self, s):
+        if not (s.serial and len(s.buffers) > 1 and self.fits(s, self.n)):
+            return None
+        i, own, tmp, total = (self.name(stem) for stem in ("i", "own", "tmp", "total"))
+        out = self.pick(*s.buffers)
+        others = tuple(each for each in s.buffers if each != out)
+        shared = replace(s.inside(self.n, indices=[i]), vectors=others, serial=False, exit="")
+        shared = replace(shared, buffers=(), views=(), callees=(), in_loop=False)
+        body, inner = [f"{own} = {self.number(shared)}"], shared.inside(scalars=[own])
+        if self.chance(0.5):
+            inner = replace(inner, targets=(own,), writable=(tmp,), vectors=(*others, tmp))
+            inner = replace(inner, depth=2, callees=tuple(f for f in s.callees if "pure" in f))
+            body += [f"{tmp} = {self.fresh(shared)}", *self.block(inner)]
+        value = self.bounded(inner)
+        writes = self.pick(
+            self.update(inner, f"{out}[{i}]"),
+            self.update(inner, f"{out}[n - 1 - {i}]"),
+            [f"{out}[{i}] = {others[0]}[{i} - 1] * {own} - 0.4 * {others[0]}[({i} + 1) % n]"],
+            [f"{out}[{self.pick(f'idx[{i}]', f'{i} // 2', '0', f'{i} - 1')}] += 0.2 * {value}"],
+            [f"{out}[idx[{i}]] = max({out}[idx[{i}]], {value})"],
+        )
+        body += [f"if {self.condition(inner)}:", *indent(writes)] if self.chance(0.2) else writes
+        value = self.bounded(inner)
+        body.append(
+            self.pick(
+                f"{total} += 0.2 * {value}",
+                f"{total} -= {own} / n",
+                f"{total} *= 1.0 + 0.1 * {value}",
+                f"{total} = min({total}, {value})",
+                f"{total} = max({total}, {value})",
+            )
+        )
+        header = f"for {i} in prange({self.pick('n', 'n', '1, n - 1', '0, n, 2')}):"
+        after = f"{self.pick(*s.targets)} = math.sin({total})"
+        return [f"{total} = {self.atom(s)}", header, *indent(body), after]
+
+    def call(self, s):
+        if s.callees and self.fits(s, 4 * self.n):
+            callee, target = self.pick(*s.callees), self.pick(*s.targets)
+            arguments = f"{self.view(s)}, {self.view(s)}, idx, {self.atom(s)}, {self.pick(0, 1, 2)}"
+            vector = self.pick(*s.views, "_")
+            return [f"{target}, {vector} = {callee}({arguments})"]
+
+    def closure(self, s):
+        if s.serial and s.depth == 0:
+            name = self.name("inner")
+            inner = replace(s.inside(scalars=["arg"]), targets=("arg",), buffers=(), views=())
+            body = [*self.block(replace(inner, exit="return {}")), f"return {self.bounded(inner)}"]
+            first, second = (f"{self.pick(*s.targets)} = {name}({self.atom(s)})" for _ in "ab")
+            return [f"def {name}(arg):", *indent(body), first, *self.statement(s), second]
+
+    def turn_box(self, s):
+        if "box.p" in s.buffers:
+            name = self.name("turn")
+            inner = Scope(("a", "box.s"), ("box.s",), *[("box.p", "box.q")] * 3, repeats=s.repeats)
+            body = ["n = len(idx)", *self.block(inner), *self.swap(inner)]
+            self.functions.append([f"def {name}(box, idx, a):", *indent(body)])
+            return [f"{name}(box, idx, {self.atom(s)})"]
+
+    # Functions
+
+    def helper(self, callees):
+        """It returns a number and a vector. A pure one writes to none of its arguments."""
+        pure = self.chance(0.3)
+        name, self.statements_left = self.name("pure" if pure else "helper"), 5
+        writable = ("own",) if pure else ("p", "q", "own")
+        s = Scope(("a", "c"), ("c",), ("p", "q", "own"), writable, repeats=40, serial=not pure)
+        s = replace(s, exit=f"return math.sin({{}}), {self.pick(*writable)}")
+        s = replace(s, callees=tuple(f for f in callees if "pure" in f or not pure))
+        body = ["n = len(p)", "c = 0.5 * a", f"own = {self.pick('np.zeros(n)', 'q.copy()')}"]
+        body += self.block(s, 2)
+        if self.chance(0.4):
+            again = f"c, _ = {name}(q, {self.pick('p', 'own', 'p[::-1]')}, idx, c, depth - 1)"
+            body += ["if depth > 0:", f"    {again}"]
+        body += [*self.block(s, 2), s.exit.format(f"c + {self.number(s)}")]
+        self.functions.append([f"def {name}(p, q, idx, a, depth):", *indent(body)])
+        return name
+
+    def module(self):
+        """`program` returns a number and a vector, and `loss` only the number."""
+        callees = ()
+        for _ in range(self.pick(0, 0, 1, 2)):
+            callees += (self.helper(callees),)
+        self.statements_left = self.pick(5, 8, 12)
+        lines = ["n = len(x)", "c = 0.3", "z = np.zeros_like(x)"]
+        buffers, targets, views = ("x", "y", "z"), ("b", "c"), self.pick((), ("v",), ("v", "w"))
+        if self.chance(0.3):
+            lines.append("box = Box(work, y.copy(), a)")
+            buffers, targets = (*buffers, "box.p", "box.q"), (*targets, "box.s")
+        elif self.chance(0.3):
+            buffers += ("work",)
+        s = Scope(("a", *targets), targets, buffers, buffers, buffers, matrix=self.chance(0.5))
+        lines += [f"{view} = {self.view(s)}" for view in views]
+        s = replace(s, vectors=buffers + views, writable=buffers + views, views=views)
+        s = replace(s, callees=callees, exit=f"return a * {{}}, {self.pick(*buffers)}")
+        if self.chance(0.5):
+            steps = self.pick(2, 5, 7)
+            body = self.block(s.inside(steps, counters=["step"]), 4)
+            lines += [f"for step in range(n - {self.n - steps}):", *indent(body)]
+        while self.statements_left > 0:
+            lines += self.statement(s)
+        lines += [f"total = a * {' + '.join(targets)}", "for k in range(n):"]
+        for vector in [*self.random.sample(s.vectors, 3), *["m[k - 1]"] * s.matrix]:
+            term = self.pick("math.sin({} + k)", "{} * (k + 1) / n").format(f"{vector}[k]")
+            lines.append(f"    total += {term}")
+        lines.append(f"return total, {self.pick(*s.vectors)}")
+        self.functions.append([f"def program({PARAMETERS}):", *indent(lines)])
+        self.functions.append([f"def loss({PARAMETERS}):", f"    return program({PARAMETERS})[0]"])
+        return "\n".join([HEADER, *("\n".join(each) + "\n" for each in self.functions)])
+
+
+STATEMENTS = {
+    Writer.assign: 2,
+    Writer.store: 3,
+    Writer.exchange: 0.7,
+    Writer.through_tuple: 0.4,
+    Writer.assign_slice: 1,
+    Writer.change_index: 1,
+    Writer.repoint_view: 1.5,
+    Writer.swap: 2,
+    Writer.reallocate: 1,
+    Writer.scratch: 0.7,
+    Writer.branch: 1.5,
+    Writer.leave: 1.5,
+    Writer.element_loop: 3,
+    Writer.time_loop: 1.5,
+    Writer.while_loop: 1.2,
+    Writer.sweep: 1.5,
+    Writer.all_pairs: 1,
+    Writer.parallel_loop: 2,
+    Writer.call: 3,
+    Writer.closure: 0.5,
+    Writer.turn_box: 1.5,
+}
