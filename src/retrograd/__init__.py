@@ -1,10 +1,12 @@
 """Exact, fast derivatives of ordinary Python and NumPy loop code."""
 
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
+from retrograd.api.explain import explain
 from retrograd.api.forward import hvp, jvp
 from retrograd.api.jit import jit
 from retrograd.api.matrices import hessian, jacobian
-from retrograd.api.reverse import grad, value_and_grad, vjp
+from retrograd.api.pullback import vjp
+from retrograd.api.reverse import grad, value_and_grad
 from retrograd.language.errors import CompileError, RaceError, SerialLoopWarning
 from retrograd.language.loops import prange
 from retrograd.runtime.threads import get_num_threads, set_num_threads
@@ -15,6 +17,7 @@ __all__ = [
     "SerialLoopWarning",
     "custom_jvp",
     "custom_vjp",
+    "explain",
     "get_num_threads",
     "grad",
     "hessian",

@@ -121,7 +121,7 @@ def test_only_loops_that_use_vectors_are_reported():
         return *loop(3, start, total), *loop(4, start, lambda i, s: total(i, b.mul(s, s)))
 
     executable = compile_program(program([VECTOR, VECTOR], body))
-    assert {at.line for at in executable.vectorised} == {1, 3}
+    assert {loop.at.line for loop in executable.vectorised} == {1, 3}
 
 
 def test_an_independent_loop_keeps_a_stack_buffer_for_each_trip():

@@ -67,7 +67,7 @@ def errors_in_ulps(actual, exact):
 def test_every_form_gives_the_same_bits_within_two_ulps(name, type):
     executable, x = three_ways(name, type), arguments(type)
     vector, *others = executable.function("main")(x)
-    assert executable.vectorised == {HERE}
+    assert {loop.at for loop in executable.vectorised} == {HERE}
     for other in others:
         np.testing.assert_array_equal(other, vector)
     wider = np.float64 if type is F32 else np.longdouble

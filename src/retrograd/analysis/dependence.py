@@ -66,6 +66,11 @@ class Dependence:
         frame = FunctionFacts(outline, Scope(self.aliases, loop.regions[0]), caller)
         return Trips(self, loop, frame)
 
+    def trips_are_independent(self, loop: Op) -> bool:
+        """Whether no trip touches an element that another writes, even by accumulating."""
+        trips = self.trips(loop)
+        return not any(trips.may_meet(a, b) for a, b in trips.suspects())
+
     def trips_commute(self, loop: Op) -> bool:
         """Whether trips are proved to share written elements only by accumulating alike."""
         trips = self.trips(loop)

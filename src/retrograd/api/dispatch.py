@@ -1,5 +1,6 @@
 """From a Python call to machine code: one translation for each signature, compiled on demand."""
 
+import copy
 import inspect
 import sys
 import threading
@@ -10,8 +11,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from retrograd.analysis.aliases import Aliases
 from retrograd.api.arguments import Flat, flatten
+from retrograd.api.buffers import with_copies
 from retrograd.api.options import Options
 from retrograd.autodiff.reverse import Reversed
 from retrograd.autodiff.shadows import Shadowed
@@ -58,9 +62,15 @@ class Specialisation:
     """A translation, for arguments that overlap in one particular way."""
 
     def __init__(
-        self, translation: Translation, overlaps: tuple[tuple[int, ...], ...], seconds: float
+        self,
+        translation: Translation,
+        overlaps: tuple[tuple[int, ...], ...],
+        options: Options,
+        seconds: float,
     ) -> None:
         self.translation = translation
+        self.options = options
+        self.outgrown: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
         self._pipeline = pipeline = Pipeline()
         pipeline.timings["translate"] = seconds
         program = pipeline.run(BEFORE_RACE_CHECK, replace(translation.program, overlaps=overlaps))
@@ -80,7 +90,7 @@ class Specialisation:
     def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
         pipeline = Pipeline()
         program, derivatives = pipeline.schedule(self.races.apply(verdict), steps)
-        executable = compile_program(program)
+        executable = compile_program(program, strict_float=self.options.strict_float)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
             timings[name] = timings.get(name, 0) + seconds
@@ -98,6 +108,20 @@ class Call:
 
     def variant(self, *steps: Step) -> Variant:
         return self.specialisation.variant(self.verdict, steps)
+
+    def on(self, leaves: list[Any]) -> "Call":
+        """The same call, on other arrays of the same shapes."""
+        flat = copy.copy(self.flat)
+        flat.leaves = leaves
+        return replace(self, flat=flat)
+
+    def rehearsal(self) -> "Call":
+        """The same call, on copies of the arrays that it writes."""
+        known = self.specialisation
+        return self.on(with_copies(self.flat.leaves, known.written, known.entangled))
+
+    def shapes(self, leaves: Sequence[int]) -> list[tuple[int, ...]]:
+        return [np.shape(self.flat.leaves[k]) for k in leaves]
 
     def name_of(self, leaf: int) -> str:
         position = next(k for k, span in enumerate(self.flat.spans) if leaf in span)
@@ -139,7 +163,7 @@ class Dispatcher:
             flat = flatten((*values, *captured))
         if (specialisation := by_overlap.get(flat.overlaps)) is None:
             with _compiling():
-                specialisation = Specialisation(translation, flat.overlaps, seconds)
+                specialisation = Specialisation(translation, flat.overlaps, self.options, seconds)
             by_overlap[flat.overlaps] = specialisation
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
         for leaf in specialisation.written:

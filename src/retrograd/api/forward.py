@@ -1,15 +1,17 @@
 """Forward mode: tangents of a function, and of its gradient."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from retrograd.api.arguments import finish
-from retrograd.api.buffers import Groups, make_shadows, shadow_groups, with_copies
+from retrograd.api.budget import within_budget
+from retrograd.api.buffers import Groups, make_shadows, shadow_groups
 from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.lanes import map_lanes, width_for
+from retrograd.api.lanes import in_groups, map_lanes, width_for
 from retrograd.api.options import parse_options
 from retrograd.api.selection import Selection, select_arguments, select_result, select_scalar_result
+from retrograd.autodiff.reverse import Taping
 from retrograd.language.transforms import Argnums, transform
 from retrograd.pipeline import Step
 
@@ -25,27 +27,37 @@ class Pushforward:
 
     def run(self, tangents: Sequence[Any], width: int = 1, final: bool = True) -> list[Any]:
         """Only the `final` run is made on the caller's own arrays."""
-        known, wrt = self.call.specialisation, self.inputs.leaves
-        args = list(self.call.flat.leaves)
-        entangled: Groups = known.entangled
-        if not final:
-            args = with_copies(args, known.written, entangled)
-        count, varied = len(known.translation.program.main.yields), self.output
+        call = self.call if final else self.call.rehearsal()
+        count = len(call.specialisation.translation.program.main.yields)
         if self.seeds is None:
-            variant = self.call.variant(Step(False, wrt, varied.leaves, width))
+            varied, results = self.output, self._attempt(call, tangents, width, None)
         else:
-            varied = replace(self.inputs, leaves=tuple(range(count, count + len(wrt))))
-            steps = Step(True, wrt, self.output.leaves), Step(False, wrt, varied.leaves, width)
-            variant = self.call.variant(*steps)
+            attempt = partial(self._attempt, call, tangents, width)
+            varied, results = self.inputs, within_budget(call, attempt, copies=1 + width)
+        self.results = results[:count]
+        return varied.typed(results[len(results) - len(varied.leaves) :])
+
+    def _attempt(
+        self, call: Call, tangents: Sequence[Any], width: int, taping: Taping | None
+    ) -> Sequence[Any]:
+        known, wrt, args = call.specialisation, self.inputs.leaves, list(call.flat.leaves)
+        entangled: Groups = known.entangled
+        if taping is None:
+            variant = call.variant(Step(False, wrt, self.output.leaves, width))
+        else:
+            count = len(known.translation.program.main.yields)
+            gradient = Step(True, wrt, self.output.leaves, 1, taping)
+            variant = call.variant(
+                gradient, Step(False, wrt, tuple(range(count, count + len(wrt))), width)
+            )
             shadowed = variant.derivatives[0].shadowed
             shadows = make_shadows(args, shadowed, entangled)
             entangled = [*entangled, *shadow_groups(entangled, shadowed, len(args))]
-            args += [*shadows, *self.output.operands(self.seeds)]
+            args += [*shadows, *self.output.operands(self.seeds or ())]
+            tangents = [each.copy() for each in tangents]  # a failed attempt may overwrite them
         given = dict(zip(wrt, self.inputs.operands(tangents), strict=True))
         args += make_shadows(args, variant.derivatives[-1].shadowed, entangled, width, given)
-        results = variant.function()(*args)
-        self.results = results[:count]
-        return varied.typed(results[len(results) - len(varied.leaves) :])
+        return variant.function()(*args)
 
     def run_all(
         self, batch: Callable[[int, int], Sequence[Any]], count: int, final: bool = True
@@ -78,11 +90,10 @@ def jvp(
     call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
     varied = {k: tangent for k, tangent in enumerate(tangents) if tangent is not None}
     inputs, output = select_arguments(call, tuple(varied)), select_result(call)
-    like = [call.flat.leaves[k] for k in inputs.leaves]
-    given = inputs.checked(varied.values(), like, "tangent", batched)
+    given = inputs.checked(varied.values(), call.shapes(inputs.leaves), "tangent", batched)
     push = Pushforward(call, inputs, output)
     if batched:
-        found = push.run_all(lambda *ends: [each[slice(*ends)] for each in given], len(given[0]))
+        found = push.run_all(*in_groups(given))
     else:
         found = output.operands([each.copy() for each in push.run(given)])
     return push.finish(), output.shaped(found)
@@ -95,7 +106,7 @@ def hvp(
     """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
     call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
     inputs, output = select_arguments(call, argnums), select_scalar_result(call)
-    given = inputs.checked(vector, [call.flat.leaves[k] for k in inputs.leaves], "vector", False)
+    given = inputs.checked(vector, call.shapes(inputs.leaves), "vector", False)
     push = Pushforward(call, inputs, output, output.typed([1.0]))
     product = push.run(given)
     push.finish()

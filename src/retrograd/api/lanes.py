@@ -20,6 +20,11 @@ def width_for(call: Call, count: int) -> int:
     return min(WIDEST, 1 << max(int(count) - 1, 0).bit_length())
 
 
+def in_groups(batch: Sequence[Any]) -> tuple[Callable[[int, int], Sequence[Any]], int]:
+    """A batch that is already in memory, and its size, as `map_lanes` takes them."""
+    return lambda start, stop: [each[start:stop] for each in batch], len(batch[0])
+
+
 def map_lanes(
     run: Callable[[list[Any], bool], Sequence[Any]],
     batch: Callable[[int, int], Sequence[Any]],

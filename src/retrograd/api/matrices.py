@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.arguments import finish
-from retrograd.api.buffers import with_copies
 from retrograd.api.dispatch import Call
 from retrograd.api.forward import Pushforward
 from retrograd.api.lanes import WIDEST
-from retrograd.api.reverse import Pullback
+from retrograd.api.pullback import ReverseSweeps
 from retrograd.api.selection import Selection, select_arguments, select_result
 from retrograd.api.sparsity import Colouring
 from retrograd.api.wrapper import Compiled
@@ -48,7 +46,7 @@ class Jacobian(Compiled, Differentiated):
             raise TypeError("a Jacobian needs a result that holds floats")
         if self.colouring is not None:
             return self._sparse(call, inputs, output, self.colouring)
-        shapes = _argument_shapes(call, inputs)
+        shapes = call.shapes(inputs.leaves)
         if self._is_forward(call, _size(shapes), output):
             columns, _ = _columns(call, inputs, output, np.arange(_size(shapes)))
             blocks = [_by_argument(column, shapes) for column in columns]
@@ -65,13 +63,13 @@ class Jacobian(Compiled, Differentiated):
             return self.mode == "forward"
         if not any(isinstance(type, Array) for type in output.types):
             return columns <= len(output.leaves)
-        return columns <= WIDEST or columns <= _size(_result_shapes(call, output))
+        return columns <= WIDEST or columns <= _size(output.result_shapes(call))
 
     def _sparse(
         self, call: Call, inputs: Selection, output: Selection, colouring: Colouring
     ) -> Any:
         compress = _columns if colouring.by_column else _rows
-        columns = _size(_argument_shapes(call, inputs))
+        columns = _size(call.shapes(inputs.leaves))
         colouring.require_shape(None, columns)
         parts, result_shapes = compress(call, inputs, output, colouring.colours)
         colouring.require_shape(_size(result_shapes), columns)
@@ -91,7 +89,7 @@ class Hessian(Compiled, Differentiated):
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         call = self._dispatcher.prepare(args, keywords)
         inputs, output = select_arguments(call, self.argnums), select_result(call)
-        shapes, result_shapes = _argument_shapes(call, inputs), _result_shapes(call, output)
+        shapes, result_shapes = call.shapes(inputs.leaves), output.result_shapes(call)
         columns, count = _size(shapes), _size(result_shapes)
         if not count:
             raise TypeError("a Hessian needs a result that holds floats")
@@ -148,21 +146,6 @@ def _size(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes))
 
 
-def _argument_shapes(call: Call, inputs: Selection) -> Shapes:
-    return [np.shape(call.flat.leaves[k]) for k in inputs.leaves]
-
-
-def _result_shapes(call: Call, output: Selection) -> Shapes:
-    """Those of arrays take a run on copies to find."""
-    if not any(isinstance(type, Array) for type in output.types):
-        return [()] * len(output.leaves)
-    known = call.specialisation
-    results = call.variant().function()(
-        *with_copies(call.flat.leaves, known.written, known.entangled)
-    )
-    return [np.shape(results[k]) for k in output.leaves]
-
-
 def _split(batch: Any, shapes: Shapes) -> list[Any]:
     """Cut the leading axis into pieces of these shapes."""
     ends = list(accumulate(map(math.prod, shapes)))
@@ -190,7 +173,7 @@ def _columns(
     call: Call, inputs: Selection, output: Selection, colours: Any
 ) -> tuple[list[Any], Shapes]:
     push = Pushforward(call, inputs, output)
-    basis = _basis(inputs, _argument_shapes(call, inputs), colours)
+    basis = _basis(inputs, call.shapes(inputs.leaves), colours)
     columns = push.run_all(basis, colours.max(initial=-1) + 1)
     push.finish()
     return columns, [column.shape[1:] for column in columns]
@@ -199,8 +182,7 @@ def _columns(
 def _rows(
     call: Call, inputs: Selection, output: Selection, colours: Any
 ) -> tuple[list[Any], Shapes]:
-    pullback = Pullback(call, inputs, output)
-    finish(call.flat, call.specialisation.translation, pullback._results)
-    shapes = [like.shape for like in pullback._like]
+    sweeps = ReverseSweeps(call, inputs, output)
+    shapes = sweeps.shapes
     colours = np.arange(_size(shapes)) if colours is None else np.resize(colours, _size(shapes))
-    return pullback._sweep_all(_basis(output, shapes, colours), colours.max(initial=-1) + 1), shapes
+    return sweeps.sweep_all(_basis(output, shapes, colours), colours.max(initial=-1) + 1), shapes

@@ -55,8 +55,17 @@ class Selection:
         pairs = zip(derivatives, self.types, strict=True)
         return [each if each.ndim or isinstance(t, Array) else each.item() for each, t in pairs]
 
-    def checked(self, given: Any, like: Sequence[Any], role: str, batched: bool) -> list[Any]:
-        """Seeds or tangents in the values' structure, as arrays shaped like the leaves `like`."""
+    def result_shapes(self, call: Call) -> list[tuple[int, ...]]:
+        """Of selected results. Those of arrays take a run on copies to find."""
+        if not any(isinstance(type, Array) for type in self.types):
+            return [()] * len(self.leaves)
+        results = call.variant().function()(*call.rehearsal().flat.leaves)
+        return [np.shape(results[k]) for k in self.leaves]
+
+    def checked(
+        self, given: Any, shapes: Sequence[tuple[int, ...]], role: str, batched: bool
+    ) -> list[Any]:
+        """Seeds or tangents in the values' structure, as arrays of these shapes."""
         values = [given] if self.single else given
         parts = (_leaves(kind, value, role) for kind, value in zip(self.kinds, values, strict=True))
         leaves = [leaf for part in parts for leaf in part]
@@ -65,8 +74,8 @@ class Selection:
             raise ValueError(f"batched {role}s need a leading lane axis")
         lane_axis = first[:1] if batched else ()
         return [
-            _checked_leaf(leaf, lane_axis + np.shape(primal), _dtype(type), role)
-            for leaf, primal, type in zip(leaves, like, self.types, strict=True)
+            _checked_leaf(leaf, lane_axis + shape, _dtype(type), role)
+            for leaf, shape, type in zip(leaves, shapes, self.types, strict=True)
         ]
 
 
@@ -139,7 +148,8 @@ def _float_leaves(kind: Kind, start: int) -> list[int]:
 
 def _dtype(type: Any) -> np.dtype[Any]:
     scalar: Any = type.element if isinstance(type, Array) else type
-    return np.dtype(scalar.dtype)
+    dtype: np.dtype[Any] = scalar.dtype
+    return dtype
 
 
 def _leaves(kind: Kind, value: Any, role: str) -> list[Any]:

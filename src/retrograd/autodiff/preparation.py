@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retrograd.analysis.activity import Activity
+from retrograd.analysis.dependence import Dependence
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
@@ -30,6 +31,13 @@ class _Expander(Rewriter):
         self.nonlinear = nonlinear
         self.aliases = activity.aliases
         self.sites = {site for op in nonlinear for site in self.aliases.sites(op.args[0])}
+        self.dependence = Dependence(self.aliases.program, self.aliases)
+
+    def needs_order(self, loop: Op) -> bool:
+        """Whether two trips may update one element with a product, min or max."""
+        shared = self.aliases.reachable(loop.regions[0].free_values())
+        touched = self.aliases.written(loop) & shared & self.sites
+        return bool(touched) and not self.dependence.trips_are_independent(loop)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op in self.nonlinear:
@@ -38,7 +46,7 @@ class _Expander(Rewriter):
                 memory, self.b.combine(op.attr, self.b.load(memory, indices), term), indices
             )
             return ()
-        if op.code is ops.FOR and op.args[1] is not FALSE and self.aliases.written(op) & self.sites:
+        if op.code is ops.FOR and op.args[1] is not FALSE and self.needs_order(op):
             count, _, *initial = self.each(op.args)
             info = replace(
                 op.attr, reason="the derivative of a product, min or max needs its order"

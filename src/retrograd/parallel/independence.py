@@ -23,7 +23,7 @@ def mark_independent(program: Program) -> Program:
     if not loops:
         return program
     dependence = Dependence(program, Aliases(program))
-    proved = {loop for loop in loops if _is_independent(dependence, loop)}
+    proved = {loop for loop in loops if dependence.trips_are_independent(loop)}
     return program.map(_Marker(proved).function) if proved else program
 
 
@@ -40,11 +40,6 @@ def _is_candidate(loop: Op) -> bool:
     )
     calls = any(op.code in ops.CALLS for op in inside)
     return not calls and not any(is_reference(value.type) for value in (*handled, *loop.results))
-
-
-def _is_independent(dependence: Dependence, loop: Op) -> bool:
-    trips = dependence.trips(loop)
-    return not any(trips.may_meet(a, b) for a, b in trips.suspects())
 
 
 class _Marker(Rewriter):

@@ -14,8 +14,7 @@ from retrograd.backends.cpu.function import write_function
 from retrograd.backends.cpu.loops import vectorised_loops
 from retrograd.backends.cpu.splitting import split_huge_regions
 from retrograd.backends.cpu.unit import Unit
-from retrograd.ir.nodes import Program
-from retrograd.language.position import Position
+from retrograd.ir.nodes import Op, Program
 from retrograd.runtime import loader
 from retrograd.runtime.core import builtin_function, runtime
 from retrograd.runtime.threads import get_num_threads
@@ -33,7 +32,7 @@ class Executable:
             for name in unit.exports:
                 write_entry(unit, name)
             self._text = str(unit.module)
-        self._loop_positions = unit.loops.positions
+        self._loops = unit.loops.numbered
         with loader.LOCK:
             with self._timing("optimise LLVM"):
                 module = _optimised(self._text)
@@ -65,8 +64,8 @@ class Executable:
             return str(_optimised(self._text))
 
     @cached_property
-    def vectorised(self) -> set[Position]:
-        return {self._loop_positions[number] for number in vectorised_loops(self.llvm)}
+    def vectorised(self) -> set[Op]:
+        return {self._loops[number] for number in vectorised_loops(self.llvm)}
 
 
 def compile_program(program: Program, strict_float: bool = False) -> Executable:

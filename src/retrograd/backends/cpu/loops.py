@@ -9,7 +9,6 @@ from retrograd.backends.cpu.aliasing import ACCESSES, Aliasing, indices
 from retrograd.backends.cpu.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
-from retrograd.language.position import Position
 
 STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
@@ -34,7 +33,7 @@ class LoopPlanner:
         self._aliasing = aliasing
         self._module = module
         self._work: dict[Region, _Work] = {}
-        self.positions: list[Position] = []  # by the number in each loop's metadata
+        self.numbered: list[Op] = []  # by the number in each loop's metadata
 
     def polling(self, loop: Op, nested: bool) -> Polling:
         """An inner loop that walks an array ends soon enough for the loop around it to poll."""
@@ -77,10 +76,10 @@ class LoopPlanner:
         sums = any(op.attr is ops.Rounding.REORDER for op in body.ops)
         interleaved = sums and not plain and self._work_of(body).ops <= _SHORT_BODY
         hints = [
-            node('!"retrograd.loop"', f"i32 {len(self.positions)}", f"i32 {int(interleaved)}"),
+            node('!"retrograd.loop"', f"i32 {len(self.numbered)}", f"i32 {int(interleaved)}"),
             node(f'!"llvm.loop.unroll.{"disable" if plain else "runtime.disable"}"'),
         ]
-        self.positions.append(loop.at)
+        self.numbered.append(loop)
         if cold:
             hints.append(node('!"llvm.loop.vectorize.enable"', "i1 false"))
         if interleaved:

@@ -58,16 +58,19 @@ large:
   %rounded = call i64 @class_size(i64 %needed)
   %cached = call ptr @arena_take(i64 %rounded)
   %missed = icmp eq ptr %cached, null
-  br i1 %missed, label %grow, label %place
+  br i1 %missed, label %grow, label %reuse
+reuse:
+  %held = call i64 @free_block_size(ptr %cached)
+  br label %place
 grow:
   %fresh = call ptr @fresh_block(i64 %rounded, i1 %clear)
   br label %place
 place:
-  %block = phi ptr [%plain, %small], [%cached, %large], [%fresh, %grow]
-  %capacity = phi i64 [0, %small], [%rounded, %large], [%rounded, %grow]
-  %mask = phi i64 [%slack, %small], [4095, %large], [4095, %grow]
-  %wanted = phi i64 [0, %small], [%phase, %large], [%phase, %grow]
-  %dirty = phi i1 [%clear, %small], [%clear, %large], [false, %grow]
+  %block = phi ptr [%plain, %small], [%cached, %reuse], [%fresh, %grow]
+  %capacity = phi i64 [0, %small], [%held, %reuse], [%rounded, %grow]
+  %mask = phi i64 [%slack, %small], [4095, %reuse], [4095, %grow]
+  %wanted = phi i64 [0, %small], [%phase, %reuse], [%phase, %grow]
+  %dirty = phi i1 [%clear, %small], [%clear, %reuse], [false, %grow]
   %refused = icmp eq ptr %block, null
   br i1 %refused, label %fail, label %describe
 describe:
@@ -259,20 +262,68 @@ define internal ptr @class_list(i64 %size) alwaysinline {
   ret ptr %list
 }
 
+; A free block of this size or up to twice it, with its size in its second word; or null.
 define internal ptr @arena_take(i64 %size) {
-  %list = call ptr @class_list(i64 %size)
+start:
+  %own = call ptr @class_list(i64 %size)
   call void @lock(ptr @arena_lock)
+  br label %look
+look:
+  %step = phi i64 [0, %start], [%next, %advance]
+  %list = getelementptr ptr, ptr %own, i64 %step
   %block = load ptr, ptr %list
   %empty = icmp eq ptr %block, null
-  br i1 %empty, label %done, label %unlink
-unlink:
-  %rest = load ptr, ptr %block
-  store ptr %rest, ptr %list
-  atomicrmw sub ptr @rg_arena_bytes, i64 %size monotonic
+  br i1 %empty, label %advance, label %found
+advance:
+  %next = add i64 %step, 1
+  %more = icmp ult i64 %next, 8
+  br i1 %more, label %look, label %missed
+found:
+  call void @arena_unlink(ptr %list)
+  br label %done
+missed:
+  %half = getelementptr ptr, ptr %own, i64 -8
+  call void @arena_free(ptr %half, ptr %own)  ; outgrown: the new block will serve their users
   br label %done
 done:
   call void @unlock(ptr @arena_lock)
   ret ptr %block
+}
+
+define internal void @arena_unlink(ptr %list) {
+  %block = load ptr, ptr %list
+  %rest = load ptr, ptr %block
+  store ptr %rest, ptr %list
+  %size = call i64 @free_block_size(ptr %block)
+  atomicrmw sub ptr @rg_arena_bytes, i64 %size monotonic
+  ret void
+}
+
+define internal i64 @free_block_size(ptr %block) alwaysinline {
+  %word = getelementptr i64, ptr %block, i64 1
+  %size = load i64, ptr %word
+  ret i64 %size
+}
+
+; Return the blocks of a range of lists to the system. The caller holds the lock.
+define internal void @arena_free(ptr %first, ptr %end) {
+start:
+  br label %look
+look:
+  %list = phi ptr [%first, %start], [%list, %unlink], [%next, %advance]
+  %block = load ptr, ptr %list
+  %empty = icmp eq ptr %block, null
+  br i1 %empty, label %advance, label %unlink
+unlink:
+  call void @arena_unlink(ptr %list)
+  call void @free(ptr %block)
+  br label %look
+advance:
+  %next = getelementptr ptr, ptr %list, i64 1
+  %more = icmp ult ptr %next, %end
+  br i1 %more, label %look, label %done
+done:
+  ret void
 }
 
 ; A full arena is emptied, so that sizes no longer in use cannot keep the current ones out.
@@ -293,6 +344,8 @@ keep:
   call void @lock(ptr @arena_lock)
   %rest = load ptr, ptr %list
   store ptr %rest, ptr %block
+  %word = getelementptr i64, ptr %block, i64 1
+  store i64 %size, ptr %word
   store ptr %block, ptr %list
   atomicrmw add ptr @rg_arena_bytes, i64 %size monotonic
   call void @unlock(ptr @arena_lock)
@@ -303,26 +356,9 @@ discard:
 }
 
 define void @rg_arena_empty() {
-start:
   call void @lock(ptr @arena_lock)
-  br label %look
-look:
-  %class = phi i64 [0, %start], [%class, %unlink], [%next, %advance]
-  %list = getelementptr ptr, ptr @arena, i64 %class
-  %block = load ptr, ptr %list
-  %empty = icmp eq ptr %block, null
-  br i1 %empty, label %advance, label %unlink
-unlink:
-  %rest = load ptr, ptr %block
-  store ptr %rest, ptr %list
-  call void @free(ptr %block)
-  br label %look
-advance:
-  %next = add i64 %class, 1
-  %more = icmp ult i64 %next, 512
-  br i1 %more, label %look, label %done
-done:
-  store atomic i64 0, ptr @rg_arena_bytes monotonic, align 8
+  %end = getelementptr ptr, ptr @arena, i64 512
+  call void @arena_free(ptr @arena, ptr %end)
   call void @unlock(ptr @arena_lock)
   ret void
 }

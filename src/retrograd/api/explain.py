@@ -1,0 +1,153 @@
+"""A report on what the compiler made of a function, or of its gradient."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from retrograd.api.dispatch import Call, Variant, dispatcher_for
+from retrograd.api.options import parse_options
+from retrograd.api.reverse import run_gradient
+from retrograd.api.selection import select_arguments, select_result
+from retrograd.autodiff.reverse import Reversed
+from retrograd.autodiff.reverse.report import TapeNote
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Region
+from retrograd.ir.printer import format_program
+from retrograd.language.position import NOWHERE, Position
+from retrograd.language.transforms import Argnums
+
+
+@dataclass(frozen=True, slots=True)
+class LoopNote:
+    at: Position
+    parallel: bool
+    vectorised: bool
+    reason: str
+
+    @property
+    def line(self) -> int:
+        return self.at.line
+
+
+class Report:
+    """Print it for a summary, or read its fields."""
+
+    def __init__(self, title: str, variant: Variant, tape_bytes: int) -> None:
+        self._title, self._variant = title, variant
+        reverse = (each for each in variant.derivatives if isinstance(each, Reversed))
+        self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
+        self.tape_bytes = tape_bytes
+        usual = [op for body in variant.program.functions.values() for op, _ in _usual_path(body)]
+        self.atomics = _positions(
+            op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
+        )
+        self.bounds_checks = _positions(op for op in usual if op.code is ops.CHECK_INDEX)
+        self.barriers: list[Position] = []  # only cooperative kernels have these
+        self.flag_ids = 0
+        self.timings = dict(variant.timings)
+        self.ptx = ""
+
+    @cached_property
+    def loops(self) -> list[LoopNote]:
+        """In the order that they run. A gradient lists a loop again if its reverse differs."""
+        program, vectorised = self._variant.program, self._variant.executable.vectorised
+        notes = (
+            LoopNote(op.at, launched, op in vectorised, _reason(op, launched))
+            for body in program.functions.values()
+            for op, launched in _usual_path(body)
+            if op.code in ops.LOOPS and op.at != NOWHERE and not _only_launches(op)
+        )
+        return list(dict.fromkeys(notes))
+
+    @cached_property
+    def ir(self) -> str:
+        return format_program(self._variant.program)
+
+    @property
+    def llvm(self) -> str:
+        return self._variant.executable.llvm
+
+    def __str__(self) -> str:
+        def loop(note: LoopNote) -> str:
+            how = "parallel" if note.parallel else "serial"
+            return f"{how}{', vectorised' * note.vectorised}: {note.reason}"
+
+        slowest = sorted(self.timings, key=self.timings.__getitem__, reverse=True)[:3]
+        shares = ", ".join(f"{name} {self.timings[name]:.2f} s" for name in slowest)
+        return "\n".join(
+            [
+                self._title,
+                *_section("Loops", [(note.at, loop(note)) for note in self.loops]),
+                *_section(
+                    f"Tapes, {self.tape_bytes:,} bytes at most",
+                    [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
+                ),
+                *_section("Atomics", [(at, "") for at in self.atomics]),
+                *_section("Bounds checks", [(at, "") for at in self.bounds_checks]),
+                f"\nCompiled in {sum(self.timings.values()):.2f} s ({shares})",
+            ]
+        )
+
+    __repr__ = __str__
+
+
+def explain(
+    f: Callable[..., Any], *args: Any, argnums: Argnums | None = None, **options: Any
+) -> Report:
+    """A report on `f` for these arguments, or on its gradient if `argnums` is given.
+
+    To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
+    """
+    call = dispatcher_for(f, parse_options(options)).prepare(args, {})
+    name = getattr(f, "__name__", repr(f))
+    if argnums is None:
+        return Report(name, call.variant(), 0)
+    return Report(f"The gradient of {name}", *_weighed_gradient(call, argnums))
+
+
+def _weighed_gradient(call: Call, argnums: Argnums) -> tuple[Variant, int]:
+    inputs, output = select_arguments(call, argnums), select_result(call)
+    seeds = output.checked(None, output.result_shapes(call), "seed", batched=False)
+    variant, results = run_gradient(
+        call.rehearsal(), inputs, output, output.operands(seeds), weighed=True
+    )
+    return variant, results[-1]
+
+
+def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bool]]:
+    """Each op outside the fallback loops, and whether it is the loop that a launch shares out."""
+    for op in region.ops:
+        if op.code is ops.FOR and op.attr.fallback:
+            continue
+        yield op, launched and op.code is ops.FOR
+        for inner in op.regions:
+            yield from _usual_path(inner, op.code is ops.LAUNCH or (launched and op.code is ops.IF))
+
+
+def _only_launches(loop: Op) -> bool:
+    """Whether this loop just runs the phases of a parallel one."""
+    return any(op.code is ops.LAUNCH and op.at == loop.at for op in loop.regions[0].ops)
+
+
+def _reason(loop: Op, parallel: bool) -> str:
+    if loop.code is ops.WHILE:
+        return "its trip count is not known beforehand"
+    if loop.attr.reason:
+        return str(loop.attr.reason)
+    return "its elements are independent" if parallel else "it is not a prange"
+
+
+def _positions(found: Iterable[Op]) -> list[Position]:
+    return sorted({op.at for op in found})
+
+
+def _section(title: str, entries: list[tuple[Position, str]]) -> Iterator[str]:
+    yield f"\n{title}:{'' if entries else ' none'}"
+    previous = None
+    for at, remark in sorted(entries, key=lambda entry: entry[0]):
+        if at != previous:
+            yield f"  {at.line:4}  {at.text}"
+        if remark:
+            yield f"          {remark}"
+        previous = at
