@@ -56,9 +56,14 @@ def product(iterable: Any, /, *, start: Any = 1) -> Any:
 
 @implements(math.dist)
 def distance(p: Any, q: Any, /) -> float:
-    length = 0.0
-    for x, y in zip(p, q, strict=True):
-        length = math.hypot(length, float(x) - float(y))
+    """The largest goes first, since a partial length of zero would have no second derivative."""
+    length, largest = 0.0, -1
+    for k, (x, y) in enumerate(zip(p, q, strict=True)):
+        if (size := abs(float(x) - float(y))) > length:
+            length, largest = size, k
+    for k, (x, y) in enumerate(zip(p, q, strict=True)):
+        if k != largest:
+            length = math.hypot(length, float(x) - float(y))
     return length
 
 

@@ -142,4 +142,12 @@ def hypot(frame: Frame, *coordinates: Object) -> Object:
     values = [as_float(frame, each) for each in coordinates] or [const(0, F64)]
     if len(values) == 1:
         return Number(frame.b.emit(ops.ABS, values[0]))
-    return Number(reduce(partial(frame.b.emit, ops.HYPOT), values))
+    b = frame.b
+    # The largest goes first, since a partial length of zero would have no second derivative.
+    for k in range(2, len(values)):
+        larger = b.emit(ops.LT, b.emit(ops.ABS, values[0]), b.emit(ops.ABS, values[k]))
+        values[0], values[k] = (
+            b.emit(ops.SELECT, larger, values[k], values[0]),
+            b.emit(ops.SELECT, larger, values[0], values[k]),
+        )
+    return Number(reduce(partial(b.emit, ops.HYPOT), values))
