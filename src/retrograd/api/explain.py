@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from retrograd.api.dispatch import Call, Variant, dispatcher_for
+from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.options import parse_options
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
+from retrograd.api.variants import Compilation
 from retrograd.autodiff.reverse import Reversed
 from retrograd.autodiff.reverse.report import TapeNote
 from retrograd.ir import ops
@@ -33,40 +34,47 @@ class LoopNote:
 class Report:
     """Print it for a summary, or read its fields."""
 
-    def __init__(self, title: str, variant: Variant, tape_bytes: int) -> None:
-        self._title, self._variant = title, variant
-        reverse = (each for each in variant.derivatives if isinstance(each, Reversed))
+    def __init__(self, title: str, compiled: Compilation, tape_bytes: int) -> None:
+        self._title, self._compiled = title, compiled
+        reverse = (each for each in compiled.derivatives if isinstance(each, Reversed))
         self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
         self.tape_bytes = tape_bytes
-        usual = [op for body in variant.program.functions.values() for op, _ in _usual_path(body)]
+        usual = [op for body in compiled.program.functions.values() for op, _ in _usual_path(body)]
         self.atomics = _positions(
             op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
         )
         self.bounds_checks = _positions(op for op in usual if op.code is ops.CHECK_INDEX)
         self.barriers: list[Position] = []  # only cooperative kernels have these
         self.flag_ids = 0
-        self.timings = dict(variant.timings)
+        self.timings = dict(compiled.timings)
         self.ptx = ""
 
     @cached_property
     def loops(self) -> list[LoopNote]:
         """In the order that they run. A gradient lists a loop again if its reverse differs."""
-        program, vectorised = self._variant.program, self._variant.executable.vectorised
-        notes = (
-            LoopNote(op.at, launched, op in vectorised, _reason(op, launched))
+        program, vectorised = self._compiled.program, self._compiled.executable.vectorised
+        found = [
+            (op, launched)
             for body in program.functions.values()
             for op, launched in _usual_path(body)
-            if op.code in ops.LOOPS and op.at != NOWHERE and not _only_launches(op)
+            if op.code in ops.LOOPS and op.at != NOWHERE
+        ]
+        # The other loops on a prange's line only serve it: they run its phases, or merge copies.
+        pranges = {op.at for op, _ in found if _is_prange(op)}
+        notes = (
+            LoopNote(op.at, launched, op in vectorised, _reason(op, launched))
+            for op, launched in found
+            if _is_prange(op) or op.at not in pranges
         )
         return list(dict.fromkeys(notes))
 
     @cached_property
     def ir(self) -> str:
-        return format_program(self._variant.program)
+        return format_program(self._compiled.program)
 
     @property
     def llvm(self) -> str:
-        return self._variant.executable.llvm
+        return self._compiled.executable.llvm
 
     def __str__(self) -> str:
         def loop(note: LoopNote) -> str:
@@ -102,17 +110,17 @@ def explain(
     call = dispatcher_for(f, parse_options(options)).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
-        return Report(name, call.variant(), 0)
+        return Report(name, call.variant().compilation, 0)
     return Report(f"The gradient of {name}", *_weighed_gradient(call, argnums))
 
 
-def _weighed_gradient(call: Call, argnums: Argnums) -> tuple[Variant, int]:
+def _weighed_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
     inputs, output = select_arguments(call, argnums), select_result(call)
     seeds = output.checked(None, output.result_shapes(call), "seed", batched=False)
     variant, results = run_gradient(
         call.rehearsal(), inputs, output, output.operands(seeds), weighed=True
     )
-    return variant, results[-1]
+    return variant.compilation, results[-1]
 
 
 def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bool]]:
@@ -125,9 +133,8 @@ def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bo
             yield from _usual_path(inner, op.code is ops.LAUNCH or (launched and op.code is ops.IF))
 
 
-def _only_launches(loop: Op) -> bool:
-    """Whether this loop just runs the phases of a parallel one."""
-    return any(op.code is ops.LAUNCH and op.at == loop.at for op in loop.regions[0].ops)
+def _is_prange(loop: Op) -> bool:
+    return loop.code is ops.FOR and bool(loop.attr.prange)
 
 
 def _reason(loop: Op, parallel: bool) -> str:

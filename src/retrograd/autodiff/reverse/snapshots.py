@@ -14,7 +14,7 @@ from retrograd.analysis.ranges import Ranges
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Effect, Op, Value, const
+from retrograd.ir.nodes import Const, Effect, Op, Value, const
 from retrograd.ir.types import I64, Array, is_reference
 
 
@@ -30,7 +30,7 @@ class Snapshot:
 
     @property
     def stand_ins(self) -> tuple[Value, ...]:
-        return self.copy, *self.corner
+        return self.copy, *(each for each in self.corner if not isinstance(each, Const))
 
     def indices(self, axis: int) -> list[Value]:
         return list(dict.fromkeys(ops.indices(access)[axis] for access in self.accesses))
@@ -42,10 +42,9 @@ class Snapshot:
         )
 
     def box(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
-        """Emit a view of what is to be copied. Gives that, and then the values of `corner`."""
+        """Emit a view of what is to be copied. Gives that, and then the corner's stand-ins."""
         box, corner = primal(self.array), []
         for axis, static in enumerate(ops.array_type(self.array).extents):
-            low: Value = const(0)
             if static is None:
                 indices = self.indices(axis)
                 lows, highs = zip(*(self.ranges.emit(b, primal, i) for i in indices), strict=True)
@@ -55,7 +54,7 @@ class Snapshot:
                 end = b.add(reduce(partial(b.emit, ops.MAX), highs), 1)
                 count = b.emit(ops.MAX, b.sub(b.emit(ops.MIN, end, b.dim(box, axis)), low), 0)
                 box = b.emit(ops.SLICE, box, low, count, 1, attr=axis)
-            corner.append(low)
+                corner.append(low)
         return [box, *corner]
 
 
@@ -89,7 +88,7 @@ class Snapshots:
             for static, index in zip(type.extents, ops.indices(access), strict=True):
                 if static is None and ranges.width(index) is None:
                     return None
-        corner = tuple(Value(I64) for _ in type.extents)
+        corner = tuple(Value(I64) if static is None else const(0) for static in type.extents)
         return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)
 
     def _is_written(self, loop: Op, array: Value) -> bool:

@@ -282,8 +282,12 @@ found:
   call void @arena_unlink(ptr %list)
   br label %done
 missed:
+  %limit = load i64, ptr @rg_arena_limit
+  %will_be_kept = icmp ule i64 %size, %limit
+  br i1 %will_be_kept, label %evict, label %done
+evict:  ; the new block will serve the users of those down to half its size
   %half = getelementptr ptr, ptr %own, i64 -8
-  call void @arena_free(ptr %half, ptr %own)  ; outgrown: the new block will serve their users
+  call void @arena_free(ptr %half, ptr %own)
   br label %done
 done:
   call void @unlock(ptr @arena_lock)
