@@ -165,3 +165,24 @@ def test_a_thousand_gradients_leak_nothing():
         gradient(*args)
         growing(0.5, 0.01)
     assert live_blocks() == before
+
+
+def final_loop(x, where, steps):
+    total = 0.5 * x[0]
+    for i in rg.prange(len(where)):
+        total += iterated(x[where[i]], steps)
+    return total / len(x) + x[1]
+
+
+def final_loop_whose_sum_is_needed(x, where, steps):
+    return math.sqrt(final_loop(x, where, steps))
+
+
+@pytest.mark.parametrize("f", [final_loop, final_loop_whose_sum_is_needed])
+def test_a_replayed_loop_that_ends_the_function(f):
+    x, where = np.linspace(0.1, 1.0, 6), np.array([5, -2, 0, 0])
+    value, gradient = rg.value_and_grad(f)(x, where, 7)
+    assert value == pytest.approx(f(x, where, 7), rel=1e-14)
+    np.testing.assert_allclose(gradient, differences(f, x, where, 7), atol=1e-8)
+    with pytest.raises(IndexError, match="index 6 is out of bounds"):
+        rg.grad(f)(x, where + 1, 7)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper, loops_of, wrap_loops
+from retrograd.autodiff.reverse.fusion import postponed_ops
 from retrograd.autodiff.reverse.metering import Meter, bytes_for
 from retrograd.autodiff.reverse.overwrites import exposed
 from retrograd.autodiff.reverse.planner import plan_supply, scope_loops
@@ -130,10 +131,17 @@ def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:
     draft, kept = reversal.draft.body, reversal.layout.direct[body]
     b = Builder(types_of((*body.params, *draft.params)))
     meter = _meter(b, taping)
-    recorder, supplier = Recorder(b, reversal, Replay(), meter), Supplier(b, reversal, meter)
-    results = recorder.inline(body, b.params[: len(body.params)])
+    postponed = postponed_ops(reversal, body)
+    recorder = Recorder(b, reversal, Replay(omitted=frozenset(postponed)), meter)
+    recorder.bind(body.params, b.params[: len(body.params)])
+    recorder.visit_all(body)
+    supplier = Supplier(b, reversal, meter)
     supplier.bind(kept, recorder.each(kept))
+    supplier.sums = {loop: recorder.each(loop.args[2:]) for loop in postponed[:1]}
     adjoints = supplier.inline(draft, b.params[len(body.params) :])
+    for op in postponed:
+        recorder.bind(op.results, supplier.sums[op] if op in supplier.sums else recorder.copy(op))
+    results = recorder.each(body.yields)
     return b.finish([*results, *adjoints, *([meter.peak()] if taping.weighed else [])])
 
 

@@ -125,6 +125,8 @@ class Recorder(PrimalEmitter):
             self.keep(op.results)
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op in self.replay.omitted:
+            return None
         if op in self.plan.states:
             return self.checkpointed(op)
         if op.code in ops.LOOPS:

@@ -21,6 +21,8 @@ class Supplier(PrimalEmitter):
     def __init__(self, b: Builder, reversal: Reversal, meter: Meter) -> None:
         super().__init__(b, reversal, Replay())
         self.meter = meter
+        # For a loop whose first run was skipped: its sums' initial values, and then their final.
+        self.sums: dict[Op, Sequence[Value]] = {}
 
     def visit_all(self, region: Region) -> None:
         if (primal := self.reversal.draft.mirrors.get(region)) is not None:
@@ -40,33 +42,46 @@ class Supplier(PrimalEmitter):
         loop = self.reversal.primal.nesting.owner[body]
         if loop in self.plan.states:
             return self.checkpointed(op, loop)
-        self.mirror_loop(op, loop)
+        (self.replayed_loop if loop in self.plan.replays else self.mirror_loop)(op, loop)
         return None
 
     def mirror_loop(self, mirror: Op, loop: Op) -> None:
-        b, rotated = self.b, self.plan.rotated.get(loop, [])
-        share = self.prepare_replays(loop) if loop in self.plan.replays else None
+        rotated = self.plan.rotated.get(loop, [])
 
         def trip(after: Sequence[Value]) -> list[Value]:
-            counter = self[mirror.regions[0].params[0]]
-            if loop not in self.reversal.draft.unordered:
-                counter = b.sub(b.sub(self[mirror.args[0]], 1), counter)
-            named = [loop.regions[0].params[0], *(each.next for each in rotated)]
-            self.bind(named, [counter, *after])
+            self.count_down(mirror, loop)
+            self.bind([each.next for each in rotated], after)
             before = self.each(each.param for each in rotated)
-            outer = self.meter
-            if loop in self.plan.replays:
-                self.meter = Meter(b, share)
-                self.record(
-                    loop, [counter, *(zero(total.type) for total in loop.results)], self.meter
-                )
             self.visit_all(mirror.regions[0])
-            if self.meter is not outer:
-                outer.note_transient(self.meter.peak())
-            self.meter = outer
             return before
 
         self.copy_loop(mirror, ops.carried(mirror), self.each(e.result for e in rotated), trip)
+
+    def replayed_loop(self, mirror: Op, loop: Op) -> None:
+        share, is_only_run = self.prepare_replays(loop), loop in self.sums
+        replay = Replay() if is_only_run else self.plan.replays[loop]
+
+        def trip(sums: Sequence[Value]) -> list[Value]:
+            outer, self.meter = self.meter, Meter(self.b, share)
+            running = sums if is_only_run else [zero(total.type) for total in loop.results]
+            params = [self.count_down(mirror, loop), *running]
+            totals = self.record(loop, params, replay, self.meter)
+            self.visit_all(mirror.regions[0])
+            outer.note_transient(self.meter.peak())
+            self.meter = outer
+            return totals if is_only_run else []
+
+        final = self.copy_loop(mirror, ops.carried(mirror), self.sums.get(loop, ()), trip)
+        if is_only_run:
+            self.sums[loop] = final
+
+    def count_down(self, mirror: Op, loop: Op) -> Value:
+        """Bind, and give, the number of the primal's trip that this one reverses."""
+        counter = self[mirror.regions[0].params[0]]
+        if loop not in self.reversal.draft.unordered:
+            counter = self.b.sub(self.b.sub(self[mirror.args[0]], 1), counter)
+        self.bind(loop.regions[0].params[:1], [counter])
+        return counter
 
     def prepare_replays(self, loop: Op) -> Value | None:
         """Gives one thread's share of the budget."""
@@ -80,10 +95,12 @@ class Supplier(PrimalEmitter):
             return None
         return b.emit(ops.FLOORDIV, self.meter.available(), b.emit(ops.THREAD_COUNT))
 
-    def record(self, loop: Op, params: Sequence[Value], meter: Meter) -> list[Value]:
+    def record(
+        self, loop: Op, params: Sequence[Value], replay: Replay, meter: Meter
+    ) -> list[Value]:
         """Run a replayed loop's body with its tapes, and take over what it keeps."""
         body = loop.regions[0]
-        recorder = Recorder(self.b, self.reversal, self.plan.replays[loop], meter)
+        recorder = Recorder(self.b, self.reversal, replay, meter)
         recorder.values = dict(self.values)
         yields = recorder.inline(body, params)
         self.bind(self.layout.direct[body], recorder.each(self.layout.direct[body]))
@@ -95,7 +112,9 @@ class Supplier(PrimalEmitter):
         untaped.values = dict(self.values)
 
         def record(start: Value, count: Value, values: Sequence[Value]) -> list[Value]:
-            return self.record(wrapper, [const(0), start, count, *values], Meter(self.b, None))[2:]
+            return self.record(
+                wrapper, [const(0), start, count, *values], state.replay, Meter(self.b, None)
+            )[2:]
 
         def sweep(adjoints: Sequence[Value]) -> list[Value]:
             return self.inline(mirror.regions[0], [const(0), *adjoints])
