@@ -24,7 +24,7 @@ from retrograd.frontend.kinds import (
     leaf_types,
 )
 
-__all__ = ["Flat", "finish", "flatten", "leaf_count", "rebuild"]
+__all__ = ["Flat", "compound", "finish", "flatten", "leaf_count", "rebuild"]
 
 
 def leaf_count(kind: Kind) -> int:
@@ -35,7 +35,7 @@ def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
     """A new value with the structure of `kind`, holding these leaves. A float takes its dtype."""
     match kind:
         case CompoundKind():
-            return _compound(kind, [rebuild(item, leaves) for item in kind.items])
+            return compound(kind, [rebuild(item, leaves) for item in kind.items])
         case InstanceKind():
             return _instance(kind, [rebuild(item, leaves) for item in kind.items])
         case MaybeKind():
@@ -83,7 +83,7 @@ class _Reader:
             case ArrayKind():
                 return self._array(kind, next(self.leaves))
             case CompoundKind():
-                return _compound(kind, [self.read(item) for item in kind.items])
+                return compound(kind, [self.read(item) for item in kind.items])
             case InstanceKind():
                 fields = [self.read(item) for item in kind.items]
                 identity = next(self.identities)
@@ -110,7 +110,7 @@ def _number(kind: NumberKind, leaf: Any) -> Any:
     return PYTHON_TYPES[kind.type](leaf) if kind.weak else kind.type.dtype.type(leaf)
 
 
-def _compound(kind: CompoundKind, items: list[Any]) -> Any:
+def compound(kind: CompoundKind, items: list[Any]) -> Any:
     tag: Any = kind.tag
     if isinstance(tag, Keys):
         return dict(zip(tag.names, items, strict=True))

@@ -2,13 +2,10 @@
 
 import copy
 import inspect
-import sys
-import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,45 +14,15 @@ from retrograd.analysis.aliases import Aliases
 from retrograd.api.arguments import Flat, flatten
 from retrograd.api.buffers import with_copies
 from retrograd.api.options import Options
-from retrograd.autodiff.reverse import Reversed
-from retrograd.autodiff.shadows import Shadowed
-from retrograd.backends.cpu import Executable, compile_program
+from retrograd.api.variants import Compilation, Variant, compiling
+from retrograd.backends.cpu import compile_program
 from retrograd.frontend import Translation, translate
 from retrograd.ir import ops
-from retrograd.ir.nodes import Program
 from retrograd.language.transforms import Differentiated, unwrap
 from retrograd.parallel.races import RaceCheck, Verdict
 from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
 
 RECENT_FUNCTIONS = 512
-RECURSION_WHILE_COMPILING = 20_000
-
-_compiler = threading.RLock()
-
-
-@contextmanager
-def _compiling() -> Iterator[None]:
-    """One compilation at a time, with room for passes that recurse on the source's nesting."""
-    with _compiler:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
-
-
-@dataclass(frozen=True, slots=True)
-class Variant:
-    """Machine code for a program or for some of its derivatives."""
-
-    program: Program
-    derivatives: list[Reversed | Shadowed]
-    executable: Executable
-    timings: dict[str, float]
-
-    def function(self, export: int = 0) -> Callable[..., tuple[Any, ...]]:
-        return self.executable.function((self.program.exports or [self.program.entry])[export])
 
 
 class Specialisation:
@@ -73,7 +40,8 @@ class Specialisation:
         self.outgrown: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
         self._pipeline = pipeline = Pipeline()
         pipeline.timings["translate"] = seconds
-        program = pipeline.run(BEFORE_RACE_CHECK, replace(translation.program, overlaps=overlaps))
+        self._source = replace(translation.program, overlaps=overlaps)
+        program = pipeline.run(BEFORE_RACE_CHECK, self._source)
         self.races = pipeline.timed(RaceCheck, program)
         self.written = Aliases(replace(program, overlaps=())).written_params()
         self.entangled = [group for group in overlaps if not set(group).isdisjoint(self.written)]
@@ -83,18 +51,21 @@ class Specialisation:
     def variant(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
         key = verdict, steps
         if (found := self._variants.get(key)) is None:
-            with _compiling():
-                found = self._variants[key] = self._variants.get(key) or self._compile(*key)
+            choices = verdict.serial, steps, self.options
+            with compiling():
+                found = self._variants[key] = self._variants.get(key) or Variant(
+                    self._source, choices, partial(self._compile, *key)
+                )
         return found
 
-    def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
+    def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
         pipeline = Pipeline()
         program, derivatives = pipeline.schedule(self.races.apply(verdict), steps)
         executable = compile_program(program, strict_float=self.options.strict_float)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
             timings[name] = timings.get(name, 0) + seconds
-        return Variant(program, derivatives, executable, timings)
+        return Compilation(program, derivatives, executable, timings)
 
 
 @dataclass(slots=True)
@@ -162,7 +133,7 @@ class Dispatcher:
         if captured := translation.captured():
             flat = flatten((*values, *captured))
         if (specialisation := by_overlap.get(flat.overlaps)) is None:
-            with _compiling():
+            with compiling():
                 specialisation = Specialisation(translation, flat.overlaps, self.options, seconds)
             by_overlap[flat.overlaps] = specialisation
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
@@ -174,7 +145,7 @@ class Dispatcher:
 
     def _translate(self, kinds: Any) -> tuple[Translation, float, dict[Hashable, Specialisation]]:
         pipeline, options = Pipeline(), self.options
-        with _compiling():
+        with compiling():
             translation = pipeline.timed(
                 translate,
                 self.function,

@@ -50,13 +50,13 @@ class Pushforward:
             variant = call.variant(
                 gradient, Step(False, wrt, tuple(range(count, count + len(wrt))), width)
             )
-            shadowed = variant.derivatives[0].shadowed
+            shadowed = variant.shadowed[0]
             shadows = make_shadows(args, shadowed, entangled)
             entangled = [*entangled, *shadow_groups(entangled, shadowed, len(args))]
             args += [*shadows, *self.output.operands(self.seeds or ())]
             tangents = [each.copy() for each in tangents]  # a failed attempt may overwrite them
         given = dict(zip(wrt, self.inputs.operands(tangents), strict=True))
-        args += make_shadows(args, variant.derivatives[-1].shadowed, entangled, width, given)
+        args += make_shadows(args, variant.shadowed[-1], entangled, width, given)
         return variant.function()(*args)
 
     def run_all(

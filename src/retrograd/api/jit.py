@@ -1,20 +1,26 @@
 """Compilation with no derivative."""
 
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
 
 from retrograd.api.arguments import finish
+from retrograd.api.dispatch import Call
+from retrograd.api.shortcuts import Stages, reading
 from retrograd.api.wrapper import Compiled
 from retrograd.language.transforms import Wrapped, transform
 
 
 class Jit(Compiled, Wrapped):
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        call = self._dispatcher.prepare(args, keywords)
+    def _run(self, call: Call) -> Any:
         results = call.variant().function()(*call.flat.leaves)
         return finish(call.flat, call.specialisation.translation, results)
+
+    def _stages(self, call: Call) -> Stages:
+        read = reading(call.specialisation.translation.result, itertools.count())
+        return [call.variant().function(), *read] if read else super()._stages(call)
 
 
 @transform

@@ -39,8 +39,7 @@ class Jacobian(Compiled, Differentiated):
         self.mode = mode
         self.colouring = None if sparsity is None else Colouring.best(sparsity, mode)
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        call = self._dispatcher.prepare(args, keywords)
+    def _run(self, call: Call) -> Any:
         inputs, output = select_arguments(call, self.argnums), select_result(call)
         if not output.leaves:
             raise TypeError("a Jacobian needs a result that holds floats")
@@ -86,8 +85,7 @@ class Hessian(Compiled, Differentiated):
         super().__init__(function, options)
         self.argnums = argnums
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        call = self._dispatcher.prepare(args, keywords)
+    def _run(self, call: Call) -> Any:
         inputs, output = select_arguments(call, self.argnums), select_result(call)
         shapes, result_shapes = call.shapes(inputs.leaves), output.result_shapes(call)
         columns, count = _size(shapes), _size(result_shapes)

@@ -15,7 +15,7 @@ from retrograd.api.lanes import in_groups, map_lanes, width_for
 from retrograd.api.options import parse_options
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import Selection, select_arguments, select_result
-from retrograd.autodiff.reverse import Reversed, Taping
+from retrograd.autodiff.reverse import Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
 from retrograd.language.transforms import Argnums, transform
 from retrograd.pipeline import Step
@@ -26,13 +26,9 @@ class _Recording:
 
     def __init__(self, call: Call, step: Step, kept: Sequence[Any]) -> None:
         variant = call.variant(step)
-        (derivative,) = variant.derivatives
-        assert isinstance(derivative, Reversed)
-        args = [
-            kept[k] if k in derivative.lent else leaf for k, leaf in enumerate(call.flat.leaves)
-        ]
+        args = [kept[k] if k in variant.lent else leaf for k, leaf in enumerate(call.flat.leaves)]
         entangled = call.specialisation.entangled
-        self.shadows = make_shadows(args, derivative.shadowed, entangled, step.lanes)
+        self.shadows = make_shadows(args, variant.shadowed[0], entangled, step.lanes)
         *self.results, self.tape = variant.function(0)(*args, *self.shadows)
         self.backward = variant.function(1)
 

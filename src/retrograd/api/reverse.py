@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from retrograd.api.arguments import finish
-from retrograd.api.budget import within_budget
+from retrograd.api.budget import budget_of, within_budget
 from retrograd.api.buffers import make_shadows
-from retrograd.api.dispatch import Call, Variant
+from retrograd.api.dispatch import Call
 from retrograd.api.selection import Selection, select_arguments, select_scalar_result
+from retrograd.api.shortcuts import Stages, chained, reading
+from retrograd.api.variants import Variant
 from retrograd.api.wrapper import Compiled
 from retrograd.autodiff.reverse import Taping
+from retrograd.autodiff.reverse.metering import TapeOverflow
+from retrograd.frontend.kinds import CompoundKind
 from retrograd.language.transforms import Argnums, Differentiated, transform
 from retrograd.pipeline import Step
 
@@ -29,8 +36,7 @@ class Gradient(Compiled, Differentiated):
         self.argnums = argnums
         self.has_aux = has_aux
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        call = self._dispatcher.prepare(args, keywords)
+    def _run(self, call: Call) -> Any:
         inputs = select_arguments(call, self.argnums)
         output = select_scalar_result(call, self.has_aux)
         _, results = run_gradient(call, inputs, output, output.operands(output.typed([1.0])))
@@ -40,6 +46,44 @@ class Gradient(Compiled, Differentiated):
         if self.transform == "value_and_grad":
             return value, inputs.shaped(gradient)
         return (inputs.shaped(gradient), value[1]) if self.has_aux else inputs.shaped(gradient)
+
+    def _stages(self, call: Call) -> Stages:
+        """Where there is nothing to undo, go straight to the code that is tried first."""
+        known, (the_long_way,) = call.specialisation, super()._stages(call)
+        inputs = select_arguments(call, self.argnums)
+        output = select_scalar_result(call, self.has_aux)
+        if known.written or known.outgrown or not (read := self._reading(call, inputs)):
+            return [the_long_way]
+        step = Step(True, inputs.leaves, output.leaves, taping=Taping(budget=budget_of(call)))
+        variant, seeds = call.variant(step), output.operands(output.typed([1.0]))
+        function, shadowed, answer = variant.function(), variant.shadowed[0], chained(*read)
+
+        def run(*leaves: Any) -> Any:
+            if not known.outgrown:
+                args = [*leaves]
+                for k in shadowed:
+                    args.append(np.zeros(leaves[k].shape, leaves[k].dtype))
+                try:
+                    return answer(function(*args, *seeds))
+                except TapeOverflow:
+                    pass
+            return the_long_way(*leaves)
+
+        return [run]
+
+    def _reading(self, call: Call, inputs: Selection) -> Stages | None:
+        translation = call.specialisation.translation
+        value, own = translation.result, translation.result_count
+        gradient = inputs.kinds[0] if inputs.single else CompoundKind(tuple, inputs.kinds)
+        adjoints = range(own, own + len(inputs.leaves))
+        if reading(value, count()) is None:
+            return None
+        if self.transform == "value_and_grad":
+            return reading(CompoundKind(tuple, (value, gradient)), count())
+        if not self.has_aux:
+            return reading(gradient, iter(adjoints))
+        assert isinstance(value, CompoundKind)
+        return reading(CompoundKind(tuple, (gradient, value.items[1])), chain(adjoints, count(1)))
 
 
 def run_gradient(
@@ -55,7 +99,7 @@ def run_gradient(
     def attempt(taping: Taping) -> tuple[Variant, Sequence[Any]]:
         step = Step(True, inputs.leaves, output.leaves, lanes, replace(taping, weighed=weighed))
         variant, leaves, known = call.variant(step), call.flat.leaves, call.specialisation
-        shadows = make_shadows(leaves, variant.derivatives[0].shadowed, known.entangled, lanes)
+        shadows = make_shadows(leaves, variant.shadowed[0], known.entangled, lanes)
         return variant, variant.function()(*leaves, *shadows, *seeds)
 
     return within_budget(call, attempt)

@@ -1,26 +1,62 @@
-"""What every compiled callable shares: its function's name, docstring and signature."""
+"""What every compiled callable shares: its function's name and signature, and the way of a call."""
 
 import functools
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any
 
-from retrograd.api.dispatch import dispatcher_for
+from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.options import parse_options
+from retrograd.api.shortcuts import Stages, shortcut_for
+
+MOST_SHORTCUTS = 8
+PATIENCE = 32  # after so many calls have missed the shortcuts, only one in so many adds another
 
 
 class Compiled:
+    # A slot lets each instance be called through its own shortcuts, with no Python frame between.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.options = options
         self._dispatcher = dispatcher_for(function, parse_options(options))
+        self._misses = self._shortcuts = 0
+        self.__call__ = self._dispatch
+
+    def _run(self, call: Call) -> Any:
+        raise NotImplementedError
+
+    def _stages(self, call: Call) -> Stages:
+        """The same as `_run`, for any call that differs from this one only in its leaves."""
+        like = call.on([])
+        return [lambda *leaves: self._run(like.on(list(leaves)))]
+
+    def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
+        call = self._dispatcher.prepare(args, keywords)
+        result = self._run(call)
+        if not keywords and len(args) == len(call.names):
+            self._misses += 1
+            # Not on the first call, which for `grad(f)(x)` is also the last.
+            if 1 < self._misses < PATIENCE or self._misses % PATIENCE == 0:
+                self._add_shortcut(call)
+        return result
+
+    def _add_shortcut(self, call: Call) -> None:
+        earlier = self.__call__ if self._shortcuts % MOST_SHORTCUTS else self._dispatch
+        if shortcut := shortcut_for(call, self._stages, earlier):
+            self.__call__ = shortcut
+            self._shortcuts += 1
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.function)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
-
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<retrograd {type(self).__name__} of {self.function!r}>"

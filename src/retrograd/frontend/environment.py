@@ -27,7 +27,7 @@ class Environment:
     def __init__(self) -> None:
         self._guards: dict[Hashable, tuple[Getter, Any]] = {}
         self._numbers: dict[Hashable, int] = {}
-        self._getters: list[Getter] = []
+        self.getters: list[Getter] = []  # of the captured values
         self.kinds: list[Kind] = []  # of each captured value on its own
 
     def guard(self, key: Hashable, getter: Getter) -> Any:
@@ -38,18 +38,27 @@ class Environment:
         """The position of a value among the captured ones."""
         if key not in self._numbers:
             self.kinds += flatten((getter(),)).kinds
-            self._numbers[key] = len(self._getters)
-            self._getters.append(getter)
+            self._numbers[key] = len(self.getters)
+            self.getters.append(getter)
         return self._numbers[key]
 
     def captured(self) -> tuple[Any, ...]:
-        return tuple([getter() for getter in self._getters])
+        return tuple([getter() for getter in self.getters])
 
     def guards_hold(self) -> bool:
         for getter, expected in self._guards.values():
             if (current := getter()) is not expected and not _same_constant(current, expected):
                 return False
         return True
+
+    def standing_guards(self) -> list[tuple[Getter, Any]] | None:
+        """Getters and objects such that the guards hold while each gives that very object."""
+        found = []
+        for getter, expected in self._guards.values():
+            if (current := getter()) is not getter() or not _same_constant(current, expected):
+                return None
+            found.append((getter, current))
+        return found
 
 
 def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:

@@ -71,16 +71,16 @@ class Translation:
     result_count: int
     updates: tuple[FieldUpdate, ...]
     tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
-    _environment: Environment
+    environment: Environment
     _captured_kinds: tuple[Kind, ...]
 
     def captured(self) -> tuple[Any, ...]:
         """The current values of the outside arrays and dataclasses that the code reads."""
-        return self._environment.captured() if self._captured_kinds else ()
+        return self.environment.captured() if self._captured_kinds else ()
 
     def is_current(self) -> bool:
         """Whether all that was baked in still holds."""
-        if not self._environment.guards_hold():
+        if not self.environment.guards_hold():
             return False
         try:
             return (

@@ -46,18 +46,17 @@ class RaceCheck:
             examiner = _ProgramExaminer(program)
             self._findings = {op: examiner.examine(op) for op in loops if op.args[1] is not FALSE}
         hazards = (hazard for found in self._findings.values() for hazard in found.hazards)
-        self._measures = list(dict.fromkeys(m for each in hazards for m in each.measures.values()))
+        self.measures = list(dict.fromkeys(m for each in hazards for m in each.measures.values()))
         self._verdicts: dict[tuple[int, ...], Verdict] = {}
-        self.needs_values = bool(self._measures)
 
     def decide(self, leaves: Sequence[Any]) -> Verdict:
         """The verdict for these arguments of the entry, or a RaceError."""
-        key = tuple([measure.take(leaves) for measure in self._measures])
+        key = tuple([measure.take(leaves) for measure in self.measures])
         verdict = self._verdicts.get(key)
         if verdict is None:
             if len(self._verdicts) >= MOST_VERDICTS:
                 self._verdicts.clear()
-            verdict = self._verdicts[key] = self._judge(dict(zip(self._measures, key, strict=True)))
+            verdict = self._verdicts[key] = self._judge(dict(zip(self.measures, key, strict=True)))
         return verdict
 
     def apply(self, verdict: Verdict) -> Program:

@@ -1,20 +1,20 @@
-"""The native runtime: the `.ll` files beside this one, compiled once in a process."""
+"""The native runtime: the `.ll` files beside this one, loaded once in a process."""
 
 import ctypes
+import functools
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module, resources
 from typing import Any
 
-from retrograd.runtime import loader
+from retrograd.runtime import cache, loader
 
-_PORTABLE = ("waiting", "context", "memory", "pool", "python")
+_PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut")
 _LARGEST_ARENA = 1 << 30
-_METH_FASTCALL = 0x80
+METH_KEYWORDS, METH_FASTCALL = 0x02, 0x80
 
 
 def source(system: str, architecture: str) -> str:
@@ -28,15 +28,22 @@ def source(system: str, architecture: str) -> str:
     return "\n".join(file.read_text() for file in files)
 
 
+def _image(text: str) -> bytes:
+    key = cache.key_for(text)
+    if (entry := cache.load(key)) is None:
+        module = loader.parse(text)
+        loader.inline_marked(module)
+        entry = cache.Entry(None, loader.target_machine(1).emit_object(module))
+        cache.store(key, entry)
+    return entry.image
+
+
 class Runtime:
     """The loaded runtime, and Python's access to its functions and variables."""
 
     def __init__(self) -> None:
         text = source(sys.platform, loader.architecture())
-        module = loader.parse(text)
-        loader.inline_marked(module)
-        image = loader.target_machine(0).emit_object(module)
-        self.library = loader.Library(image, set(re.findall(r"@(rg_\w+)", text)))
+        self.library = loader.Library(_image(text), set(re.findall(r"@(rg_\w+)", text)))
         loader.keep_forever(self)
 
         installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -59,7 +66,7 @@ class Runtime:
             self.run(f"rg_{part}_after_fork")
 
 
-_runtime = cache(Runtime)
+_runtime = functools.cache(Runtime)
 
 
 def runtime() -> Runtime:
@@ -78,13 +85,24 @@ def _numpy_table() -> int:
     return int(unwrap(capsule, None))
 
 
-class _MethodDefinition(ctypes.Structure):
+_new_function = _python_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)
+
+
+class MethodDefinition(ctypes.Structure):
+    """CPython's `PyMethodDef`. It must outlive the functions made from it."""
+
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("function", ctypes.c_void_p),
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     )
+
+    def bound_to(self, receiver: object) -> Callable[..., Any]:
+        function: Callable[..., Any] = _new_function(ctypes.addressof(self), receiver, None)
+        return function
 
 
 class _Receiver:
@@ -96,7 +114,7 @@ class _Receiver:
         self.library = library
         self.report = report
         address = library.address(symbol)
-        self.definition = _MethodDefinition(b"compiled", address, _METH_FASTCALL, None)
+        self.definition = MethodDefinition(b"compiled", address, METH_FASTCALL, None)
 
     def __call__(self, failure: bytes, warnings: bytes) -> None:
         self.report(failure, warnings)
@@ -107,8 +125,4 @@ def builtin_function(
 ) -> Callable[..., tuple[Any, ...]]:
     """A `METH_FASTCALL` function as a Python object. `@rg_report` calls `report`."""
     receiver = _Receiver(library, symbol, report)
-    pointer, thing = ctypes.c_void_p, ctypes.py_object
-    create = _python_function("PyCFunction_NewEx", thing, pointer, thing, pointer)
-    definition = ctypes.addressof(receiver.definition)
-    function: Callable[..., tuple[Any, ...]] = create(definition, receiver, None)
-    return function
+    return receiver.definition.bound_to(receiver)

@@ -28,6 +28,11 @@ def architecture() -> str:
     return "aarch64" if name.startswith("arm64") else name
 
 
+def host() -> str:
+    """All that the code generator is told about this machine."""
+    return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {_features().flatten()}"
+
+
 @cache
 def has_fma() -> bool:
     return architecture() == "aarch64" or bool(_features().get("fma"))

@@ -1,7 +1,7 @@
 """A program's way from IR to loaded machine code."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,11 @@ from retrograd.backends.cpu.elementary import inline_menders
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.function import write_function
 from retrograd.backends.cpu.loops import vectorised_loops
+from retrograd.backends.cpu.objects import Function, ObjectCode
 from retrograd.backends.cpu.splitting import split_huge_regions
 from retrograd.backends.cpu.unit import Unit
 from retrograd.ir.nodes import Op, Program
 from retrograd.runtime import loader
-from retrograd.runtime.core import builtin_function, runtime
-from retrograd.runtime.threads import get_num_threads
 
 
 class Executable:
@@ -38,14 +37,10 @@ class Executable:
                 module = _optimised(self._text)
             with self._timing("generate code"):
                 image = loader.target_machine(2).emit_object(module)
+        symbols = {name: entry_symbol(unit, name) for name in unit.exports}
+        self.code = ObjectCode(image, symbols, unit.reports)
         with self._timing("load"):
-            get_num_threads()  # settles the default, which compiled code reads
-            symbols = {name: entry_symbol(unit, name) for name in unit.exports}
-            library = loader.Library(image, symbols.values(), [runtime().library])
-        self._functions = {
-            name: builtin_function(library, symbol, unit.reports.deliver)
-            for name, symbol in symbols.items()
-        }
+            self.functions = self.code.load()
 
     @contextmanager
     def _timing(self, stage: str) -> Iterator[None]:
@@ -53,9 +48,9 @@ class Executable:
         yield
         self.timings[stage] = time.perf_counter() - start
 
-    def function(self, name: str) -> Callable[..., tuple[Any, ...]]:
+    def function(self, name: str) -> Function:
         """An export, or the entry if there are none. Its array arguments are not checked."""
-        return self._functions[name]
+        return self.functions[name]
 
     @cached_property
     def llvm(self) -> str:

@@ -1,7 +1,10 @@
 """The failures that a program can report, and how they become exceptions and warnings."""
 
+from __future__ import annotations
+
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +13,7 @@ import numpy as np
 from retrograd.backends.cpu.arithmetic import convert
 from retrograd.backends.cpu.text import Code, Reg
 from retrograd.ir.ops import Failure
+from retrograd.ir.printer import format_attr
 from retrograd.ir.types import Scalar
 from retrograd.language.errors import CompileError, located
 from retrograd.language.position import Position
@@ -35,6 +39,16 @@ class _Site(NamedTuple):
     @property
     def words(self) -> int:
         return sum(type.lanes for type in self.shown)
+
+    def facts(self) -> Any:
+        failure, shown = self.failure, [(each.kind, each.bits, each.lanes) for each in self.shown]
+        return format_attr(failure.exception), failure.message, self.at.file, self.at.line, shown
+
+    @staticmethod
+    def restore(facts: Any, exceptions: Mapping[str, Any]) -> _Site:
+        name, message, file, line, shown = facts
+        types = tuple(Scalar(*each) for each in shown)
+        return _Site(Failure(exceptions[name], message), Position(file, line), types)
 
     def message(self, words: np.ndarray[Any, Any]) -> str:
         values = []
@@ -70,6 +84,22 @@ class Reports:
     @property
     def warning_flags(self) -> list[int]:
         return list(self._warnings.values())
+
+    def exceptions(self) -> set[type[BaseException]]:
+        return {site.failure.exception for site in (*self._errors, *self._warnings)}
+
+    def facts(self) -> Any:
+        """As JSON can hold them. They quote no source, which is read when a report is made."""
+        return [[site.facts() for site in sites] for sites in (self._errors, self._warnings)]
+
+    @staticmethod
+    def restore(facts: Any, exceptions: Mapping[str, Any]) -> Reports:
+        """`exceptions` has the classes, by their names in the IR's text form."""
+        reports = Reports()
+        for add, sites in zip((reports.error, reports.warning), facts, strict=True):
+            for site in sites:
+                add(*_Site.restore(site, exceptions))
+        return reports
 
     def deliver(self, failure: bytes, table: bytes) -> None:
         """Issue the warnings of a call that has ended, then raise its failure, if any."""

@@ -1,0 +1,60 @@
+"""Links compiled code to SciPy's BLAS and LAPACK, by name, when it is loaded."""
+
+import ctypes
+import os
+import re
+from functools import cache
+from importlib import import_module, resources
+
+from retrograd.ir import ops
+from retrograd.runtime import loader
+
+PREFIX = "rg_blas_"  # with a routine's name, the symbol of a variable that holds its address
+
+_THREAD_SETTINGS = (
+    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
+    ("openblas_get_num_threads", "openblas_set_num_threads"),
+    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+)
+
+
+def libraries_for(image: bytes) -> list[loader.Library]:
+    """What an object file needs for its `external` ops. With none, SciPy is not even imported."""
+    if PREFIX.encode() not in image:
+        return []
+    addresses = _addresses()  # an import must not wait for its own lock while holding the loader's
+    with loader.LOCK:
+        return [_library(addresses)]
+
+
+@cache
+def _addresses() -> tuple[tuple[str, int], ...]:
+    found = {name: ops.routine_address(name) for name in ops.ROUTINES}
+    blas = ctypes.CDLL(import_module("scipy.linalg.cython_blas").__file__)
+    for names in _THREAD_SETTINGS:
+        if all(hasattr(blas, name) for name in names):
+            for variable, name in zip(("get_threads", "set_threads"), names, strict=True):
+                found[variable] = ctypes.cast(blas[name], ctypes.c_void_p).value or 0
+            break
+    return tuple(found.items())
+
+
+@cache
+def _library(addresses: tuple[tuple[str, int], ...]) -> loader.Library:
+    text = (resources.files(__package__) / "native" / "blas.ll").read_text()
+    text += "".join(f"@{PREFIX}{name} = global ptr null\n" for name in ops.ROUTINES)
+    image = loader.target_machine(0).emit_object(loader.parse(text))
+    library = loader.Library(image, set(re.findall(rf"@({PREFIX}\w+)", text)))
+    loader.keep_forever(library)
+
+    def assign(name: str, value: int) -> None:
+        ctypes.c_uint64.from_address(library.address(PREFIX + name)).value = value
+
+    def after_fork() -> None:
+        assign("lock", 0)
+        assign("callers", 0)
+
+    for name, address in addresses:
+        assign(name, address)
+    os.register_at_fork(after_in_child=after_fork)
+    return library
