@@ -6,7 +6,7 @@ free of races. "Views" may share it with anything.
 """
 
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 
 HEADER = """\
@@ -35,11 +35,12 @@ class Scope:
     writable: tuple
     buffers: tuple = ()
     views: tuple = ()
+    triples: tuple = ()  # arrays of three elements, which can live in registers
     indices: tuple = ()  # in range(n)
     counters: tuple = ()
     matrix: bool = False
     exit: str = ""  # how to leave the function early, with {} for a number
-    callees: tuple = field(default=())
+    callees: tuple = ()
     in_loop: bool = False
     serial: bool = True  # outside every prange
     repeats: int = 1  # how often the statement may run
@@ -100,7 +101,13 @@ class Writer:
     def element(self, s, vectors):
         return f"{self.pick(*vectors)}[{self.index(s)}]"
 
+    def component(self, s):
+        axis = self.pick("0", "1", "2", "-1", f"({self.index(s)}) % 3")
+        return f"{self.pick(*s.triples)}[{axis}]"
+
     def atom(self, s):
+        if s.triples and self.chance(0.3):
+            return self.component(s)
         if s.matrix and self.chance(0.15):
             return self.pick("m[{}, {}]", "m[{}][{}]").format(self.index(s), self.index(s))
         if self.chance(0.6):
@@ -210,6 +217,8 @@ class Writer:
         return self.update(s, self.pick(*s.targets))
 
     def store(self, s):
+        if s.triples and self.chance(0.4):
+            return self.update(s, self.component(s))
         if s.matrix and s.serial and self.chance(0.2):
             return self.update(s, f"m[{self.index(s)}, {self.index(s)}]")
         return self.update(s, self.element(s, s.writable))
@@ -267,6 +276,37 @@ class Writer:
         inner = replace(s, vectors=(*s.vectors, name, name), writable=(*s.writable, name, name))
         return [f"{name} = {self.fresh(s)}", *self.block(inner), *self.assign(inner)]
 
+    def small_array(self, s):
+        name, k = self.name("small"), self.name("k")
+        inner = replace(s, triples=(*s.triples, name))
+        made = self.pick("np.zeros(3)", f"np.full(3, {self.atom(s)})", f"{self.view(s)}[1:4]")
+        filling = self.update(inner.inside(3, indices=[k]), f"{name}[{k}]")
+        lines = [f"{name} = {made}", f"for {k} in range(3):", *indent(filling), *self.block(inner)]
+        if s.triples and s.serial and "[1:4]" not in made:
+            lines.append(f"{s.triples[-1]}[:] = {name}[::-1]")
+        return [*lines, f"{self.pick(*s.targets)} = math.sin({self.component(inner)})"]
+
+    def stencil(self, s):
+        """Reads or adds at constant offsets, along vectors or over the matrix."""
+        if not self.fits(s, self.n):
+            return None
+        i, j, out, source = self.name("i"), self.name("j"), self.view(s), self.pick(*s.vectors)
+        loop, offsets = "range", self.random.sample(["- 2", "- 1", "+ 0", "+ 1", "+ 2"], 3)
+        if s.serial and len(s.buffers) > 1 and self.chance(0.6):
+            loop, (out, source) = "prange", self.random.sample(s.buffers, 2)
+        trips = self.pick("2, n - 2", "2, n - 2", "n - 2", "n - 3, 1, -1")
+        a, b, c = (f"{source}[{i} {offset}]" for offset in offsets)
+        first = self.pick(a, f"math.sin({a})")
+        body = [f"{out}[{i}] = 0.3 * {out}[{i}] + 0.4 * {first} - {b} * {c} / 4"]
+        if self.chance(0.3):
+            body = [f"{out}[{i} {k}] += 0.1 * math.sin({self.pick(a, b, c)})" for k in offsets]
+        elif s.matrix and s.serial and self.chance(0.5) and self.fits(s, self.n**2):
+            a, b, c = (f"m[{i} {self.pick(*offsets)}, {j} {offset}]" for offset in offsets)
+            update = f"{out}[{self.pick(i, j)}] += (math.sin({a} * {b}) - {c}) / n"
+            body = [f"for {j} in range(2, n - 2):", f"    {update}"]
+            loop = loop if out in s.buffers and out != source else "range"
+        return [f"for {i} in {loop}({trips}):", *indent(body)]
+
     def branch(self, s):
         if self.fits(s, 1):
             lines = [f"if {self.condition(s)}:", *indent(self.block(s.inside(), 2))]
@@ -301,6 +341,15 @@ class Writer:
             inner = s.inside(trips, counters=[t])
             test = f"{t} < {trips} and ({t} < {trips - 3} or {self.condition(inner)})"
             return [f"{t} = 0", f"while {test}:", *indent([f"{t} += 1", *self.block(inner)])]
+
+    def long_loop(self, s):
+        inner = replace(s.inside(10, counters=["count"]), in_loop=False, exit="")
+        body = self.sweep(inner)
+        while self.statements_left > 2:
+            body += self.statement(inner)
+        if self.chance(0.3):
+            return ["count = 0", "while count < 70:", *indent(["count += 1", *body])]
+        return [f"for count in range(n + {self.pick(30, 31)}):", *indent(body)]
 
     def sweep(self, s):
         """Every element of one vector is rewritten from its neighbours in others."""
@@ -343,12 +392,17 @@ class Writer:
         out = self.pick(*s.buffers)
         others = tuple(each for each in s.buffers if each != out)
         shared = replace(s.inside(self.n, indices=[i]), vectors=others, serial=False, exit="")
-        shared = replace(shared, buffers=(), views=(), callees=(), in_loop=False)
+        shared = replace(shared, buffers=(), views=(), triples=(), callees=(), in_loop=False)
         body, inner = [f"{own} = {self.number(shared)}"], shared.inside(scalars=[own])
-        if self.chance(0.5):
+        if self.chance(0.6):
             inner = replace(inner, targets=(own,), writable=(tmp,), vectors=(*others, tmp))
             inner = replace(inner, depth=2, callees=tuple(f for f in s.callees if "pure" in f))
-            body += [f"{tmp} = {self.fresh(shared)}", *self.block(inner)]
+            scratch = self.fresh(shared)
+            if s.matrix and self.chance(0.5):  # a row of its own, in place
+                scratch, inner = f"m[{i}]", replace(inner, matrix=False)
+            body += [f"{tmp} = {scratch}", *self.block(inner)]
+            if not inner.matrix and s.matrix:
+                body[0] = f"{own} = {self.number(replace(shared, matrix=False))}"
         value = self.bounded(inner)
         writes = self.pick(
             self.update(inner, f"{out}[{i}]"),
@@ -388,6 +442,8 @@ class Writer:
             return [f"def {name}(arg):", *indent(body), first, *self.statement(s), second]
 
     def turn_box(self, s):
+        if "box.p" in s.buffers and self.chance(0.3):
+            return [f"box = Box(box.q, box.p, {self.atom(s)})"]
         if "box.p" in s.buffers:
             name = self.name("turn")
             inner = Scope(("a", "box.s"), ("box.s",), *[("box.p", "box.q")] * 3, repeats=s.repeats)
@@ -414,8 +470,11 @@ class Writer:
         self.functions.append([f"def {name}(p, q, idx, a, depth):", *indent(body)])
         return name
 
-    def module(self):
-        """`program` returns a number and a vector, and `loss` only the number."""
+    def module(self, simulation):
+        """`program` returns a number and a vector, and `loss` only the number.
+
+        A `simulation` does nearly all its work in one long loop.
+        """
         callees = ()
         for _ in range(self.pick(0, 0, 1, 2)):
             callees += (self.helper(callees),)
@@ -431,7 +490,9 @@ class Writer:
         lines += [f"{view} = {self.view(s)}" for view in views]
         s = replace(s, vectors=buffers + views, writable=buffers + views, views=views)
         s = replace(s, callees=callees, exit=f"return a * {{}}, {self.pick(*buffers)}")
-        if self.chance(0.5):
+        if simulation:
+            lines += self.long_loop(s)
+        elif self.chance(0.5):
             steps = self.pick(2, 5, 7)
             body = self.block(s.inside(steps, counters=["step"]), 4)
             lines += [f"for step in range(n - {self.n - steps}):", *indent(body)]
@@ -458,6 +519,8 @@ STATEMENTS = {
     Writer.swap: 2,
     Writer.reallocate: 1,
     Writer.scratch: 0.7,
+    Writer.small_array: 1,
+    Writer.stencil: 1.5,
     Writer.branch: 1.5,
     Writer.leave: 1.5,
     Writer.element_loop: 3,

@@ -9,11 +9,12 @@ import argparse
 import copy
 import gc
 import math
+import os
 import sys
 import tempfile
 import types
 import warnings
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -44,6 +45,7 @@ class Sample:
     source: str
     wrt: tuple
     inline: bool  # if not, every helper is differentiated as a function
+    simulation: bool  # long enough to be worth checkpoints
     threads: int  # above one, even the shortest parallel loop is shared out
 
     @staticmethod
@@ -51,10 +53,12 @@ class Sample:
         """The first program of this seed that can be judged."""
         rng = np.random.default_rng(seed)
         while True:
-            n = int(rng.choice([4, 5, 6, 7, 9, 18, 35]))
+            n = int(rng.choice([4, 5, 6, 7, 9, 11, 18, 35]))
             wrt = tuple(k for k in FLOAT_ARGUMENTS if rng.random() < 0.6) or (0,)
-            source = Writer(int(rng.integers(2**62)), n).module()
-            sample = Sample(seed, n, source, wrt, rng.random() < 0.5, int(rng.choice([1, 2, 3])))
+            simulation, threads = seed % 3 == 0, int(rng.integers(1, 4))
+            inline = simulation or rng.random() < 0.5  # only the entry's loops get checkpoints
+            source = Writer(int(rng.integers(2**62)), n).module(simulation)
+            sample = Sample(seed, n, source, wrt, inline, simulation, threads)
             try:
                 Oracle(sample)
             except Unfit:
@@ -125,6 +129,7 @@ class Trial:
     def __init__(self, sample, module):
         self.sample, self.oracle = sample, Oracle(sample)
         self.program, self.loss, self.wrt = module.program, module.loss, sample.wrt
+        self.options = {}
         self.seeds = np.random.default_rng(sample.seed).uniform(-1, 1, (3, 1 + sample.n))
 
     @contextmanager
@@ -148,13 +153,14 @@ class Trial:
 
     def grad(self):
         with self.arguments() as args:
-            value, gradient = rg.value_and_grad(self.program, self.wrt, has_aux=True)(*args)
+            differentiated = rg.value_and_grad(self.program, self.wrt, True, **self.options)
+            value, gradient = differentiated(*args)
         self.check_value(value)
         self.check_gradient(gradient, np.eye(1 + self.sample.n)[0])
 
     def vjp(self):
         with self.arguments() as args:
-            value, pullback = rg.vjp(self.program, *args, argnums=self.wrt)
+            value, pullback = rg.vjp(self.program, *args, argnums=self.wrt, **self.options)
         self.check_value(value)
         for array in (*args, value[1]):
             if isinstance(array, np.ndarray):
@@ -176,16 +182,25 @@ class Trial:
 
     def hvp(self):
         with self.arguments() as args:
-            product = rg.hvp(self.loss, args, self.oracle.u, self.wrt)
+            product = rg.hvp(self.loss, args, self.oracle.u, self.wrt, **self.options)
         agree(dot(product, self.oracle.w), self.oracle.along_both[0], "the second derivative")
 
+    def budget(self):
+        """One of the checks again, with too little memory for the whole tape."""
+        if self.sample.simulation:
+            needed = rg.explain(self.loss, *self.sample.args(), argnums=self.wrt).tape_bytes
+            self.options = {"memory": needed * 2 // 3}
+            with suppress(MemoryError):  # not every loop can be checkpointed
+                (self.grad, self.vjp, self.hvp)[self.sample.seed // 3 % 3]()
 
-CHECKS = ("jit", "grad", "vjp", "jvp", "hvp")
+
+CHECKS = ("jit", "grad", "vjp", "jvp", "hvp", "budget")
 
 
 @contextmanager
-def _settings(sample):
+def _settings(sample, folder):
     with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, RETROGRAD_CACHE_DIR=str(Path(folder, "cache"))))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", rg.SerialLoopWarning)
         stack.callback(rg.set_num_threads, rg.get_num_threads())
@@ -199,7 +214,7 @@ def _settings(sample):
 
 def failure(sample, checks=CHECKS):
     """The first check that fails and its exception, or None."""
-    with tempfile.TemporaryDirectory() as folder, _settings(sample):
+    with tempfile.TemporaryDirectory() as folder, _settings(sample, folder):
         path = Path(folder, f"program{next(_file_numbers)}.py")
         path.write_text(sample.source)
         trial = Trial(sample, sample.load(path))
