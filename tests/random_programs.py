@@ -25,9 +25,12 @@ import numpy as np
 from program_writer import HEADER, Writer
 
 import retrograd as rg
+from retrograd.api.buffers import make_shadows
+from retrograd.api.dispatch import dispatcher_for
+from retrograd.api.options import Options
 from retrograd.optimize import inlining
 from retrograd.parallel.lowering import chunks
-from retrograd.pipeline import Pipeline
+from retrograd.pipeline import Pipeline, Step
 from retrograd.runtime.memory import live_blocks
 
 FLOAT_ARGUMENTS = (0, 1, 2, 4, 5)
@@ -185,6 +188,26 @@ class Trial:
             product = rg.hvp(self.loss, args, self.oracle.u, self.wrt, **self.options)
         agree(dot(product, self.oracle.w), self.oracle.along_both[0], "the second derivative")
 
+    def nested(self):
+        """One of the three ways to a second derivative that `hvp` does not take."""
+        oracle, wrt = self.oracle, self.wrt
+        inner, outer = [(True, True), (False, True), (False, False)][self.sample.seed // 3 % 3]
+        slopes = tuple(range(1, 1 + len(wrt))) if inner else (1,)
+        steps = Step(inner, wrt, (0,)), Step(outer, wrt, slopes)
+        seeds = [1.0], list(oracle.u) if inner else [1.0]
+        with self.arguments() as args:
+            variant = dispatcher_for(self.loss, Options()).prepare(tuple(args), {}).variant(*steps)
+            operands = list(args)
+            for k, (step, direction) in enumerate(zip(steps, (oracle.u, oracle.w), strict=True)):
+                given = (
+                    {} if step.reverse else dict(zip(wrt, copy.deepcopy(direction), strict=True))
+                )
+                operands += make_shadows(operands, variant.shadowed[k], [], given=given)
+                operands += seeds[k] if step.reverse else []
+            results = variant.function()(*operands)
+        found = dot(results[-len(wrt) :], oracle.w) if outer else results[-1]
+        agree(found, oracle.along_both[0], f"the second derivative by {steps}")
+
     def budget(self):
         """One of the checks again, with too little memory for the whole tape."""
         if self.sample.simulation:
@@ -194,7 +217,7 @@ class Trial:
                 (self.grad, self.vjp, self.hvp)[self.sample.seed // 3 % 3]()
 
 
-CHECKS = ("jit", "grad", "vjp", "jvp", "hvp", "budget")
+CHECKS = ("jit", "grad", "vjp", "jvp", "hvp", "nested", "budget")
 
 
 @contextmanager
