@@ -186,3 +186,15 @@ def test_a_replayed_loop_that_ends_the_function(f):
     np.testing.assert_allclose(gradient, differences(f, x, where, 7), atol=1e-8)
     with pytest.raises(IndexError, match="index 6 is out of bounds"):
         rg.grad(f)(x, where + 1, 7)
+
+
+def test_ragged_nests_get_just_the_rows_that_they_use():
+    counts = np.array([300, 0, -4, 1, 20])
+    x = np.linspace(1.0, 2.0, 300)
+    table = 8 * len(counts)
+    assert rg.explain(bounded_by_an_array, x, counts, argnums=0).tape_bytes == 8 * 321 + table
+    assert rg.explain(triangular, x, argnums=0).tape_bytes == 8 * (300 * 299 // 2 + 300)
+    x, counts = x[:6] / 2, np.array([6, 0, -4, 1, 3])
+    want = differences(bounded_by_an_array, x, counts)
+    np.testing.assert_allclose(rg.grad(bounded_by_an_array)(x, counts), want, atol=1e-9)
+    np.testing.assert_allclose(rg.grad(triangular)(x), differences(triangular, x), atol=1e-9)

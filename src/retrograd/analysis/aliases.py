@@ -43,6 +43,7 @@ class Aliases:
         self._merges: dict[Value, tuple[Op, int]] = {}
         self._frozen: dict[Value, Sites] = {}
         self._distinct: dict[tuple[Value, Value], bool] = {}
+        self._changes: dict[tuple[Op, Value], bool] = {}
         self._touched: dict[tuple[Op | str, Effect], Sites] = {}
         self._nullable: set[Value | Slot] = set()
         self._solve()
@@ -88,6 +89,18 @@ class Aliases:
     def read(self, op: Op) -> Sites:
         return self._touches(op, Effect.READ)
 
+    def changes(self, loop: Op, memory: Value) -> bool:
+        """Whether a loop may write to the buffer of a reference that is in scope within it."""
+        if (loop, memory) not in self._changes:
+            sites = self.sites(memory)
+            self._changes[loop, memory] = bool(self.written(loop) & sites) and any(
+                self.may_alias(op.args[0], memory)
+                if op.code.effect is Effect.WRITE
+                else not op.regions and self.written(op) & sites
+                for op in loop.regions[0].walk()
+            )
+        return self._changes[loop, memory]
+
     def written_params(self) -> list[int]:
         """The positions of the entry's parameters whose memory it may change."""
         main = self.program.main
@@ -95,6 +108,9 @@ class Aliases:
         return [k for k, param in enumerate(main.params) if self.sites(param) & written]
 
     def _touches(self, op: Op, effect: Effect) -> Sites:
+        if op.code in ops.SEALED:
+            written = ops.outputs(op) if op.code is ops.EXTERNAL else ()
+            return self.reachable(op.args if effect is Effect.READ else written)
         if op.code.effect is not Effect.NESTED:
             return self.sites(op.args[0]) if op.code.effect is effect and op.args else frozenset()
         if (op, effect) not in self._touched:
@@ -113,8 +129,8 @@ class Aliases:
                 site
                 for name in reachable_functions(self.program, function)
                 for op in self.program.functions[name].walk()
-                if op.code.effect is effect and op.args
-                for site in self.sites(op.args[0])
+                if op.code.effect is effect or op.code in ops.SEALED
+                for site in self._touches(op, effect)
             )
         return self._touched[function, effect]
 
@@ -131,7 +147,7 @@ class Aliases:
             assumed.add((first, last))
             if first is last:
                 return False
-            if last.op is not None and last.op.code is ops.ALLOC:
+            if last.op is not None and last.op.code in (ops.ALLOC, ops.BUILTIN):
                 continue
             if last not in self._merges:
                 return False
@@ -184,6 +200,10 @@ class Aliases:
             elif op.code in (ops.LOAD, ops.STORE):
                 if is_reference((op.result if op.code is ops.LOAD else op.args[1]).type):
                     accesses[op.args[0]].append(op)
+            elif op.code in ops.SEALED:
+                originate(op.results)
+                for name in ops.callees(op):
+                    originate(self.program.functions[name].params)
             elif op.code.effect is Effect.NESTED:
                 for source, target in transfers(op, self.program):
                     if is_reference(source.type):

@@ -15,6 +15,7 @@ from retrograd.language.position import NOWHERE, Position
 
 Operand: TypeAlias = Value | float
 PLAIN_LOOP = ops.LoopInfo()
+_NO_EFFECT, _REPORT = Effect.NONE, Effect.REPORT  # looking up a member is slow
 
 
 class Block:
@@ -54,52 +55,53 @@ class Builder:
     ) -> tuple[Value, ...]:
         """An op with any number of results."""
         args = _as_values(code, operands)
-        if code.effect is Effect.NONE:
-            return self._emit_pure(code, args, attr)
-        if code.effect is Effect.REPORT:
+        if code.effect is _NO_EFFECT:
+            (type,) = code.infer(args, attr)
+            return (self.emit_pure(code, args, attr, type),)
+        if code.effect is _REPORT:
             if code is not ops.CHECK or args[0] is not TRUE:
-                self._emit_once(len(self.blocks) - 1, code, args, attr)
+                self._report(code, args, attr)
             return ()
         if code in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
             args = fold_access(self, code, args)
-        return self._append(self.blocks[-1], code, args, attr, regions)
-
-    def _emit_pure(self, code: OpCode, args: tuple[Value, ...], attr: Any) -> tuple[Value, ...]:
-        (type,) = code.infer(args, attr)
-        if (simpler := fold(self, code, args, attr, type)) is not None:
-            return (self.coerce(simpler, type),)
-        # Leave every loop that does not define an operand. Float work stays in its branch,
-        # where it may be costly and rare.
-        depth, needed = len(self.blocks) - 1, max(arg.depth for arg in args)
-        if code is ops.RESHAPE:  # its extents are true only after the checks before it
-            needed = depth
-        stays_in_branch = is_float(type)
-        while depth > needed and not (stays_in_branch and self.blocks[depth].conditional):
-            depth -= 1
-        return self._emit_once(depth, code, args, attr)
-
-    def _emit_once(
-        self, depth: int, code: OpCode, args: tuple[Value, ...], attr: Any
-    ) -> tuple[Value, ...]:
-        key = (code, args, attr)
-        for block in self.blocks[max(arg.depth for arg in args) : depth + 1]:
-            if key in block.known:
-                return block.known[key]
-        block = self.blocks[depth]
-        results = block.known[key] = self._append(block, code, args, attr, ())
-        return results
-
-    def _append(
-        self,
-        block: Block,
-        code: OpCode,
-        args: tuple[Value, ...],
-        attr: Any,
-        regions: tuple[Region, ...],
-    ) -> tuple[Value, ...]:
-        results = tuple(Value(type, block.depth) for type in code.infer(args, attr))
+        block = self.blocks[-1]
+        results = tuple([Value(type, block.depth) for type in code.infer(args, attr)])
         block.ops.append(Op(code, args, results, attr, regions, self.at))
         return results
+
+    def emit_pure(self, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value:
+        """An op with no effect, whose result is known to have this type."""
+        if (simpler := fold(self, code, args, attr, type)) is not None:
+            return self.coerce(simpler, type)
+        blocks, needed = self.blocks, 0
+        for arg in args:
+            if arg.depth > needed:
+                needed = arg.depth
+        # Leave every loop that does not define an operand. Float work stays in its branch,
+        # where it may be costly and rare. A reshape's extents are true only after its checks.
+        depth = len(blocks) - 1
+        if depth > needed and code is not ops.RESHAPE:
+            stays_in_branch = is_float(type)
+            while depth > needed and not (stays_in_branch and blocks[depth].conditional):
+                depth -= 1
+        key = (code, args, attr)
+        for block in blocks[needed : depth + 1]:
+            if key in block.known:
+                return block.known[key][0]
+        block = blocks[depth]
+        results = block.known[key] = (Value(type, block.depth),)
+        block.ops.append(Op(code, args, results, attr, (), self.at))
+        return results[0]
+
+    def _report(self, code: OpCode, args: tuple[Value, ...], attr: Any) -> None:
+        """A check that has been made already is not made again."""
+        key = (code, args, attr)
+        for block in self.blocks:
+            if key in block.known:
+                return
+        code.infer(args, attr)
+        block.known[key] = ()
+        block.ops.append(Op(code, args, (), attr, (), self.at))
 
     def term(self, value: Value) -> Term:
         return Term(lambda name, *operands: self.emit(ops.BY_NAME[name], *operands), value)
@@ -141,6 +143,13 @@ class Builder:
 
     def shape(self, array: Value) -> tuple[Value, ...]:
         return tuple(self.dim(array, axis) for axis in range(ops.array_type(array).rank))
+
+    def in_range(self, array: Value, indices: Sequence[Value]) -> Value:
+        inside: Value = TRUE
+        for index, extent in zip(indices, self.shape(array), strict=True):
+            inside = self.emit(ops.AND, inside, self.emit(ops.LE, 0, index))
+            inside = self.emit(ops.AND, inside, self.emit(ops.LT, index, extent))
+        return inside
 
     def load(self, memory: Value, indices: Iterable[Operand]) -> Value:
         return self.emit(ops.LOAD, memory, *indices)
@@ -244,9 +253,9 @@ class Builder:
 
 
 def _as_values(code: OpCode, operands: Sequence[Operand]) -> tuple[Value, ...]:
-    values = tuple(operand for operand in operands if isinstance(operand, Value))
+    values = [operand for operand in operands if isinstance(operand, Value)]
     if len(values) == len(operands):
-        return values
+        return tuple(values)
     type: Type = I64
     peers = values[1:] if code is ops.SELECT else values
     if code.elementwise and peers and isinstance(peers[0].type, Scalar):

@@ -35,21 +35,6 @@ class _Mover(Rewriter):
         self.aliases = aliases
         self.moved: set[Op] = set()
 
-    def touches(self, loop: Op, memory: Value, *codes: object) -> bool:
-        """Whether a callee in the loop, or an access with one of `codes`, may reach `memory`."""
-        sites = self.aliases.sites(memory)
-        return any(
-            self.aliases.may_alias(op.args[0], memory)
-            if op.code in codes
-            else op.code in ops.CALLS and bool(self.aliases.written(op) & sites)
-            for op in loop.regions[0].walk()
-        )
-
-    def is_constant_in(self, loop: Op, memory: Value) -> bool:
-        if not self.aliases.written(loop) & self.aliases.sites(memory):
-            return True
-        return not self.touches(loop, memory, ops.STORE, ops.ACCUMULATE)
-
 
 class _FieldHoister(_Mover):
     def rewrite(self, op: Op) -> Sequence[Value] | None:
@@ -57,7 +42,7 @@ class _FieldHoister(_Mover):
             for load in filter(self.is_safe_field_load, op.regions[0].ops):
                 record = load.args[0]
                 ready = is_outside(record, op) or record.op in self.moved
-                if load not in self.moved and ready and self.is_constant_in(op, record):
+                if load not in self.moved and ready and not self.aliases.changes(op, record):
                     self.visit(load)
                     self.moved.add(load)
             self.b.at = op.at
@@ -80,7 +65,7 @@ class _ElementHoister(_Mover):
                 and is_float(load.result.type)
                 and all(is_outside(arg, op) for arg in load.args)
                 and not self.aliases.may_be_missing(load.args[0])
-                and self.is_constant_in(op, load.args[0])
+                and not self.aliases.changes(op, load.args[0])
             ]
             if loads:
                 self.hoist(op, loads)
@@ -90,10 +75,7 @@ class _ElementHoister(_Mover):
         """The checks stay in the loop, so the loads wait for their own proof of being in range."""
         b = self.b
         tests = [b.emit(ops.LT, 0, self[loop.args[0]])]
-        for load in loads:
-            array, *indices = self.each(load.args)
-            for index, extent in zip(indices, b.shape(array), strict=True):
-                tests += (b.emit(ops.LE, 0, index), b.emit(ops.LT, index, extent))
+        tests += (b.in_range(self[load.args[0]], self.each(load.args[1:])) for load in loads)
         values = b.if_else(
             reduce(partial(b.emit, ops.AND), dict.fromkeys(tests)),
             lambda: [self.copy(load)[0] for load in loads],
@@ -139,7 +121,12 @@ class _Sinker(_Mover):
         ]
         if not candidates or any(map(_may_observe, loop.regions[0].walk())):
             return []
-        return [op for op in candidates if not self.touches(loop, op.args[0], ops.LOAD, ops.STORE)]
+        plain = {op.args[0] for op in loop.regions[0].walk() if op.code in (ops.LOAD, ops.STORE)}
+        return [
+            op
+            for op in candidates
+            if not any(self.aliases.may_alias(op.args[0], memory) for memory in plain)
+        ]
 
 
 def _may_observe(op: Op) -> bool:

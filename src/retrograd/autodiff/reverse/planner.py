@@ -103,7 +103,7 @@ class _Planner:
 
         wanted: list[Node] = [*asked]
         for loop, replay in plan.replays.items():
-            wanted += (v for v in loop.regions[0].free_values() if v not in replay.private)
+            wanted += loop.regions[0].free_values()
             wanted += replay.private.values()
         for wrapper, state in plan.states.items():
             wanted += state.needs()

@@ -9,6 +9,7 @@ from functools import partial
 from retrograd.analysis.ranges import Ranges
 from retrograd.autodiff.reverse.checkpoints.driver import run_first
 from retrograd.autodiff.reverse.checkpoints.state import Checkpoints
+from retrograd.autodiff.reverse.forecast import count_rows
 from retrograd.autodiff.reverse.metering import Meter, bytes_for, bytes_of
 from retrograd.autodiff.reverse.planner import Plan
 from retrograd.autodiff.reverse.primal import Primal
@@ -49,7 +50,16 @@ class PrimalEmitter(Rewriter):
     def slot(self, value: Value) -> tuple[Value, list[Value]]:
         """The array and the indices where a kept value lives in this trip."""
         tape = self.layout.tape_of[value]
-        return self[tape.array], self.each(tape.indices(value))
+        indices = self.each(tape.trips)
+        if tape.ragged:
+            indices = [self.b.add(self[tape.ragged.start], indices[-1])]
+        return self[tape.array], [*indices, *([const(tape.stack.slots[value])] if tape.row else [])]
+
+    def find_rows(self, loop: Op) -> None:
+        """Before a loop or its mirror: look up where its rows begin, if its tapes are ragged."""
+        if (tape := self.layout.ragged.get(loop)) and tape.ragged:
+            start = self.b.load(self[tape.ragged.starts], self.each(tape.trips[:-1]))
+            self.bind([tape.ragged.start], [start])
 
     def within(self, snapshot: Snapshot, access: Op) -> list[Value]:
         """The operands of an access that is made to a snapshot instead."""
@@ -160,7 +170,13 @@ class Recorder(PrimalEmitter):
             return self.untaped(self.plan.replays[op]).copy(op)
         tapes = self.layout.before.get(op, [])
         arrays = [tape.array for tape in tapes]
+        for tape in tapes:
+            if tape.ragged and self.layout.ragged[tape.nest[-1]] is tape:
+                starts = self.new_tape(tape.ragged.starts, self.bounds(tape.nest[:-1]))
+                total = count_rows(self.b, tape.nest, self.__getitem__, starts)
+                self.define([tape.ragged.starts, tape.ragged.total], [starts, total])
         self.bind(arrays, list(map(self.allocate, tapes)))
+        self.find_rows(op)
         growing = arrays if op.code is ops.WHILE else []
 
         def trip(current: Sequence[Value]) -> Sequence[Value]:
@@ -178,17 +194,21 @@ class Recorder(PrimalEmitter):
         return None
 
     def allocate(self, tape: Tape) -> Value:
-        b = self.b
+        rows = [self[tape.ragged.total]] if tape.ragged else self.bounds(tape.nest)
+        return self.new_tape(tape.array, [*rows, *tape.row])
 
-        def rows(loop: Op) -> Value:
-            if loop.code is ops.WHILE:
-                return const(FIRST_ROWS)
-            ranges = Ranges(tape.nest[0], self.reversal.primal.nesting)
-            return b.emit(ops.MAX, ranges.emit(b, self.__getitem__, loop.args[0])[1], 0)
+    def bounds(self, nest: Sequence[Op]) -> list[Value]:
+        """The most trips of each loop; for a `while`, the rows to begin with."""
 
-        extents = [*map(rows, tape.nest), *tape.row]
-        self.charge(bytes_for(b, tape.array.type, extents))
-        return b.alloc(ops.array_type(tape.array).element, extents)
+        def most_trips(loop: Op) -> Value:
+            ranges = Ranges(nest[0], self.reversal.primal.nesting)
+            return self.b.emit(ops.MAX, ranges.emit(self.b, self.__getitem__, loop.args[0])[1], 0)
+
+        return [most_trips(loop) if loop.code is ops.FOR else const(FIRST_ROWS) for loop in nest]
+
+    def new_tape(self, stand_in: Value, extents: Sequence[Value]) -> Value:
+        self.charge(bytes_for(self.b, stand_in.type, extents))
+        return self.b.alloc(ops.array_type(stand_in).element, extents)
 
     def make_room(self, arrays: Sequence[Value], trip: Value) -> Sequence[Value]:
         b = self.b

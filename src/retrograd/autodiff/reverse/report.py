@@ -24,6 +24,7 @@ class TapeNote:
 def describe_tapes(reversal: Reversal) -> Iterator[TapeNote]:
     plan, layout = reversal.plan, reversal.layout
     bookkeeping = {tape.array for tape in layout.tape_of.values()}
+    bookkeeping.update(tape.ragged.starts for tape in layout.ragged.values() if tape.ragged)
     for loop, snapshots in plan.snapshots.items():
         for snapshot in snapshots:
             bookkeeping.update(snapshot.stand_ins)

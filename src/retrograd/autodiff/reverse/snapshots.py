@@ -14,7 +14,7 @@ from retrograd.analysis.ranges import Ranges
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Effect, Op, Value, const
+from retrograd.ir.nodes import Const, Op, Value, const
 from retrograd.ir.types import I64, Array, is_reference
 
 
@@ -62,14 +62,13 @@ class Snapshots:
     def __init__(self, primal: Primal) -> None:
         self.primal = primal
         self._ranges: dict[Op, Ranges] = {}
-        self._written: dict[tuple[Op, Value], bool] = {}
         self._found: dict[tuple[Op, Value], Snapshot] = {}
 
     def offer(self, load: Op, loops: Sequence[Op]) -> Snapshot | None:
         """One that would serve the load, before the outermost of `loops` that allows it."""
         array = load.args[0]
         for loop in reversed(loops):
-            unchanged = is_outside(array, loop) and not self._is_written(loop, array)
+            unchanged = is_outside(array, loop) and not self.primal.aliases.changes(loop, array)
             if unchanged and (new := self.covering([load], loop)):
                 if (snapshot := self._found.setdefault((loop, array), new)) is not new:
                     snapshot.accesses.append(load)
@@ -90,14 +89,3 @@ class Snapshots:
                     return None
         corner = tuple(Value(I64) if static is None else const(0) for static in type.extents)
         return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)
-
-    def _is_written(self, loop: Op, array: Value) -> bool:
-        aliases = self.primal.aliases
-        if (loop, array) not in self._written:
-            self._written[loop, array] = any(
-                aliases.may_alias(op.args[0], array)
-                if op.code.effect is Effect.WRITE
-                else op.code in ops.CALLS and aliases.written(op) & aliases.sites(array)
-                for op in loop.regions[0].walk()
-            )
-        return self._written[loop, array]

@@ -47,6 +47,7 @@ class Supplier(PrimalEmitter):
 
     def mirror_loop(self, mirror: Op, loop: Op) -> None:
         rotated = self.plan.rotated.get(loop, [])
+        self.find_rows(loop)
 
         def trip(after: Sequence[Value]) -> list[Value]:
             self.count_down(mirror, loop)

@@ -1,7 +1,7 @@
 """Gives each kept value a place. Tapes are ordinary arrays, so derivatives can nest.
 
 A row of a tape is one frame's stack, whose depth is a constant. A loop's tape has a row for each
-trip. It takes in the loops around it for as long as their trip counts can be bounded beforehand,
+trip. It takes in the loops around it for as long as their trip counts can be known beforehand,
 and is allocated once, at the launch of the outermost. The tape is then itself a value to keep, one
 level further out. Only the tape of a `while` grows: it doubles when it is full.
 """
@@ -11,15 +11,25 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from retrograd.analysis.ranges import Ranges
+from retrograd.autodiff.reverse.forecast import can_forecast
 from retrograd.autodiff.reverse.planner import Plan, in_parallel_replay, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.stacks import Stack, frame_stacks
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value, const
-from retrograd.ir.types import Array, Type
+from retrograd.ir.types import I64, Array, Type
 
 SEPARATE_TAPES = 3  # more values than this of one type share rows, to spare the prefetcher
 SMALL_COUNT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Stand-ins for a nest whose rows are counted beforehand and laid end to end."""
+
+    starts: Value  # the table, by trip of the outer loops
+    total: Value
+    start: Value  # its entry for this launch of the innermost loop
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +37,16 @@ class Tape:
     nest: tuple[Op, ...]  # outermost first, and only that one can be a `while`; empty for one row
     stack: Stack
     array: Value  # stands in for the array
+    ragged: Ragged | None
 
     @property
     def row(self) -> list[Value]:
         """The extents of one row."""
         return [const(self.stack.depth)] if len(self.stack.slots) > 1 else []
 
-    def indices(self, member: Value) -> list[Value]:
-        trips = [loop.regions[0].params[0] for loop in self.nest]
-        return [*trips, *([const(self.stack.slots[member])] if self.row else [])]
+    @property
+    def trips(self) -> list[Value]:
+        return [loop.regions[0].params[0] for loop in self.nest]
 
 
 @dataclass
@@ -46,6 +57,7 @@ class Layout:
     before: dict[Op | Region, list[Tape]] = field(default_factory=lambda: defaultdict(list))
     # What a scope's own region defines needs no tape.
     direct: dict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
+    ragged: dict[Op, Tape] = field(default_factory=dict)  # one of each ragged innermost loop's
     stack_seconds: float = 0.0
 
 
@@ -63,13 +75,24 @@ def lay_out(primal: Primal, plan: Plan, body: Region) -> Layout:
         start = time.perf_counter()
         stacks = frame_stacks(frame, layout.taped)
         layout.stack_seconds += time.perf_counter() - start
-        nest = _nest(primal, plan, nesting.owner[frame]) if stacks and frame not in scopes else ()
+        if not stacks:
+            continue
+        nest, is_ragged = (
+            ((), False) if frame in scopes else _nest(primal, plan, nesting.owner[frame])
+        )
+        home = nesting.home[nest[0]] if nest else frame
+        ragged = None
+        if is_ragged:
+            ragged = Ragged(Value(Array(I64, (None,) * (len(nest) - 1))), Value(I64), Value(I64))
+            place(ragged.starts, home)
         for type, whole in stacks.items():
             for stack in _parted(whole) if nest else [whole]:
-                tape = _tape(nest, stack, type)
+                tape = _tape(nest, stack, type, ragged)
                 layout.tape_of.update(dict.fromkeys(stack.slots, tape))
                 layout.before[nest[0] if nest else frame].append(tape)
-                place(tape.array, nesting.home[nest[0]] if nest else frame)
+                place(tape.array, home)
+        if ragged:
+            layout.ragged[nest[-1]] = tape
     return layout
 
 
@@ -80,16 +103,21 @@ def _parted(stack: Stack) -> list[Stack]:
     return [stack]
 
 
-def _tape(nest: tuple[Op, ...], stack: Stack, type: Type) -> Tape:
+def _tape(nest: tuple[Op, ...], stack: Stack, type: Type, ragged: Ragged | None) -> Tape:
     if max(stack.slots.values()) >= stack.depth:
         raise AssertionError(f"a stack of depth {stack.depth} would overflow")
     row = [ops.static_extent(const(stack.depth))] if len(stack.slots) > 1 else []
-    return Tape(nest, stack, Value(Array(type, (*[None] * len(nest), *row))))
+    return Tape(
+        nest, stack, Value(Array(type, (*[None] * (1 if ragged else len(nest)), *row))), ragged
+    )
 
 
-def _nest(primal: Primal, plan: Plan, loop: Op) -> tuple[Op, ...]:
+def _nest(primal: Primal, plan: Plan, loop: Op) -> tuple[tuple[Op, ...], bool]:
+    """The loops that share the tape of `loop`, and whether their rows must be counted."""
     nesting = primal.nesting
     nest: tuple[Op, ...] = (loop,)
+    ragged = False
+    stale = {array for replay in plan.replays.values() for array in replay.private}
     short_lived = in_parallel_replay(primal, plan, nesting.home[loop])
     for outer in scope_loops(primal, plan, nesting.home[loop]):
         if nest[0].code is ops.WHILE:
@@ -100,8 +128,13 @@ def _nest(primal: Primal, plan: Plan, loop: Op) -> tuple[Op, ...]:
         unconditional = nesting.home[nest[0]] is outer.regions[0]
         if not small and not (unconditional and (outer.code is ops.FOR or short_lived)):
             break
-        ranges = Ranges(outer, nesting)
-        if any(ranges.width(count) is None for count in counts):
+        widths = list(map(Ranges(outer, nesting).width, counts))
+        if None in widths[:-1]:
             break
+        # A short-lived tape can afford the slack of a bound; counting would cost more.
+        if ragged or widths[-1] is None or (widths[-1] and not short_lived):
+            if outer.code is ops.WHILE or not can_forecast(primal, (outer, *nest), stale):
+                break
+            ragged = True
         nest = (outer, *nest)
-    return nest
+    return nest, ragged
