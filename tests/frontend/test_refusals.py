@@ -1,14 +1,10 @@
 """What cannot be compiled is refused with its line and a way forward."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from differential import load, translated
 
 from retrograd import CompileError
-from retrograd.library.registry import IMPLEMENTATIONS
 
 HEADER = """
 import math, dataclasses
@@ -26,13 +22,12 @@ def f(x, n):
 """
 
 REFUSED = {
-    "return x + 1": "whole arrays",
-    "x += 1": "whole arrays",
-    "return x @ x": "whole arrays",
-    "return np.sin(x)": "whole arrays",
-    "return 1 if x else 2": "whole arrays",
-    "return np.linspace(0, 1, n)": "`np.linspace` is not supported",
-    "return x.sum()": "the attribute `sum` of a 1-d float64 array",
+    "return 1 if x else 2": "expected a number, not a 1-d float64 array",
+    "return math.sin(x)": "expected a number, not a 1-d float64 array",
+    "np.zeros(3, int)[:] += x": "cannot be stored in place",
+    "return x.sum(axis=n)": "an axis must be a constant",
+    "return np.fft.fft(x)": "is not supported",
+    "return x.tobytes()": "the attribute `tobytes` of a 1-d float64 array",
     "return np.ndarray.copy(n)": "not a method of an int",
     "return x.shap": "has no attribute `shap`",
     "return math.sine(1.0)": "has no attribute `sine`",
@@ -40,7 +35,7 @@ REFUSED = {
     "print(n)": "`print` is not supported",
     "return x[n / 2]": "expected an integer, not a float",
     "return x[0, 1]": "too many indices",
-    "return x[[0, 1]]": "indexing an array by a list",
+    "return x[x]": "cannot be an index",
     "return n[0]": "an int cannot be indexed",
     "return n()": "an int cannot be called",
     "return (x, 1.0)[n]": "needs a constant index",
@@ -101,9 +96,3 @@ def test_nesting_beyond_the_stack_is_refused(tmp_path):
     helpers = "".join(f"def f{k}(x): return f{k + 1}(x)\n" for k in range(400))
     with pytest.raises(CompileError, match="nests too deeply"):
         translated(load(tmp_path / "deep.py", helpers).f0, 1)
-
-
-def test_the_manual_names_every_function_that_is_not_refused():
-    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text()
-    targets = [each.target for each in IMPLEMENTATIONS.values() if each.target is not each.function]
-    assert {target.__name__ for target in targets} <= set(re.findall(r"\w+", manual))

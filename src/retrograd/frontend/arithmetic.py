@@ -92,6 +92,14 @@ def apply_ufunc(frame: Frame, op: Operator, left: Object, right: Object) -> Numb
     return Number(result, weak=False)
 
 
+def on_elements(frame: Frame, op: Operator, left: Object, right: Object) -> Number:
+    """The operator on elements of arrays, where NumPy takes a power of a half as a root."""
+    result = apply_ufunc(frame, op, left, right)
+    if op.code is ops.POW and python_constant(right) == 0.5:
+        return Number(frame.b.emit(ops.SQRT, cast(frame, left, result.type)), weak=False)
+    return result
+
+
 def _apply(frame: Frame, op: Operator, left: Object, right: Object) -> Value:
     b, code = frame.b, op.code
     *_, type = types = numpy_types(frame, op.ufunc, left, right)

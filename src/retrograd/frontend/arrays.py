@@ -1,4 +1,4 @@
-"""Making arrays, and assigning to every element of one."""
+"""Making arrays from shapes and sequences."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -9,7 +9,7 @@ from retrograd.frontend.conversions import as_index, as_number, cast, checked_ca
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.values import NdArray, Number, Object, is_sequence, what
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Value, const
+from retrograd.ir.nodes import TRUE, Const, Value, const
 from retrograd.ir.types import F64, Scalar
 
 _BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2}
@@ -66,53 +66,19 @@ def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) ->
     return array
 
 
-def assign_all(frame: Frame, target: NdArray, value: Object) -> None:
-    """`target[...] = value`."""
-    b = frame.b
-    if is_sequence(value):
-        value = from_sequence(frame, value, target.element)
-    if isinstance(value, NdArray):
-        _assign_array(frame, target.value, value.value)
-    else:
-        element = element_value(frame, target, value)
-        b.for_each(b.shape(target.value), lambda at: b.store(target.value, element, at))
-
-
-def _assign_array(frame: Frame, target: Value, source: Value) -> None:
-    b = frame.b
-    shape, given = b.shape(target), b.shape(source)
-    surplus = len(given) - len(shape)
-    wanted = ((const(1),) * surplus + shape)[max(-surplus, 0) :]
-    stretched = [b.emit(ops.EQ, extent, 1) for extent in given]
-    fits: Value = TRUE
-    for extent, needed, single in zip(given, wanted, stretched, strict=True):
-        fits = b.emit(ops.AND, fits, b.emit(ops.OR, single, b.emit(ops.EQ, extent, needed)))
-    message = (
-        f"could not broadcast input array from shape {_shape_format(0, len(given))}"
-        f" into shape {_shape_format(len(given), len(shape))}"
-    )
-    b.check(fits, ValueError, message, *given, *shape)
-
-    def copy(to: Value, stretch: Sequence[Value]) -> None:
-        def copy_element(at: tuple[Value, ...]) -> None:
-            aligned = ((const(0),) * surplus + at)[max(-surplus, 0) :]
-            pairs = zip(stretch, aligned, strict=True)
-            element = b.load(source, [b.emit(ops.SELECT, single, 0, k) for single, k in pairs])
-            b.store(to, b.coerce(element, ops.array_type(to).element), at)
-
-        b.for_each(shape, copy_element)
-
-    def copy_through_buffer() -> None:
-        buffer = b.alloc(ops.array_type(target).element, shape)
-        copy(buffer, stretched)
-        b.copy_into(target, buffer)
-
-    # The usual case gets a plain loop: no overlap, and no axis that is 1 only at run time.
-    known = [single if single is TRUE else FALSE for single in stretched]
-    others = [k for k, single in enumerate(known) if single is FALSE]
-    plain = _same_shape(frame, [given[k] for k in others], [wanted[k] for k in others])
-    plain = b.emit(ops.AND, plain, b.emit(ops.NOT, b.emit(ops.OVERLAPS, target, source)))
-    b.if_else(plain, lambda: copy(target, known), copy_through_buffer)
+def as_axes(frame: Frame, axes: Object, rank: int) -> list[int]:
+    """One axis or a tuple of them, counted from the first."""
+    found = []
+    for each in axes.items if is_sequence(axes) else [axes]:
+        if not isinstance(axis := as_index(frame, each), Const):
+            raise frame.refusal("an axis must be a constant", "write the number in this call")
+        if not -rank <= axis.value < rank:
+            message = f"axis {axis.value} is out of bounds for array of dimension {rank}"
+            frame.fail(np.exceptions.AxisError, message)
+        found.append(int(axis.value) % rank)
+    if len(set(found)) < len(found):
+        frame.fail(ValueError, "repeated axis")
+    return found
 
 
 def _copy_converted(frame: Frame, target: Value, source: Value) -> None:
@@ -129,6 +95,6 @@ def _same_shape(frame: Frame, first: Sequence[Value], second: Sequence[Value]) -
     return same
 
 
-def _shape_format(first: int, rank: int) -> str:
+def shape_format(first: int, rank: int) -> str:
     extents = ",".join(f"{{{first + axis}}}" for axis in range(rank))
     return f"({extents}{',' * (rank == 1)})"

@@ -24,6 +24,8 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
         read_attribute(frame, cls, name)
         return frame.settled(call(frame, Static(member.fget), [owner]), f"`{name}`")
     match owner:
+        case Static(np.ufunc()) if find(member) is not None:
+            pass
         case Instance(_, kind) if name in kind.names:
             return frame.content(load_field(frame, owner, name), name, AttributeError)
         case Compound(_, items) if name in (fields := _field_names(cls)):

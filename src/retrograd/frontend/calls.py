@@ -10,17 +10,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from retrograd.frontend.assignment import assign_output
 from retrograd.frontend.closures import Closure, Function, freeze, storable
 from retrograd.frontend.environment import read_attribute, read_fixed
+from retrograd.frontend.formulas import elementwise
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.iteration import is_iterator
-from retrograd.frontend.kinds import Keys, Static
+from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.records import new_instance
 from retrograd.frontend.scopes import Scope, default_nodes
+from retrograd.frontend.sweeps import computed
 from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, tuple_of, what
 from retrograd.language.loops import prange
-from retrograd.language.transforms import unwrap
-from retrograd.library.registry import Implementation, find
+from retrograd.language.transforms import is_transform, unwrap
+from retrograd.library.registry import Arrays, Implementation, find
 
 Keywords: TypeAlias = Mapping[str, Object]
 _Default: TypeAlias = Callable[[str], Object | None]
@@ -35,9 +38,19 @@ def call(
     frame: Frame, callee: Object, args: list[Object], keywords: Keywords = _NO_KEYWORDS
 ) -> Object:
     """The result, which is a Clash if the function returns different sorts of thing."""
+    return computed(frame, call_lazily(frame, callee, args, keywords))
+
+
+def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keywords) -> Object:
+    """As `call`, but the result may be a formula."""
+    if isinstance(callee, Compound) and callee.tag is MethodType:
+        return call_lazily(frame, callee.items[0], [callee.items[1], *args], keywords)
+    implementation = find(callee.object) if isinstance(callee, Static) else None
+    if implementation is not None and implementation.arrays is not Arrays.STORED:
+        return _call_on_arrays(frame, what(callee), implementation, args, keywords)
+    args = [computed(frame, value) for value in args]
+    keywords = {name: computed(frame, value) for name, value in keywords.items()}
     match callee:
-        case Compound(tag, (function, owner)) if tag is MethodType:
-            return call(frame, function, [owner, *args], keywords)
         case Compound(tag, (function, Compound(_, given), Compound(Keys(names), named))) if (
             tag is partial
         ):
@@ -51,6 +64,8 @@ def call(
             )
             arguments = _bind_scope(frame, closure.scope, args, keywords, defaults.get)
             return _call_compiled(frame, closure, items[: len(closure.names)], arguments)
+        case Compound(type() as tag) if method := find(tag.__call__):
+            return _call_library(frame, what(callee), method, [callee, *args], keywords)
         case Static(known):
             return _call_known(frame, known, args, keywords)
         case Instance(_, kind) if _is_written(kind.cls.__call__):
@@ -61,6 +76,8 @@ def call(
 def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:
     if (inner := unwrap(known)) is not known:
         return call(frame, read_fixed(frame, inner), args, keywords)
+    if is_transform(known):
+        known, args = is_transform, [Static(known), *args]  # one emitter serves them all
     package = _package_of(known)
     if package == "numba" and getattr(known, "__name__", "") == "prange":
         known = prange
@@ -100,6 +117,24 @@ def _call_method(frame: Frame, cls: type, name: str, args: list[Object], named: 
     return call(frame, method, args, named)
 
 
+def _call_on_arrays(
+    frame: Frame, name: str, implementation: Implementation, args: list[Object], keywords: Keywords
+) -> Object:
+    target, named = implementation.target, dict(keywords)
+    if isinstance(target, np.ufunc) and len(args) == target.nin + 1 and "out" not in named:
+        *args, named["out"] = args
+    out = named.pop("out", NONE)
+
+    def apply(*values: Object) -> Object:
+        given = dict(zip(named, values[len(args) :], strict=True))
+        return _call_library(frame, name, implementation, [*values[: len(args)]], given)
+
+    values = (*args, *named.values())
+    is_elementwise = implementation.arrays is Arrays.ELEMENTWISE
+    result = elementwise(frame, apply, *values) if is_elementwise else apply(*values)
+    return result if out == NONE else assign_output(frame, out, result)
+
+
 def _call_library(
     frame: Frame, name: str, implementation: Implementation, args: list[Object], keywords: Keywords
 ) -> Object:
@@ -114,7 +149,8 @@ def _call_library(
         _match(frame, name, _signature(function).bind, args, keywords)
         closure, arguments = _bind_function(frame, function, args, keywords)
         frozen = [freeze(frame, argument) for argument in arguments]
-        return frame.translator.inline(frame, closure, frozen, in_library=True)
+        fusing = implementation.arrays is Arrays.FUSED
+        return frame.translator.inline(frame, closure, frozen, in_library=True, fusing=fusing)
     _match(frame, name, partial(_signature(function).bind, frame), args, keywords)
     result: Object = function(frame, *args, **keywords)
     return result

@@ -20,6 +20,7 @@ from retrograd.frontend.kinds import (
 )
 from retrograd.frontend.values import (
     Compound,
+    Formula,
     Instance,
     Maybe,
     NdArray,
@@ -30,9 +31,8 @@ from retrograd.frontend.values import (
     what,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import TRUE, Value, const, zero
+from retrograd.ir.nodes import TRUE, Const, Value, const, zero
 from retrograd.ir.types import BOOL, F64, I64, Scalar
-from retrograd.language.errors import CompileError
 
 _WIDEN_HINT = ", which this variable is on another path; convert the other value with int()"
 
@@ -43,17 +43,14 @@ def as_number(frame: Frame, value: Object) -> Number:
             return value
         case NdArray() if value.type.rank == 0:
             return Number(frame.b.load(value.value, ()), weak=False)
-        case NdArray():
-            raise whole_array_refusal(frame)
+        case NdArray() | Formula():
+            raise frame.refusal(
+                f"expected a number, not {what(value)}",
+                "index one element, reduce it as with np.any, or use NumPy's function on arrays",
+            )
         case Static(int()):
             raise frame.refusal(f"{value.object} does not fit in 64 bits", "write it as a float")
     raise frame.refusal(f"expected a number, not {what(value)}", "use a float, an int or a bool")
-
-
-def whole_array_refusal(frame: Frame) -> CompileError:
-    return frame.refusal(
-        "operations on whole arrays are not supported", "write a loop over the elements"
-    )
 
 
 def as_float(frame: Frame, value: Object) -> Value:
@@ -104,6 +101,12 @@ def truth(frame: Frame, value: Object) -> Value:
             number = as_number(frame, value).value
             return number if number.type == BOOL else frame.b.emit(ops.NE, number, 0)
     raise frame.refusal(f"{what(value)} cannot be used as a condition", "compare it explicitly")
+
+
+def constant_truth(frame: Frame, value: Object, name: str) -> bool:
+    if not isinstance(flag := truth(frame, value), Const):
+        raise frame.refusal(f"`{name}` must be a constant", "write True or False")
+    return bool(flag.value)
 
 
 def _always_one_truth(cls: type) -> bool:
@@ -164,6 +167,7 @@ def widen(frame: Frame, value: Object | None, kind: Kind) -> list[Value]:
             return [each for item, wider in pairs for each in widen(frame, item, wider)]
         case Instance(record, own), _ if own == kind:
             return [record]
+    assert not isinstance(value, Formula)
     return []
 
 

@@ -2,23 +2,29 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
+from types import MethodType
 from typing import Any
 
-from retrograd.frontend.arithmetic import OPERATORS, binary, unary
+import numpy as np
+
+from retrograd.frontend.arithmetic import OPERATORS, binary, on_elements, unary
 from retrograd.frontend.attributes import call_special, get_attribute
-from retrograd.frontend.calls import call, dict_of
+from retrograd.frontend.calls import call_lazily, dict_of
 from retrograd.frontend.closures import Function, load_name, store_name
 from retrograd.frontend.comparisons import compare
 from retrograd.frontend.comprehensions import comprehension
-from retrograd.frontend.conversions import truth, whole_array_refusal
+from retrograd.frontend.conversions import as_number, truth
 from retrograd.frontend.flow import choose
+from retrograd.frontend.formulas import Operands, elementwise, is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.indexing import get_item
 from retrograd.frontend.iteration import unpack
 from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.scopes import default_nodes
 from retrograd.frontend.source import Definition
-from retrograd.frontend.values import Compound, Number, Object, literal, what
+from retrograd.frontend.sweeps import computed
+from retrograd.frontend.values import Compound, Formula, Number, Object, literal, what
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value
 
@@ -27,6 +33,7 @@ _UNARY_METHODS: dict[type, str] = {
     ast.UAdd: "__pos__",
     ast.Invert: "__invert__",
 }
+_MEASURES = ("shape", "ndim", "size", "dtype")
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.JoinedStr: ("an f-string", "use f-strings only as the message of `raise` or `assert`"),
     ast.Set: ("a set", "use a tuple"),
@@ -38,6 +45,19 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Object:
+    return computed(frame, evaluate_lazily(frame, node))
+
+
+def evaluate_together(frame: Frame, *nodes: ast.expr) -> list[Object]:
+    """The values, in order. They may be formulas, to be used at once."""
+    operands = Operands(frame)
+    for node in nodes:
+        operands.add(evaluate_lazily(frame, node))
+    return operands.finish()
+
+
+def evaluate_lazily(frame: Frame, node: ast.expr) -> Object:
+    """The value, which may be a formula. See Note [Formulas]."""
     outer = frame.b.at
     frame.move_to(node)
     if type(node) not in _RULES:
@@ -62,16 +82,46 @@ def condition(frame: Frame, node: ast.expr) -> Value:
 
 
 def evaluate_call(frame: Frame, node: ast.Call) -> Object:
-    """A call, whose result may have no one kind."""
-    callee, args = evaluate(frame, node.func), _spread(frame, node.args)
-    keywords: dict[str, Object] = {}
+    """A call, whose result may be a formula, or have no one kind."""
+    operands, names = Operands(frame), list[str]()
+    callee = _callee(frame, node.func, operands)
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            operands.add(*unpack(frame, evaluate(frame, argument.value)))
+        else:
+            operands.add(evaluate_lazily(frame, argument))
     for keyword in node.keywords:
-        value = evaluate(frame, keyword.value)
+        value = evaluate_lazily(frame, keyword.value)
         entries = {keyword.arg: value} if keyword.arg else _entries(frame, value)
-        if repeated := keywords.keys() & entries:
+        if repeated := entries.keys() & names:
             raise frame.refusal(f"the argument `{min(repeated)}` is given twice", "give it once")
-        keywords |= entries
-    return call(frame, callee, args, keywords)
+        names += entries
+        operands.add(*entries.values())
+    values = operands.finish()
+    split = len(values) - len(names)
+    return call_lazily(frame, callee, values[:split], dict(zip(names, values[split:], strict=True)))
+
+
+def _callee(frame: Frame, node: ast.expr, operands: Operands) -> Object:
+    """What is called. A formula whose method it is becomes the first operand."""
+    if not isinstance(node, ast.Attribute):
+        return evaluate(frame, node)
+    owner = evaluate_lazily(frame, node.value)
+    if not isinstance(owner, Formula):
+        return get_attribute(frame, owner, node.attr)
+    method = get_attribute(frame, owner, node.attr)
+    if not (isinstance(method, Compound) and method.tag is MethodType):
+        return method
+    operands.add(owner)
+    return method.items[0]
+
+
+def followed_by(frame: Frame, value: Object, node: ast.expr) -> list[Object]:
+    """`value`, which was just evaluated, and that of `node`. Both may be formulas."""
+    operands = Operands(frame)
+    operands.add(value)
+    operands.add(evaluate_lazily(frame, node))
+    return operands.finish()
 
 
 def define(frame: Frame, node: Definition) -> Object:
@@ -86,12 +136,20 @@ def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Obje
     if result := result or call_special(frame, f"__r{method}__", right, left):
         return result
     if operator is None:
-        raise whole_array_refusal(frame)
+        return call_lazily(frame, Static(np.matmul), [left, right], {})
+    if is_array(left) or is_array(right):
+        return elementwise(frame, partial(on_elements, frame, operator), left, right)
     return binary(frame, operator, left, right)
 
 
 def subscript(frame: Frame, container: Object, key: Object) -> Object:
     return call_special(frame, "__getitem__", container, key) or get_item(frame, container, key)
+
+
+def _owner(frame: Frame, node: ast.Attribute) -> Object:
+    """Only an attribute that is used up at once may be taken from a formula."""
+    lazily = node.attr in _MEASURES
+    return (evaluate_lazily if lazily else evaluate)(frame, node.value)
 
 
 def _connect(frame: Frame, op: ast.boolop, first: Value, second: ast.expr) -> Value:
@@ -141,16 +199,18 @@ def _binary(frame: Frame, node: ast.BinOp) -> Object:
     chain = [node]  # a long sum leans left, and would otherwise exhaust the stack
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
-    value = evaluate(frame, chain[-1].left)
+    value = evaluate_lazily(frame, chain[-1].left)
     for link in reversed(chain):
-        value = operate(frame, link.op, value, evaluate(frame, link.right))
+        value = operate(frame, link.op, *followed_by(frame, value, link.right))
     return value
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> Object:
     if isinstance(node.op, ast.Not):
         return Number(condition(frame, node))
-    operand = evaluate(frame, node.operand)
+    operand = evaluate_lazily(frame, node.operand)
+    if is_array(operand):
+        return elementwise(frame, partial(unary, frame, node.op), operand)
     special = call_special(frame, _UNARY_METHODS[type(node.op)], operand)
     return special or unary(frame, node.op, operand)
 
@@ -167,14 +227,21 @@ def _boolean(frame: Frame, node: ast.BoolOp, start: int = 0) -> Object:
 
 def _comparison(frame: Frame, node: ast.Compare) -> Object:
     def links(left: Object, position: int) -> Object:
-        right = evaluate(frame, node.comparators[position])
-        holds = compare(frame, node.ops[position], left, right)
+        left, right = followed_by(frame, left, node.comparators[position])
+        relate = partial(compare, frame, op := node.ops[position])
+        is_order = not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn)
+        on_arrays = is_order and (is_array(left) or is_array(right))
+        result = elementwise(frame, relate, left, right) if on_arrays else relate(left, right)
         if position + 1 == len(node.ops):
-            return holds
+            return result
+        holds = as_number(frame, result)
         failed = Number(FALSE, holds.weak)
-        return choose(frame, holds.value, lambda: links(right, position + 1), lambda: failed)
+        return choose(frame, holds.value, lambda: rest(right, position + 1), lambda: failed)
 
-    return links(evaluate(frame, node.left), 0)
+    def rest(left: Object, position: int) -> Object:
+        return as_number(frame, links(left, position))
+
+    return links(evaluate_lazily(frame, node.left), 0)
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Object:
@@ -204,7 +271,7 @@ def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Objec
 _RULES: dict[type, Callable[[Frame, Any], Object]] = {
     ast.Constant: _constant,
     ast.Name: lambda frame, node: load_name(frame, node.id),
-    ast.Attribute: lambda frame, node: get_attribute(frame, evaluate(frame, node.value), node.attr),
+    ast.Attribute: lambda frame, node: get_attribute(frame, _owner(frame, node), node.attr),
     ast.Subscript: lambda frame, node: subscript(
         frame, evaluate(frame, node.value), evaluate(frame, node.slice)
     ),

@@ -46,6 +46,7 @@ class Frame:
     unsettled: frozenset[Scope] = frozenset()  # see Note [Closures]
     loop_kinds: dict[Hashable, dict[str, Kind]] = field(default_factory=dict)  # fixed points
     in_library: bool = False  # errors then belong to the user's line, not to this source
+    fusing_depth: int = 0  # of the block from which it may return a formula, if any
 
     @property
     def b(self) -> Builder:

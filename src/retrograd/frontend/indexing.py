@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from retrograd.frontend.arrays import assign_all, element_value
+from retrograd.frontend.arrays import element_value
+from retrograd.frontend.assignment import assign_all
 from retrograd.frontend.conversions import as_index, widen
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE, Clash, Keys, Static

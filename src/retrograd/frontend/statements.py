@@ -4,18 +4,22 @@ import ast
 import importlib
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from retrograd.frontend.arithmetic import OPERATORS
+from retrograd.analysis.aliases import base
+from retrograd.frontend.arithmetic import OPERATORS, on_elements
+from retrograd.frontend.assignment import assign_output, update_all
 from retrograd.frontend.attributes import call_special, get_attribute, set_attribute
 from retrograd.frontend.calls import call, refuse_iterator
 from retrograd.frontend.closures import freeze, load_name, make_cells, store_name
 from retrograd.frontend.comprehensions import all_items, is_generator
-from retrograd.frontend.conversions import whole_array_refusal
 from retrograd.frontend.expressions import (
     condition,
     define,
     evaluate,
     evaluate_call,
+    evaluate_lazily,
+    evaluate_together,
     operate,
     subscript,
 )
@@ -26,6 +30,7 @@ from retrograd.frontend.indexing import set_item
 from retrograd.frontend.iteration import unpack
 from retrograd.frontend.kinds import NONE, UNBOUND, Static
 from retrograd.frontend.loops import for_loop, while_loop
+from retrograd.frontend.sweeps import computed
 from retrograd.frontend.values import Compound, NdArray, Object, class_of, tuple_of
 from retrograd.ir.nodes import TRUE
 
@@ -92,7 +97,8 @@ def _control(frame: Frame, node: ast.stmt, rest: deque[ast.stmt]) -> Flow | None
             way = Way.BREAK if isinstance(node, ast.Break) else Way.CONTINUE
             return leave(frame, way, frame.scope.liveness.after[node])
         case ast.Return(value):
-            result = evaluate(frame, value) if value else NONE
+            fusing = frame.fusing_depth == len(frame.b.blocks)
+            result = (evaluate_lazily if fusing else evaluate)(frame, value) if value else NONE
             refuse_iterator(frame, result)
             return _returning(freeze(frame, result, returning=True))
     return None
@@ -145,6 +151,9 @@ def _after_loop(frame: Frame, node: ast.For | ast.While, flow: Flow) -> Flow:
 
 def _simple(frame: Frame, node: ast.stmt) -> None:
     match node:
+        case ast.Assign([ast.Subscript(container, key)], value):
+            result, *place = evaluate_together(frame, value, container, key)
+            _store_item(frame, computed(frame, place[0]), computed(frame, place[1]), result)
         case ast.Assign(targets, value):
             result = evaluate(frame, value)
             for target in targets:
@@ -155,7 +164,7 @@ def _simple(frame: Frame, node: ast.stmt) -> None:
         case ast.AugAssign():
             _update(frame, node)
         case ast.Expr(ast.Call() as called):
-            evaluate_call(frame, called)
+            computed(frame, evaluate_call(frame, called))
         case ast.Expr(value):
             evaluate(frame, value)
         case ast.FunctionDef():
@@ -216,14 +225,14 @@ def _store_item(frame: Frame, container: Object, key: Object, value: Object) -> 
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Object) -> Object:
-        operand = evaluate(frame, node.value)
-        if isinstance(old, NdArray):
-            raise whole_array_refusal(frame)
+        operand = evaluate_lazily(frame, node.value)
         if class_of(old) is list:
             raise frame.refusal("a list cannot be changed", "use an array, such as np.zeros(n)")
+        if isinstance(old, NdArray):
+            return _update_array(frame, node.op, old, operand)
         method = OPERATORS[type(node.op)].method if type(node.op) in OPERATORS else "matmul"
         in_place = call_special(frame, f"__i{method}__", old, operand)
-        return in_place or operate(frame, node.op, old, operand)
+        return in_place or computed(frame, operate(frame, node.op, old, operand))
 
     match node.target:
         case ast.Name(name):
@@ -233,7 +242,22 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
             set_attribute(frame, owner, name, updated(get_attribute(frame, owner, name)))
         case ast.Subscript(source, index):
             container, key = evaluate(frame, source), evaluate(frame, index)
-            _store_item(frame, container, key, updated(subscript(frame, container, key)))
+            old = computed(frame, subscript(frame, container, key))
+            new = updated(old)
+            if not _is_view_of(container, old):
+                _store_item(frame, container, key, new)
+
+
+def _update_array(frame: Frame, op: ast.operator, target: NdArray, operand: Object) -> Object:
+    if type(op) not in OPERATORS:
+        return assign_output(frame, target, operate(frame, op, target, operand))
+    update_all(frame, target, partial(on_elements, frame, OPERATORS[type(op)]), operand)
+    return target
+
+
+def _is_view_of(container: Object, item: Object) -> bool:
+    arrays = [each.value for each in (container, item) if isinstance(each, NdArray)]
+    return len(arrays) == 2 and base(arrays[0]) is base(arrays[1])
 
 
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:

@@ -1,9 +1,11 @@
 """Makes one IR function for each Python function and signature."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
+from typing import Any
 
 from retrograd.frontend.closures import Closure, received
 from retrograd.frontend.conversions import widen
@@ -18,6 +20,7 @@ from retrograd.frontend.values import Object, assemble, ir_values, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Region
+from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 
 _MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that changes types reaches
@@ -29,11 +32,12 @@ class _Specialisation:
     """One IR function. While `body` is None, the rest is a guess for recursive calls."""
 
     name: str
-    scope: Scope
+    scope: Scope | None  # None for a function that the front end makes up
     result: Kind | None = None  # None if it never returns
     captures: list[int] = field(default_factory=list)  # the captured values that it is passed
     body: Region | None = None
     recursive: bool = False
+    description: object = None  # what its maker wants to recall
 
 
 class Translator:
@@ -51,6 +55,7 @@ class Translator:
         self.environment = Environment()
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
+        self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
 
     def functions(self, entry: Region) -> dict[str, Region]:
         """Those that `entry` needs. Others are left over from guesses that were too narrow."""
@@ -61,6 +66,42 @@ class Translator:
             needed |= called
             pending += [bodies[name] for name in called]
         return {name: body for name, body in bodies.items() if name in needed}
+
+    def executed_by(self, code: Region) -> list[Region]:
+        """The finished functions that this code runs, rules apart."""
+        bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        found = [code]
+        for body in found:
+            names = dict.fromkeys(op.attr.name for op in body.walk() if op.code in ops.CALLS)
+            found += [bodies.pop(name) for name in names if name in bodies]
+        return found[1:]
+
+    def new_name(self, stem: str) -> str:
+        """For the function that is to be added next."""
+        return f"{re.sub(r'[^A-Za-z0-9_]', '_', stem)}.{len(self._specialisations)}"
+
+    def define(self, name: str, body: Region, key: Hashable = None, description: object = None) -> None:
+        """Add a function that has no source."""
+        made = _Specialisation(name, None, body=body, description=description)
+        self._specialisations[key or name] = made
+
+    def recall(self, key: Hashable) -> object:
+        return known.description if (known := self._specialisations.get(key)) else None
+
+    @contextmanager
+    def attempting_rule(self, rule: Hashable) -> Iterator[None]:
+        """Translation can go on after a refusal in here, which leaves nothing half done."""
+        size, depth = len(self._specialisations), len(self._callers)
+        self.open_rules.append(rule)
+        try:
+            yield
+        except CompileError:
+            while len(self._specialisations) > size:
+                self._specialisations.popitem()
+            del self._callers[depth:]
+            raise
+        finally:
+            self.open_rules.pop()
 
     def nearest_callers(self) -> list[Position]:
         """The innermost calls that led here, and the outermost."""
@@ -86,12 +127,18 @@ class Translator:
         return received(caller, assemble(callee.result, iter(results)))
 
     def inline(
-        self, caller: Frame, closure: Closure, values: list[Object], in_library: bool
+        self,
+        caller: Frame,
+        closure: Closure,
+        values: list[Object],
+        in_library: bool,
+        fusing: bool = False,
     ) -> Object:
         """Translate a call in place, so that constant arguments stay constants."""
         at = caller.b.at
         frame = self._frame(caller.unit, closure, values)
         frame.in_library = in_library
+        frame.fusing_depth = len(caller.b.blocks) if fusing else 0
         result = run_function(frame)
         caller.b.at = at
         if result is None:
@@ -111,8 +158,7 @@ class Translator:
                 f"`{scope.name}` calls itself with ever new types",
                 "pass an array and a position, rather than a tuple or function that grows",
             )
-        name = f"{re.sub(r'[^A-Za-z0-9_]', '_', scope.name)}.{len(table)}"
-        made = table[key] = _Specialisation(name, scope)
+        made = table[key] = _Specialisation(self.new_name(scope.name), scope)
         size = len(table)
         self._callers.append(caller.b.at)
         while True:

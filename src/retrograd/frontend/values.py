@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard
 
@@ -26,6 +26,7 @@ from retrograd.frontend.kinds import (
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Value, const
 from retrograd.ir.types import BOOL, F64, I64, Array, Scalar
+from retrograd.language.position import Position
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,23 @@ class NdArray:
         return self.type.element
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Formula:
+    """An array whose elements have not been computed. See Note [Formulas]."""
+
+    shape: tuple[Value, ...]
+    met: tuple[tuple[Value, ...], ...]  # for each axis, the extents that were broadcast together
+    element: Scalar
+    parts: tuple[Object, ...]  # the arrays among them broadcast to `shape`
+    compute: Callable[[tuple[Value, ...], Sequence[Object]], Value]  # (index, elements of parts)
+    at: Position
+    gathered: tuple[Value, ...] = ()  # arrays that `compute` reads for itself
+
+    @property
+    def type(self) -> Array:
+        return Array(self.element, tuple(map(ops.static_extent, self.shape)))
+
+
 @dataclass(frozen=True, slots=True)
 class Compound:
     """An immutable bundle, such as a tuple, a range or a closure. `tag` says which."""
@@ -82,7 +100,7 @@ class Maybe:
     content: Object
 
 
-Object: TypeAlias = Number | NdArray | Compound | Instance | Static | Maybe | Clash
+Object: TypeAlias = Number | NdArray | Formula | Compound | Instance | Static | Maybe | Clash
 
 
 def kind_of(value: Object) -> Kind:
@@ -91,6 +109,8 @@ def kind_of(value: Object) -> Kind:
             return NumberKind(value.type, value.weak)
         case NdArray():
             return ArrayKind(value.type, value.listed)
+        case Formula():
+            return ArrayKind(value.type, False)
         case Compound():
             return CompoundKind(value.tag, tuple(map(kind_of, value.items)))
         case Instance():
@@ -107,6 +127,8 @@ def class_of(value: Object) -> type:
             return PYTHON_TYPES[value.type] if value.weak else value.type.dtype.type
         case NdArray():
             return list if value.listed else np.ndarray
+        case Formula():
+            return np.ndarray
         case Instance():
             cls: type = value.kind.cls
             return cls
@@ -131,6 +153,7 @@ def ir_values(value: Object) -> list[Value]:
             return [each for item in value.items for each in ir_values(item)]
         case Maybe():
             return [value.assigned, *ir_values(value.content)]
+    assert not isinstance(value, Formula)
     return []
 
 

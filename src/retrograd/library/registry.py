@@ -2,9 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, TypeVar
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Arrays(Enum):
+    """How an implementation meets whole arrays."""
+
+    STORED = auto()  # it is given them in memory
+    FUSED = auto()  # it takes and gives formulas, and writes to no argument; see Note [Formulas]
+    ELEMENTWISE = auto()  # it is written for scalars, and runs at each element, as ufuncs do
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +25,7 @@ class Implementation:
     target: object
     function: Callable[..., Any]
     emits_ir: bool  # it takes a frame and front-end values; otherwise it is compiled itself
+    arrays: Arrays
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}  # by the identity of the target
@@ -23,9 +35,9 @@ def find(target: object) -> Implementation | None:
     return IMPLEMENTATIONS.get(id(target))
 
 
-def implements(*targets: object) -> Callable[[Function], Function]:
+def implements(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Function], Function]:
     """Compile the decorated function, in place, wherever one of `targets` is called."""
-    return _registering(targets, emits_ir=False)
+    return _registering(targets, False, arrays)
 
 
 def internal(function: Function) -> Function:
@@ -33,15 +45,19 @@ def internal(function: Function) -> Function:
     return implements(function)(function)
 
 
-def emits(*targets: object) -> Callable[[Function], Function]:
+def emits(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Function], Function]:
     """Have the decorated function emit the IR for calls of `targets`."""
-    return _registering(targets, emits_ir=True)
+    return _registering(targets, True, arrays)
 
 
-def _registering(targets: tuple[object, ...], emits_ir: bool) -> Callable[[Function], Function]:
+def _registering(
+    targets: tuple[object, ...], emits_ir: bool, arrays: Arrays
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for target in targets:
-            IMPLEMENTATIONS[id(target)] = Implementation(target, function, emits_ir)
+            is_elementwise = isinstance(target, np.ufunc) and target.signature is None
+            own = Arrays.ELEMENTWISE if is_elementwise else arrays
+            IMPLEMENTATIONS[id(target)] = Implementation(target, function, emits_ir, own)
         return function
 
     return register

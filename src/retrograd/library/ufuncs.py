@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.registry import implements, internal
+from retrograd.library.registry import Arrays, implements, internal
 
 
 @internal
@@ -47,7 +47,7 @@ def heaviside(x: Any, at_zero: Any, /) -> Any:
     return at_zero if x == 0 else np.maximum(np.sign(x), 0)
 
 
-@implements(np.clip)
+@implements(np.clip, arrays=Arrays.ELEMENTWISE)
 def clip(a: Any, a_min: Any, a_max: Any) -> Any:
     a = np.positive(a)
     if a_min is not None:
@@ -67,7 +67,7 @@ def fmax(x: Any, y: Any, /) -> Any:
     return common(y) if y > x or x != x else common(x)
 
 
-@implements(np.where)
+@implements(np.where, arrays=Arrays.ELEMENTWISE)
 def where(condition: Any, x: Any, y: Any, /) -> Any:
     common = np.maximum(x, y).dtype.type
     return common(x) if condition else common(y)
@@ -117,7 +117,7 @@ def logaddexp2(x: Any, y: Any, /) -> Any:
     return high + np.log1p(np.exp2(low - high)) / math.log(2.0)
 
 
-@implements(np.sinc)
+@implements(np.sinc, arrays=Arrays.ELEMENTWISE)
 def sinc(x: Any) -> Any:
     angle = math.pi * np.positive(x)
     if abs(angle) < 1e-4:  # the series keeps the derivatives right at zero
@@ -125,7 +125,7 @@ def sinc(x: Any) -> Any:
     return np.sin(angle) / angle
 
 
-@implements(np.isclose)
+@implements(np.isclose, arrays=Arrays.ELEMENTWISE)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     near = np.isfinite(b) and abs(a * 1.0 - b) <= atol + rtol * abs(b * 1.0)
     return np.bool_(near or a == b or (bool(equal_nan) and a != a and b != b))

@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from retrograd.frontend.arrays import allocate, assign_all, from_sequence
+from retrograd.frontend import sweeps
+from retrograd.frontend.arrays import allocate, from_sequence
+from retrograd.frontend.assignment import assign_all
 from retrograd.frontend.conversions import as_dtype, as_number
+from retrograd.frontend.formulas import as_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.indexing import get_item
 from retrograd.frontend.kinds import NONE, Static
+from retrograd.frontend.sweeps import stored
 from retrograd.frontend.values import NdArray, Number, Object, literal, tuple_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import Scalar
-from retrograd.library.registry import emits
-
-
-def _as_array(frame: Frame, value: Object) -> NdArray:
-    return NdArray(value.value) if isinstance(value, NdArray) else from_sequence(frame, value)
+from retrograd.library.registry import Arrays, emits
 
 
 def _element(frame: Frame, dtype: Object, like: Object) -> Scalar:
     if dtype != NONE:
         return as_dtype(frame, dtype)
-    return like.type if isinstance(like, Number) else _as_array(frame, like).element
+    return like.type if isinstance(like, Number) else as_array(frame, like).element
 
 
 @emits(np.empty)
@@ -47,7 +47,7 @@ def ones(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
 
 
 def _like(frame: Frame, model: Object, dtype: Object, shape: Object) -> tuple[Object, Object]:
-    array = _as_array(frame, model)
+    array = as_array(frame, model)
     return (
         shape_of(frame, array) if shape == NONE else shape,
         dtype_of(frame, array) if dtype == NONE else dtype,
@@ -89,16 +89,16 @@ def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> NdArray:
     return array(frame, a, dtype)
 
 
-@emits(np.copy)
+@emits(np.copy, arrays=Arrays.FUSED)
 def copy(frame: Frame, a: Object) -> NdArray:
-    return NdArray(frame.b.copy(_as_array(frame, a).value))
+    return stored(frame, as_array(frame, a))
 
 
 @emits(np.ndarray.copy)
 def copy_method(frame: Frame, a: NdArray) -> NdArray:
     if a.listed and a.type.rank > 1:
         raise frame.refusal("a list of lists cannot be copied", "use np.array to copy it")
-    return NdArray(frame.b.copy(a.value), a.listed)
+    return NdArray(stored(frame, a).value, a.listed)
 
 
 @emits(np.ndarray.fill)
@@ -107,17 +107,17 @@ def fill(frame: Frame, a: NdArray, value: Object) -> Object:
     return NONE
 
 
-@emits(np.shape, np.ndarray.shape)
+@emits(np.shape, np.ndarray.shape, arrays=Arrays.FUSED)
 def shape_of(frame: Frame, a: Object) -> Object:
     return tuple_of(map(Number, _extents(frame, a)))
 
 
-@emits(np.ndim, np.ndarray.ndim)
+@emits(np.ndim, np.ndarray.ndim, arrays=Arrays.FUSED)
 def ndim(frame: Frame, a: Object) -> Object:
     return literal(len(_extents(frame, a)))
 
 
-@emits(np.size, np.ndarray.size)
+@emits(np.size, np.ndarray.size, arrays=Arrays.FUSED)
 def size(frame: Frame, a: Object, axis: Object = NONE) -> Object:
     if axis != NONE:
         return get_item(frame, shape_of(frame, a), axis)
@@ -127,7 +127,7 @@ def size(frame: Frame, a: Object, axis: Object = NONE) -> Object:
     return Number(count)
 
 
-@emits(np.ndarray.dtype, np.generic.dtype)
+@emits(np.ndarray.dtype, np.generic.dtype, arrays=Arrays.FUSED)
 def dtype_of(frame: Frame, a: Object) -> Object:
     return Static(_element(frame, NONE, a).dtype)
 
@@ -140,4 +140,4 @@ def transposed(frame: Frame, a: NdArray) -> NdArray:
 
 
 def _extents(frame: Frame, value: Object) -> tuple[Value, ...]:
-    return () if isinstance(value, Number) else frame.b.shape(_as_array(frame, value).value)
+    return () if isinstance(value, Number) else sweeps.shape_of(frame.b, as_array(frame, value))

@@ -6,7 +6,7 @@ from retrograd.frontend.attributes import call_special
 from retrograd.frontend.calls import call
 from retrograd.frontend.closures import freeze
 from retrograd.frontend.comprehensions import Consumer, all_items, consume, is_generator
-from retrograd.frontend.conversions import as_index, as_number, truth, widen
+from retrograd.frontend.conversions import as_index, as_number, constant_truth, widen
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.iteration import Prange, is_iterator, items_of, length
 from retrograd.frontend.kinds import NONE, NumberKind, Static
@@ -21,7 +21,7 @@ from retrograd.frontend.values import (
     what,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value
+from retrograd.ir.nodes import FALSE, TRUE, OpCode, Value
 from retrograd.ir.types import BOOL
 from retrograd.language.loops import prange
 from retrograd.library import sequences
@@ -51,7 +51,7 @@ def make_prange(
     *,
     independent: Object = _NO,
 ) -> Object:
-    promised = _constant_truth(frame, independent, "independent")
+    promised = constant_truth(frame, independent, "independent")
     return Compound(Prange(promised), make_range(frame, first, stop, step).items)
 
 
@@ -76,7 +76,7 @@ def make_reversed(frame: Frame, sequence: Object, /) -> Object:
 
 @emits(zip)
 def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
-    if _constant_truth(frame, strict, "strict"):
+    if constant_truth(frame, strict, "strict"):
         for other in iterables[1:]:
             same = frame.b.emit(ops.EQ, length(frame, iterables[0]), length(frame, other))
             frame.b.check(same, ValueError, "the arguments of zip() differ in length")
@@ -161,9 +161,3 @@ def _better(frame: Frame, code: OpCode, x: Number, y: Number) -> Number:
     if kind.type == BOOL:
         code = ops.AND if code is ops.MIN else ops.OR
     return Number(frame.b.emit(code, *widen(frame, x, kind), *widen(frame, y, kind)), kind.weak)
-
-
-def _constant_truth(frame: Frame, value: Object, name: str) -> bool:
-    if not isinstance(flag := truth(frame, value), Const):
-        raise frame.refusal(f"`{name}` must be a constant", "write True or False")
-    return bool(flag.value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from retrograd.frontend.arithmetic import OPERATORS, binary
 from retrograd.frontend.attributes import call_special
+from retrograd.frontend.calls import call_lazily
 from retrograd.frontend.conversions import (
     as_dtype,
     as_float,
@@ -16,13 +17,14 @@ from retrograd.frontend.conversions import (
     checked_cast,
     truth,
 )
+from retrograd.frontend.formulas import is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE, Static
 from retrograd.frontend.values import Number, Object, literal, python_constant, tuple_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import OpCode, Value
 from retrograd.ir.types import BOOL, F64, I64, Scalar, is_float
-from retrograd.library.registry import emits
+from retrograd.library.registry import Arrays, emits
 
 _ZERO = literal(0)
 _MOST_DIGITS = 22  # greater powers of ten are not exact floats
@@ -79,10 +81,12 @@ def item(frame: Frame, x: Number) -> Object:
     return Number(checked_cast(frame, x.value, {"f": F64, "b": BOOL}.get(x.type.kind, I64)))
 
 
-@emits(abs)
+@emits(abs, arrays=Arrays.FUSED)
 def absolute(frame: Frame, x: Object, /) -> Object:
     if special := call_special(frame, "__abs__", x):
         return special
+    if is_array(x):
+        return call_lazily(frame, Static(np.abs), [x], {})
     number = as_number(frame, x)
     if number.type == BOOL:
         return _to_integer(None, frame, number) if number.weak else number
@@ -109,7 +113,7 @@ def round_number(frame: Frame, number: Object, ndigits: Object = NONE) -> Object
     return Number(_round_exactly(frame, x.value, _decimal_scale(frame, ndigits)))
 
 
-@emits(np.round, np.around)
+@emits(np.round, np.around, arrays=Arrays.ELEMENTWISE)
 def round_numpy(frame: Frame, a: Object, decimals: Object = _ZERO) -> Number:
     b, x, scale = frame.b, as_number(frame, a).value, _decimal_scale(frame, decimals)
     if is_float(x.type):

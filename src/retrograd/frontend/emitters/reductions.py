@@ -1,0 +1,165 @@
+"""Sums, products and extremes along axes. The other reductions are written in terms of these."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from retrograd.frontend.arrays import as_axes
+from retrograd.frontend.conversions import as_dtype, cast, constant_truth
+from retrograd.frontend.formulas import as_array
+from retrograd.frontend.frame import Frame
+from retrograd.frontend.kinds import NONE
+from retrograd.frontend.sweeps import (
+    ONE,
+    Sweep,
+    in_versions,
+    is_small,
+    memory_order,
+    shape_of,
+    within,
+)
+from retrograd.frontend.values import Formula, NdArray, Number, Object, literal
+from retrograd.ir import ops
+from retrograd.ir.nodes import Value, const
+from retrograd.ir.types import BOOL, F32, F64, Scalar
+from retrograd.library.registry import Arrays, emits
+
+_NO = literal(False)
+_BYTE = Scalar("u", 8)
+_ON_BOOLS = {"add": "maximum", "mul": "minimum"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Reduction:
+    frame: Frame
+    source: NdArray | Formula
+    operator: str  # "add", "mul", "minimum" or "maximum"
+    element: Scalar
+    axes: Sequence[int]
+
+    def run(self, keepdims: bool, initial: Object) -> Object:
+        """The loops follow memory. Those inside the last kept axis reduce in a register."""
+        frame, b, shape = self.frame, self.frame.b, shape_of(self.frame.b, self.source)
+        order = [axis for axis in self._order() if shape[axis] is not ONE]
+        split = max((k + 1 for k, axis in enumerate(order) if axis not in self.axes), default=0)
+        outer, inner = order[:split], order[split:]
+        start = None if initial == NONE else cast(frame, initial, self.element)
+        kept = [axis for axis in range(len(shape)) if keepdims or axis not in self.axes]
+        if not kept:
+            (total,) = in_versions(
+                frame, shape, self.source, lambda sweep: [self._total(sweep, inner, {}, start)]
+            )
+            return Number(total, weak=False)
+
+        extents = tuple(ONE if axis in self.axes else shape[axis] for axis in kept)
+        revisits = any(axis in self.axes for axis in outer)
+        result = b.alloc(self.element, extents)
+        if revisits:
+            first = start or b.coerce(self._identity(self._working), self.element)
+            Sweep(frame, extents).each(lambda index: b.store(result, first, index))
+
+        def step(sweep: Sweep, at: Mapping[int, Value], _: object) -> Sequence[Value]:
+            whole = sweep.index({axis: k for axis, k in at.items() if axis not in self.axes})
+            index = [whole[axis] for axis in kept]
+            total = self._total(sweep, inner, at, None if revisits else start)
+            if revisits:
+                before = b.coerce(b.load(result, index), self._working)
+                total = self._combine(before, b.coerce(total, self._working))
+            b.store(result, b.coerce(total, self.element), index)
+            return ()
+
+        in_versions(frame, shape, self.source, lambda s: s.loops(outer, {}, (), partial(step, s)))
+        return NdArray(result)
+
+    @property
+    def _working(self) -> Scalar:
+        return _BYTE if self.element == BOOL else self.element
+
+    def _order(self) -> Sequence[int]:
+        b = self.frame.b
+        long = [extent is not ONE for extent in shape_of(b, self.source)]
+        for part in within(self.source):
+            if isinstance(part, NdArray) and [n is not ONE for n in shape_of(b, part)] == long:
+                return memory_order(part.value)
+        return range(len(long))
+
+    def _total(
+        self, sweep: Sweep, axes: Sequence[int], at: Mapping[int, Value], start: Value | None
+    ) -> Value:
+        b, type = self.frame.b, self._working
+        if type == F32 and self.operator == "add" and not is_small([sweep.shape[k] for k in axes]):
+            type = F64  # which loses no more than NumPy's pairwise sum does
+        identity = self._identity(type)
+
+        def step(at: Mapping[int, Value], state: Sequence[Value]) -> Sequence[Value]:
+            term = b.coerce(sweep.element(self.source, sweep.index(at)), self.element)
+            term = b.coerce(term, type)
+            return [term if state[0] is identity else self._combine(state[0], term)]
+
+        first = identity if start is None else b.coerce(start, type)
+        return b.coerce(sweep.loops(axes, at, [first], step)[0], self.element)
+
+    def _identity(self, type: Scalar) -> Value:
+        if self.operator in ("add", "mul"):
+            return const(self.operator == "mul", type)
+        low, high = (-math.inf, math.inf) if type.kind == "f" else _limits(self.element)
+        return const(high if self.operator == "minimum" else low, type)
+
+    def _combine(self, total: Value, term: Value) -> Value:
+        name = self.operator if self.element.kind == "f" else self.operator[:3]
+        rounding = None if self.frame.translator.strict_float else ops.Rounding.LOOSE
+        return self.frame.b.combine(ops.Accumulation(name, rounding=rounding), total, term)
+
+
+def _limits(type: Scalar) -> tuple[int, int]:
+    return (0, 1) if type == BOOL else (np.iinfo(type.dtype).min, np.iinfo(type.dtype).max)
+
+
+def _axes(frame: Frame, source: Object, axis: Object) -> Sequence[int]:
+    rank = len(shape_of(frame.b, source))
+    return range(rank) if axis == NONE else as_axes(frame, axis, rank)
+
+
+def _arithmetic(
+    operator: str,
+    frame: Frame,
+    a: Object,
+    axis: Object = NONE,
+    dtype: Object = NONE,
+    *,
+    keepdims: Object = _NO,
+    initial: Object = NONE,
+) -> Object:
+    source = as_array(frame, a)
+    widened = Scalar.of(np.zeros(0, source.element.dtype).sum().dtype)
+    element = widened if dtype == NONE else as_dtype(frame, dtype)
+    operator = _ON_BOOLS[operator] if element == BOOL else operator
+    reduction = _Reduction(frame, source, operator, element, _axes(frame, source, axis))
+    return reduction.run(constant_truth(frame, keepdims, "keepdims"), initial)
+
+
+def _extreme(
+    operator: str,
+    frame: Frame,
+    a: Object,
+    axis: Object = NONE,
+    *,
+    keepdims: Object = _NO,
+    initial: Object = NONE,
+) -> Object:
+    b, source = frame.b, as_array(frame, a)
+    axes = _axes(frame, source, axis)
+    message = f"zero-size array to reduction operation {operator} which has no identity"
+    for each in axes if initial == NONE else ():
+        b.check(b.emit(ops.LT, 0, shape_of(b, source)[each]), ValueError, message)
+    reduction = _Reduction(frame, source, operator, source.element, axes)
+    return reduction.run(constant_truth(frame, keepdims, "keepdims"), initial)
+
+
+emits(np.sum, np.ndarray.sum, arrays=Arrays.FUSED)(partial(_arithmetic, "add"))
+emits(np.prod, np.ndarray.prod, arrays=Arrays.FUSED)(partial(_arithmetic, "mul"))
+emits(np.min, np.amin, np.ndarray.min, arrays=Arrays.FUSED)(partial(_extreme, "minimum"))
+emits(np.max, np.amax, np.ndarray.max, arrays=Arrays.FUSED)(partial(_extreme, "maximum"))

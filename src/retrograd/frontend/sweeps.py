@@ -1,0 +1,189 @@
+"""Loop nests over the elements of arrays and formulas.
+
+Note [Stretching]. An extent of 1 stretches to meet any other. Where that is known when compiling,
+its index is just zero. Otherwise the nest has two versions: the usual one, in which nothing
+stretches and every stride is as it looks, and a fallback that chooses each index at run time.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from typing import TypeAlias
+
+from retrograd.frontend.frame import Frame
+from retrograd.frontend.values import Formula, NdArray, Number, Object
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import TRUE, Const, Value, const
+from retrograd.ir.types import BOOL
+
+Index: TypeAlias = tuple[Value, ...]
+Shape: TypeAlias = tuple[Value, ...]
+Step: TypeAlias = Callable[[Mapping[int, Value], Sequence[Value]], Sequence[Value]]
+
+ZERO, ONE = const(0), const(1)
+_MOST_UNROLLED = 32  # elements
+
+
+def shape_of(b: Builder, value: Object) -> Shape:
+    if isinstance(value, NdArray):
+        return b.shape(value.value)
+    return value.shape if isinstance(value, Formula) else ()
+
+
+def extents_met(b: Builder, value: Object) -> tuple[tuple[Value, ...], ...]:
+    """For each axis, the extents that have been broadcast together to make it."""
+    if isinstance(value, Formula):
+        return value.met
+    return tuple((extent,) for extent in shape_of(b, value))
+
+
+def is_small(shape: Sequence[Value]) -> bool:
+    """Whether its elements are handled one by one, with no loop."""
+    return math.prod(math.inf if n is None else n for n in map(ops.static_extent, shape)) <= (
+        _MOST_UNROLLED
+    )
+
+
+def all_of(b: Builder, conditions: Sequence[Value]) -> Value:
+    return reduce(partial(b.emit, ops.AND), dict.fromkeys(conditions), TRUE)
+
+
+def within(value: Object) -> Iterator[Object]:
+    """A value, and all that it is a formula of."""
+    yield value
+    for part in value.parts if isinstance(value, Formula) else ():
+        yield from within(part)
+
+
+def memory_order(array: Value) -> list[int]:
+    """The axes from the widest stride to the narrowest, as far as its views tell."""
+    op = array.op
+    if op is None or op.code not in (ops.PICK, ops.SLICE, ops.TRANSPOSE, ops.EXPAND):
+        return list(range(ops.array_type(array).rank))
+    inner, axis = memory_order(op.args[0]), op.attr
+    match op.code:
+        case ops.PICK:
+            return [k - (k > axis) for k in inner if k != axis]
+        case ops.TRANSPOSE:
+            return [op.attr.index(k) for k in inner]
+        case ops.EXPAND:
+            return [axis, *(k + (k >= axis) for k in inner)]
+    return inner
+
+
+class Sweep:
+    """One version of a nest over a shape. Its trips may conflict only through accumulations."""
+
+    def __init__(
+        self, frame: Frame, shape: Shape, stretching: bool = False, in_order: bool = False
+    ) -> None:
+        self.b = frame.b
+        self.shape = shape
+        self.stretching = stretching
+        self._serial = in_order or stretching  # also true inside the one threaded loop
+
+    def read(self, value: Object, index: Index) -> Object:
+        """The element that broadcasting puts at `index`. What is not an array is itself."""
+        if isinstance(value, NdArray):
+            return Number(self.b.load(value.value, self._own(value, index)), weak=False)
+        if not isinstance(value, Formula):
+            return value
+        parts = [self.read(part, index) for part in value.parts]
+        at, self.b.at = self.b.at, value.at
+        element = value.compute(self._own(value, index), parts)
+        self.b.at = at
+        return Number(element, weak=False)
+
+    def element(self, value: Object, index: Index) -> Value:
+        number = self.read(value, index)
+        assert isinstance(number, Number)
+        return number.value
+
+    def _own(self, value: Object, index: Index) -> Index:
+        own = []
+        for axis, extent in enumerate(shape := shape_of(self.b, value)):
+            axis += len(index) - len(shape)
+            if axis < 0 or extent is ONE:
+                own.append(ZERO)
+            elif self.stretching and extent is not self.shape[axis]:
+                own.append(self.b.emit(ops.SELECT, self.b.emit(ops.EQ, extent, 1), 0, index[axis]))
+            else:
+                own.append(index[axis])
+        return tuple(own)
+
+    def index(self, at: Mapping[int, Value]) -> Index:
+        return tuple(at.get(axis, ZERO) for axis in range(len(self.shape)))
+
+    def each(self, body: Callable[[Index], object], order: Sequence[int] | None = None) -> None:
+        """Emit `body` for every index."""
+
+        def step(at: Mapping[int, Value], state: Sequence[Value]) -> Sequence[Value]:
+            body(self.index(at))
+            return ()
+
+        self.loops(range(len(self.shape)) if order is None else order, {}, (), step)
+
+    def loops(
+        self, axes: Sequence[int], at: Mapping[int, Value], state: Sequence[Value], step: Step
+    ) -> Sequence[Value]:
+        """Carry `state` through `step` along `axes`, at fixed positions `at` on others."""
+        if not axes:
+            return step(at, state)
+
+        def trip(position: Value, *now: Value) -> Sequence[Value]:
+            return self.loops(axes[1:], {**at, axes[0]: position}, now, step)
+
+        extent, serial = self.shape[axes[0]], self._serial
+        if extent is ONE or is_small([self.shape[axis] for axis in axes]):
+            assert isinstance(extent, Const)
+            for position in range(extent.value):
+                state = trip(const(position), *state)
+            return state
+        threaded = not serial and ops.static_extent(extent) is None
+        self._serial |= threaded
+        info = ops.LoopInfo(fallback=self.stretching)
+        state = self.b.for_loop(extent, state, trip, const(threaded, BOOL), info)
+        self._serial = serial
+        return state
+
+
+def in_versions(
+    frame: Frame,
+    shape: Shape,
+    source: Object,
+    emit: Callable[[Sweep], Sequence[Value] | None],
+    usual: Value = TRUE,
+) -> tuple[Value, ...]:
+    """Emit a nest that reads `source`. The fallback also runs where `usual` fails."""
+    b = frame.b
+    if is_small(shape):
+        return tuple(emit(Sweep(frame, shape, stretching=True)) or ())
+    tests = [
+        b.emit(ops.EQ, extent, wanted)
+        for met, wanted in zip(extents_met(b, source)[::-1], shape[::-1], strict=False)
+        for extent in met
+        if not isinstance(extent, Const) and wanted is not ONE
+    ]
+    return b.if_else(
+        all_of(b, [*tests, usual]),
+        lambda: emit(Sweep(frame, shape)),
+        lambda: emit(Sweep(frame, shape, stretching=True)),
+    )
+
+
+def stored(frame: Frame, source: NdArray | Formula) -> NdArray:
+    """The elements, in a new C-ordered array."""
+    b, shape = frame.b, shape_of(frame.b, source)
+    array = b.alloc(source.element, shape)
+
+    def fill(sweep: Sweep) -> None:
+        sweep.each(lambda index: b.store(array, sweep.element(source, index), index))
+
+    in_versions(frame, shape, source, fill)
+    return NdArray(array)
+
+
+def computed(frame: Frame, value: Object) -> Object:
+    """The value, with an array in place of a formula."""
+    return stored(frame, value) if isinstance(value, Formula) else value
