@@ -498,10 +498,17 @@ class Writer:
             lines += [f"for step in range(n - {self.n - steps}):", *indent(body)]
         while self.statements_left > 0:
             lines += self.statement(s)
-        lines += [f"total = a * {' + '.join(targets)}", "for k in range(n):"]
+        lines += [
+            f"total = a * {' + '.join(targets)}",
+            f"for k in {self.pick('range', 'prange')}(n):",
+        ]
         for vector in [*self.random.sample(s.vectors, 3), *["m[k - 1]"] * s.matrix]:
             term = self.pick("math.sin({} + k)", "{} * (k + 1) / n").format(f"{vector}[k]")
             lines.append(f"    total += {term}")
+        if self.chance(0.4):
+            inner = replace(s.inside(self.n, indices=["k"], scalars=["own"]), targets=("own",))
+            nest = [f"for j in range({self.trips(inner)}):", *indent(self.assign(inner))]
+            lines += indent([f"own = {self.atom(s)}", *nest, "total += own"])
         lines.append(f"return total, {self.pick(*s.vectors)}")
         self.functions.append([f"def program({PARAMETERS}):", *indent(lines)])
         self.functions.append([f"def loss({PARAMETERS}):", f"    return program({PARAMETERS})[0]"])

@@ -68,6 +68,21 @@ def test_memory_that_exists_on_one_path_only(f, wanted):
     check_gradient(case)
 
 
+def test_trip_counts_in_an_unassigned_array_raise():
+    def f(x, wanted, n):
+        if wanted:
+            counts = np.zeros(3, np.int64)
+            counts[n % 3] = n
+        level = x[0]
+        for i in range(n):
+            for _ in range(counts[i % 3]):
+                level = math.sin(level)
+        return level
+
+    with pytest.raises(UnboundLocalError):
+        rg.grad(f)(np.ones(6), False, 6)
+
+
 def test_an_invariant_load_of_an_unassigned_array_raises():
     def f(x, wanted, n):
         if wanted:

@@ -30,7 +30,7 @@ def can_forecast(primal: Primal, nest: Sequence[Op], stale: Container[Value]) ->
             array = op.args[0]
             if not isinstance(array.type, Array) or array in stale:
                 return False
-            if primal.aliases.changes(nest[0], array):
+            if primal.aliases.changes(nest[0], array) or primal.aliases.may_be_missing(array):
                 return False
         elif op.code.effect is not Effect.NONE:
             return False
