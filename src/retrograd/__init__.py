@@ -1,5 +1,6 @@
 """Exact, fast derivatives of ordinary Python and NumPy loop code."""
 
+from retrograd.api.checking import check_grads
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
 from retrograd.api.forward import hvp, jvp
@@ -15,6 +16,7 @@ __all__ = [
     "CompileError",
     "RaceError",
     "SerialLoopWarning",
+    "check_grads",
     "custom_jvp",
     "custom_vjp",
     "explain",

@@ -86,6 +86,7 @@ class Pipeline:
 
     def __init__(self) -> None:
         self.timings: dict[str, float] = defaultdict(float)
+        self._expanding = 0
 
     def timed(self, work: Callable[..., T], *args: Any, **keywords: Any) -> T:
         start = time.perf_counter()
@@ -109,10 +110,13 @@ class Pipeline:
         def inner(
             program: Program, reverse: bool, wrt: Sequence[int], outputs: Sequence[int]
         ) -> tuple[Program, Sequence[int]]:
-            derived = self.differentiate(program, Step(reverse, tuple(wrt), tuple(outputs)))
+            step = Step(reverse, tuple(wrt), tuple(outputs))
+            derived = self.differentiate(self.run(AFTER_A_DERIVATIVE, program), step)
             return self.run(AFTER_A_DERIVATIVE, derived.program), derived.shadowed
 
-        expanded = expand_derivatives(program, inner)
+        self._expanding += 1
+        expanded = expand_derivatives(program, inner, self._expanding)
+        self._expanding -= 1
         return program if expanded is program else self.run(AFTER_A_DERIVATIVE, expanded)
 
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:

@@ -1,8 +1,12 @@
 """Derivatives that the user defines, or cuts."""
 
+import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from retrograd.language.transforms import CustomDerivative, F, transform
 
@@ -16,7 +20,7 @@ class _Custom(CustomDerivative):
         self.nondiff_argnums = tuple(nondiff_argnums)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self.function(*args, **keywords)
+        return _copied(self.function(*args, **keywords))
 
 
 class custom_jvp(_Custom):
@@ -27,8 +31,15 @@ class custom_jvp(_Custom):
 
     def defjvp(self, rule: F) -> F:
         """`rule(*nondiff, primals, tangents)` returns the result and its tangent."""
-        self.rules = (rule,)
+        self.mode, self.rules = "jvp", (rule,)
         return rule
+
+    def defjvps(self, *rules: Callable[..., Any] | None) -> None:
+        """For each argument None, or `rule(tangent, result, *args)`, which returns that argument's
+        share of the result's tangent."""
+        if self.nondiff_argnums:
+            raise TypeError("defjvps cannot be used with nondiff_argnums; give None, or use defjvp")
+        self.mode, self.rules = "jvps", rules
 
 
 class custom_vjp(_Custom):
@@ -45,5 +56,23 @@ class custom_vjp(_Custom):
 
 @transform
 def stop_gradient(value: T) -> T:
-    """`value`, treated as a constant by every derivative."""
+    """A copy of `value` that every derivative treats as a constant."""
+    return cast(T, _copied(value))
+
+
+def _copied(value: Any) -> Any:
+    """Compiled code gives these values new memory, so plain Python must do the same."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_copied, value))
+    if isinstance(value, list):
+        return list(map(_copied, value))
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            if hasattr(value, field.name):
+                object.__setattr__(value, field.name, _copied(getattr(value, field.name)))
     return value

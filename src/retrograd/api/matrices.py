@@ -15,10 +15,9 @@ from retrograd.api.selection import Selection, select_arguments, select_result
 from retrograd.api.sparsity import Colouring
 from retrograd.api.wrapper import Compiled
 from retrograd.ir.types import Array
-from retrograd.language.transforms import Argnums, Differentiated, transform
+from retrograd.language.transforms import MODES, Argnums, Differentiated, transform
 
 Shapes = Sequence[tuple[int, ...]]
-MODES = ("auto", "forward", "reverse")
 
 
 class Jacobian(Compiled, Differentiated):

@@ -100,18 +100,18 @@ def identity_of(frame: Frame, instance: Instance) -> Value:
 
 
 def load_field(frame: Frame, instance: Instance, name: str) -> Object:
-    values = (frame.b.load(instance.value, [slot]) for slot in _slots(instance.kind, name))
+    values = (frame.b.load(instance.value, [slot]) for slot in slots(instance.kind, name))
     return assemble(instance.kind.fields[name], values)
 
 
 def store_field(frame: Frame, instance: Instance, name: str, value: Object) -> None:
     frame.translator.layouts.admit(instance.kind, name, kind_of(value))
     values = widen(frame, value, instance.kind.fields[name])
-    for slot, each in zip(_slots(instance.kind, name), values, strict=True):
+    for slot, each in zip(slots(instance.kind, name), values, strict=True):
         frame.b.store(instance.value, each, [slot])
 
 
-def _slots(kind: InstanceKind, name: str) -> range:
+def slots(kind: InstanceKind, name: str) -> range:
     position = kind.names.index(name)
     start = 1 + sum(len(ir_types(item)) for item in kind.items[:position])
     return range(start, start + len(ir_types(kind.items[position])))

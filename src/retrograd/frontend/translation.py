@@ -25,6 +25,7 @@ from retrograd.frontend.kinds import (
 )
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
+from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
     Compound,
@@ -40,7 +41,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, Value, zero
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
-from retrograd.language.transforms import unwrap
+from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
 
 ENTRY = "entry"
 _MOST_RESTARTS = 500
@@ -133,8 +134,10 @@ def _translate(
                 final = load_field(boundary.frame, instance, name)
                 leaves += boundary.export(final, f"the field `{name}`")
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
+    program = Program({ENTRY: entry, **translator.functions(entry)}, ENTRY)
+    refuse_writes(program)
     return Translation(
-        Program({ENTRY: entry, **translator.functions(entry)}, ENTRY),
+        program,
         kinds + captured,
         kind_of(result),
         result_count,
@@ -239,6 +242,8 @@ def _keyword_only(function: Any) -> list[str]:
 
 def _position_of(function: Any) -> Position:
     function = unwrap(function)
+    if isinstance(function, CustomDerivative | Differentiated):
+        return _position_of(function.function)
     if isinstance(function, MethodType | partial):
         return _position_of(function.func if isinstance(function, partial) else function.__func__)
     if not isinstance(function, FunctionType):

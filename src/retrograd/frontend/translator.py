@@ -72,7 +72,7 @@ class Translator:
         bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
         found = [code]
         for body in found:
-            names = dict.fromkeys(op.attr.name for op in body.walk() if op.code in ops.CALLS)
+            names = dict.fromkeys(name for op in body.walk() for name in ops.callees(op)[:1])
             found += [bodies.pop(name) for name in names if name in bodies]
         return found[1:]
 
@@ -80,7 +80,9 @@ class Translator:
         """For the function that is to be added next."""
         return f"{re.sub(r'[^A-Za-z0-9_]', '_', stem)}.{len(self._specialisations)}"
 
-    def define(self, name: str, body: Region, key: Hashable = None, description: object = None) -> None:
+    def define(
+        self, name: str, body: Region, key: Hashable = None, description: object = None
+    ) -> None:
         """Add a function that has no source."""
         made = _Specialisation(name, None, body=body, description=description)
         self._specialisations[key or name] = made

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 Argnums: TypeAlias = int | str | tuple[int | str, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
+MODES = ("auto", "forward", "reverse")
+OPTIONS = ("device", "memory", "check_bounds", "strict_float")
 TRANSFORMS: dict[Callable[..., Any], str] = {}
 
 
@@ -28,18 +30,30 @@ class Differentiated:
     function: Callable[..., Any]
     argnums: Argnums
     has_aux: bool = False
+    mode: str = "auto"
+    colouring: Any = None  # of a sparse Jacobian
 
 
 class CustomDerivative:
     """A function with the user's derivative, in the form that JAX gives its rules.
 
-    For `mode` "jvp", `rules` is `(jvp,)`; for "vjp", `(forward, backward)`; empty until defined.
+    For `mode` "jvp", `rules` is `(jvp,)`; for "vjp", `(forward, backward)`; for "jvps", one
+    function or None for each argument. It is empty until they are defined.
     """
 
     mode: str
     function: Callable[..., Any]
     nondiff_argnums: tuple[int, ...]
-    rules: tuple[Callable[..., Any], ...] = ()
+    rules: tuple[Callable[..., Any] | None, ...] = ()
+
+
+def is_transform(known: Any) -> bool:
+    """Whether it is one of the public transforms, or a function that one has returned."""
+    if isinstance(known, type):
+        return issubclass(known, CustomDerivative)
+    return isinstance(known, Differentiated | CustomDerivative) or any(
+        known is function for function in TRANSFORMS
+    )
 
 
 def unwrap(function: Any) -> Any:
