@@ -209,3 +209,9 @@ def test_workloads(name):
 def test_a_budget_must_be_a_size(size):
     with pytest.raises(ValueError, match="not a size"):
         rg.grad(swapped, memory=size)
+
+
+def test_a_transform_inherits_its_functions_options():
+    with pytest.raises(MemoryError):
+        rg.grad(rg.jit(swapped, memory=500))(*arguments())
+    assert rg.grad(rg.jit(swapped, memory=500), memory="1MB")(*arguments()).any()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.options import parse_options
+from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
 from retrograd.api.variants import Compilation
@@ -107,7 +107,7 @@ def explain(
 
     To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
     """
-    call = dispatcher_for(f, parse_options(options)).prepare(args, {})
+    call = dispatcher_for(f, options_for(f, options)).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
         return Report(name, call.variant().compilation, 0)

@@ -9,7 +9,7 @@ from retrograd.api.budget import within_budget
 from retrograd.api.buffers import Groups, make_shadows, shadow_groups
 from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.lanes import in_groups, map_lanes, width_for
-from retrograd.api.options import parse_options
+from retrograd.api.options import options_for
 from retrograd.api.selection import Selection, select_arguments, select_result, select_scalar_result
 from retrograd.autodiff.reverse import Taping
 from retrograd.language.transforms import Argnums, transform
@@ -87,7 +87,7 @@ def jvp(
         tangents
     ):
         raise TypeError("jvp takes a tuple of arguments, and a tuple of as many tangents")
-    call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
+    call = dispatcher_for(f, options_for(f, options)).prepare(tuple(args), {})
     varied = {k: tangent for k, tangent in enumerate(tangents) if tangent is not None}
     inputs, output = select_arguments(call, tuple(varied)), select_result(call)
     given = inputs.checked(varied.values(), call.shapes(inputs.leaves), "tangent", batched)
@@ -104,7 +104,7 @@ def hvp(
     f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
 ) -> Any:
     """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
-    call = dispatcher_for(f, parse_options(options)).prepare(tuple(args), {})
+    call = dispatcher_for(f, options_for(f, options)).prepare(tuple(args), {})
     inputs, output = select_arguments(call, argnums), select_scalar_result(call)
     given = inputs.checked(vector, call.shapes(inputs.leaves), "vector", False)
     push = Pushforward(call, inputs, output, output.typed([1.0]))

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
+from retrograd.language.transforms import Differentiated, Wrapped
+
 _UNITS = {"": 1, "B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _UNITS |= {"KIB": 2**10, "MIB": 2**20, "GIB": 2**30, "TIB": 2**40}
 
@@ -16,7 +18,15 @@ class Options:
     strict_float: bool = False
 
 
-def parse_options(given: dict[str, Any]) -> Options:
+def inherited(function: Any) -> dict[str, Any]:
+    """The options that an already transformed function was given."""
+    return (
+        getattr(function, "options", {}) if isinstance(function, Wrapped | Differentiated) else {}
+    )
+
+
+def options_for(function: Any, stated: dict[str, Any]) -> Options:
+    given = inherited(function) | stated
     names = [field.name for field in fields(Options)]
     for name in given.keys() - names:
         raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")

@@ -12,7 +12,7 @@ from retrograd.api.budget import budget_of, restoring
 from retrograd.api.buffers import make_shadows, with_copies
 from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.lanes import in_groups, map_lanes, width_for
-from retrograd.api.options import parse_options
+from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import Selection, select_arguments, select_result
 from retrograd.autodiff.reverse import Taping
@@ -118,7 +118,7 @@ def vjp(
     `pullback(seed)` gives a tuple with one gradient for each of `argnums`: by default, every
     argument that holds floats.
     """
-    call = dispatcher_for(f, parse_options(options)).prepare(args, {})
+    call = dispatcher_for(f, options_for(f, options)).prepare(args, {})
     inputs = select_arguments(call, (argnums,) if isinstance(argnums, int | str) else argnums)
     sweeps = ReverseSweeps(call, inputs, select_result(call, has_aux))
     value, pullback = sweeps.value, Pullback(sweeps)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.options import parse_options
+from retrograd.api.options import inherited, options_for
 from retrograd.api.shortcuts import Stages, shortcut_for
 
 MOST_SHORTCUTS = 8
@@ -22,8 +22,8 @@ class Compiled:
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
-        self.options = options
-        self._dispatcher = dispatcher_for(function, parse_options(options))
+        self.options = inherited(function) | options
+        self._dispatcher = dispatcher_for(function, options_for(function, options))
         self._misses = self._shortcuts = 0
         self.__call__ = self._dispatch
 
