@@ -8,6 +8,10 @@ import workloads
 
 import retrograd as rg
 from retrograd.analysis import stack_depth
+from retrograd.api.dispatch import dispatcher_for
+from retrograd.api.options import Options
+from retrograd.api.reverse import run_gradient
+from retrograd.api.selection import select_arguments, select_result
 from retrograd.runtime.memory import live_blocks
 
 
@@ -198,3 +202,11 @@ def test_ragged_nests_get_just_the_rows_that_they_use():
     want = differences(bounded_by_an_array, x, counts)
     np.testing.assert_allclose(rg.grad(bounded_by_an_array)(x, counts), want, atol=1e-9)
     np.testing.assert_allclose(rg.grad(triangular)(x), differences(triangular, x), atol=1e-9)
+
+
+def test_tape_size_does_not_depend_on_the_width():
+    call = dispatcher_for(workloads.nbody, Options()).prepare(workloads.nbody_inputs("tiny"), {})
+    inputs, output = select_arguments(call, (1, 2)), select_result(call)
+    one = run_gradient(call, inputs, output, [1.0], weighed=True)[1][-1]
+    eight = run_gradient(call, inputs, output, [np.ones(8)], lanes=8, weighed=True)[1][-1]
+    assert one == eight > 0

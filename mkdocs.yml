@@ -1,0 +1,19 @@
+site_name: retrograd
+site_description: Exact, fast derivatives of ordinary Python and NumPy loop code
+site_dir: build/site
+theme: readthedocs
+strict: true
+nav:
+  - index.md
+  - tutorial.md
+  - language.md
+  - numpy.md
+  - derivatives.md
+  - parallel.md
+  - memory.md
+  - interop.md
+  - examples.md
+  - migrating.md
+  - performance.md
+  - api.md
+  - architecture.md
