@@ -22,9 +22,10 @@ from retrograd.frontend.indexing import get_item
 from retrograd.frontend.iteration import unpack
 from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.scopes import default_nodes
+from retrograd.frontend.selection import gather, is_selection
 from retrograd.frontend.source import Definition
 from retrograd.frontend.sweeps import computed
-from retrograd.frontend.values import Compound, Formula, Number, Object, literal, what
+from retrograd.frontend.values import Compound, Formula, NdArray, Number, Object, literal, what
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value
 
@@ -143,6 +144,8 @@ def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Obje
 
 
 def subscript(frame: Frame, container: Object, key: Object) -> Object:
+    if isinstance(container, NdArray) and is_selection(container, key):
+        return gather(frame, container, key)
     return call_special(frame, "__getitem__", container, key) or get_item(frame, container, key)
 
 

@@ -6,6 +6,7 @@ from functools import reduce
 from retrograd.frontend.arrays import element_value
 from retrograd.frontend.assignment import assign_all
 from retrograd.frontend.conversions import as_index, widen
+from retrograd.frontend.formulas import is_array_like
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE, Clash, Keys, Static
 from retrograd.frontend.values import (
@@ -23,8 +24,8 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Value, const
 from retrograd.ir.types import BOOL, Scalar
 
-_ELLIPSIS = Static(...)
-_WHOLE = Compound(slice, (NONE, NONE, NONE))
+ELLIPSIS = Static(...)
+WHOLE = Compound(slice, (NONE, NONE, NONE))
 
 
 def get_item(frame: Frame, container: Object, key: Object) -> Object:
@@ -35,7 +36,7 @@ def get_item(frame: Frame, container: Object, key: Object) -> Object:
             if name not in names:
                 frame.fail(KeyError, name)
             return items[names.index(name)]
-        case Compound(tag, items), Compound(_, bounds) if is_sequence(container) and _is_slice(key):
+        case Compound(tag, items), Compound(_, bounds) if is_sequence(container) and is_slice(key):
             window = slice(*(_constant_bound(frame, bound) for bound in bounds))
             if window.step == 0:
                 frame.fail(ValueError, "slice step cannot be zero")
@@ -65,7 +66,7 @@ def set_item(frame: Frame, container: Object, key: Object, value: Object) -> Non
     elif container.listed:
         raise frame.refusal("only single numbers can be assigned in a list", "pass an array")
     else:
-        assign_all(frame, _view(frame, container, keys), value)
+        assign_all(frame, view_of(frame, container, keys), value)
 
 
 def pick_item(frame: Frame, items: Sequence[Object], index: Value) -> Object:
@@ -109,7 +110,7 @@ def _either(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return b.if_else(condition, lambda: [x], lambda: [y])[0]
 
 
-def _is_slice(key: Object) -> bool:
+def is_slice(key: Object) -> bool:
     return isinstance(key, Compound) and key.tag is slice
 
 
@@ -125,8 +126,8 @@ def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
     keys = _keys(frame, array, key)
     if (indices := _element_indices(frame, array, keys)) is not None:
         return Number(frame.b.load(array.value, indices), array.listed)
-    view = _view(frame, array, keys)
-    if array.listed and _is_slice(key):
+    view = view_of(frame, array, keys)
+    if array.listed and is_slice(key):
         if view.type.rank > 1:
             raise frame.refusal("a list of lists cannot be sliced", "pass an array")
         return NdArray(frame.b.copy(view.value), listed=True)
@@ -136,14 +137,13 @@ def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
 def _keys(frame: Frame, array: NdArray, key: Object) -> list[Object]:
     keys = list(key.items) if is_sequence(key) and key.tag is not list else [key]
     for each in keys:
-        is_mask = isinstance(each, Number) and each.type == BOOL and not array.listed
-        if is_mask or is_sequence(each) or (isinstance(each, NdArray) and each.type.rank):
+        is_flag = isinstance(each, Number) and each.type == BOOL and not array.listed
+        if is_flag or is_array_like(each):
             raise frame.refusal(
-                f"indexing an array by {what(each)} is not supported",
-                "index by integers and slices, in a loop if need be",
+                f"{what(array)} cannot be indexed by {what(each)}", "index by integers and slices"
             )
-    used = sum(each not in (NONE, _ELLIPSIS) for each in keys)
-    if used > array.type.rank or keys.count(_ELLIPSIS) > 1:
+    used = sum(each not in (NONE, ELLIPSIS) for each in keys)
+    if used > array.type.rank or keys.count(ELLIPSIS) > 1:
         raise frame.refusal(
             f"too many indices for {what(array)}", "give at most one index for each axis"
         )
@@ -152,35 +152,37 @@ def _keys(frame: Frame, array: NdArray, key: Object) -> list[Object]:
 
 def _element_indices(frame: Frame, array: NdArray, keys: list[Object]) -> list[Value] | None:
     """The position of one element, or None if the keys give a view."""
-    if len(keys) != array.type.rank or any(_is_slice(k) or k in (NONE, _ELLIPSIS) for k in keys):
+    if len(keys) != array.type.rank or any(is_slice(k) or k in (NONE, ELLIPSIS) for k in keys):
         return None
-    return [_position(frame, array, axis, key) for axis, key in enumerate(keys)]
+    return [checked_position(frame, array, axis, key) for axis, key in enumerate(keys)]
 
 
-def _position(frame: Frame, array: NdArray, axis: int, key: Object) -> Value:
+def checked_position(frame: Frame, array: NdArray, axis: int, key: Object) -> Value:
     index, extent = as_index(frame, key), frame.b.dim(array.value, axis)
     if frame.translator.check_bounds:
         frame.b.emit_all(ops.CHECK_INDEX, index, extent, attr=axis)
     return frame.b.emit(ops.WRAP, index, extent)
 
 
-def _view(frame: Frame, array: NdArray, keys: list[Object]) -> NdArray:
+def view_of(frame: Frame, array: NdArray, keys: list[Object]) -> NdArray:
     b, view = frame.b, array.value
     source_axis = axis = 0
     for key in keys:
-        if key == _ELLIPSIS:
-            skipped = array.type.rank - sum(each not in (NONE, _ELLIPSIS) for each in keys)
+        if key == ELLIPSIS:
+            skipped = array.type.rank - sum(each not in (NONE, ELLIPSIS) for each in keys)
             source_axis, axis = source_axis + skipped, axis + skipped
         elif key == NONE:
             view = b.emit(ops.EXPAND, view, 1, attr=axis)
             axis += 1
         elif isinstance(key, Compound) and key.tag is slice:
-            if key != _WHOLE:
+            if key != WHOLE:
                 window = _window(frame, b.dim(view, axis), *key.items)
                 view = b.emit(ops.SLICE, view, *window, attr=axis)
             source_axis, axis = source_axis + 1, axis + 1
         else:
-            view = b.emit(ops.PICK, view, _position(frame, array, source_axis, key), attr=axis)
+            view = b.emit(
+                ops.PICK, view, checked_position(frame, array, source_axis, key), attr=axis
+            )
             source_axis += 1
     return NdArray(view, array.listed)
 

@@ -20,11 +20,11 @@ def separated(frame: Frame, target: Value, source: Object) -> tuple[Object, Valu
     parts = list(within(source))
     read = [part.value for part in parts if isinstance(part, NdArray) and part.value is not target]
     read += [array for part in parts if isinstance(part, Formula) for array in part.gathered]
-    apart = all_of(b, [_apart(b, target, array) for array in read])
-    if apart is FALSE:
+    is_safe = all_of(b, [apart(b, target, array) for array in read])
+    if is_safe is FALSE:
         assert isinstance(source, NdArray | Formula)
         return stored(frame, source), TRUE
-    return source, apart
+    return source, is_safe
 
 
 def _with_small_copies(frame: Frame, target: Value, source: Object) -> Object:
@@ -36,11 +36,11 @@ def _with_small_copies(frame: Frame, target: Value, source: Object) -> Object:
         return source
     b = frame.b
     own, whole = (sum(n is not ONE for n in s) for s in (shape_of(b, source), b.shape(target)))
-    is_worthwhile = own < whole and _apart(b, target, source.value) is FALSE
+    is_worthwhile = own < whole and apart(b, target, source.value) is FALSE
     return stored(frame, source) if is_worthwhile else source
 
 
-def _apart(b: Builder, first: Value, second: Value) -> Value:
+def apart(b: Builder, first: Value, second: Value) -> Value:
     """A test that two arrays share no element; FALSE if it is unlikely to be worth making."""
     (root, spans), (other_root, other_spans) = _box(b, first), _box(b, second)
     if root is not other_root:

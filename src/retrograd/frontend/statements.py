@@ -2,13 +2,14 @@
 
 import ast
 import importlib
+import operator
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from retrograd.analysis.aliases import base
 from retrograd.frontend.arithmetic import OPERATORS, on_elements
-from retrograd.frontend.assignment import assign_output, update_all
+from retrograd.frontend.assignment import update_all
 from retrograd.frontend.attributes import call_special, get_attribute, set_attribute
 from retrograd.frontend.calls import call, refuse_iterator
 from retrograd.frontend.closures import freeze, load_name, make_cells, store_name
@@ -30,6 +31,7 @@ from retrograd.frontend.indexing import set_item
 from retrograd.frontend.iteration import unpack
 from retrograd.frontend.kinds import NONE, UNBOUND, Static
 from retrograd.frontend.loops import for_loop, while_loop
+from retrograd.frontend.selection import is_selection, scatter
 from retrograd.frontend.sweeps import computed
 from retrograd.frontend.values import Compound, NdArray, Object, class_of, tuple_of
 from retrograd.ir.nodes import TRUE
@@ -219,7 +221,9 @@ def _distribute(frame: Frame, targets: list[ast.expr], value: Object) -> list[Ob
 
 
 def _store_item(frame: Frame, container: Object, key: Object, value: Object) -> None:
-    if call_special(frame, "__setitem__", container, key, value) is None:
+    if isinstance(container, NdArray) and is_selection(container, key):
+        scatter(frame, container, key, value)
+    elif call_special(frame, "__setitem__", container, key, value) is None:
         set_item(frame, container, key, value)
 
 
@@ -250,7 +254,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
 
 def _update_array(frame: Frame, op: ast.operator, target: NdArray, operand: Object) -> Object:
     if type(op) not in OPERATORS:
-        return assign_output(frame, target, operate(frame, op, target, operand))
+        return call(frame, Static(operator.imatmul), [target, operand])
     update_all(frame, target, partial(on_elements, frame, OPERATORS[type(op)]), operand)
     return target
 

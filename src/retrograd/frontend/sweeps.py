@@ -75,13 +75,11 @@ def memory_order(array: Value) -> list[int]:
 class Sweep:
     """One version of a nest over a shape. Its trips may conflict only through accumulations."""
 
-    def __init__(
-        self, frame: Frame, shape: Shape, stretching: bool = False, in_order: bool = False
-    ) -> None:
+    def __init__(self, frame: Frame, shape: Shape, stretching: bool = False) -> None:
         self.b = frame.b
         self.shape = shape
         self.stretching = stretching
-        self._serial = in_order or stretching  # also true inside the one threaded loop
+        self._serial = stretching  # and also inside the one threaded loop
 
     def read(self, value: Object, index: Index) -> Object:
         """The element that broadcasting puts at `index`. What is not an array is itself."""

@@ -19,7 +19,7 @@ from retrograd.frontend.statements import run_function
 from retrograd.frontend.values import Object, assemble, ir_values, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Region
+from retrograd.ir.nodes import Region, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 
@@ -55,6 +55,7 @@ class Translator:
         self.environment = Environment()
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
+        self.stand_ins: dict[Value, Value] = {}  # for `check_stand_ins`
         self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
 
     def functions(self, entry: Region) -> dict[str, Region]:
@@ -127,6 +128,13 @@ class Translator:
         if callee.result is None:
             raise Unreachable
         return received(caller, assemble(callee.result, iter(results)))
+
+    def function_for(
+        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
+    ) -> tuple[str, Kind | None]:
+        """The name and result of a function that captures nothing. It may be unfinished."""
+        made = self._specialise(caller, closure, kinds)
+        return made.name, made.result
 
     def inline(
         self,

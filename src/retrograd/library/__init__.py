@@ -4,6 +4,28 @@ They are translated in place of each call, so constant arguments stay constant a
 to the caller's line. Importing this package registers them.
 """
 
-from retrograd.library import floats, integers, sequences, ufuncs
+from retrograd.library import (
+    floats,
+    grids,
+    integers,
+    linalg,
+    scans,
+    searching,
+    sequences,
+    shapes,
+    statistics,
+    ufuncs,
+)
 
-__all__ = ["floats", "integers", "sequences", "ufuncs"]
+__all__ = [
+    "floats",
+    "grids",
+    "integers",
+    "linalg",
+    "scans",
+    "searching",
+    "sequences",
+    "shapes",
+    "statistics",
+    "ufuncs",
+]

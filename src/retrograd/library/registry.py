@@ -45,6 +45,11 @@ def internal(function: Function) -> Function:
     return implements(function)(function)
 
 
+def internal_on(arrays: Arrays) -> Callable[[Function], Function]:
+    """As `internal`, for a helper that meets arrays in another way."""
+    return lambda function: implements(function, arrays=arrays)(function)
+
+
 def emits(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Function], Function]:
     """Have the decorated function emit the IR for calls of `targets`."""
     return _registering(targets, True, arrays)

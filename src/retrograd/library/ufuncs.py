@@ -1,4 +1,4 @@
-"""NumPy's elementwise functions that are short formulas, on scalars."""
+"""NumPy's elementwise functions that are short formulas, written for scalars."""
 
 import math
 from typing import Any
@@ -48,11 +48,32 @@ def heaviside(x: Any, at_zero: Any, /) -> Any:
 
 
 @implements(np.clip, arrays=Arrays.ELEMENTWISE)
-def clip(a: Any, a_min: Any, a_max: Any) -> Any:
-    a = np.positive(a)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a, a_min, a_max = np.positive(a), a_min if min is None else min, a_max if max is None else max
     if a_min is not None:
         a = np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)
+
+
+@implements(np.ndarray.clip, arrays=Arrays.FUSED)
+def clip_method(a: Any, min: Any = None, max: Any = None) -> Any:
+    return np.clip(a, min, max)
+
+
+@implements(np.ndarray.round, arrays=Arrays.FUSED)
+def round_method(a: Any, decimals: int = 0) -> Any:
+    return np.round(a, decimals)
+
+
+@implements(np.nan_to_num, arrays=Arrays.ELEMENTWISE)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = np.maximum(x, x)
+    if x.dtype.kind != "f":
+        return x
+    limits, same = np.finfo(x.dtype), x.dtype.type
+    high = same(limits.max if posinf is None else posinf)
+    low = same(limits.min if neginf is None else neginf)
+    return same(nan) if x != x else x if np.isfinite(x) else high if x > 0 else low
 
 
 @implements(np.fmin)
@@ -65,12 +86,6 @@ def fmin(x: Any, y: Any, /) -> Any:
 def fmax(x: Any, y: Any, /) -> Any:
     common = np.maximum(x, y).dtype.type
     return common(y) if y > x or x != x else common(x)
-
-
-@implements(np.where, arrays=Arrays.ELEMENTWISE)
-def where(condition: Any, x: Any, y: Any, /) -> Any:
-    common = np.maximum(x, y).dtype.type
-    return common(x) if condition else common(y)
 
 
 @implements(np.deg2rad, np.radians)

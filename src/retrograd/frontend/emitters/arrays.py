@@ -1,21 +1,26 @@
 """Array constructors, and the attributes of arrays."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from retrograd.frontend import sweeps
 from retrograd.frontend.arrays import allocate, from_sequence
 from retrograd.frontend.assignment import assign_all
-from retrograd.frontend.conversions import as_dtype, as_number
-from retrograd.frontend.formulas import as_array
+from retrograd.frontend.conversions import as_dtype, as_index, as_number, constant_truth
+from retrograd.frontend.formulas import as_array, is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.indexing import get_item
 from retrograd.frontend.kinds import NONE, Static
-from retrograd.frontend.sweeps import stored
-from retrograd.frontend.values import NdArray, Number, Object, literal, tuple_of
+from retrograd.frontend.sweeps import Index, stored
+from retrograd.frontend.values import Formula, NdArray, Number, Object, class_of, literal, tuple_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import Scalar
+from retrograd.library import primitives
 from retrograd.library.registry import Arrays, emits
+
+_YES = literal(True)
 
 
 def _element(frame: Frame, dtype: Object, like: Object) -> Scalar:
@@ -24,7 +29,7 @@ def _element(frame: Frame, dtype: Object, like: Object) -> Scalar:
     return like.type if isinstance(like, Number) else as_array(frame, like).element
 
 
-@emits(np.empty)
+@emits(np.empty, np.ndarray)
 def empty(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
     return allocate(frame, shape, as_dtype(frame, dtype))
 
@@ -77,16 +82,43 @@ def full_like(
     return full(frame, shape, fill_value, dtype)
 
 
-@emits(np.array)
-def array(frame: Frame, object: Object, dtype: Object = NONE) -> NdArray:
+@emits(np.array, arrays=Arrays.FUSED)
+def array(frame: Frame, object: Object, dtype: Object = NONE) -> Object:
+    if is_array(object):
+        return astype(frame, object, Static(_element(frame, dtype, object).dtype))
     return from_sequence(frame, object, None if dtype == NONE else as_dtype(frame, dtype))
 
 
-@emits(np.asarray)
-def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> NdArray:
-    if isinstance(a, NdArray) and not a.listed and _element(frame, dtype, a) == a.element:
-        return a
+@emits(np.asarray, arrays=Arrays.FUSED)
+def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> Object:
+    if class_of(a) is np.ndarray:
+        return astype(frame, a, Static(_element(frame, dtype, a).dtype), copy=literal(False))
     return array(frame, a, dtype)
+
+
+@emits(np.ndarray.astype, arrays=Arrays.FUSED)
+def astype(frame: Frame, a: Object, dtype: Object, *, copy: Object = _YES) -> Object:
+    b, source, element = frame.b, as_array(frame, a), as_dtype(frame, dtype)
+    if element == source.element and not constant_truth(frame, copy, "copy"):
+        return source
+
+    def compute(index: Index, elements: Sequence[Object]) -> Value:
+        return b.coerce(as_number(frame, elements[0]).value, element)
+
+    shape, met = sweeps.shape_of(b, source), sweeps.extents_met(b, source)
+    converted = Formula(shape, met, element, (source,), compute, b.at)
+    return converted if shape else stored(frame, converted)
+
+
+@emits(primitives.ramp, arrays=Arrays.FUSED)
+def ramp(frame: Frame, count: Object, start: Number, step: Number) -> Formula:
+    b, extent = frame.b, frame.b.emit(ops.MAX, as_index(frame, count), 0)
+
+    def compute(index: Index, elements: Sequence[Object]) -> Value:
+        travelled = b.mul(b.coerce(index[0], start.type), b.coerce(step.value, start.type))
+        return b.add(travelled, start.value)
+
+    return Formula((extent,), ((extent,),), start.type, (), compute, b.at)
 
 
 @emits(np.copy, arrays=Arrays.FUSED)
@@ -130,13 +162,6 @@ def size(frame: Frame, a: Object, axis: Object = NONE) -> Object:
 @emits(np.ndarray.dtype, np.generic.dtype, arrays=Arrays.FUSED)
 def dtype_of(frame: Frame, a: Object) -> Object:
     return Static(_element(frame, NONE, a).dtype)
-
-
-@emits(np.ndarray.T)
-def transposed(frame: Frame, a: NdArray) -> NdArray:
-    if a.type.rank < 2:
-        return a
-    return NdArray(frame.b.emit(ops.TRANSPOSE, a.value, attr=tuple(reversed(range(a.type.rank)))))
 
 
 def _extents(frame: Frame, value: Object) -> tuple[Value, ...]:

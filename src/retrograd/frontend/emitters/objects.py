@@ -14,6 +14,8 @@ from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.values import (
     Compound,
     Instance,
+    NdArray,
+    Number,
     Object,
     class_of,
     is_sequence,
@@ -39,8 +41,18 @@ def _at_compile_time(function: Callable[..., Any], frame: Frame, /, *args: Objec
         raise frame.refusal(str(error), "check the arguments") from None
 
 
-for _function in (np.dtype, np.finfo, np.iinfo, np.result_type, np.issubdtype, issubclass):
+for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, issubclass):
     emits(_function)(functools.partial(_at_compile_time, _function))
+
+
+@emits(np.result_type)
+def result_type(frame: Frame, /, *args: Object) -> Object:
+    def sample(value: Object) -> Object:
+        if isinstance(value, NdArray):
+            return Static(value.element.dtype)
+        return Static(class_of(value)()) if isinstance(value, Number) else value
+
+    return _at_compile_time(np.result_type, frame, *map(sample, args))
 
 
 @emits(isinstance)

@@ -1,0 +1,124 @@
+"""New arrays whose elements follow from their positions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.primitives import flat, ramp, stand_in
+from retrograd.library.registry import Arrays, implements, internal_on
+
+
+@implements(np.arange, arrays=Arrays.FUSED)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    if stop is None:
+        return np.arange(0, start, step, dtype)
+    wide = np.result_type(np.int64, type(start), type(stop), type(step))
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    count = math.ceil((stop - start) / step) if wide.kind == "f" else len(range(start, stop, step))
+    element = (wide if dtype is None else np.dtype(dtype)).type
+    if wide.kind == "i" and np.issubdtype(element, np.integer):
+        return ramp(count, element(start), element(np.int64(step)))
+    return ramp(count, element(start), element(start + step) - element(start))
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+) -> Any:
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    first, gaps = np.add(start, stop * 0.0).dtype.type(start), num - 1 if endpoint else num
+    step = (stop - first) / int(max(gaps, 1))
+    points = ramp(num, first, step)
+    if endpoint and num > 1:
+        points[-1] = stop
+    if dtype is not None:
+        points = (np.floor(points) if np.issubdtype(dtype, np.integer) else points).astype(dtype)
+    return (points, step if gaps > 0 else step * math.nan) if retstep else points
+
+
+@implements(np.eye, arrays=Arrays.FUSED)
+def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
+    return (_positions(N)[:, None] + k == _positions(N if M is None else M)).astype(dtype)
+
+
+@implements(np.identity, arrays=Arrays.FUSED)
+def identity(n: int, dtype: Any = float) -> Any:
+    return np.eye(n, dtype=dtype)
+
+
+@implements(np.tri, arrays=Arrays.FUSED)
+def tri(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
+    return (np.arange(N)[:, None] + k >= np.arange(N if M is None else M)).astype(dtype)
+
+
+@internal_on(Arrays.FUSED)
+def _positions(extent: int) -> Any:
+    if extent < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return np.arange(extent)
+
+
+@implements(np.tril, arrays=Arrays.FUSED)
+def tril(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(*np.shape(m)[-2:], k=k, dtype=bool), m, False)
+
+
+@implements(np.triu, arrays=Arrays.FUSED)
+def triu(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(*np.shape(m)[-2:], k=k - 1, dtype=bool), False, m)
+
+
+@implements(np.diagonal, np.ndarray.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    corner = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    places = np.arange(min(corner.shape[-2:]))
+    return stand_in(corner[..., places, places], a)
+
+
+@implements(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    if np.ndim(v) == 2:
+        return np.diagonal(v, k)
+    if np.ndim(v) != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    v = np.asarray(v)
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    for i in range(len(v)):
+        result[i + max(-k, 0), i + max(k, 0)] = v[i]
+    return result
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    values = flat(val)
+    if a.ndim < 2 or (a.ndim > 2 and min(a.shape) != max(a.shape)):
+        raise ValueError("the array must be 2-d, or have more axes that are all of equal length")
+    for i in range(min(a.shape) if len(values) else 0):
+        a[(i,) * a.ndim] = values[i % len(values)]
+
+
+@implements(np.outer, arrays=Arrays.FUSED)
+def outer(a: Any, b: Any) -> Any:
+    return flat(a)[:, None] * flat(b)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    if indexing == "xy" and len(xi) > 1:
+        y, x, *others = np.meshgrid(xi[1], xi[0], *xi[2:], indexing="ij")
+        return (x, y, *others)
+    shape = [np.size(line) for line in xi]
+    return tuple(
+        np.full(shape, flat(line)[(slice(None), *(None,) * (len(xi) - 1 - axis))])
+        for axis, line in enumerate(xi)
+    )

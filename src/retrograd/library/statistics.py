@@ -1,0 +1,135 @@
+"""Reductions that are made of sums and extremes, and histograms."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.primitives import flat
+from retrograd.library.registry import Arrays, implements, internal, internal_on
+
+
+@internal_on(Arrays.FUSED)
+def _count(a: Any, axis: Any) -> Any:
+    """How many elements go into each result."""
+    if isinstance(axis, tuple):
+        return math.prod(tuple(np.size(a, each) for each in axis))
+    return np.size(a, axis)
+
+
+@implements(np.mean, np.ndarray.mean, arrays=Arrays.FUSED)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if dtype is None and np.asarray(a).dtype.kind != "f":
+        dtype = np.float64
+    total = np.sum(a, axis, dtype, keepdims=keepdims)
+    return (total / _count(a, axis)).astype(total.dtype)
+
+
+@implements(np.var, np.ndarray.var, arrays=Arrays.FUSED)
+def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    centre = np.mean(a, axis, keepdims=axis is not None)
+    squares = np.sum(np.square(np.subtract(a, centre)), axis, keepdims=keepdims)
+    return squares / float(max(_count(a, axis) - ddof, 0))
+
+
+@implements(np.std, np.ndarray.std, arrays=Arrays.FUSED)
+def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@implements(np.ptp, arrays=Arrays.FUSED)
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+@implements(np.count_nonzero, arrays=Arrays.FUSED)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.asarray(a).astype(bool), axis, keepdims=keepdims)
+
+
+@implements(np.any, np.ndarray.any, arrays=Arrays.FUSED)
+def any_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(a, axis, bool, keepdims=keepdims)
+
+
+@implements(np.all, np.ndarray.all, arrays=Arrays.FUSED)
+def all_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.prod(a, axis, bool, keepdims=keepdims)
+
+
+@implements(np.allclose, arrays=Arrays.FUSED)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
+    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
+
+
+@implements(np.array_equal, arrays=Arrays.FUSED)
+def array_equal(a1: Any, a2: Any) -> bool:
+    return np.shape(a1) == np.shape(a2) and bool(np.all(np.equal(a1, a2)))
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    if np.ndim(m) > 2:
+        raise ValueError("m has more than 2 dimensions")
+    rows = np.atleast_2d(m) if rowvar or np.ndim(m) < 2 else np.transpose(m)
+    if y is not None:
+        rows = np.vstack((rows, y if rowvar or np.ndim(y) < 2 else np.transpose(y)))
+    elif np.ndim(m) == 2 and len(rows) == 1:
+        raise NotImplementedError("the covariance of one variable is 0-d; pass a 1-d array")
+    columns = rows.T - np.mean(rows.T, 0, np.float64)
+    lost = int(not bias) if ddof is None else ddof
+    result = columns.T @ columns / float(max(len(columns) - lost, 0))
+    return result.reshape(()) if y is None and np.ndim(m) < 2 else result
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    bins = np.asarray(x) + np.int64(0) | 0  # which a float refuses
+    if bins.ndim != 1 or (weights is not None and np.shape(weights) != bins.shape):
+        raise ValueError("the list must be 1-d, and the weights must have its length")
+    if minlength < 0 or np.any(bins < 0):
+        raise ValueError("neither the list's elements nor minlength may be negative")
+    totals = np.zeros(max(bins.max(initial=-1) + 1, minlength), int if weights is None else float)
+    for k, number in enumerate(bins):
+        totals[number] += 1 if weights is None else weights[k]
+    return totals
+
+
+@internal
+def _even_edges(values: Any, bins: int, limits: Any) -> Any:
+    if bins < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if limits is not None:
+        low, high = limits[0] * 1.0, limits[1] * 1.0
+    else:
+        low, high = (values.min() * 1.0, values.max() * 1.0) if len(values) else (0.0, 1.0)
+    if not (np.isfinite(low) and np.isfinite(high) and low <= high):
+        raise ValueError(f"the range [{low}, {high}] is not finite and increasing")
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    return np.linspace(low, high, bins + 1, dtype=np.result_type(low, high, values))
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    values, is_even = flat(a), np.ndim(bins) == 0
+    if weights is not None and np.shape(weights) != np.shape(a):
+        raise ValueError("weights should have the same shape as a.")
+    edges = _even_edges(values, bins, range) if is_even else np.asarray(bins)
+    if np.any(edges[:-1] > edges[1:]):
+        raise ValueError("`bins` must increase monotonically, when an array")
+    amounts = None if weights is None else flat(weights)
+    totals = np.zeros(len(edges) - 1, int if amounts is None else amounts.dtype)
+    low, high, last = edges[0], edges[-1], len(totals) - 1
+    for k, value in enumerate(values):
+        if low <= value <= high:
+            if is_even:  # a guess, which rounding may have put one bin out
+                number = min(int((value - low) * (len(totals) / (high - low))), last)
+                number -= int(value < edges[number])
+                number += int(number < last and value >= edges[number + 1])
+            else:
+                number = min(int(np.searchsorted(edges, value, "right")) - 1, last)
+            totals[number] += 1 if amounts is None else amounts[k]
+    return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
