@@ -210,3 +210,38 @@ def test_tape_size_does_not_depend_on_the_width():
     one = run_gradient(call, inputs, output, [1.0], weighed=True)[1][-1]
     eight = run_gradient(call, inputs, output, [np.ones(8)], lanes=8, weighed=True)[1][-1]
     assert one == eight > 0
+
+
+def history(k, revisits):
+    u = np.ones((7, len(k)))
+    for t in range(6):
+        for i in rg.prange(1, len(k)):
+            u[t + 1, i] = u[t, i] + k[i] * u[t, i] * u[t, i - 1]
+        if revisits is not None:
+            u[t // 2, 1] = 0.5
+    return u[6, 2] * u[6, -1]
+
+
+def factorised(x, revisits):
+    a = np.empty((len(x), len(x)))
+    for i in range(len(x)):
+        for j in range(len(x)):
+            a[i, j] = x[i] * x[j] + 3.0 * (i == j)
+    for j in range(len(a)):
+        for i in range(j + 1, len(a)):
+            for k in range(j):
+                a[i, j] -= a[i, k] * a[j, k]
+            if revisits is not None:
+                a[i, 0] = 0.1 * x[j]
+    return a[-1, -2]
+
+
+@pytest.mark.parametrize("f", [history, factorised])
+def test_elements_that_are_never_written_again_need_no_tape(f):
+    x = np.linspace(0.1, 0.5, 6)
+    assert rg.explain(f, x, None, argnums=0).tape_bytes == 0
+    assert rg.explain(f, x, True, argnums=0).tape_bytes > 0
+    for revisits in (None, True):
+        np.testing.assert_allclose(
+            rg.grad(f)(x, revisits), differences(f, x, revisits), rtol=1e-6, atol=1e-8
+        )

@@ -221,6 +221,16 @@ class Trips:
             return False
         return not self.meeting(a, b, same_trip).is_impossible()
 
+    def may_meet_later(self, a: Access, b: Access) -> bool:
+        """The same, for `b` in a later trip than `a`."""
+        if self.sharing(a, b) is not Sharing.SAME:
+            return self.may_meet(a, b)
+        if (distances := self.distances(a, b)) is not None and max(distances, default=0) <= 0:
+            return False
+        both = self.meeting(a, b)
+        ordered = both.facts.assume(self.trip.expr < self.trip.expr.substitute(both.second))
+        return not ordered.entails(both.apart, thorough=False)
+
 
 def follows_from(value: Value, depth: int, given: Iterable[Value]) -> bool:
     """Whether ops with no effect compute it from `given` and from values outside `depth`."""

@@ -167,6 +167,8 @@ class _Planner:
             return [each.result for each in self.cycle(value)] or None
         if op.code.effect is Effect.NONE or value in self.primal.deferred:
             return list(op.args)
+        if op.code is ops.IF and self.only_reads(op):
+            return [*op.args, *(free for arm in op.regions for free in arm.free_values())]
         if op.code is not ops.LOAD:
             return None
         if self.primal.overwrites.is_unchanged(op):
@@ -175,6 +177,14 @@ class _Planner:
             self.offers[op] = snapshot
             return [snapshot, *op.args[1:]]
         return None
+
+    def only_reads(self, branch: Op) -> bool:
+        """Whether it is flat, and gives scalars from unchanged memory, as a hoisted load does."""
+        inner = (op for arm in branch.regions for op in arm.ops)
+        unchanged = self.primal.overwrites.is_unchanged
+        return not any(is_reference(result.type) for result in branch.results) and all(
+            op.code.effect is Effect.NONE or (op.code is ops.LOAD and unchanged(op)) for op in inner
+        )
 
     def offer(self, load: Op) -> Snapshot | None:
         region = self.primal.nesting.home[load]

@@ -29,7 +29,7 @@ class Supplier(PrimalEmitter):
             for value in self.layout.taped.get(primal, ()):
                 self.values[value] = self.b.load(*self.slot(value))
             for op in filter(self.plan.recomputed.__contains__, primal.ops):
-                self.visit(op)
+                (self.untaped(Replay()) if op.regions else self).visit(op)
         for op in filter(self.plan.used.__contains__, region.ops):
             self.visit(op)
 
