@@ -52,6 +52,10 @@ class Access:
         return self.ops[0]
 
     @property
+    def writes(self) -> bool:
+        return self.kind != READ
+
+    @property
     def accumulates(self) -> bool:
         return self.kind not in (READ, STORE)
 
@@ -83,6 +87,12 @@ def _kind(access: Op) -> str:
     return STORE if access.code is ops.STORE else READ
 
 
+def _sealed_accesses(call: Op) -> list[tuple[Value, str]]:
+    """Each array that the call may touch anywhere, and how."""
+    written = ops.outputs(call) if call.code is ops.EXTERNAL else []
+    return [(arg, STORE if arg in written else READ) for arg in call.args if _holds_scalars(arg)]
+
+
 class _Collector:
     def __init__(self, frame: FunctionFacts, outline: Callable[[str], Outline]) -> None:
         assert frame.scope is not None
@@ -109,11 +119,14 @@ class _Collector:
         for op in region.walk():
             if op.code in _ACCESSES:
                 indices = tuple(map(frame.symbol, index_operands(op)))
-                self._record(op, frame, op, Location(frame, op.args[0], indices))
+                self._record(op, frame, op, Location(frame, op.args[0], indices), _kind(op))
             elif op.code is ops.CALL and op.attr.name not in active and self.calls_left:
                 self.calls_left -= 1
                 callee = FunctionFacts(self.outline(op.attr.name), frame.scope, (frame, op))
                 self._walk(callee, callee.outline.body, (*active, op.attr.name))
+            elif op.code in ops.SEALED:
+                for array, kind in _sealed_accesses(op):
+                    self._record(op, frame, op, self._anywhere(frame, array), kind)
             elif op.code in ops.CALLS:
                 self._summarise(frame, op)
 
@@ -125,25 +138,25 @@ class _Collector:
         starts = {array: self._anywhere(frame, array) for array in arrays}
         for tangent in call.args[len(program.functions[call.attr.name].params) :]:
             if tangent in starts:
-                self._record(call, frame, call, starts[tangent])
+                self._record(call, frame, call, starts[tangent], READ)
         for name in reachable_functions(program, *ops.callees(call)):
             for op in program.functions[name].walk():
-                if op.code not in _ACCESSES:
-                    continue
-                sites = aliases.sites(op.args[0])
-                for array in arrays:
-                    if sites & aliases.sites(array):
-                        self._record(op, frame, call, starts[array])
-                if sites & held:
-                    where = Location(frame, op.args[0], (), certain=False)
-                    self.found.append(Access([op], _kind(op), where, sites & held, frame, call))
+                plain = [(op.args[0], _kind(op))] if op.code in _ACCESSES else []
+                for memory, kind in _sealed_accesses(op) if op.code in ops.SEALED else plain:
+                    sites = aliases.sites(memory)
+                    for array in arrays:
+                        if sites & aliases.sites(array):
+                            self._record(op, frame, call, starts[array], kind)
+                    if sites & held:
+                        where = Location(frame, memory, (), certain=False)
+                        self.found.append(Access([op], kind, where, sites & held, frame, call))
 
-    def _record(self, op: Op, frame: FunctionFacts, point: Op, start: Location) -> None:
+    def _record(self, op: Op, frame: FunctionFacts, point: Op, start: Location, kind: str) -> None:
         for where in self._locate(start, set()):
             if sites := self.aliases.sites(where.reference) & self.shared:
                 own = frame is self.frame and op.code in _ACCESSES and op is point
                 direct = own and where.place is not None and where.place == frame.place(op.args[0])
-                self.found.append(Access([op], _kind(op), where, sites, frame, point, direct))
+                self.found.append(Access([op], kind, where, sites, frame, point, direct))
 
     def _locate(self, where: Location, merging: set[Value]) -> Iterator[Location]:
         """Follow a reference back to memory from outside the trip. New memory gives nothing."""
@@ -159,7 +172,7 @@ class _Collector:
             yield replace(where, place=place)
         elif self._is_merged(frame, reference):
             yield from self._locate_merged(where, merging)
-        elif op is None or op.code is not ops.ALLOC:
+        elif op is None or op.code not in (ops.ALLOC, ops.BUILTIN):
             yield replace(where, certain=False)
 
     def _locate_merged(self, where: Location, merging: set[Value]) -> Iterator[Location]:

@@ -39,8 +39,9 @@ class Activity:
                 holders[self._class(op.args[1])].append(self._class(op.args[0]))
 
         main = program.main
-        varied = reach((self._node(main.params[k]) for k in wrt), onward)
-        self._active = varied & reach((self._node(main.yields[k]) for k in outputs), backward)
+        self._varied = reach((self._node(main.params[k]) for k in wrt), onward)
+        useful = reach((self._node(main.yields[k]) for k in outputs), backward)
+        self._active = self._varied & useful
         classes = (node[0] for node in self._active if isinstance(node, tuple))
         self._shadowed = reach(classes, holders) - {None}
 
@@ -49,6 +50,10 @@ class Activity:
         if is_reference(value.type):
             return self._class(value) in self._shadowed
         return value in self._active
+
+    def is_varied(self, value: Value) -> bool:
+        """Whether a scalar or an array depends on a differentiated parameter, useful or not."""
+        return self._node(value) in self._varied
 
     def is_active_access(self, access: Op) -> bool:
         """Whether a load or a write touches floats that have derivatives."""
@@ -63,8 +68,9 @@ class Activity:
             return [(self._slot(op), op.result)] if is_float(op.result.type) else []
         elif op.code.effect is Effect.WRITE:
             return [(op.args[1], self._slot(op))] if _can_vary(op.args[1]) else []
-        elif op.code is ops.CUSTOM:
-            inputs = [self._node(arg) for arg in op.args if holds_floats(arg.type)]
+        elif op.code in (ops.CUSTOM, ops.BUILTIN):
+            varied = op.args[: op.attr.varied] if op.code is ops.BUILTIN else op.args
+            inputs = [self._node(arg) for arg in varied if holds_floats(arg.type)]
             outputs = [self._node(result) for result in op.results if holds_floats(result.type)]
             return [*((node, op) for node in inputs), *((op, node) for node in outputs)]
         elif op.code.effect is Effect.NESTED:

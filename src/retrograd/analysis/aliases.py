@@ -192,6 +192,8 @@ class Aliases:
         for param, leader in leaders.items():
             include(param, {leader})
         for op in self.program.walk():
+            if op.code.elementwise:
+                continue
             self._number(op)
             if op.code is ops.ALLOC:
                 include(op.result, {op.result})

@@ -19,7 +19,7 @@ def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
     elif op.code is ops.IF:
         for arm in op.regions:
             yield from zip(arm.yields, op.results, strict=True)
-    elif op.code in ops.CALLS:
+    elif op.code in ops.CALLS and op.code not in ops.SEALED:
         # A derivative op has more operands and results than its function; a rule, more parameters.
         for name in ops.callees(op):
             yield from zip(op.args, program.functions[name].params, strict=False)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from retrograd.autodiff.closed_forms import apply_rule, is_differentiated, prepare_builtins
 from retrograd.autodiff.preparation import prepare
+from retrograd.autodiff.rules import require_shapes
 from retrograd.autodiff.shadows import Shadowed, Shadower
 from retrograd.autodiff.slopes import chain, plus, slopes
 from retrograd.ir import ops
@@ -14,6 +16,7 @@ def push_forward(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
+    program = prepare_builtins(program, wrt, outputs, reverse=False, lasting=False)
     program, activity = prepare(program, wrt, outputs)
     tangents = _Tangents(program, activity, lanes)
     return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))
@@ -38,8 +41,12 @@ class _Tangents(Shadower):
             if clears and self.activity.is_active_access(op):
                 memory, value = map(self.shadow, op.args[:2])
                 self.b.emit_all(op.code, memory, value, *self.each(op.args[2:]), attr=op.attr)
-        elif op.code is ops.CUSTOM:
+        elif op.code is ops.CUSTOM and op.attr.chosen:
             self.custom(op)
+        elif is_differentiated(op, self.activity):
+            tangents = [self.of(arg) for arg in op.args[: op.attr.varied]]
+            found = apply_rule(self.b, self.activity, op, op.attr.jvp, self.__getitem__, tangents)
+            self.set_shadows(ops.differentiable(op.results), found)
         else:
             super().follow(op)
 
@@ -60,4 +67,6 @@ class _Tangents(Shadower):
         if any(map(self.has_shadow, outputs)):
             args = [*self.each(op.args), *map(self.of, ops.differentiable(op.args))]
             types = [value.type for value in self.program.functions[op.attr.rule].yields]
-            self.set_shadows(outputs, self.b.call(op.attr.rule, args, types))
+            tangents = self.b.call(op.attr.rule, args, types)
+            require_shapes(self.b, tangents, self.each(outputs))
+            self.set_shadows(outputs, tangents)

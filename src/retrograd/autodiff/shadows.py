@@ -99,7 +99,7 @@ class Shadower(Rewriter):
             if op.code is ops.ALLOC:
                 attr = replace(op.attr, type=self.type_of(result), zeroed=True)
                 shadow = b.emit(op.code, *self.each(op.args), attr=attr)
-            elif op.code is ops.CUSTOM:
+            elif op.code in (ops.CUSTOM, ops.BUILTIN):
                 shadow = self.zeros_like(result)
             else:
                 attr = self.type_of(result) if op.code is ops.CAST else op.attr

@@ -159,6 +159,8 @@ def _element_indices(frame: Frame, array: NdArray, keys: list[Object]) -> list[V
 
 def checked_position(frame: Frame, array: NdArray, axis: int, key: Object) -> Value:
     index, extent = as_index(frame, key), frame.b.dim(array.value, axis)
+    if frame.translator.trusting and not isinstance(index, Const):
+        return index
     if frame.translator.check_bounds:
         frame.b.emit_all(ops.CHECK_INDEX, index, extent, attr=axis)
     return frame.b.emit(ops.WRAP, index, extent)

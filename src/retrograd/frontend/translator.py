@@ -46,6 +46,7 @@ class Translator:
     def __init__(self, strict_float: bool, check_bounds: bool) -> None:
         self.strict_float = strict_float
         self.check_bounds = check_bounds
+        self.trusting = False  # in library code whose variable indices are known to be in range
         self.layouts = Layouts()
         self._scopes: dict[tuple[CodeType, str], Scope] = {}
         self.start_again()
@@ -55,12 +56,15 @@ class Translator:
         self.environment = Environment()
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
+        self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
         self.stand_ins: dict[Value, Value] = {}  # for `check_stand_ins`
         self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
 
     def functions(self, entry: Region) -> dict[str, Region]:
         """Those that `entry` needs. Others are left over from guesses that were too narrow."""
+        promised = self._keep_promises()
         bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        bodies |= promised
         needed, pending = set[str](), [entry]
         while pending:
             called = {name for op in pending.pop().walk() for name in ops.callees(op)} - needed
@@ -132,9 +136,23 @@ class Translator:
     def function_for(
         self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
     ) -> tuple[str, Kind | None]:
-        """The name and result of a function that captures nothing. It may be unfinished."""
+        """The name and result of a function that captures nothing."""
         made = self._specialise(caller, closure, kinds)
         return made.name, made.result
+
+    def promise(self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]) -> str:
+        """A name for such a function, which is translated last, so that these never nest."""
+        name = f"promised.{len(self._promised)}"
+        return self._promised.setdefault((closure, kinds), (name, caller))[0]
+
+    def _keep_promises(self) -> dict[str, Region]:
+        bodies: dict[str, Region] = {}
+        while len(bodies) < len(self._promised):
+            key, (name, caller) = list(self._promised.items())[len(bodies)]
+            body = self._specialise(caller, *key).body
+            assert body is not None
+            bodies[name] = body
+        return bodies
 
     def inline(
         self,

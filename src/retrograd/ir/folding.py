@@ -20,7 +20,8 @@ Rule = Callable[..., Value | None]
 
 def fold(b: Builder, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value | None:
     """A simpler value equal to this op's result, if there is one."""
-    if code.elementwise and all(isinstance(arg, Const) for arg in args):
+    could_be_constant = code.elementwise and isinstance(args[0], Const)
+    if could_be_constant and all(isinstance(arg, Const) for arg in args):
         return _evaluate(code, args, attr, type)
     rule = _RULES.get(code)
     return rule(b, attr, *args) if rule else None
@@ -193,7 +194,7 @@ def _dim(b: Builder, axis: int, array: Value) -> Value | None:
             return b.dim(op.args[0], axis + (axis >= op.attr))
         case ops.TRANSPOSE:
             return b.dim(op.args[0], op.attr[axis])
-        case ops.CAST:
+        case ops.CAST | ops.LANE:
             return b.dim(op.args[0], axis)
     return None
 

@@ -12,7 +12,15 @@ from retrograd.ir.rewriter import Rewriter
 
 def remove_dead_code(program: Program) -> Program:
     live = _Liveness(program).live
-    return program.map(lambda body: _Sweeper(live).function(body))
+    return program.map(lambda b: _Sweeper(live).function(b) if _holds_dead(b, live) else b)
+
+
+def _holds_dead(body: Region, live: set[Op | Value]) -> bool:
+    for op in body.walk():
+        merged = op.regions[0].params[1:] if op.code in ops.LOOPS else op.regions and op.results
+        if op not in live or not live.issuperset(merged):
+            return True
+    return False
 
 
 class _Liveness:
@@ -30,7 +38,9 @@ class _Liveness:
         public = {program.entry, *program.exports}
         public |= {n for op in program.walk() if op.code is not ops.CALL for n in ops.callees(op)}
         bodies = [program.functions[name] for name in public]
-        self.visible = self.aliases.reachable(v for f in bodies for v in (*f.params, *f.yields))
+        requests = (op for op in program.walk() if op.code in (ops.GRADIENT, ops.TANGENT))
+        passed = [value for f in bodies for value in (*f.params, *f.yields)]
+        self.visible = self.aliases.reachable([*passed, *(v for op in requests for v in op.args)])
         for body in program.functions.values():
             self.pending += body.yields
             self.scan(body)
@@ -44,7 +54,10 @@ class _Liveness:
     def scan(self, region: Region) -> None:
         overwritten = self.overwritten_stores(region)
         for op in region.ops:
-            if op.code.effect is Effect.REPORT or op.code in ops.CALLS:
+            if op.code in ops.SEALED:
+                for site in self.aliases.written(op):
+                    self.writes[site].append(op)
+            elif op.code.effect is Effect.REPORT or op.code in ops.CALLS:
                 self.pending.append(op)
             elif op.code.effect is Effect.WRITE and op not in overwritten:
                 for site in self.aliases.sites(op.args[0]):
@@ -86,8 +99,8 @@ class _Liveness:
             self.pending += (node.args[0], node.regions[0].yields[0])
         else:
             self.pending += node.args[:2] if node.code is ops.FOR else node.args
-        if node.code is ops.LOAD:
-            for site in self.aliases.sites(node.args[0]):
+        if node.code is ops.LOAD or node.code in ops.SEALED:
+            for site in self.aliases.read(node):
                 self.pending += self.writes.pop(site, ())
 
 

@@ -1,8 +1,12 @@
 """The one test of whether the reverse sweep may read memory again. It denies by default."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 from retrograd.analysis.aliases import Aliases, accessed_field, base
+from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.last_writes import LastWrites
+from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Region, Value
 
@@ -13,6 +17,9 @@ class _Write(NamedTuple):
     direct: bool  # through the result of the site's own `alloc`, so only to its latest buffer
 
 
+Loops: TypeAlias = tuple[tuple[Op, frozenset[_Write]], ...]  # each with the writes after it
+
+
 class Overwrites:
     """Finds the reads whose memory no later write can reach.
 
@@ -20,10 +27,13 @@ class Overwrites:
     set at its `alloc`: it cannot change a buffer that an earlier trip made.
     """
 
-    def __init__(self, program: Program, aliases: Aliases, lasting: bool) -> None:
+    def __init__(self, dependence: Dependence, lasting: bool) -> None:
+        program, aliases = dependence.program, dependence.aliases
         self.aliases = aliases
+        self._last_writes = LastWrites(dependence)
         self._summaries: dict[Op, frozenset[_Write]] = {}
         self._unchanged: dict[Op, bool] = {}
+        self._changing: dict[Op, set[Value]] = {}
         self._after: dict[str, set[_Write]] = {program.entry: set()}
         if lasting:
             self._after[program.entry] = {_Write(s, None, False) for s in exposed(program, aliases)}
@@ -36,28 +46,45 @@ class Overwrites:
         """Whether a load, or all that a call reads, would give the same in the reverse sweep."""
         return self._unchanged.get(read, False)
 
-    def _walk(self, region: Region, after: set[_Write]) -> None:
+    def changes_after(self, builtin: Op, operand: Value) -> bool:
+        return not self.aliases.sites(operand).isdisjoint(self._changing.get(builtin, ()))
+
+    def _walk(self, region: Region, after: set[_Write], loops: Loops = ()) -> None:
         later = set(after)
         for op in reversed(region.ops):
             if op.code is ops.ALLOC:
                 later -= {write for write in later if write.direct and write.site is op.result}
             elif op.code is ops.IF:
                 for arm in op.regions:
-                    self._walk(arm, later)
+                    self._walk(arm, later, loops)
+            inside = (*loops, (op, frozenset(later))) if op.code in ops.LOOPS else ()
             later |= self._summary(op)
-            if op.code in ops.LOOPS:
-                self._walk(op.regions[0], later)
+            if inside:
+                self._walk(op.regions[0], later, inside)
             elif op.code is ops.LOAD or op.code in ops.CALLS:
-                field, sites = (
-                    accessed_field(op) if op.code is ops.LOAD else None,
-                    self.aliases.read(op),
-                )
-                self._unchanged[op] = not any(
-                    write.site in sites and (None in (field, write.field) or field == write.field)
-                    for write in later
-                )
-            if op.code is ops.CALL:
+                self._unchanged[op] = not self._reaches(later, op) or self._is_final(op, loops)
+            if op.code is ops.BUILTIN:
+                self._changing[op] = {write.site for write in later}
+            elif op.code is ops.CALL:
                 self._enter(op.attr.name, later)
+
+    def _reaches(self, writes: Iterable[_Write], read: Op) -> bool:
+        field = accessed_field(read) if read.code is ops.LOAD else None
+        sites = self.aliases.read(read)
+        return any(
+            write.site in sites and (None in (field, write.field) or field == write.field)
+            for write in writes
+        )
+
+    def _is_final(self, read: Op, loops: Loops) -> bool:
+        """Whether only the loops around a load write its array, and never again its element."""
+        if read.code is not ops.LOAD or accessed_field(read) is not None:
+            return False
+        free = [k for k, (_, after) in enumerate(loops) if not self._reaches(after, read)]
+        # Under a checkpointed loop, the trips of one segment are not all the trips.
+        whole = not any(is_wrapper(loop) for loop, _ in loops)
+        nest = [loop for loop, _ in loops[free[-1] :]] if free and whole else []
+        return self._last_writes.come_before(read, nest)
 
     def _enter(self, callee: str, later: set[_Write]) -> None:
         writes = {write._replace(direct=False) for write in later}

@@ -7,6 +7,7 @@ from retrograd.analysis.activity import Activity
 from retrograd.analysis.dependence import Dependence
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.nesting import Nesting
+from retrograd.autodiff.closed_forms import is_differentiated, prepare_builtins
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.reverse.overwrites import Overwrites
 from retrograd.autodiff.shadows import Shadower
@@ -26,6 +27,7 @@ class Primal:
         lanes: int,
         lasting: bool,
     ) -> None:
+        program = prepare_builtins(program, wrt, outputs, reverse=True, lasting=lasting)
         program, activity = prepare(program, wrt, outputs)
         shadower = Shadower(program, activity, lanes)
         arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
@@ -38,9 +40,9 @@ class Primal:
         self.activity = Activity(self.program, wrt, outputs)
         self.aliases = self.activity.aliases
         self.nesting = Nesting(self.program.functions.values())
-        self.overwrites = Overwrites(self.program, self.aliases, lasting)
-        self.deferred = self._deferrable_shadows()
         self._dependence = Dependence(self.program, self.aliases)
+        self.overwrites = Overwrites(self._dependence, lasting)
+        self.deferred = self._deferrable_shadows()
         self._has_adjoint: dict[Op | str, bool] = {}
 
     def is_active_scalar(self, value: Value) -> bool:
@@ -85,6 +87,8 @@ class Primal:
         if op.code is ops.ALLOC:
             shadow = self.shadows.get(op.result)
             return self.lasting and shadow is not None and shadow not in self.deferred
+        if op.code is ops.BUILTIN:
+            return is_differentiated(op, self.activity)
         if op.code is ops.CUSTOM:
             return any(map(self.activity.is_active, op.results))
         return any(map(self.is_active_scalar, op.results))

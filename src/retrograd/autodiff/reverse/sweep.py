@@ -10,12 +10,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from retrograd.analysis.reductions import reductions
+from retrograd.autodiff.closed_forms import apply_rule
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.slopes import chain, plus, slopes
 from retrograd.ir import ops
 from retrograd.ir.builder import PLAIN_LOOP, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, Region, Value, const, zero
-from retrograd.ir.types import I64, OPAQUE, Array, Record, Type, is_float, is_reference
+from retrograd.ir.types import I64, OPAQUE, Array, Record, Type, is_float, is_reference, shadow_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +89,10 @@ class _Sweeper:
             self.call(op)
         elif op.code is ops.CUSTOM:
             self.custom(op)
+        elif op.code is ops.BUILTIN:
+            seeds = list(map(self.withdraw, ops.differentiable(op.results)))
+            found = apply_rule(b, self.primal.activity, op, op.attr.vjp, lambda v: v, seeds)
+            self.resume(op.args[: op.attr.varied], found)
         else:
             self.loop(op)
 
@@ -169,6 +174,8 @@ class _Sweeper:
 
     def custom(self, op: Op) -> None:
         seeds = list(map(self.withdraw, ops.differentiable(op.results)))
+        if not op.attr.chosen:  # its results become active only later
+            return
         types = [value.type for value in self.primal.program.functions[op.attr.rule].yields]
         self.resume(
             ops.differentiable(op.args), self.b.call(op.attr.rule, [*op.args, *seeds], types)
@@ -179,8 +186,9 @@ class _Sweeper:
         if not isinstance(result.type, Array):
             return self.take([result])[0]
         if (shadow := self.primal.shadows.get(result)) is None:
-            adjoint = self.b.alloc(result.type.element, self.b.shape(result), zeroed=True)
+            element = shadow_type(result.type.element, self.primal.lanes)
+            adjoint = self.b.alloc(element, self.b.shape(result), zeroed=True)
         else:
             adjoint = self.b.copy(shadow)
             self.clear(shadow)
-        return self.b.coerce(adjoint, result.type)
+        return self.b.coerce(adjoint, shadow_type(result.type, self.primal.lanes))

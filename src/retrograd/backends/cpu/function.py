@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from retrograd.backends.cpu import arithmetic, memory
+from retrograd.backends.cpu.external import call_routine
 from retrograd.backends.cpu.frame import CONTEXT, CONTEXT_PARAM, Frame
 from retrograd.backends.cpu.layout import (
     Lowered,
@@ -158,6 +159,9 @@ class _Writer:
 
     def _dim(self, op: Op) -> None:
         self.values[op.result] = self.ref(op.args[0]).extents[op.attr]
+
+    def _stride(self, op: Op) -> None:
+        self.values[op.result] = self.ref(op.args[0]).strides[op.attr]
 
     def _overlaps(self, op: Op) -> None:
         self.values[op.result] = memory.overlaps(self.code, op, *map(self.ref, op.args))
@@ -345,6 +349,9 @@ class _Writer:
         failed, *results = call_function(self.unit, self.code, name, self.flatten(op.args))
         self.frame.unwind_if(failed)
         self.bind(op.results, results)
+
+    def _external(self, op: Op) -> None:
+        call_routine(self.code, op.attr, self.reg(op.args[0]), [*map(self.get, op.args[1:])])
 
     # Threads
 

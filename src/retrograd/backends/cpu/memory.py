@@ -153,6 +153,11 @@ def view(code: Code, op: Op, source: Ref, operands: Sequence[Reg]) -> Lowered:
         case ops.EXPAND:
             extents.insert(axis, operands[0])
             strides.insert(axis, ZERO)
+        case ops.LANE:
+            whole, lane = ops.array_type(op.args[0]), ops.array_type(op.result)
+            lanes = i64(size_of(whole.element) // size_of(lane.element))
+            data = _advance(code, data, lane, operands[0])
+            strides = [code.mul(stride, lanes) for stride in strides]
         case ops.RESHAPE:
             extents, strides = [*operands], [*contiguous_strides(code, operands)]
     return conform(code, Ref(source.owner, data, (*extents,), (*strides,)), op.result.type)

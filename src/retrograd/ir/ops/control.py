@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from retrograd.ir.nodes import Effect, Op, OpCode, Region, Value
+from retrograd.ir.ops.external import EXTERNAL
 from retrograd.ir.ops.registry import register, require_indices, require_types
 from retrograd.ir.types import BOOL, I64, Type, holds_floats
 
@@ -31,11 +32,14 @@ class Callee:
 
 @dataclass(frozen=True, slots=True)
 class Derivative:
-    """The attr of `gradient` and `tangent`: a function, and the parameters to vary."""
+    """The attr of `gradient` and `tangent`: a function's results at `outputs`, by its parameters
+    at `wrt`. The function takes and gives only scalars and arrays."""
 
     name: str
     results: tuple[Type, ...]  # of the op, not of the function
     wrt: tuple[int, ...]
+    outputs: tuple[int, ...]
+    rehearsal: bool = False  # it runs on copies of the arguments that it writes
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,31 @@ class CustomRule:
     results: tuple[Type, ...]
     mode: str
     rule: str
+    unseen: tuple[int, ...] = ()  # arguments that the rule ignores, and so must not be active
+    complaint: str = ""  # if there is no rule, the error for a derivative that needs one
+    chosen: bool = False  # it holds for one derivative only; to the next, the op is a plain call
+
+
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    """The attr of `builtin`: a function of the library, and its closed-form derivatives.
+
+    Note [Builtins]. The function only reads its arguments, returns new memory, and raises
+    nothing. So the analyses never look inside, and calls that share it stay unrelated.
+
+    A rule takes the arguments, the results, the incoming derivatives, and a flag for each of the
+    first `varied` arguments that says whether it is active. The other arguments have no derivative.
+
+    If the first `values` results are a spectrum, the last two arguments count the derivatives
+    taken so far, and those of them that passed through both the spectrum and the other results.
+    """
+
+    name: str
+    results: tuple[Type, ...]
+    varied: int = 0
+    jvp: str = ""
+    vjp: str = ""
+    values: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,10 +139,12 @@ THREAD_COUNT = register(OpCode("thread_count", Effect.READ, lambda args, attr: (
 CALL = register(OpCode("call", Effect.NESTED, _stated_results))
 # custom(*args): a call that is differentiated by the user's rule.
 CUSTOM = register(OpCode("custom", Effect.NESTED, _stated_results))
-# gradient(*args) -> *results, *gradients: of the first result, by each of `wrt`, in new memory.
+# builtin(*args)
+BUILTIN = register(OpCode("builtin", Effect.NESTED, _stated_results))
+# Seeds and tangents are contiguous arrays that nothing else uses, or scalars.
+# gradient(*args, *seeds) -> *results, *gradients: the gradients are new memory.
 GRADIENT = register(OpCode("gradient", Effect.NESTED, _stated_results))
-# tangent(*args, *tangents) -> *results, *tangents: one in for each of `wrt`, left unchanged;
-# one out for each result that holds floats.
+# tangent(*args, *tangents) -> *results, *tangents
 TANGENT = register(OpCode("tangent", Effect.NESTED, _stated_results))
 
 # check(ok, *scalars; Failure)
@@ -124,7 +155,8 @@ CHECK_INDEX = register(OpCode("check_index", Effect.REPORT, _takes_indices(2)))
 ITERATION = register(OpCode("iteration", Effect.REPORT, _takes_indices(1)))
 
 LOOPS = frozenset({FOR, WHILE})
-CALLS = frozenset({CALL, CUSTOM, GRADIENT, TANGENT})
+CALLS = frozenset({CALL, CUSTOM, BUILTIN, EXTERNAL, GRADIENT, TANGENT})
+SEALED = frozenset({BUILTIN, EXTERNAL})  # calls that are known by their operands alone
 INDEX_FAILURE = "index {0} is out of bounds for axis {axis} with size {1}"
 
 
@@ -162,6 +194,10 @@ def trip_count(loop: Op) -> Value:
 
 def callees(op: Op) -> tuple[str, ...]:
     """The functions that an op names."""
+    if op.code is EXTERNAL:
+        return ()
+    if op.code is BUILTIN:
+        return tuple(filter(None, (op.attr.name, op.attr.jvp, op.attr.vjp)))
     if op.code is CUSTOM:
         return op.attr.name, op.attr.rule
     return (op.attr.name,) if op.code in CALLS else ()

@@ -221,6 +221,14 @@ def _reshape_type(attr: None, source: Value, *extents: Value) -> Type:
     return Array(array.element, tuple(map(static_extent, extents)))
 
 
+def _lane_type(attr: None, source: Value, lane: Value) -> Type:
+    array = array_type(source)
+    require_indices((lane,), 1)
+    if not isinstance(array.element, Scalar) or array.element.lanes == 1:
+        raise TypeError(f"{array} has no lanes")
+    return Array(array.element.with_lanes(1), array.extents, Layout.STRIDED)
+
+
 def _cast_type(to: Type, source: Value) -> Type:
     if isinstance(to, Array):
         array = array_type(source)
@@ -246,7 +254,9 @@ RESHAPE = _view_op(
     _reshape_type,
     lambda op, a, *extents: a.reshape(extents + _lane_axis(array_type(op.result).element)),
 )
+# lane(array, index): one lane of every element.
+LANE = _view_op("lane", _lane_type, lambda op, a, lane: a[..., lane])
 # cast(reference; type): the same reference under a type that is also true of it.
 CAST = _view_op("cast", _cast_type, lambda op, reference: reference)
 
-VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, CAST})
+VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, LANE, CAST})

@@ -16,6 +16,7 @@ _COSTS = {
     **dict.fromkeys(f"{_ELEMENTARY} {_TRIGONOMETRIC}".split(), 25.0),
     **dict.fromkeys(["div", "sqrt", "floordiv", "mod", "fmod"], 6.0),
     "alloc": 100.0,
+    "external": 1e5,  # large enough that even two calls are shared out
 }
 
 

@@ -1,0 +1,5 @@
+"""Linear algebra. Static extents unroll into registers, and the rest goes to BLAS and LAPACK."""
+
+from retrograd.library.linalg import cholesky, eigen, gemm, norms, solving, svd, vectors
+
+__all__ = ["cholesky", "eigen", "gemm", "norms", "solving", "svd", "vectors"]

@@ -1,0 +1,114 @@
+"""The product of two float matrices whose sizes are known only at run time."""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.linalg.tools import (
+    LARGEST_BLAS_INTEGER,
+    NO,
+    TRANSPOSED,
+    absorb,
+    block,
+    builtin,
+    in_parallel,
+    routine,
+    stride,
+    tabulate,
+    thread_count,
+)
+from retrograd.library.registry import internal
+
+# In multiplications.
+_MOST_BY_LOOPS = 128
+_NEVER_SHARED = 1 << 13  # by BLAS itself
+_LEAST_FOR_A_THREAD = 1 << 19
+
+
+@internal
+def product(a: Any, b: Any, absorbing: Any = False) -> Any:
+    """If `absorbing`, zero times anything is zero, as it is for a derivative."""
+    return builtin(_product, (a, b, absorbing), 2, _product_jvp, _product_vjp)[0]
+
+
+@internal
+def _product(a: Any, b: Any, absorbing: Any) -> Any:
+    (m, k), n = a.shape, b.shape[1]
+    c = np.empty((m, n), a.dtype)
+    work = float(m) * n * k
+    by_loops = work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
+    if not by_loops:
+        _by_blas(a, b, c, work)
+    if by_loops or (absorbing and _has_nan(c)):
+        for i in range(m):
+            for j in range(n):
+                total = a.dtype.type(0)
+                for p in range(k):
+                    x, y = a[i, p], b[p, j]
+                    total += absorb(x, y) if absorbing else x * y
+                c[i, j] = total
+    return (c,)
+
+
+@internal
+def _has_nan(c: Any) -> Any:
+    found = 0
+    for row in c:
+        for element in row:
+            found += element != element
+    return found > 0
+
+
+@internal
+def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
+    """Our own threads take strips of the result, so that BLAS's pool never competes with them."""
+    (m, n), k = c.shape, a.shape[1]
+    a, a_order, a_step = _addressable(a)
+    b, b_order, b_step = _addressable(b)
+    strips = int(max(1.0, min(float(thread_count()), work / _LEAST_FOR_A_THREAD)))
+    one, zero, limit = a.dtype.type(1), a.dtype.type(0), int(work > _NEVER_SHARED)
+
+    def multiply(strip: Any) -> None:
+        low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
+        top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
+        # Fortran sees every matrix transposed, so it is asked for the product in the other order.
+        sizes = right - left, bottom - top, k
+        factors = block(b, 0, k, left, right), b_step, block(a, top, bottom, 0, k), a_step
+        target = block(c, top, bottom, left, right)
+        routine("gemm", limit, b_order, a_order, *sizes, one, *factors, zero, target, n)
+
+    in_parallel(strips, multiply)
+
+
+@internal
+def _addressable(a: Any) -> Any:
+    """The matrix, copied only if BLAS cannot walk it; its order; and its leading dimension."""
+    rows, columns = a.shape
+    down = stride(a, 0) if rows > 1 else columns
+    along = stride(a, 1) if columns > 1 else 1
+    if along == 1 and columns <= down <= LARGEST_BLAS_INTEGER:
+        return a, NO, down
+    if (down == 1 or rows == 1) and rows <= along <= LARGEST_BLAS_INTEGER:
+        return a, TRANSPOSED, along
+    return a.copy(), NO, columns
+
+
+@internal
+def _product_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    (a, b, _), (da, db) = args, tangents
+    if not active[0]:
+        return (product(a, db, True),)
+    first = product(da, b, True)
+    if not active[1]:
+        return (first,)
+    second = product(a, db, True)
+    return (tabulate(first.shape, a.dtype, lambda i, j: first[i, j] + second[i, j]),)
+
+
+@internal
+def _product_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    (a, b, _), (g,) = args, seeds
+    return (
+        product(g, b.T, True) if active[0] else np.empty((0, 0), g.dtype),
+        product(a.T, g, True) if active[1] else np.empty((0, 0), g.dtype),
+    )

@@ -1,0 +1,243 @@
+"""`solve`, `inv`, `det` and `slogdet`. Their rules use the LU factors of the forward sweep."""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.linalg.elimination import expansion, substitute, triangulate
+from retrograd.library.linalg.svd import singular_triple
+from retrograd.library.linalg.tools import (
+    NO,
+    TRANSPOSED,
+    absorb,
+    builtin,
+    each,
+    floating,
+    identity,
+    is_static,
+    leading,
+    named,
+    require_workspace,
+    routine,
+    square,
+    stacked,
+    swapped,
+    tabulate,
+    threads_for,
+)
+from retrograd.library.registry import implements, internal
+
+_SlogdetResult: Any = type(np.linalg.slogdet(np.ones((1, 1))))
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = floating(a, b)
+    a = square(a)
+    if b.ndim == 0:
+        raise ValueError("solve: the right-hand side must have at least one dimension")
+    columns = b[:, None] if b.ndim == 1 else b
+    n = a.shape[-1]
+    if columns.shape[-2] != n:
+        raise ValueError(f"solve: shapes {a.shape} and {b.shape} differ in their core dimension")
+    if is_static(columns.shape[-2]):
+        n = columns.shape[-2]
+    operands = leading(leading(a, -1, n), -2, n), leading(columns, -2, n)
+    (x,) = stacked(_solve, operands, (2, 2), ((n, columns.shape[-1]),))
+    return x[..., 0].copy() if b.ndim == 1 else x
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    a = square(a)
+    return stacked(_inverse, (a,), (2,), (a.shape[-2:],))[0]
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    return stacked(_determinant, (square(a),), (2,), ((),))[0]
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    return named(_SlogdetResult, stacked(_sign_and_log, (square(a),), (2,), ((), ())))
+
+
+@internal
+def _solve(a: Any, b: Any) -> Any:
+    if is_static(len(a)):
+        u, x = a.copy(), b.copy()
+        triangulate(u, x)
+        _require_regular(u)
+        substitute(u, x)
+        return (x,)
+    require_workspace(b.shape[1])
+    lu, pivots = builtin(_factors, (a,))
+    _require_regular(lu)
+    return (solved(a, b, lu, pivots, False),)
+
+
+@internal
+def _require_regular(u: Any) -> None:
+    for k in each(len(u)):
+        if u[k, k] == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+
+
+@internal
+def _inverse(a: Any) -> Any:
+    return _solve(a, identity(len(a), a.dtype))
+
+
+@internal
+def _factors(a: Any) -> Any:
+    n, lu = len(a), swapped(a)
+    pivots = np.empty(n, np.int32)
+    routine("getrf", threads_for(n), n, n, lu, max(n, 1), pivots, np.empty(1, np.int32))
+    return lu, pivots
+
+
+@internal
+def solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any) -> Any:
+    """`solve(a, b)`, given LAPACK's factors of `a` or, if `flipped`, of its transpose."""
+    return builtin(_solved, (a, b, lu, pivots, flipped), 2, _solved_jvp, _solved_vjp)[0]
+
+
+@internal
+def _solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any) -> Any:
+    (n, count), x = b.shape, swapped(b)
+    threads = max(threads_for(n if count > 1 else 0), int(n * count > 1000))
+    order, step, info = TRANSPOSED if flipped else NO, max(n, 1), np.empty(1, np.int32)
+    routine("getrs", threads, order, n, count, lu, step, pivots, x, step, info)
+    return (swapped(x),)
+
+
+@internal
+def _solved_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    (a, _, lu, pivots, flipped), (x,), (da, db) = args, results, tangents
+    if not active[0]:
+        return (solved(a, db, lu, pivots, flipped),)
+    moved = da @ x
+    rest = tabulate(x.shape, x.dtype, lambda i, j: db[i, j] - moved[i, j])
+    return (solved(a, rest, lu, pivots, flipped),)
+
+
+@internal
+def _solved_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    (a, _, lu, pivots, flipped), (x,) = args, results
+    gb = solved(a.T, seeds[0], lu, pivots, not flipped)
+    return (-gb @ x.T if active[0] else np.empty((0, 0), x.dtype)), gb
+
+
+@internal
+def _determinant(a: Any) -> Any:
+    if is_static(len(a)):
+        return (expansion(a),)
+    lu, pivots = builtin(_factors, (a,))
+    return (_det(a, lu, pivots),)
+
+
+@internal
+def _sign_and_log(a: Any) -> Any:
+    if is_static(len(a)):
+        u = a.copy()
+        odd = triangulate(u, np.empty((len(a), 0), a.dtype))
+        return _sign(u, odd), _log_of_diagonal(u)
+    lu, pivots = builtin(_factors, (a,))
+    (log,) = builtin(_log_det, (a, lu, pivots), 1, _log_det_jvp, _log_det_vjp)
+    return _sign(lu, _is_odd(pivots)), log
+
+
+@internal
+def _is_odd(pivots: Any) -> Any:
+    exchanges = 0
+    for k in range(len(pivots)):
+        exchanges += pivots[k] != k + 1
+    return exchanges % 2 == 1
+
+
+@internal
+def _sign(u: Any, odd: Any) -> Any:
+    singular = False
+    for k in each(len(u)):
+        odd, singular = odd != (u[k, k] < 0), singular or u[k, k] == 0
+    return u.dtype.type(0 if singular else -1 if odd else 1)
+
+
+@internal
+def _log_of_diagonal(u: Any) -> Any:
+    total = u.dtype.type(0)
+    for k in each(len(u)):
+        total += np.log(abs(u[k, k]))
+    return total
+
+
+@internal
+def _inverse_transpose(a: Any, lu: Any, pivots: Any) -> Any:
+    return solved(a.T, identity(len(a), a.dtype), lu, pivots, True)
+
+
+@internal
+def _log_det(a: Any, lu: Any, pivots: Any) -> Any:
+    return (_log_of_diagonal(lu),)
+
+
+@internal
+def _log_det_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    return (_paired(tangents[0], _inverse_transpose(*args)),)
+
+
+@internal
+def _log_det_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    return (_scaled(seeds[0], _inverse_transpose(*args)),)
+
+
+@internal
+def _det(a: Any, lu: Any, pivots: Any) -> Any:
+    return builtin(_det_from_factors, (a, lu, pivots), 1, _det_jvp, _det_vjp)[0]
+
+
+@internal
+def _det_from_factors(a: Any, lu: Any, pivots: Any) -> Any:
+    """By way of logarithms, as in NumPy, since a partial product may overflow."""
+    return (_sign(lu, _is_odd(pivots)) * np.exp(_log_of_diagonal(lu)),)
+
+
+@internal
+def _det_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    return (_paired(tangents[0], _cofactors(results[0], *args)),)
+
+
+@internal
+def _det_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    return (_scaled(seeds[0], _cofactors(results[0], *args)),)
+
+
+@internal
+def _cofactors(determinant: Any, a: Any, lu: Any, pivots: Any) -> Any:
+    if determinant != 0:
+        return _scaled(determinant, _inverse_transpose(a, lu, pivots))
+    # A singular matrix has no inverse, but each of its singular values has the others' product.
+    u, s, vt, _ = singular_triple(a, False, True)
+    turn, exchanges = builtin(_factors, (u @ vt,))
+    others = np.full(len(s), _sign(turn, _is_odd(exchanges)))
+    before = after = a.dtype.type(1)
+    for k in range(len(s)):
+        others[k] *= before
+        others[len(s) - 1 - k] *= after
+        before, after = before * s[k], after * s[len(s) - 1 - k]
+    return tabulate(u.shape, a.dtype, lambda i, j: u[i, j] * others[j]) @ vt
+
+
+@internal
+def _scaled(derivative: Any, slopes: Any) -> Any:
+    return tabulate(slopes.shape, slopes.dtype, lambda i, j: absorb(derivative, slopes[i, j]))
+
+
+@internal
+def _paired(tangent: Any, slopes: Any) -> Any:
+    total = slopes.dtype.type(0)
+    for i in range(len(slopes)):
+        for j in range(len(slopes)):
+            total += absorb(tangent[i, j], slopes[i, j])
+    return total

@@ -1,0 +1,183 @@
+"""`svd` and `svdvals`.
+
+The rules treat the two sides alike. On each, the first `min(m, n)` vectors turn into one another
+and, on a longer side, out of their span. Any further vectors follow with no turn of their own.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.linalg.jacobi import jacobi_svd
+from retrograd.library.linalg.spectra import over, over_gap, separate
+from retrograd.library.linalg.tools import (
+    NO,
+    builtin,
+    each,
+    is_static,
+    leading,
+    matrices,
+    named,
+    require_workspace,
+    routine,
+    stacked,
+    swapped,
+    tabulate,
+    threads_for,
+    workspace,
+)
+from retrograd.library.registry import implements, internal
+
+_SVDResult: Any = type(np.linalg.svd(np.ones((1, 1))))
+_ALL, _SOME = ord("A"), ord("S")
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    a = matrices(a)
+    m, n = a.shape[-2:]
+    k = min(m, n)
+    if not compute_uv:
+        return stacked(lambda matrix: _checked(matrix, False, False)[1:2], (a,), (2,), ((k,),))[0]
+    shapes = (m, m if full_matrices else k), (k,), (n if full_matrices else k, n)
+    triple = stacked(lambda matrix: _checked(matrix, full_matrices, True), (a,), (2,), shapes)
+    return named(_SVDResult, triple)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Any:
+    return np.linalg.svd(x, compute_uv=False)
+
+
+@internal
+def _checked(a: Any, full: Any, with_vectors: Any) -> Any:
+    m, n = a.shape
+    if is_static(n) and not is_static(m) and 2 <= n <= 3 and m == n:
+        u, s, vt, failed = singular_triple(leading(a, 0, n), full, with_vectors)
+    else:
+        require_workspace(4 * (min(m, n) + 1) ** 2 + max(m, n))
+        u, s, vt, failed = singular_triple(a, full, with_vectors)
+    if failed:
+        raise np.linalg.LinAlgError("SVD did not converge")
+    return u, s, vt
+
+
+@internal
+def singular_triple(a: Any, full: Any, with_vectors: Any) -> Any:
+    args = a, full, with_vectors, 0, 0
+    s, u, vt, failed = builtin(_decompose, args, 1, _jvp, _vjp, values=True)
+    return u, s, vt, failed
+
+
+@internal
+def _decompose(a: Any, full: Any, with_vectors: Any, derivatives: Any, coupled: Any) -> Any:
+    m, n = a.shape
+    if is_static(m, n) and m == n and 2 <= n <= 3:
+        u, s, vt = jacobi_svd(a)
+        failed = not np.isfinite(s[0])
+    else:
+        u, s, vt, failed = _by_lapack(swapped(a), full, with_vectors or derivatives > 0)
+    separate(s, -1, coupled)
+    return s, u, vt, failed
+
+
+@internal
+def _by_lapack(a: Any, full: Any, with_vectors: Any) -> Any:
+    """`a` is laid out for Fortran, and is used up."""
+    (n, m), k = a.shape, min(a.shape)
+    job = NO if not with_vectors else _ALL if full else _SOME
+    left, right = (0, 0) if not with_vectors else (m, n) if full else (k, k)
+    s, ut, v = np.empty(k, a.dtype), np.empty((left, m), a.dtype), np.empty((n, right), a.dtype)
+    if k == 0:
+        u = tabulate((m, left), a.dtype, lambda i, j: i == j)
+        return u, s, tabulate((right, n), a.dtype, lambda i, j: i == j), False
+    failed = False
+    for row in a:  # LAPACK may never return from an infinity
+        for element in row:
+            failed |= not np.isfinite(element)
+    if not failed:
+        problem = job, m, n, a, m, s, ut, m, v, max(right, 1)
+        floats, integers = np.empty(1, a.dtype), np.empty(8 * k, np.int32)
+        info = np.empty(1, np.int32)
+        routine("gesdd", 0, *problem, floats, -1, integers, info)
+        floats, threads = workspace(floats), max(threads_for(k), int(m * n > 1000))
+        routine("gesdd", threads, *problem, floats, len(floats), integers, info)
+        failed = info[0] != 0
+    return swapped(ut), s, swapped(v), failed
+
+
+@internal
+def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    (s, u, vt, _), (da,), coupled = results, tangents, args[-1]
+    u1, v1 = leading(u, 1, len(s)), leading(vt.T, 1, len(s))
+    moved = da @ v1
+    p = u1.T @ moved
+    du = _side_tangent(u, s, _turn(p, s, coupled), moved)
+    dv = _side_tangent(vt.T, s, _turn(p.T, s, coupled), da.T @ u1)
+    return tabulate(s.shape, s.dtype, lambda k: p[k, k]), du, swapped(dv)
+
+
+@internal
+def _turn(p: Any, s: Any, coupled: Any) -> Any:
+    def rate(i: Any, j: Any) -> Any:
+        stretch = over_gap((p[i, j] + p[j, i]) / 2, s, i, j, coupled)
+        return stretch + over((p[i, j] - p[j, i]) / 2, s[i] + s[j])
+
+    return tabulate(p.shape, p.dtype, rate)
+
+
+@internal
+def _side_tangent(u: Any, s: Any, turn: Any, moved: Any) -> Any:
+    k = len(s)
+    u1 = leading(u, 1, k)
+    inside = u1 @ turn
+    if len(u) == k:
+        return inside
+    outside = _outside(u1, s, moved)
+    rest = u1 @ (outside.T @ u[:, k:])
+    return tabulate(
+        u.shape, u.dtype, lambda i, j: inside[i, j] + outside[i, j] if j < k else -rest[i, j - k]
+    )
+
+
+@internal
+def _outside(u1: Any, s: Any, x: Any) -> Any:
+    """The part of each column that is outside the span of `u1`, over its singular value."""
+    within = u1 @ (u1.T @ x)
+    return tabulate(x.shape, x.dtype, lambda i, j: over(x[i, j] - within[i, j], s[j]))
+
+
+@internal
+def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    (s, u, vt, _), (gs, gu, gvt), coupled = results, seeds, args[-1]
+    k = len(s)
+    u1, v1 = leading(u, 1, k), leading(vt.T, 1, k)
+    ku, kv = u1.T @ leading(gu, 1, k), v1.T @ leading(gvt.T, 1, k)
+
+    def inner(i: Any, j: Any) -> Any:
+        left, right = (ku[i, j] - ku[j, i]) / 2, (kv[i, j] - kv[j, i]) / 2
+        if i == j:
+            return gs[i]
+        return over_gap(left + right, s, i, j, coupled) + over(left - right, s[i] + s[j])
+
+    ga = u1 @ tabulate(ku.shape, ku.dtype, inner) @ v1.T
+    if len(u) > k:
+        _add(ga, _side_gradient(u, s, gu) @ v1.T)
+    if vt.shape[1] > k:
+        _add(ga, u1 @ _side_gradient(vt.T, s, gvt.T).T)
+    return (ga,)
+
+
+@internal
+def _side_gradient(u: Any, s: Any, g: Any) -> Any:
+    k = len(s)
+    u1 = leading(u, 1, k)
+    rest = u[:, k:] @ (g[:, k:].T @ u1)
+    return _outside(u1, s, tabulate(u1.shape, u.dtype, lambda i, j: g[i, j] - rest[i, j]))
+
+
+@internal
+def _add(total: Any, term: Any) -> None:
+    for i in each(len(total)):
+        for j in each(total.shape[1]):
+            total[i, j] += term[i, j]
