@@ -7,9 +7,9 @@ from retrograd.pipeline import Pipeline
 Pipeline.verifying = True
 
 
-def pytest_configure(config):
-    """The cache starts empty, so each distinct program is compiled, and verified, at least once."""
-    folder, patch = tempfile.TemporaryDirectory(), pytest.MonkeyPatch()
-    patch.setenv("RETROGRAD_CACHE_DIR", folder.name)
-    config.add_cleanup(folder.cleanup)
-    config.add_cleanup(patch.undo)
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch):
+    """So that each test's programs are compiled and verified, with any settings that it patches."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("RETROGRAD_CACHE_DIR", folder)
+        yield

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from race_detector import run_watched
 
-from retrograd.api import dispatch
+from retrograd.api import dispatch, variants
 from retrograd.parallel.lowering import chunks
 
 
@@ -19,14 +19,15 @@ def watched(monkeypatch):
     """Run compiled code under the race detector, and keep its program and its widest launch."""
     seen = SimpleNamespace(program=None, widest=0)
 
-    def compile_program(program):
+    def compile_program(program, strict_float):
         def run(*args):
             results, seen.widest = run_watched(program, *args)
             seen.program = program
             return results
 
-        return SimpleNamespace(function=lambda name: run, timings={})
+        return SimpleNamespace(functions={program.entry: run}, code=None, timings={})
 
     monkeypatch.setattr(dispatch, "compile_program", compile_program)
+    monkeypatch.setattr(variants, "_exceptions_by_name", lambda program: None)  # so, no caching
     monkeypatch.setattr(dispatch, "_recent", dispatch.Dispatcher)
     return seen

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region, Value
 
+NEAREST_GUARDS = 96  # looking at them all would take quadratic time in a long function
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Guard:
@@ -30,11 +32,12 @@ class Outline:
         self._scan(body, None, 0)
 
     def guards_at(self, point: Op | Region) -> Iterator[Guard]:
-        """Innermost first."""
-        guard = self.guards[point]
+        """Innermost first: the nearest of any kind, and beyond those only the regions."""
+        guard, seen = self.guards[point], 0
         while guard is not None:
             yield guard
-            guard = guard.previous
+            seen += 1
+            guard = guard.previous if seen < NEAREST_GUARDS else guard.enclosing
 
     def regions_at(self, point: Op | Region) -> Iterator[Guard]:
         """Only the guards of the regions around `point`, innermost first."""
@@ -61,10 +64,11 @@ class Outline:
             elif op.code in ops.LOOPS:
                 for each in ops.carried(op):
                     self.sources[each.param] = self.sources[each.result] = each.initial, each.next
-            elif op.code in (ops.CHECK, ops.CHECK_INDEX, ops.ALLOC) and _stops_on_failure(op):
+            elif op.code in (ops.CHECK, ops.CHECK_INDEX, ops.ALLOC) and _is_guard(op):
                 last = Guard(op, None, last, entered, depth)
         self.guards[region] = last
 
 
-def _stops_on_failure(op: Op) -> bool:
-    return op.code is not ops.CHECK or not issubclass(op.attr.exception, Warning)
+def _is_guard(op: Op) -> bool:
+    """A warning stops nothing, and a long sum of bytes would only burden the proofs after it."""
+    return op.code is not ops.CHECK or not issubclass(op.attr.exception, Warning | MemoryError)

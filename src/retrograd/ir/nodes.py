@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from retrograd.ir.types import BOOL, I64, Scalar, Type
@@ -126,19 +126,28 @@ class Region:
         return [value for value in used if value not in defined and not isinstance(value, Const)]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Op:
     """One operation. `attr` is its hashable static operand, if its code has one."""
 
-    code: OpCode
-    args: tuple[Value, ...]
-    results: tuple[Value, ...]
-    attr: Any = None
-    regions: tuple[Region, ...] = ()
-    at: Position = NOWHERE
+    # Not a frozen dataclass, which takes three times as long to make.
+    __slots__ = ("args", "at", "attr", "code", "regions", "results")
 
-    def __post_init__(self) -> None:
-        for result in self.results:
+    def __init__(
+        self,
+        code: OpCode,
+        args: tuple[Value, ...],
+        results: tuple[Value, ...],
+        attr: Any = None,
+        regions: tuple[Region, ...] = (),
+        at: Position = NOWHERE,
+    ) -> None:
+        self.code: Final = code
+        self.args: Final = args
+        self.results: Final = results
+        self.attr: Final = attr
+        self.regions: Final = regions
+        self.at: Final = at
+        for result in results:
             result.op = self
 
     @property

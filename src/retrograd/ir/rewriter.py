@@ -24,8 +24,10 @@ class Rewriter:
         return [self[value] for value in old]
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
-        for before, after in zip(old, new, strict=True):
-            self.values[before] = self.b.coerce(after, before.type)
+        assert len(old) == len(new)
+        for position, before in enumerate(old):  # a strict zip takes several times as long
+            type, after = before.type, new[position]
+            self.values[before] = after if after.type is type else self.b.coerce(after, type)
 
     def function(self, body: Region) -> Region:
         self.b = Builder(param.type for param in body.params)
@@ -52,9 +54,11 @@ class Rewriter:
 
     def copy(self, op: Op) -> Sequence[Value]:
         args = self.each(op.args)
+        if op.code.elementwise:
+            return (self.b.emit_pure(op.code, tuple(args), op.attr, op.results[0].type),)
         if op.code is ops.IF and isinstance(args[0], Const):
             return self.inline(op.regions[0 if args[0].value else 1])
-        regions = tuple(self.region(op, region) for region in op.regions)
+        regions = op.regions and tuple([self.region(op, region) for region in op.regions])
         return self.b.emit_all(op.code, *args, attr=op.attr, regions=regions)
 
     def region(self, op: Op, region: Region) -> Region:

@@ -10,14 +10,22 @@ import numpy as np
 
 LARGEST_STATIC_EXTENT = 4
 
+_scalars: dict[tuple[str, int, int], Scalar] = {}
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Scalar:
-    """A number or a truth value. Only derivatives have several `lanes`, one for each seed."""
+    """A number or a truth value. Only derivatives have several `lanes`, one for each seed.
+
+    Equal ones are one object, since every pass compares them at every op.
+    """
 
     kind: str  # as in NumPy: "f", "i", "u" or "b"
     bits: int
     lanes: int = 1
+
+    def __new__(cls, kind: str, bits: int, lanes: int = 1) -> Scalar:
+        return _scalars.setdefault((kind, bits, lanes), object.__new__(cls))
 
     @staticmethod
     def of(dtype: np.dtype[Any]) -> Scalar:

@@ -24,7 +24,10 @@ def inline_calls(program: Program) -> Program:
     inlined: dict[str, Region] = {}
     functions: dict[str, Region] = {}
     for name in order:
-        body = functions[name] = _Inliner(inlined).function(program.functions[name])
+        body = program.functions[name]
+        if any(op.code is ops.CALL and op.attr.name in inlined for op in body.walk()):
+            body = _Inliner(inlined).function(body)
+        functions[name] = body
         size = sum(1 for _ in body.walk())
         small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= GROWTH_PER_CALLEE
         recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())

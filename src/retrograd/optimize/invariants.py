@@ -13,6 +13,8 @@ from retrograd.ir.types import Array, Record, is_float
 
 def hoist_field_loads(program: Program) -> Program:
     """So that `state.grid` is one array throughout a loop that does not repoint it."""
+    if not any(op.code is ops.LOAD and type(op.args[0].type) is Record for op in program.walk()):
+        return program
     aliases = Aliases(program)
     return program.map(lambda body: _FieldHoister(aliases).function(body))
 

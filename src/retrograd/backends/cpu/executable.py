@@ -18,6 +18,8 @@ from retrograd.backends.cpu.unit import Unit
 from retrograd.ir.nodes import Op, Program
 from retrograd.runtime import loader
 
+MOST_LINES_OPTIMISED = 150_000  # beyond these, LLVM's usual passes would take ten seconds or more
+
 
 class Executable:
     """A compiled program. Its code stays loaded as long as any of its functions lives."""
@@ -76,9 +78,19 @@ def _optimised(text: str) -> Any:
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     with _ordered_reductions():
-        builder.getModulePassManager().run(module, builder)
+        huge = text.count("\n") > MOST_LINES_OPTIMISED
+        (_light_passes() if huge else builder.getModulePassManager()).run(module, builder)
     inline_menders(module, context)
     return module
+
+
+def _light_passes() -> Any:
+    """Enough for good scalar code, since the IR has had its invariants hoisted and merged."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    return passes
 
 
 @contextmanager

@@ -73,6 +73,12 @@ class _Remover(Rewriter):
         super().__init__()
         self.facts = FunctionFacts(body)
         self.known = _Knowledge(self.facts)
+        # Nothing proves that there is enough memory, and trying to is slow.
+        self.budgets = {
+            op.args[0]
+            for op in body.walk()
+            if op.code is ops.CHECK and issubclass(op.attr.exception, MemoryError)
+        }
 
     def inline(self, region: Region, args: Sequence[Value] = ()) -> list[Value]:
         mark, guards = self.known.mark(), self.facts.outline.guards
@@ -88,6 +94,8 @@ class _Remover(Rewriter):
         return self.each(region.yields)
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if not self.budgets.isdisjoint(op.args[:1] if op.code is ops.CHECK else op.results):
+            return self.copy(op)
         if op.code is ops.CHECK_INDEX and self._is_in_range(*op.args):
             return ()
         if op.code is ops.CHECK and self._is_true(op.args[0]):

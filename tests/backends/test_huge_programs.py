@@ -1,0 +1,38 @@
+"""Long kernels compile by cheaper means, to the same results."""
+
+import generated
+import numpy as np
+import pytest
+import workloads
+
+import retrograd as rg
+from retrograd.analysis.outline import NEAREST_GUARDS, Outline
+from retrograd.backends.cpu import executable
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.types import I64
+
+
+def test_the_light_passes_give_the_right_gradient(tmp_path, monkeypatch):
+    monkeypatch.setattr(executable, "MOST_LINES_OPTIMISED", 0)
+    cases = generated.load(30, tmp_path), (workloads.march, workloads.march_inputs("tiny"))
+    for f, (x, *rest) in cases:
+        value, gradient = rg.value_and_grad(f)(x, *rest)
+        step = 1e-7 * np.random.default_rng(0).standard_normal(x.shape)
+        difference = (f(x + step, *rest) - f(x - step, *rest)) / 2
+        assert value == pytest.approx(f(x, *rest), rel=1e-12)
+        assert np.vdot(gradient, step) == pytest.approx(difference, rel=1e-5)
+
+
+def test_a_proof_sees_every_region_around_it_but_only_the_nearest_checks():
+    b = Builder([I64])
+
+    def body(trip):
+        for k in range(5 * NEAREST_GUARDS):
+            b.check(b.emit(ops.NE, trip, k), ValueError, "")
+
+    b.for_loop(b.params[0], (), body)
+    function = b.finish(())
+    (loop,) = function.ops
+    guards = list(Outline(function).guards_at(loop.regions[0]))
+    assert [guard.op.code for guard in guards] == [ops.CHECK] * NEAREST_GUARDS + [ops.FOR]
