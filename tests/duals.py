@@ -104,7 +104,8 @@ NUMPY = SimpleNamespace(
     empty=partial(np.full, fill_value=math.nan, dtype=object),
     full=partial(np.full, dtype=object),
     zeros_like=partial(np.full_like, fill_value=0.0),
-    ndarray=np.ndarray,
+    **{name: np.frompyfunc(getattr(MATH, name), 1, 1) for name in ("sin", "cos", "tanh")},
+    **{name: getattr(np, name) for name in ("ndarray", "sum", "maximum", "where")},
 )
 
 seeded = np.frompyfunc(Dual, 3, 1)
