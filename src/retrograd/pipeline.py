@@ -18,6 +18,7 @@ from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
 from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.forwarding import forward_loads
+from retrograd.optimize.handovers import hand_over_elements
 from retrograd.optimize.inlining import inline_calls
 from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
 from retrograd.optimize.primitives import lower_to_primitives
@@ -35,6 +36,7 @@ TIDY: list[Pass] = [inline_calls, simplify_control, promote_to_registers, remove
 BEFORE_RACE_CHECK: list[Pass] = [
     *TIDY,
     simplify_control,
+    hand_over_elements,
     hoist_field_loads,
     promote_to_registers,
     recognise_accumulations,

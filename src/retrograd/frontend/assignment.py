@@ -21,7 +21,7 @@ from retrograd.frontend.sweeps import (
     shape_of,
 )
 from retrograd.frontend.values import Formula, NdArray, Number, Object, is_sequence, what
-from retrograd.ir.nodes import FALSE, TRUE, Const, Value
+from retrograd.ir.nodes import FALSE, TRUE, Const
 from retrograd.ir.types import Scalar
 
 _INTO_SHAPE = "could not broadcast input array from shape {} into shape {}"
@@ -119,13 +119,17 @@ def _write(
         return
     source, apart = separated(frame, target.value, source)
 
-    def emit(sweep: Sweep) -> None:
-        ready = source
-        if sweep.stretching and apart is not TRUE:
-            assert is_array(source)
-            buffer: Value = b.alloc(source.element, shape)
-            sweep.each(lambda index: b.store(buffer, sweep.element(source, index), index))
-            ready = NdArray(buffer)
+    def write(sweep: Sweep, ready: Object) -> None:
         sweep.each(lambda index: put(index, sweep.read(ready, index)), order)
+
+    def write_through_buffer(sweep: Sweep) -> None:
+        assert is_array(source)
+        buffer = b.alloc(source.element, shape)
+        sweep.each(lambda index: b.store(buffer, sweep.element(source, index), index))
+        write(sweep, NdArray(buffer))
+
+    def emit(sweep: Sweep) -> None:
+        is_safe = apart if sweep.stretching else TRUE
+        b.if_else(is_safe, lambda: write(sweep, source), lambda: write_through_buffer(sweep))
 
     in_versions(frame, shape, source, emit, apart)

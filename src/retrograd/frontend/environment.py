@@ -5,6 +5,7 @@ parts is captured instead: read afresh for each call, and passed as a hidden arg
 """
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from types import CellType, MethodType
 from typing import Any, TypeAlias
@@ -14,8 +15,9 @@ import numpy as np
 from retrograd.frontend.flattening import flatten, is_instance, split_compound
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Kind, ir_types
-from retrograd.frontend.values import Compound, Object, assemble, literal
+from retrograd.frontend.values import Compound, NdArray, Object, assemble, literal
 from retrograd.ir.nodes import Value
+from retrograd.ir.types import LARGEST_STATIC_EXTENT
 
 Getter: TypeAlias = Callable[[], Any]
 MISSING = object()
@@ -105,7 +107,19 @@ def _capture(frame: Frame, key: Hashable, getter: Getter) -> Object:
         number = frame.translator.environment.capture(key, getter)
     except (TypeError, OverflowError) as error:
         raise frame.refusal(str(error), "convert it outside the compiled function") from None
-    return captured_value(frame, number)
+    value = captured_value(frame, number)
+    if not isinstance(value, NdArray) or value.listed or (length := _small_length(getter)) is None:
+        return value
+    # A constant vector or matrix seldom changes shape, and knowing it keeps results in registers.
+    frame.translator.environment.guard((key, "length"), partial(_small_length, getter))
+    known = replace(value.type, extents=(length, *value.type.extents[1:]))
+    return NdArray(frame.b.coerce(value.value, known))
+
+
+def _small_length(getter: Getter) -> int | None:
+    array = getter()
+    shape = array.shape if isinstance(array, np.ndarray) else ()
+    return shape[0] if shape and max(shape) <= LARGEST_STATIC_EXTENT else None
 
 
 def _cell_contents(cell: CellType) -> Any:
