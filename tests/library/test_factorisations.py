@@ -127,7 +127,7 @@ def test_derivatives_of_svd(shape):
 def test_determinant_has_a_gradient_where_it_is_zero(n):
     a = sample(n, n)
     a[1] = 0
-    checks.check_gradient(checks.Case(lambda a: det(a), lambda: [a], (0,)))
+    checks.check_gradient(checks.Case(lambda a: det(a), lambda: [a.copy()], (0,)))
 
 
 def corotated(fs):
@@ -154,7 +154,9 @@ def test_repeated_singular_values(energy, n):
         case = checks.Case(energy, lambda f=f: [f[None].copy()], (0,))
         checks.agree(rg.grad(energy)(f[None]), case.gradient(), 1e-6)
         if energy is not reshaped:
-            checks.check_hvp(case)
+            # A shorter step would leave gaps so narrow that rounding swamps the difference.
+            want = case.difference(rg.grad(energy), case.direction(), 1e-4)
+            checks.agree(rg.hvp(energy, case.args(), case.direction()[0]), want, 1e-6)
 
 
 def test_small_matrices_need_no_memory_and_no_calls():

@@ -1,10 +1,19 @@
 """`@`, `dot` and their kin, `cross`, `trace` and `norm`, against NumPy."""
 
+import ctypes
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import checks
+import differential
 import numpy as np
 import pytest
 from linear_algebra import assert_like_numpy, check_derivatives, compiled_ir, sample
 
 import retrograd as rg
+from retrograd.ir.parser import parse_program
+from retrograd.ir.printer import format_program
 
 
 def matmul(a, b):
@@ -199,13 +208,56 @@ def test_zero_adjoint_absorbs_an_infinite_operand():
     np.testing.assert_array_equal(rg.grad(corner)(a, b), np.outer(np.eye(8)[0], b[:, 0]))
 
 
-def test_blas_keeps_its_own_thread_setting():
-    import ctypes
+def recurrence(w, h, steps):
+    for _ in range(steps):
+        h = np.tanh(h @ w)
+    return np.sum(h * h)
 
-    from retrograd.runtime import blas
 
-    if (getter := dict(blas._addresses()).get("get_threads")) is None:
-        pytest.skip("this BLAS has no thread setting")
-    before = ctypes.CFUNCTYPE(ctypes.c_int)(getter)()
-    assert_like_numpy(matmul, sample(200, 200), sample(200, 200))
-    assert ctypes.CFUNCTYPE(ctypes.c_int)(getter)() == before
+def test_products_under_a_memory_budget():
+    args = sample(8, 8) / 3, sample(50, 8), 200
+    budget = rg.explain(recurrence, *args, argnums=0).tape_bytes // 8
+    checks.agree(rg.grad(recurrence, memory=budget)(*args), rg.grad(recurrence)(*args))
+
+
+def test_reverse_over_reverse_and_lanes():
+    def loss(w, h):
+        return recurrence(w, h, 1)
+
+    def slope(w, h):
+        return rg.grad(loss)(w, h)[1, 2]
+
+    w, h = sample(6, 6), sample(7, 6)
+    want = checks.Case(rg.jit(slope), lambda: (w.copy(), h), (0,)).gradient()
+    checks.agree(rg.grad(slope)(w, h), want, 1e-6)
+    checks.agree(rg.hessian(loss)(w, h)[1, 2], want, 1e-6)
+
+
+def test_interpreter_and_text_form():
+    a, b = sample(9, 8).T, sample(9, 7)
+    translation = differential.translated(matmul, a, b)
+    checks.agree(differential.execute(translation, a, b), a @ b)
+    text = format_program(translation.program)
+    assert format_program(parse_program(text)) == text
+
+
+def test_concurrent_products_leave_blas_its_thread_setting():
+    blas = ctypes.CDLL(pytest.importorskip("scipy.linalg.cython_blas").__file__)
+    threads = getattr(blas, "scipy_openblas_get_num_threads", lambda: None)
+    before, a, compiled = threads(), sample(150, 150), rg.jit(matmul)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(compiled, [a] * 40, [a] * 40):
+            checks.agree(result, a @ a)
+    assert threads() == before
+
+
+def test_scipy_is_loaded_on_demand_even_for_cached_code(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, numpy as np, retrograd as rg\n"
+        "a = np.ones((9, 9))\n"
+        "assert rg.jit(lambda a: a[0] @ a @ a[0])(a) == 81 and 'scipy' not in sys.modules\n"
+        "assert rg.jit(lambda a: a @ a)(a).sum() == 729\n"
+    )
+    for _ in range(2):
+        subprocess.run([sys.executable, script], check=True)

@@ -10,7 +10,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Region, Value, const, types_of, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import BOOL, Array, Scalar, shadow_type
+from retrograd.ir.types import BOOL, Array, Scalar
 
 
 def is_differentiated(op: Op, activity: Activity) -> bool:
@@ -70,30 +70,50 @@ def apply_rule(
     b: Builder,
     activity: Activity,
     op: Op,
-    name: str,
     primal: Callable[[Value], Value],
     derivatives: Sequence[Value],
-) -> Sequence[Value]:
-    """Call the rule `name`, once for each lane. Its results are new memory."""
-    rule = activity.aliases.program.functions[name]
+    reverse: bool,
+) -> list[tuple[Value, Value]]:
+    """Call a rule, once for each lane. Gives what it finds for each active value, in new memory."""
+    name = op.attr.vjp if reverse else op.attr.jvp
+    rule, varied = activity.aliases.program.functions[name], op.args[: op.attr.varied]
     read = _read_by(rule, op)
     given = [primal(v) if v in read else zero(v.type) for v in (*op.args, *op.results)]
-    wanted = [const(activity.is_active(arg), BOOL) for arg in op.args[: op.attr.varied]]
+    flags = [const(activity.is_active(arg), BOOL) for arg in varied]
+    targets = varied if reverse else ops.differentiable(op.results)
+    wanted = [k for k, target in enumerate(targets) if activity.is_active(target)]
 
-    def one_lane(derivatives: Sequence[Value]) -> Sequence[Value]:
-        args = map(b.coerce, (*given, *derivatives, *wanted), types_of(rule.params))
-        return b.call(name, list(args), types_of(rule.yields))
+    def call(derivatives: Sequence[Value]) -> list[Value]:
+        args = map(b.coerce, (*given, *derivatives, *flags), types_of(rule.params))
+        found = b.call(name, list(args), types_of(rule.yields))
+        return [found[k] for k in wanted]
 
-    first = derivatives[0].type
-    element = first.element if isinstance(first, Array) else first
-    assert isinstance(element, Scalar)
-    if element.lanes == 1:
-        return one_lane(derivatives)
+    lanes = _element(derivatives[0]).lanes
+    if lanes == 1:
+        return list(zip((targets[k] for k in wanted), call(derivatives), strict=True))
     sources = [_in_memory(b, each) for each in derivatives]
-    lanes = [
-        one_lane([_lane(b, source, lane) for source in sources]) for lane in range(element.lanes)
+    joined = [
+        b.alloc(_element(targets[k]).with_lanes(lanes), _shape(b, primal, targets[k]))
+        for k in wanted
     ]
-    return [_joined(b, parts) for parts in zip(*lanes, strict=True)]
+
+    def each_lane(lane: Value) -> None:
+        inputs = [_as_value(b, b.copy(b.emit(ops.LANE, source, lane))) for source in sources]
+        for whole, part in zip(joined, call(inputs), strict=True):
+            b.copy_into(b.emit(ops.LANE, whole, lane), _in_memory(b, part))
+
+    b.for_loop(lanes, (), each_lane)
+    return [(targets[k], _as_value(b, whole)) for k, whole in zip(wanted, joined, strict=True)]
+
+
+def _element(value: Value) -> Scalar:
+    element = value.type.element if isinstance(value.type, Array) else value.type
+    assert isinstance(element, Scalar)
+    return element
+
+
+def _shape(b: Builder, primal: Callable[[Value], Value], value: Value) -> Sequence[Value]:
+    return b.shape(primal(value)) if isinstance(value.type, Array) else ()
 
 
 def _in_memory(b: Builder, value: Value) -> Value:
@@ -104,15 +124,5 @@ def _in_memory(b: Builder, value: Value) -> Value:
     return cell
 
 
-def _lane(b: Builder, array: Value, lane: int) -> Value:
-    view = b.emit(ops.LANE, array, lane)
-    return b.copy(view) if ops.array_type(array).rank else b.load(view, [])
-
-
-def _joined(b: Builder, parts: Sequence[Value]) -> Value:
-    parts = [_in_memory(b, part) for part in parts]
-    type = ops.array_type(parts[0])
-    whole = b.alloc(shadow_type(type.element, len(parts)), b.shape(parts[0]))
-    for lane, part in enumerate(parts):
-        b.copy_into(b.emit(ops.LANE, whole, lane), part)
-    return whole if type.rank else b.load(whole, [])
+def _as_value(b: Builder, array: Value) -> Value:
+    return array if ops.array_type(array).rank else b.load(array, [])

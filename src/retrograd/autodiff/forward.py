@@ -45,8 +45,8 @@ class _Tangents(Shadower):
             self.custom(op)
         elif is_differentiated(op, self.activity):
             tangents = [self.of(arg) for arg in op.args[: op.attr.varied]]
-            found = apply_rule(self.b, self.activity, op, op.attr.jvp, self.__getitem__, tangents)
-            self.set_shadows(ops.differentiable(op.results), found)
+            found = apply_rule(self.b, self.activity, op, self.__getitem__, tangents, reverse=False)
+            self.set_shadows(*zip(*found, strict=True))
         else:
             super().follow(op)
 

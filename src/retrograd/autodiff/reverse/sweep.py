@@ -28,7 +28,7 @@ class Draft:
 
 
 def sweep(primal: Primal, body: Region, outputs: Sequence[Value], inputs: Sequence[Value]) -> Draft:
-    sweeper = _Sweeper(primal, [primal.seed_type(output) for output in outputs])
+    sweeper = _Sweeper(primal, body, [primal.seed_type(output) for output in outputs])
     for output, seed in zip(outputs, sweeper.b.params, strict=True):
         sweeper.contribute(output, seed)
     sweeper.region(body)
@@ -38,8 +38,9 @@ def sweep(primal: Primal, body: Region, outputs: Sequence[Value], inputs: Sequen
 
 
 class _Sweeper:
-    def __init__(self, primal: Primal, seeds: Iterable[Type]) -> None:
+    def __init__(self, primal: Primal, body: Region, seeds: Iterable[Type]) -> None:
         self.primal = primal
+        self.body = body
         self.b = Builder(seeds)
         self.adjoints: dict[Value, Value] = {}
         self.mirrors: dict[Region, Region] = {}
@@ -91,8 +92,8 @@ class _Sweeper:
             self.custom(op)
         elif op.code is ops.BUILTIN:
             seeds = list(map(self.withdraw, ops.differentiable(op.results)))
-            found = apply_rule(b, self.primal.activity, op, op.attr.vjp, lambda v: v, seeds)
-            self.resume(op.args[: op.attr.varied], found)
+            for found in apply_rule(b, self.primal.activity, op, lambda v: v, seeds, reverse=True):
+                self.contribute(*found)
         else:
             self.loop(op)
 
@@ -166,7 +167,8 @@ class _Sweeper:
     def call(self, op: Op) -> None:
         primal = self.primal
         callee = primal.program.functions[op.attr.name]
-        frame = self.frames[op] = Value(OPAQUE, len(self.b.blocks) - 1)
+        is_pooled = callee is self.body and primal.is_pooled(callee)
+        frame = self.frames[op] = Value(I64 if is_pooled else OPAQUE, len(self.b.blocks) - 1)
         seeds = self.take(op.results[k] for k in primal.active_positions(callee.yields))
         args = [op.args[k] for k in primal.active_positions(callee.params)]
         name = f"{op.attr.name}.backward"

@@ -68,7 +68,8 @@ def builtin(
         if rule != NONE
     ]
     spectrum = len(ir_types(result.items[0])) if python_constant(values) else 0
-    attr = ops.Builtin(name, tuple(ir_types(result)), count, *(rules or ("", "")), spectrum)
+    forward, reverse = rules or ("", "")
+    attr = ops.Builtin(name, tuple(ir_types(result)), count, forward, reverse, spectrum)
     results = frame.b.emit_all(ops.BUILTIN, *ir_values(tuple_of(operands)), attr=attr)
     return _put_together(frame, assemble(result, iter(results)))
 

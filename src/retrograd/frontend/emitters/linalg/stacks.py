@@ -76,7 +76,8 @@ def _with_shape(b: Builder, result: Object, shape: Shape) -> Object:
 
 
 def _common_stack(frame: Frame, arrays: Sequence[Value], stacks: Sequence[Shape]) -> Shape:
-    b, whole, fits = frame.b, list(max(stacks, key=len)), []
+    longest = max(stacks, key=len)
+    b, whole, fits = frame.b, [*longest], []
     for stack in stacks:
         for axis, n in enumerate(stack, len(whole) - len(stack)):
             if (m := whole[axis]) is not n and n is not ONE:
