@@ -33,6 +33,13 @@ np.histogram(one), np.histogram(none, 2), np.histogram(f32, 3), np.histogram(u8,
 np.histogram(odd)
 np.bincount(u8), np.bincount(i + 1, x, 9)
 np.bincount(i)
+np.add.reduce(A), np.maximum.reduce(A, 1), np.logical_and.reduce((m, x > 0)), np.hypot.reduce(A)
+np.bitwise_or.reduce(i), np.logaddexp.reduce(A, 1, keepdims=True), np.nansum(odd[:2]), np.nansum(i)
+np.average(A), np.average(A, 0, z), np.average(x, weights=y), np.average(A, 1, B)
+np.convolve(x, z), np.convolve(z[:2], x, "same"), np.convolve(x, z, "same")
+np.convolve(i, i, "valid"), np.convolve(z[:3], x, "valid")
+np.trapezoid(x), np.trapezoid(A, z, axis=0), np.trapezoid(A, B), np.trapezoid(x, dx=s)
+np.gradient(x), np.gradient(A, s), np.gradient(j, axis=1), np.polyval(z, A), np.polyval((1, 2), s)
 """
 
 ORDERINGS = """
@@ -40,6 +47,7 @@ A.cumsum(), A.cumsum(0), np.cumsum(T, -1), u8.cumsum(), m.cumsum(), none.cumsum(
 np.maximum.accumulate(x), np.diff(x), np.diff(A, 2, 0), np.diff(m), np.diff(u8), np.diff(x, 0)
 np.sort(odd), np.sort(A, 0), np.sort(T, None), np.sort(none), np.sort(m)
 np.argsort(T), np.argsort(np.round(T.ravel()), kind="stable"), odd.argsort(kind="stable")
+np.unique(odd), np.unique(j), np.unique(none), np.argwhere(A > 0)
 A.sort(0); x.sort(); x
 np.searchsorted(np.sort(odd), odd), np.searchsorted(np.sort(i), 3, "right")
 np.sort(x).searchsorted(A)
@@ -60,6 +68,9 @@ none.reshape(0, -1)
 A.reshape(-1)[7] = 9; B.ravel()[::2] = 0; S.T[0] += 1; np.flip(x)[0] = 9; x
 A[:, 0].reshape(-1, 1)[n] = 9; B[:, 1, None].reshape(5)[0] = 9; S.flatten()[0] = 9; A
 v = A.T.ravel().sum(); A[0, 0] = v; B[1:, 1:] = A[:-1, :-1].reshape(4, 5) * 2; A
+v = A * 2; v[0] = 1; v.T.ravel()
+v = (A + B).reshape(-1); v[0] = 1; w = F.copy(); w.ravel()[0] = 9; v, w, (F + 1).ravel()
+v = A[j[0]].ravel(); v *= 2; v
 one.item(), np.ascontiguousarray(F), np.broadcast_to(x, (n, 6))
 """
 
@@ -114,13 +125,17 @@ def test_machine_code_and_derivatives(source, tmp_path):
     [
         "A[:, ::2].reshape(-1)[0] = 9; A",
         "v = A[:, ::2].reshape(-1); A[0, 0] = 9; v.sum()",
+        "v = F + 1; v.ravel()[0] = 9; v",
+        "v = np.zeros_like(A.T); w = v.reshape(-1); v[0] = 9; w",
+        "v = A[:, i]; v.ravel()[0] = 9; v",
+        "v = F + 1; (lambda: v.ravel().fill(9))(); v",
         "v = np.diag(S); S[0, 0] = 9; v",
         "v = np.broadcast_to(x, (n, 6)); v += 1; v",
     ],
 )
 def test_a_copy_that_could_be_told_from_a_view_is_refused(source, tmp_path):
     function, args = program(tmp_path, source)
-    with pytest.raises(rg.CompileError, match="view in NumPy but is a copy here"):
+    with pytest.raises(rg.CompileError, match="a view or a copy"):
         translated(function, *args())
 
 

@@ -9,6 +9,7 @@ from retrograd.frontend.conversions import as_number
 from retrograd.frontend.formulas import as_operand, is_array, require_shapes, stretches_to
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.overlap import separated
+from retrograd.frontend.reshapes import memory_order
 from retrograd.frontend.sweeps import (
     ONE,
     Index,
@@ -17,7 +18,6 @@ from retrograd.frontend.sweeps import (
     all_of,
     in_versions,
     is_small,
-    memory_order,
     shape_of,
 )
 from retrograd.frontend.values import Formula, NdArray, Number, Object, is_sequence, what

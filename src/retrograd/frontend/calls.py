@@ -19,7 +19,7 @@ from retrograd.frontend.iteration import is_iterator
 from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.records import new_instance
 from retrograd.frontend.scopes import Scope, default_nodes
-from retrograd.frontend.sweeps import computed
+from retrograd.frontend.sweeps import computed, note_models
 from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, tuple_of, what
 from retrograd.language.loops import prange
 from retrograd.language.transforms import is_transform, unwrap
@@ -30,6 +30,7 @@ _Default: TypeAlias = Callable[[str], Object | None]
 
 # Their Python functions are not written for compilers, so it is clearer to refuse them by name.
 _FOREIGN_PACKAGES = frozenset({"jax", "numba", "numpy", "retrograd", "scipy", "torch"})
+_IN_C_ORDER = (np.ndarray.copy, np.ascontiguousarray, np.matmul, np.dot, np.outer, np.full)
 _NO_KEYWORDS: Keywords = MappingProxyType({})
 _signature = cache(inspect.signature)
 
@@ -144,15 +145,19 @@ def _call_library(
         np.ndarray if isinstance(args[0], NdArray) else class_of(args[0]), owner
     ):
         raise frame.refusal(f"{name} is not a method of {what(args[0])}", "call it on the value")
-    if not implementation.emits_ir:
+    result: Object
+    if implementation.emits_ir:
+        _match(frame, name, partial(_signature(function).bind, frame), args, keywords)
+        result = function(frame, *args, **keywords)
+    else:
         assert isinstance(function, FunctionType)
         _match(frame, name, _signature(function).bind, args, keywords)
         closure, arguments = _bind_function(frame, function, args, keywords)
         frozen = [freeze(frame, argument) for argument in arguments]
         fusing = implementation.arrays is Arrays.FUSED
-        return frame.translator.inline(frame, closure, frozen, in_library=True, fusing=fusing)
-    _match(frame, name, partial(_signature(function).bind, frame), args, keywords)
-    result: Object = function(frame, *args, **keywords)
+        result = frame.translator.inline(frame, closure, frozen, in_library=True, fusing=fusing)
+    if not any(implementation.target is each for each in _IN_C_ORDER):
+        note_models(frame, result, (*args, *keywords.values()))
     return result
 
 

@@ -14,7 +14,16 @@ from retrograd.analysis.aliases import base
 from retrograd.frontend.arrays import from_sequence, shape_format
 from retrograd.frontend.conversions import as_number
 from retrograd.frontend.frame import Frame, Unreachable
-from retrograd.frontend.sweeps import ONE, Index, Shape, all_of, extents_met, shape_of, stored
+from retrograd.frontend.sweeps import (
+    ONE,
+    Index,
+    Shape,
+    all_of,
+    computed,
+    extents_met,
+    shape_of,
+    stored,
+)
 from retrograd.frontend.values import (
     Compound,
     Formula,
@@ -26,6 +35,7 @@ from retrograd.frontend.values import (
 )
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Effect, Region, Value, const
+from retrograd.ir.types import Scalar
 
 _MISMATCH = "operands could not be broadcast together with shapes"
 
@@ -73,6 +83,15 @@ def elementwise(frame: Frame, function: Callable[..., Object], *operands: Object
         outputs = [formula(number, _item(k)) for k, number in enumerate(sample.items)]
         return tuple_of([stored(frame, output) for output in outputs])
     return formula(sample, lambda result: result)
+
+
+def converted(frame: Frame, source: NdArray | Formula, element: Scalar) -> Formula:
+    b = frame.b
+
+    def compute(index: Index, elements: Sequence[Object]) -> Value:
+        return b.coerce(as_number(frame, elements[0]).value, element)
+
+    return Formula(shape_of(b, source), extents_met(b, source), element, (source,), compute, b.at)
 
 
 def _item(position: int) -> Callable[[Object], Object]:
@@ -156,7 +175,7 @@ class Operands:
         if not _may_write(Region((), tuple(later), ())):
             return value
         block.ops, block.known = block.ops[:position], {}
-        array = stored(self._frame, value)
+        array = computed(self._frame, value)
         block.ops, block.known = block.ops + later, known
         return array
 

@@ -52,13 +52,13 @@ def apart(b: Builder, first: Value, second: Value) -> Value:
         if all(made) or (any(made) and any(given)):
             return TRUE
         return b.emit(ops.NOT, b.emit(ops.OVERLAPS, first, second))
-    tests = []
+    tests: list[Value] = [FALSE]
     for extent, span, other in zip(b.shape(root), spans, other_spans, strict=True):
         if span != other and (ZERO, b.sub(extent, 1)) not in (span, other):
             test = b.emit(ops.OR, _precedes(b, span, other), _precedes(b, other, span))
             is_one_line = span[0] is span[1] or other[0] is other[1]
             tests.append(test if is_one_line or test is TRUE else FALSE)
-    return reduce(partial(b.emit, ops.OR), tests, FALSE)
+    return reduce(partial(b.emit, ops.OR), tests)
 
 
 def _box(b: Builder, view: Value) -> tuple[Value, list[tuple[Value, Value]]]:

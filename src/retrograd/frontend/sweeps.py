@@ -6,12 +6,13 @@ stretches and every stride is as it looks, and a fallback that chooses each inde
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
+from retrograd.analysis.aliases import base
 from retrograd.frontend.frame import Frame
-from retrograd.frontend.values import Formula, NdArray, Number, Object
+from retrograd.frontend.values import Formula, NdArray, Number, Object, is_sequence
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Const, Value, const
@@ -21,7 +22,8 @@ Index: TypeAlias = tuple[Value, ...]
 Shape: TypeAlias = tuple[Value, ...]
 Step: TypeAlias = Callable[[Mapping[int, Value], Sequence[Value]], Sequence[Value]]
 
-ZERO, ONE = const(0), const(1)
+ZERO: Value = const(0)
+ONE: Value = const(1)
 _MOST_UNROLLED = 32  # elements
 
 
@@ -40,36 +42,21 @@ def extents_met(b: Builder, value: Object) -> tuple[tuple[Value, ...], ...]:
 
 def is_small(shape: Sequence[Value]) -> bool:
     """Whether its elements are handled one by one, with no loop."""
-    return math.prod(math.inf if n is None else n for n in map(ops.static_extent, shape)) <= (
-        _MOST_UNROLLED
-    )
+    extents = [math.inf if n is None else n for n in map(ops.static_extent, shape)]
+    return math.prod(extents) <= _MOST_UNROLLED
 
 
 def all_of(b: Builder, conditions: Sequence[Value]) -> Value:
-    return reduce(partial(b.emit, ops.AND), dict.fromkeys(conditions), TRUE)
+    every: list[Value] = [TRUE, *dict.fromkeys(conditions)]
+    return reduce(partial(b.emit, ops.AND), every)
 
 
 def within(value: Object) -> Iterator[Object]:
-    """A value, and all that it is a formula of."""
+    """A value, and all that it is a formula or a tuple of."""
     yield value
-    for part in value.parts if isinstance(value, Formula) else ():
+    items = value.items if is_sequence(value) else ()
+    for part in value.parts if isinstance(value, Formula) else items:
         yield from within(part)
-
-
-def memory_order(array: Value) -> list[int]:
-    """The axes from the widest stride to the narrowest, as far as its views tell."""
-    op = array.op
-    if op is None or op.code not in (ops.PICK, ops.SLICE, ops.TRANSPOSE, ops.EXPAND):
-        return list(range(ops.array_type(array).rank))
-    inner, axis = memory_order(op.args[0]), op.attr
-    match op.code:
-        case ops.PICK:
-            return [k - (k > axis) for k in inner if k != axis]
-        case ops.TRANSPOSE:
-            return [op.attr.index(k) for k in inner]
-        case ops.EXPAND:
-            return [axis, *(k + (k >= axis) for k in inner)]
-    return inner
 
 
 class Sweep:
@@ -184,4 +171,23 @@ def stored(frame: Frame, source: NdArray | Formula) -> NdArray:
 
 def computed(frame: Frame, value: Object) -> Object:
     """The value, with an array in place of a formula."""
-    return stored(frame, value) if isinstance(value, Formula) else value
+    if not isinstance(value, Formula):
+        return value
+    array = stored(frame, value)
+    note_models(frame, array, [value])
+    return array
+
+
+def note_models(frame: Frame, made: Object, operands: Iterable[Object]) -> None:
+    """Note that NumPy would order a new array in memory as it finds these operands."""
+    if not isinstance(made, NdArray) or made.type.rank < 2:
+        return
+    reshapes, parts = frame.translator.reshapes, [p for each in operands for p in within(each)]
+    gathers = [part for part in parts if isinstance(part, Formula) and part.gathered]
+    models = [part.value for part in parts if isinstance(part, NdArray)]
+    models += [array for gather in gathers for array in gather.gathered]
+    if base(made.value) not in map(base, models):
+        reshapes.models.setdefault(made.value, []).extend(models)
+    for gather in gathers:  # NumPy puts the axes of its indices outermost
+        if all(len(shape_of(frame.b, part)) < len(gather.shape) for part in gather.parts):
+            reshapes.permuted.add(made.value)

@@ -25,7 +25,6 @@ from retrograd.frontend.kinds import (
 )
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
-from retrograd.frontend.stand_ins import check_stand_ins
 from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
@@ -137,7 +136,7 @@ def _translate(
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
     program = Program({ENTRY: entry, **translator.functions(entry)}, ENTRY)
     refuse_writes(program)
-    check_stand_ins(program, translator.stand_ins)
+    translator.reshapes.check(program)
     return Translation(
         program,
         kinds + captured,

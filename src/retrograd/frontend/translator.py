@@ -13,13 +13,14 @@ from retrograd.frontend.environment import Environment, captured_value
 from retrograd.frontend.frame import Frame, Unit, Unreachable
 from retrograd.frontend.kinds import UNBOUND, Kind, ir_types
 from retrograd.frontend.records import Layouts
+from retrograd.frontend.reshapes import Reshapes
 from retrograd.frontend.scopes import Scope
 from retrograd.frontend.source import find_definition
 from retrograd.frontend.statements import run_function
 from retrograd.frontend.values import Object, assemble, ir_values, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Region, Value
+from retrograd.ir.nodes import Region
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 
@@ -57,7 +58,7 @@ class Translator:
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
         self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
-        self.stand_ins: dict[Value, Value] = {}  # for `check_stand_ins`
+        self.reshapes = Reshapes()
         self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
 
     def functions(self, entry: Region) -> dict[str, Region]:

@@ -13,6 +13,7 @@ from retrograd.library import (
     searching,
     sequences,
     shapes,
+    signals,
     statistics,
     ufuncs,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "searching",
     "sequences",
     "shapes",
+    "signals",
     "statistics",
     "ufuncs",
 ]

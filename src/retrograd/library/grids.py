@@ -12,7 +12,7 @@ from retrograd.library.registry import Arrays, implements, internal_on
 @implements(np.arange, arrays=Arrays.FUSED)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     if stop is None:
-        return np.arange(0, start, step, dtype)
+        return np.arange(0, start, step, dtype=dtype)
     wide = np.result_type(np.int64, type(start), type(stop), type(step))
     if step == 0:
         raise ZeroDivisionError("division by zero")
@@ -66,14 +66,19 @@ def _positions(extent: int) -> Any:
     return np.arange(extent)
 
 
+@internal_on(Arrays.FUSED)
+def _lower_part(shape: Any, k: int) -> Any:
+    return np.tri(shape[-2:][0], shape[-1], k, bool)
+
+
 @implements(np.tril, arrays=Arrays.FUSED)
 def tril(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(*np.shape(m)[-2:], k=k, dtype=bool), m, False)
+    return np.where(_lower_part(np.shape(m), k), m, False)
 
 
 @implements(np.triu, arrays=Arrays.FUSED)
 def triu(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(*np.shape(m)[-2:], k=k - 1, dtype=bool), False, m)
+    return np.where(_lower_part(np.shape(m), k - 1), False, m)
 
 
 @implements(np.diagonal, np.ndarray.diagonal)

@@ -8,6 +8,15 @@ from retrograd.library.primitives import axis_number, flat
 from retrograd.library.registry import Arrays, implements, internal
 from retrograd.library.shapes import along
 
+_REDUCTIONS = (
+    (np.add, np.sum),
+    (np.multiply, np.prod),
+    (np.minimum, np.min),
+    (np.maximum, np.max),
+    (np.logical_and, np.all),
+    (np.logical_or, np.any),
+)
+
 
 @internal
 def _accumulate_in_place(ufunc: Any, a: Any, axis: int) -> None:
@@ -30,6 +39,27 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None) -> Any:
     result = np.array(array, dtype)
     _accumulate_in_place(ufunc, result, axis_number(axis, result.ndim))
     return result
+
+
+@implements(np.ufunc.reduce, arrays=Arrays.FUSED)
+def reduce(ufunc: Any, array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
+    for known, reduction in _REDUCTIONS:
+        if ufunc is known:
+            return reduction(array, axis, keepdims=keepdims)
+    return _fold(ufunc, np.asarray(array), axis, keepdims)
+
+
+@internal
+def _fold(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    rows = flat(a) if axis is None else np.moveaxis(a, axis, 0)
+    if len(rows) == 0:
+        raise ValueError("zero-size array to a reduction operation which has no identity here")
+    total = np.array(rows[0], ufunc(rows[0], rows[0]).dtype)
+    for row in rows[1:]:
+        total[...] = ufunc(total, row)
+    if keepdims:
+        return total.reshape((1,) * a.ndim) if axis is None else np.expand_dims(total, axis)
+    return total if total.ndim else total[()]
 
 
 @implements(np.cumsum, np.ndarray.cumsum)
@@ -70,8 +100,8 @@ def _as_positions(key: Any) -> Any:
 @implements(np.ufunc.at)
 def update_at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
     """Unlike `a[indices] += b`, it applies every term where an index repeats."""
-    keys = indices if isinstance(indices, tuple) else (indices,)
-    keys = [each for key in keys for each in _as_positions(key)]
+    given = indices if isinstance(indices, tuple) else (indices,)
+    keys = [each for key in given for each in _as_positions(key)]
     shape = np.shape(sum(np.asarray(key) * 0 for key in keys))
     places = [flat(np.full(shape, key)) for key in keys]
     count, item = len(places[0]), a.shape[len(keys) :]

@@ -93,6 +93,11 @@ def nonzero(a: Any) -> Any:
     return _unravelled(np.flatnonzero(a), np.shape(a))
 
 
+@implements(np.argwhere)
+def argwhere(a: Any) -> Any:
+    return np.stack(np.nonzero(a), 1)
+
+
 @internal_on(Arrays.ELEMENTWISE)
 def _either(condition: Any, x: Any, y: Any) -> Any:
     common = np.maximum(x, y).dtype.type
@@ -110,23 +115,24 @@ def where(condition: Any, /, *choices: Any) -> Any:
 def _sorting_order(line: Any) -> Any:
     """A stable merge sort."""
     n = len(line)
-    order, spare = np.empty(n, np.int64), np.empty(n, np.int64)
-    for k in range(n):
+    keys, order = np.empty(n, line.dtype), np.empty(n, np.int64)
+    for k, key in enumerate(line):
         gap = k
-        while gap % _RUN and _before(line[k], line[order[gap - 1]]):
-            order[gap] = order[gap - 1]
+        while gap % _RUN and _before(key, keys[gap - 1]):
+            keys[gap], order[gap] = keys[gap - 1], order[gap - 1]
             gap -= 1
-        order[gap] = k
-    run = _RUN
+        keys[gap], order[gap] = key, k
+    next_keys, next_order, run = np.empty_like(keys), np.empty_like(order), _RUN
     while run < n:
         for start in range(0, n, 2 * run):
             middle, end = min(start + run, n), min(start + 2 * run, n)
             i, j = start, middle
-            for k in range(start, end):
-                right = i == middle or (j < end and _before(line[order[j]], line[order[i]]))
-                spare[k] = order[j if right else i]
-                i, j = i + int(not right), j + int(right)
-        order, spare, run = spare, order, 2 * run
+            for k in range(start, end):  # with no branch, since none could be predicted
+                right = int((i == middle) | ((j < end) & _before(keys[min(j, n - 1)], keys[i])))
+                chosen = i + right * (j - i)
+                next_keys[k], next_order[k] = keys[chosen], order[chosen]
+                i, j = i + 1 - right, j + right
+        keys, next_keys, order, next_order, run = next_keys, keys, next_order, order, 2 * run
     return order
 
 
@@ -151,6 +157,14 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 @implements(np.ndarray.sort)
 def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
     a[...] = np.sort(a, axis_number(axis, a.ndim))
+
+
+@implements(np.unique)
+def unique(ar: Any) -> Any:
+    ranked = np.sort(ar, None)
+    is_first = np.ones(len(ranked), bool)
+    is_first[1:] = _before(ranked[:-1], ranked[1:])
+    return ranked[is_first]
 
 
 @implements(np.median)

@@ -37,6 +37,27 @@ def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> A
     return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    if np.ndim(weights) == 1 and np.ndim(a) > 1 and axis is not None:
+        a, axis = np.moveaxis(a, axis, -1), -1
+    if np.shape(weights) != np.shape(a)[np.ndim(a) - np.ndim(weights) :] or (
+        axis is None and np.ndim(weights) != np.ndim(a)
+    ):
+        raise ValueError("the weights must have the shape of the array, or of its axis")
+    total = np.sum(np.asarray(weights) * 1.0, axis)
+    if np.any(total == 0):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return np.sum(np.asarray(weights) * 1.0 * np.asarray(a), axis) / total
+
+
+@implements(np.nansum, arrays=Arrays.FUSED)
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), False, a), axis, keepdims=keepdims)
+
+
 @implements(np.ptp, arrays=Arrays.FUSED)
 def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)

@@ -8,7 +8,7 @@ from retrograd.frontend import sweeps
 from retrograd.frontend.arrays import allocate, from_sequence
 from retrograd.frontend.assignment import assign_all
 from retrograd.frontend.conversions import as_dtype, as_index, as_number, constant_truth
-from retrograd.frontend.formulas import as_array, is_array
+from retrograd.frontend.formulas import as_array, converted, is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.indexing import get_item
 from retrograd.frontend.kinds import NONE, Static
@@ -98,16 +98,11 @@ def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> Object:
 
 @emits(np.ndarray.astype, arrays=Arrays.FUSED)
 def astype(frame: Frame, a: Object, dtype: Object, *, copy: Object = _YES) -> Object:
-    b, source, element = frame.b, as_array(frame, a), as_dtype(frame, dtype)
+    source, element = as_array(frame, a), as_dtype(frame, dtype)
     if element == source.element and not constant_truth(frame, copy, "copy"):
         return source
-
-    def compute(index: Index, elements: Sequence[Object]) -> Value:
-        return b.coerce(as_number(frame, elements[0]).value, element)
-
-    shape, met = sweeps.shape_of(b, source), sweeps.extents_met(b, source)
-    converted = Formula(shape, met, element, (source,), compute, b.at)
-    return converted if shape else stored(frame, converted)
+    result = converted(frame, source, element)
+    return result if result.shape else stored(frame, result)
 
 
 @emits(primitives.ramp, arrays=Arrays.FUSED)

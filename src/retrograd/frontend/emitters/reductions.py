@@ -9,15 +9,15 @@ import numpy as np
 
 from retrograd.frontend.arrays import as_axes
 from retrograd.frontend.conversions import as_dtype, cast, constant_truth
-from retrograd.frontend.formulas import as_array
+from retrograd.frontend.formulas import as_array, converted
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE
+from retrograd.frontend.reshapes import memory_order
 from retrograd.frontend.sweeps import (
     ONE,
     Sweep,
     in_versions,
     is_small,
-    memory_order,
     shape_of,
     within,
 )
@@ -56,9 +56,10 @@ class _Reduction:
 
         extents = tuple(ONE if axis in self.axes else shape[axis] for axis in kept)
         revisits = any(axis in self.axes for axis in outer)
-        result = b.alloc(self.element, extents)
+        type = self._working if revisits else self.element
+        result = b.alloc(type, extents)
         if revisits:
-            first = start or b.coerce(self._identity(self._working), self.element)
+            first = b.coerce(start or self._identity(type), type)
             Sweep(frame, extents).each(lambda index: b.store(result, first, index))
 
         def step(sweep: Sweep, at: Mapping[int, Value], _: object) -> Sequence[Value]:
@@ -66,13 +67,15 @@ class _Reduction:
             index = [whole[axis] for axis in kept]
             total = self._total(sweep, inner, at, None if revisits else start)
             if revisits:
-                before = b.coerce(b.load(result, index), self._working)
-                total = self._combine(before, b.coerce(total, self._working))
-            b.store(result, b.coerce(total, self.element), index)
+                b.emit_all(ops.ACCUMULATE, result, b.coerce(total, type), *index, attr=self._how)
+            else:
+                b.store(result, total, index)
             return ()
 
         in_versions(frame, shape, self.source, lambda s: s.loops(outer, {}, (), partial(step, s)))
-        return NdArray(result)
+        if type == self.element:
+            return NdArray(result)
+        return converted(frame, NdArray(result), self.element)
 
     @property
     def _working(self) -> Scalar:
@@ -97,7 +100,7 @@ class _Reduction:
         def step(at: Mapping[int, Value], state: Sequence[Value]) -> Sequence[Value]:
             term = b.coerce(sweep.element(self.source, sweep.index(at)), self.element)
             term = b.coerce(term, type)
-            return [term if state[0] is identity else self._combine(state[0], term)]
+            return [term if state[0] is identity else b.combine(self._how, state[0], term)]
 
         first = identity if start is None else b.coerce(start, type)
         return b.coerce(sweep.loops(axes, at, [first], step)[0], self.element)
@@ -108,10 +111,11 @@ class _Reduction:
         low, high = (-math.inf, math.inf) if type.kind == "f" else _limits(self.element)
         return const(high if self.operator == "minimum" else low, type)
 
-    def _combine(self, total: Value, term: Value) -> Value:
+    @property
+    def _how(self) -> ops.Accumulation:
         name = self.operator if self.element.kind == "f" else self.operator[:3]
-        rounding = None if self.frame.translator.strict_float else ops.Rounding.LOOSE
-        return self.frame.b.combine(ops.Accumulation(name, rounding=rounding), total, term)
+        in_order = self.frame.translator.strict_float and self.element.kind == "f" and name == "add"
+        return ops.Accumulation(name, rounding=None if in_order else ops.Rounding.LOOSE)
 
 
 def _limits(type: Scalar) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from retrograd.frontend.kinds import NONE
 from retrograd.frontend.sweeps import ONE, ZERO, all_of, computed, stored
 from retrograd.frontend.values import Compound, NdArray, Object, is_sequence, literal, tuple_of
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Value, const
+from retrograd.ir.nodes import FALSE, Const, Value
 from retrograd.ir.types import F64, I64, Layout
 from retrograd.library import primitives
 from retrograd.library.registry import emits
@@ -114,12 +114,12 @@ def reshape(frame: Frame, a: Object, /, shape: Object) -> NdArray:
     b, array = frame.b, _array(frame, a)
     extents = _new_extents(frame, array, shape)
     if array.type.layout is Layout.CONTIGUOUS:
-        return NdArray(b.emit(ops.RESHAPE, array.value, *extents))
+        return _reshaped(frame, array, array, extents)
     old = b.shape(array.value)
     if [sum(n is not ONE for n in each) for each in (old, extents)] == [1, 1]:
         line = view_of(frame, array, [literal(0) if n is ONE else WHOLE for n in old])
         return view_of(frame, line, [NONE if n is ONE else WHOLE for n in extents])
-    return _standing_in(frame, stored(frame, array), array, extents)
+    return _reshaped(frame, stored(frame, array), array, extents)
 
 
 @emits(np.ndarray.reshape)
@@ -131,9 +131,7 @@ def reshape_method(frame: Frame, a: Object, *shape: Object) -> NdArray:
 def ravel(frame: Frame, a: Object) -> NdArray:
     """Unlike `reshape`, it copies even a 1-d array that has gaps."""
     array = _array(frame, a)
-    if array.type.layout is Layout.CONTIGUOUS:
-        return flat(frame, array)
-    return _standing_in(frame, stored(frame, array), array, [_size(frame, array)])
+    return _reshaped(frame, _dense(frame, array), array, [_size(frame, array)])
 
 
 @emits(primitives.flat)
@@ -141,15 +139,14 @@ def flat(frame: Frame, a: Object) -> NdArray:
     array = _array(frame, a)
     if array.type.rank == 1:
         return array
-    dense = array if array.type.layout is Layout.CONTIGUOUS else stored(frame, array)
-    return NdArray(frame.b.emit(ops.RESHAPE, dense.value, _size(frame, array)))
+    return NdArray(frame.b.emit(ops.RESHAPE, _dense(frame, array).value, _size(frame, array)))
 
 
 @emits(primitives.stand_in)
 def stand_in(frame: Frame, copy: NdArray, source: Object) -> NdArray:
     if not isinstance(source, NdArray) or source.listed:
         return copy
-    return _standing_in(frame, copy, source, frame.b.shape(copy.value))
+    return _reshaped(frame, copy, source, frame.b.shape(copy.value))
 
 
 @emits(primitives.axis_number)
@@ -159,9 +156,14 @@ def axis_number(frame: Frame, axis: Object, rank: Object) -> Object:
     return literal(as_axes(frame, tuple_of([axis]), count.value)[0])
 
 
-def _standing_in(frame: Frame, copy: NdArray, source: NdArray, extents: Sequence[Value]) -> NdArray:
-    view = frame.b.emit(ops.RESHAPE, copy.value, *extents)
-    frame.translator.stand_ins[view] = source.value
+def _dense(frame: Frame, array: NdArray) -> NdArray:
+    return array if array.type.layout is Layout.CONTIGUOUS else stored(frame, array)
+
+
+def _reshaped(frame: Frame, dense: NdArray, source: NdArray, extents: Sequence[Value]) -> NdArray:
+    """`dense` is the source itself, or a copy of it."""
+    view = frame.b.emit(ops.RESHAPE, dense.value, *extents)
+    frame.translator.reshapes.sources[view] = source.value
     return NdArray(view)
 
 
@@ -184,7 +186,7 @@ def _new_extents(frame: Frame, array: NdArray, shape: Object) -> list[Value]:
     rest = b.emit(ops.FLOORDIV, size, known)
     extents = [b.emit(ops.SELECT, flag, rest, n) for flag, n in zip(unknown, given, strict=True)]
     # In floats the product cannot wrap round to the right size.
-    rough = reduce(b.mul, (b.coerce(n, F64) for n in extents), const(1, F64))
+    rough = reduce(b.mul, [b.coerce(n, F64) for n in (ONE, *extents)])
     fits = [
         b.emit(ops.EQ, _product(frame, extents), size),
         b.emit(ops.LT, rough, 2.0**62),
