@@ -11,6 +11,7 @@ nav:
   - derivatives.md
   - parallel.md
   - memory.md
+  - latency.md
   - interop.md
   - examples.md
   - migrating.md

@@ -1,3 +1,4 @@
+import os
 import tempfile
 
 import pytest
@@ -5,6 +6,13 @@ import pytest
 from retrograd.pipeline import Pipeline
 
 Pipeline.verifying = True
+
+
+def pytest_configure(config):
+    """Keeps even what is compiled outside any test away from the user's own cache."""
+    folder = tempfile.TemporaryDirectory()
+    os.environ["RETROGRAD_CACHE_DIR"] = folder.name
+    config.add_cleanup(folder.cleanup)
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,7 @@ from retrograd.language.errors import SerialLoopWarning
 from retrograd.runtime import cache
 
 RECURSION_WHILE_COMPILING = 20_000
-OBJECTS_BETWEEN_COLLECTIONS = 1_000_000, 2, 2  # by generation, while compiling
+COLLECTION_THRESHOLDS = 3_000_000, 1, 1  # while compiling
 
 _ADDED_BY_PASSES = TapeOverflow, SerialLoopWarning
 
@@ -37,7 +37,7 @@ def compiling() -> Iterator[None]:
     with _compiler:
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))
-        gc.set_threshold(*OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*COLLECTION_THRESHOLDS)
         try:
             yield
         finally:

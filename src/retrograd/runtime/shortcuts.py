@@ -3,7 +3,7 @@
 import ctypes
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -68,12 +68,23 @@ def shortcut(
     """
     assert 1 <= len(stages) <= _MOST_STAGES
     tests = [*((None, test) for test in arguments), *outside]
-    details = [array("q", test.detail) for _, test in tests]
     table = array("q", [len(arguments), len(tests), id(otherwise), *map(id, stages)])
     table.extend([0] * (_MOST_STAGES - len(stages)))
-    for (getter, test), detail in zip(tests, details, strict=True):
-        table.extend([test.form, id(getter) if getter else 0, id(test.wanted), _address(detail)])
-    return _definition().bound_to((_address(table), table, details, tests, *stages, otherwise))
+    kept: list[object] = [table, tests, *stages, otherwise]
+    for getter, test in tests:
+        function, args = _unwrapped(getter)
+        detail, operands = array("q", test.detail), array("q", map(id, args))
+        kept += detail, operands
+        table.extend([test.form, id(function) if function else 0, id(test.wanted)])
+        table.extend([_address(detail), _address(operands), len(args)])
+    return _definition().bound_to((_address(table), *kept))
+
+
+def _unwrapped(getter: Getter | None) -> tuple[Getter | None, tuple[Any, ...]]:
+    """Most getters are partials, and it is quicker to call what they would."""
+    if isinstance(getter, partial) and not getter.keywords:
+        return getter.func, getter.args
+    return getter, ()
 
 
 def _address(words: "array[int]") -> int:

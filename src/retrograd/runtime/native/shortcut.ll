@@ -13,7 +13,9 @@
   i64,  ; 0 its form: 0 identity, 1 type, 2 integer, 3 array
   ptr,  ; 1 a getter for the value; null for the arguments, whose tests come first
   ptr,  ; 2 the object that the value must be, or else its type
-  ptr   ; 3 an integer's %Range, or an %ArrayTest
+  ptr,  ; 3 an integer's %Range, or an %ArrayTest
+  ptr,  ; 4 the getter's arguments
+  i64   ; 5 their number
 }
 
 %Range = type {i64, i64}  ; both ends included
@@ -67,7 +69,9 @@ take:
   call void @Py_IncRef(ptr %argument)
   br label %judge
 get:
-  %got = call ptr @PyObject_Vectorcall(ptr %getter, ptr null, i64 0, ptr null)
+  %operands = call ptr @pointer(ptr %test, i64 4)
+  %arity = call i64 @word(ptr %test, i32 5)
+  %got = call ptr @PyObject_Vectorcall(ptr %getter, ptr %operands, i64 %arity, ptr null)
   %raised = icmp eq ptr %got, null
   br i1 %raised, label %fail, label %judge
 judge:
