@@ -25,6 +25,7 @@ Step: TypeAlias = Callable[[Mapping[int, Value], Sequence[Value]], Sequence[Valu
 ZERO: Value = const(0)
 ONE: Value = const(1)
 _MOST_UNROLLED = 32  # elements
+_LEAST_THREADED = 256
 
 
 def shape_of(b: Builder, value: Object) -> Shape:
@@ -66,7 +67,8 @@ class Sweep:
         self.b = frame.b
         self.shape = shape
         self.stretching = stretching
-        self._serial = stretching  # and also inside the one threaded loop
+        size = math.prod(n.value if isinstance(n, Const) else math.inf for n in shape)
+        self._serial = stretching or size < _LEAST_THREADED  # and inside the one threaded loop
 
     def read(self, value: Object, index: Index) -> Object:
         """The element that broadcasting puts at `index`. What is not an array is itself."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from retrograd.frontend import sweeps
 from retrograd.frontend.arrays import allocate, from_sequence
 from retrograd.frontend.assignment import assign_all
 from retrograd.frontend.conversions import as_dtype, as_index, as_number, constant_truth
@@ -12,7 +11,7 @@ from retrograd.frontend.formulas import as_array, converted, is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.indexing import get_item
 from retrograd.frontend.kinds import NONE, Static
-from retrograd.frontend.sweeps import Index, stored
+from retrograd.frontend.sweeps import Index, shape_of, stored
 from retrograd.frontend.values import Formula, NdArray, Number, Object, class_of, literal, tuple_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value, const
@@ -54,7 +53,7 @@ def ones(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
 def _like(frame: Frame, model: Object, dtype: Object, shape: Object) -> tuple[Object, Object]:
     array = as_array(frame, model)
     return (
-        shape_of(frame, array) if shape == NONE else shape,
+        shape_tuple(frame, array) if shape == NONE else shape,
         dtype_of(frame, array) if dtype == NONE else dtype,
     )
 
@@ -135,7 +134,7 @@ def fill(frame: Frame, a: NdArray, value: Object) -> Object:
 
 
 @emits(np.shape, np.ndarray.shape, arrays=Arrays.FUSED)
-def shape_of(frame: Frame, a: Object) -> Object:
+def shape_tuple(frame: Frame, a: Object) -> Object:
     return tuple_of(map(Number, _extents(frame, a)))
 
 
@@ -147,7 +146,7 @@ def ndim(frame: Frame, a: Object) -> Object:
 @emits(np.size, np.ndarray.size, arrays=Arrays.FUSED)
 def size(frame: Frame, a: Object, axis: Object = NONE) -> Object:
     if axis != NONE:
-        return get_item(frame, shape_of(frame, a), axis)
+        return get_item(frame, shape_tuple(frame, a), axis)
     count: Value = const(1)
     for extent in _extents(frame, a):
         count = frame.b.mul(count, extent)
@@ -160,4 +159,4 @@ def dtype_of(frame: Frame, a: Object) -> Object:
 
 
 def _extents(frame: Frame, value: Object) -> tuple[Value, ...]:
-    return () if isinstance(value, Number) else sweeps.shape_of(frame.b, as_array(frame, value))
+    return () if isinstance(value, Number) else shape_of(frame.b, as_array(frame, value))
