@@ -24,6 +24,7 @@ from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads
 from retrograd.optimize.primitives import lower_to_primitives
 from retrograd.optimize.promotion import promote_to_registers
 from retrograd.optimize.rounding import settle_rounding
+from retrograd.optimize.zeros import skip_zero_loops
 from retrograd.parallel.gather import gather_stencils
 from retrograd.parallel.independence import mark_independent
 from retrograd.parallel.lowering import lower_parallel
@@ -141,6 +142,6 @@ class Pipeline:
             program = derivatives[-1].program
             if step is not steps[-1]:
                 program = self.run(AFTER_A_DERIVATIVE, program)
-        program = self.run([lower_to_primitives], program)
+        program = self.run([skip_zero_loops, lower_to_primitives], program)
         program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
         return self.run(SCHEDULING, program), derivatives

@@ -8,6 +8,7 @@ from retrograd.autodiff.reverse.fusion import postponed_ops
 from retrograd.autodiff.reverse.metering import Meter, bytes_for
 from retrograd.autodiff.reverse.overwrites import exposed
 from retrograd.autodiff.reverse.planner import plan_supply, scope_loops
+from retrograd.autodiff.reverse.pools import pooled_sweeps
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.recording import Recorder, Reversal
 from retrograd.autodiff.reverse.replay import Replay
@@ -71,6 +72,8 @@ def pull_back(
     for name, reversal in reversals.items():
         if name == program.entry and not taping.split:
             functions[name] = _joined(reversal, functions[name], taping)
+        elif primal.is_pooled(functions[name]):
+            functions.update(pooled_sweeps(name, reversal, functions[name]))
         else:
             sweeps = _apart(reversal, functions[name], taping if name == program.entry else None)
             functions[f"{name}.forward"], functions[f"{name}.backward"] = sweeps

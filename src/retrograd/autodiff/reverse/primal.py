@@ -12,7 +12,7 @@ from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.reverse.overwrites import Overwrites
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
-from retrograd.ir.nodes import Effect, Op, Program, Value
+from retrograd.ir.nodes import FALSE, Effect, Op, Program, Region, Value
 from retrograd.ir.types import Array, Layout, Type, is_float, shadow_type
 
 
@@ -55,6 +55,13 @@ class Primal:
         """The type of an adjoint that is passed as a value."""
         type = shadow_type(value.type, self.lanes)
         return replace(type, layout=Layout.CONTIGUOUS) if isinstance(type, Array) else type
+
+    def is_pooled(self, body: Region) -> bool:
+        """Whether a function calls itself, and only ever from one thread. See `pools`."""
+        calls = (op for op in body.walk() if op.code is ops.CALL)
+        own = [op for op in calls if self.program.functions[op.attr.name] is body]
+        loops = (loop for op in own for loop in self.nesting.loops(self.nesting.home[op]))
+        return bool(own) and all(loop.code is ops.WHILE or loop.args[1] is FALSE for loop in loops)
 
     def commutes(self, loop: Op) -> bool:
         """Asked only where running forwards helps: in an innermost loop, which may vectorise."""

@@ -21,7 +21,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, Op, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import I64, OPAQUE
+from retrograd.ir.types import I64
 
 FIRST_ROWS = 16
 
@@ -142,7 +142,7 @@ class Recorder(PrimalEmitter):
         if op.code in ops.LOOPS:
             return self.loop(op)
         if frame := self.reversal.draft.frames.get(op):
-            name, types = f"{op.attr.name}.forward", (*op.attr.results, OPAQUE, I64)
+            name, types = f"{op.attr.name}.forward", (*op.attr.results, frame.type, I64)
             *results, tape, size = self.b.call(name, self.each(op.args), types)
             self.charge(size)
             self.define([frame], [tape])

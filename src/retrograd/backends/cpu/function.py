@@ -18,7 +18,7 @@ from retrograd.backends.cpu.layout import (
     size_of,
 )
 from retrograd.backends.cpu.loops import STRIP, Polling
-from retrograd.backends.cpu.ownership import Ownership
+from retrograd.backends.cpu.ownership import SPARE_BYTES, Ownership
 from retrograd.backends.cpu.text import NULL, ONE, ZERO, Code, Phi, Reg, i64, listed
 from retrograd.backends.cpu.unit import Unit
 from retrograd.ir import ops
@@ -174,11 +174,35 @@ class _Writer:
             code.clear(data, size)
             # A record's fields are found from its owner, which here is never counted.
             owner = code.offset(data, -HEADER_BYTES) if isinstance(type, Record) else NULL
+        elif op.result in self.ownership.on_stack_if_small:
+            owner, data = self._allocate_unless_small(op, extents)
         else:
             owner = self._allocate(op, extents)
             data = code.offset(owner, HEADER_BYTES)
         reference = Ref(owner, data, extents, contiguous_strides(code, extents))
         self.values[op.result] = conform(code, reference, type)
+
+    def _allocate_unless_small(self, op: Op, extents: Sequence[Reg]) -> tuple[Reg, Reg]:
+        """The owner and the data."""
+        code, size = self.code, i64(size_of(op.attr.type.element))
+        for extent in extents:
+            size = memory.saturating_product(code, extent, size)
+        self.stack_depths[op.result] = code.loop_depth
+        spare = code.reserve(SPARE_BYTES, align=32)
+        small, large, done = map(code.label, ("small", "large", "allocated"))
+        code.branch(code.compare("ule", size, i64(SPARE_BYTES)), small, large)
+        code.begin(small)
+        code.clear(spare, SPARE_BYTES)
+        code.jump(done)
+        code.begin(large)
+        header = self._allocate(op, extents)
+        heap, last = (header, code.offset(header, HEADER_BYTES)), code.block
+        code.jump(done)
+        code.begin(done)
+        owner, data = code.phi(NULL, small), code.phi(spare, small)
+        code.extend(owner, heap[0], last)
+        code.extend(data, heap[1], last)
+        return owner.reg, data.reg
 
     def _allocate(self, op: Op, extents: Sequence[Reg]) -> Reg:
         code, type = self.code, op.attr.type

@@ -16,6 +16,7 @@ from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.ir.types import Record, Type, is_reference
 
 LARGEST_ON_STACK = 1024  # bytes; such a buffer is always cleared, which is cheap at this size
+SPARE_BYTES = 256  # set aside for a buffer of unknown size, in case it turns out to be small
 STACK_BUDGET = 32 * 1024  # for all those of one function
 
 
@@ -35,7 +36,10 @@ class Ownership:
         self._deaths: dict[Region, dict[int, list[Value]]] = {}
         self._find_lenders(body)
         self._find_last_uses(body)
-        self.on_stack = self._stack_sizes(body)
+        local = self._local_allocations(body)
+        self.on_stack = _stack_sizes(local)
+        room = (STACK_BUDGET - sum(self.on_stack.values())) // SPARE_BYTES
+        self.on_stack_if_small = set([op.result for op in local if _may_be_small(op)][:room])
 
     def root(self, reference: Value) -> Value:
         while reference in self._lenders:
@@ -85,13 +89,13 @@ class Ownership:
         own = set(region.values())
         return [root for root in last if root not in own]
 
-    def _stack_sizes(self, body: Region) -> dict[Value, int]:
-        """The sizes of the small buffers that are only loaded from, stored to and viewed."""
+    def _local_allocations(self, body: Region) -> list[Op]:
+        """Those whose buffers are only loaded from, stored to and viewed."""
         escaping = set(self._roots(body.yields))
-        sizes: dict[Value, int] = {}
+        allocations = []
         for op in body.walk():
-            if op.code is ops.ALLOC and (size := _plain_size(op)) is not None:
-                sizes[op.result] = size
+            if op.code is ops.ALLOC:
+                allocations.append(op)
             elif op.code is ops.STORE:
                 escaping.update(self._roots(op.args[1:2]))
             elif op.code is ops.CALL:
@@ -101,13 +105,23 @@ class Ownership:
                 escaping.update(self._roots(op.args))
                 for region in op.regions:
                     escaping.update(self._roots(region.yields))
-        chosen, total = {}, 0
-        for buffer in sorted(sizes, key=sizes.__getitem__):
-            if buffer not in escaping and sizes[buffer] <= LARGEST_ON_STACK:
-                total += sizes[buffer]
-                if total <= STACK_BUDGET:
-                    chosen[buffer] = sizes[buffer]
-        return chosen
+        return [op for op in allocations if op.result not in escaping]
+
+
+def _stack_sizes(allocations: Iterable[Op]) -> dict[Value, int]:
+    sizes = {op.result: size for op in allocations if (size := _plain_size(op)) is not None}
+    chosen, total = {}, 0
+    for buffer in sorted(sizes, key=sizes.__getitem__):
+        total += sizes[buffer]
+        if sizes[buffer] <= LARGEST_ON_STACK and total <= STACK_BUDGET:
+            chosen[buffer] = sizes[buffer]
+    return chosen
+
+
+def _may_be_small(alloc: Op) -> bool:
+    """At the top of a function, the allocator's time is not worth the code that avoids it."""
+    varies = not all(isinstance(extent, Const) for extent in alloc.args)
+    return varies and alloc.result.depth > 0 and not is_reference(alloc.attr.type.element)
 
 
 def _plain_size(alloc: Op) -> int | None:
