@@ -201,6 +201,40 @@ def test_a_forward_rule_may_apply_its_function_to_the_tangent():
     agree(rg.grad(rg.grad(divide))(2.0, 3.0), 0.75)
 
 
+def test_a_recursive_function_with_a_rule():
+    @rg.custom_jvp
+    def power(x, n):
+        return 1.0 if n == 0 else x * power(x, n - 1)
+
+    power.defjvps(lambda t, out, x, n: t * n * power(x, max(n - 1, 0)), None)
+    assert rg.value_and_grad(rg.grad(power))(3.0, 3) == (27.0, 18.0)
+
+
+@dataclass
+class Well:
+    depth: float
+
+    @rg.custom_jvp
+    def energy(self, x):
+        return self.depth * x
+
+    energy.defjvps(None, lambda t, out, self, x: 7 * self.depth * t)
+    force = rg.grad(energy, "x")
+
+
+def test_rules_and_gradients_as_methods():
+    assert (Well(2.0).energy(3.0), Well(2.0).force(3.0)) == (6.0, 14.0)
+    assert rg.grad(lambda well: well.force(3.0) + well.energy(1.0))(Well(2.0)) == Well(7.0)
+
+
+def test_a_rule_may_be_made_of_transforms():
+    pull, push = rg.custom_vjp(squares), rg.custom_jvp(squares)
+    pull.defvjp(lambda x: rg.vjp(squares, x), lambda pullback, g: pullback(g))
+    push.defjvp(lambda primals, tangents: rg.jvp(squares, primals, tangents))
+    for f in (pull, push):
+        agree(rg.hessian(summed(f))(wiggle(5)), rg.hessian(summed(squares))(wiggle(5)))
+
+
 def test_a_nonlinear_rule_serves_only_its_own_mode():
     clip = rg.custom_vjp(lambda x: x)
     clip.defvjp(lambda x: (x, None), lambda _, g: (min(g, 1.0),))

@@ -4,20 +4,25 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from retrograd.api.pickling import Portable
 from retrograd.language.transforms import CustomDerivative, F, transform
 
 T = TypeVar("T")
 
 
-class _Custom(CustomDerivative):
+class _Custom(CustomDerivative, Portable):
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, f, updated=())
         self.function = f
         self.nondiff_argnums = tuple(nondiff_argnums)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return _copied(self.function(*args, **keywords))

@@ -13,7 +13,7 @@ from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Static
 from retrograd.frontend.records import load_field, store_field
 from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, what
-from retrograd.language.transforms import unwrap
+from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
 from retrograd.library.registry import find
 
 
@@ -98,7 +98,8 @@ def _member(cls: type, name: str) -> Any:
 
 
 def _is_method(member: Any) -> bool:
-    return hasattr(member, "__get__") and isinstance(unwrap(member), FunctionType)
+    functions = FunctionType | Differentiated | CustomDerivative
+    return hasattr(member, "__get__") and isinstance(unwrap(member), functions)
 
 
 def _field_names(cls: type) -> tuple[str, ...]:

@@ -91,7 +91,8 @@ class Translator:
     ) -> None:
         """Add a function that has no source."""
         made = _Specialisation(name, None, body=body, description=description)
-        self._specialisations[key or name] = made
+        # In a recursion, an inner call may have made its own function for the same key.
+        self._specialisations[name if key is None or key in self._specialisations else key] = made
 
     def recall(self, key: Hashable) -> object:
         return known.description if (known := self._specialisations.get(key)) else None
