@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
+	calls compile_time
+
+.PHONY: demo test test-all bench docs
 
 demo: .venv/.examples
 	$(BIN)/python examples/waveform_inversion.py $(ARGS)
@@ -12,6 +15,16 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+
+# What `test` leaves out: PyTorch, JAX, Dask and IPython.
+test-all: test .venv/.test-all
+	$(BIN)/pytest -q -n auto tests/interop
+
+bench: .venv/.bench
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -292,6 +292,8 @@ def main():
     parser.add_argument("--check", choices=CHECKS, action="append")
     flags = parser.parse_args()
     Pipeline.verifying = True
+    cache = tempfile.TemporaryDirectory()  # code from the user's cache would not be verified
+    os.environ["RETROGRAD_CACHE_DIR"] = cache.name
     failed = 0
     for seed in range(flags.first, flags.last):
         print(f"seed {seed}", end="\r", flush=True)
