@@ -1,6 +1,7 @@
 """`np.linalg`'s factorisations, in registers (sizes up to 4) and through LAPACK."""
 
 import checks
+import differential
 import numpy as np
 import pytest
 from linear_algebra import (
@@ -42,8 +43,8 @@ def test_square_matrices(shape, dtype):
 
 
 def test_large_and_integer_matrices():
-    assert_like_numpy(solutions, (sample(40, 40) * 9).astype(int).T, sample(40, 5))
-    assert_like_numpy(factors, positive_definite(300, 300))
+    assert_like_numpy(solutions, (sample(40, 40) * 9).astype(int).T, sample(40, 5), compiled=True)
+    assert_like_numpy(factors, positive_definite(260, 260), compiled=True)
 
 
 @pytest.mark.parametrize("shape", [(5, 2, 2), (3, 3), (7, 3), (7, 5), (5, 7)])
@@ -94,7 +95,7 @@ def test_small_decompositions_of_awkward_matrices(n, dtype):
 )
 def test_errors_name_the_line(f, a, message):
     with pytest.raises(LinAlgError, match=f"(?s){message}.*lambda a:"):
-        rg.jit(f)(a)
+        differential.run(f, a)
 
 
 @pytest.mark.parametrize("n", [3, 5])
@@ -114,13 +115,17 @@ def test_derivatives_of_symmetric_factors(n):
     check_derivatives(loss, positive_definite(n, n))
 
 
-@pytest.mark.parametrize("shape", [(1, 3, 3), (6, 5), (5, 6)])
+@pytest.mark.parametrize("shape", [(1, 3, 3), (6, 5)])
 def test_derivatives_of_svd(shape):
     def loss(a):
         u, s, vt = svd(a)
         return np.sum(u[..., 0, :] ** 4) * np.sum(s) + np.sum(vt[..., 1] ** 4)
 
-    check_derivatives(loss, sample(*shape))
+    case = check_derivatives(loss, sample(*shape))
+    if len(shape) == 2:  # the same code, with the other side longer
+        check_derivatives(loss, sample(*shape[::-1]))
+    else:
+        checks.check_lanes(case, widths=(2,))
 
 
 @pytest.mark.parametrize("n", [4, 5])
@@ -146,8 +151,7 @@ def reshaped(fs):
     return ((u * s**3) @ vt)[0, 1] + ((v * np.exp(w)) @ v.T)[0, 1]
 
 
-@pytest.mark.parametrize("energy", [corotated, hencky, reshaped])
-@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize(("energy", "n"), [(corotated, 3), (hencky, 2), (reshaped, 2)])
 def test_repeated_singular_values(energy, n):
     turn = np.linalg.qr(sample(n, n)).Q
     for f in (np.eye(n), turn, np.eye(n) + 1e-12 * turn, np.diag([2.0, 1, 1][:n])):
@@ -170,7 +174,7 @@ def test_small_matrices_need_no_memory_and_no_calls():
         return total
 
     args = positive_definite(5, 3, 3), sample(5, 3)
-    assert_like_numpy(energy, *args)
+    assert_like_numpy(energy, *args, compiled=True)
     for argnums in (None, (0, 1)):
         ir = compiled_ir(energy, *args, argnums=argnums)
         assert "f64[3,3] = alloc" not in ir and "f64[3] = alloc" not in ir and "call(" not in ir

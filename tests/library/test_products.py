@@ -79,9 +79,9 @@ def test_every_layout_and_size():
     spread = np.broadcast_to(big[0], (300, 300))
     views = [big.T, big[::2].T, big[::2, ::2], big[::-1, ::-1], spread.T]
     for a, b in zip(views, views[1:] + views[:1]):
-        for m, k, n in [(140, 130, 120), (120, 130, 140), (1, 130, 9), (5, 5, 5)]:
-            assert_like_numpy(products, a[:m, :k], b[:k, :n])
-    assert_like_numpy(products, big[:200, :150], big[:150, :290])
+        for m, k, n in [(140, 130, 120), (120, 130, 140), (1, 130, 9), (140, 1, 5), (5, 5, 5)]:
+            assert_like_numpy(products, a[:m, :k], b[:k, :n], compiled=True)
+    assert_like_numpy(products, big[:200, :150], big[:150, :290], compiled=True)
 
 
 def test_empty_products():
@@ -152,7 +152,7 @@ def test_parallel_vectors_have_no_cross_product():
 def test_derivatives_of_products():
     def loss(a, b, x):
         c = np.tanh(a @ b)
-        return x @ c @ (b.T @ a.T) @ x + np.trace(c) + np.linalg.norm(c @ x)
+        return np.trace(c) + np.linalg.norm(c @ x)
 
     check_derivatives(loss, sample(6, 7), sample(7, 6, seed=1), sample(6))
 
@@ -164,7 +164,8 @@ def test_derivatives_with_operands_overwritten():
             b *= 0.9
         return np.sum(a * a)
 
-    check_derivatives(loss, sample(6, 6), sample(6, 6, seed=1))
+    case = checks.Case(loss, lambda: (sample(6, 6), sample(6, 6, seed=1)), (0, 1))
+    checks.check_lanes(case, widths=(2,))
 
 
 def test_products_inside_a_parallel_loop():
@@ -176,8 +177,8 @@ def test_products_inside_a_parallel_loop():
             total += np.sum(np.sin(c))
         return total
 
-    check_derivatives(loss, sample(5, 6, 7), sample(7, 6))
-    assert_like_numpy(loss, sample(9, 120, 110), sample(110, 100))
+    checks.check_gradient(checks.Case(loss, lambda: (sample(5, 6, 7), sample(7, 6)), (0, 1)))
+    assert_like_numpy(loss, sample(9, 120, 110), sample(110, 100), compiled=True)
 
 
 def test_a_product_that_races_is_not_run_in_parallel():

@@ -12,7 +12,6 @@ def expansion(a: Any) -> Any:
     n = len(a)
     if n < 2:
         return a[0, 0] if n else a.dtype.type(1)
-
     if n == 2:
         return _block(a, 0, 0, 1)
     if n == 3:

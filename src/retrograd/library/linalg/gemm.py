@@ -62,6 +62,8 @@ def _has_nan(c: Any) -> Any:
 @internal
 def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
     """Our own threads take strips of the result, so that BLAS's pool never competes with them."""
+    if len(c) == 1:  # a row is the same memory as a column
+        a, b, c = b.T, a.T, c.T
     (m, n), k = c.shape, a.shape[1]
     a, a_order, a_step = _addressable(a)
     b, b_order, b_step = _addressable(b)
@@ -71,11 +73,18 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
     def multiply(strip: Any) -> None:
         low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
         top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
-        # Fortran sees every matrix transposed, so it is asked for the product in the other order.
-        sizes = right - left, bottom - top, k
-        factors = block(b, 0, k, left, right), b_step, block(a, top, bottom, 0, k), a_step
-        target = block(c, top, bottom, left, right)
-        routine("gemm", limit, b_order, a_order, *sizes, one, *factors, zero, target, n)
+        rows, columns = block(a, top, bottom, 0, k), block(b, 0, k, left, right)
+        height, result = bottom - top, (zero, block(c, top, bottom, left, right), n)
+        # Fortran sees every matrix transposed, so it is asked for the transposed product.
+        if n == 1:
+            form = (TRANSPOSED, k, height) if a_order == NO else (NO, height, k)
+            step = b_step if b_order == NO else 1
+            routine("gemv", limit, *form, one, rows, a_step, columns, step, *result)
+        else:
+            sizes = right - left, height, k
+            routine(
+                "gemm", limit, b_order, a_order, *sizes, one, columns, b_step, rows, a_step, *result
+            )
 
     in_parallel(strips, multiply)
 

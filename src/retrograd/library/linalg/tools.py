@@ -50,7 +50,7 @@ minor = _intrinsic("minor")
 absorb = _intrinsic("absorb")  # (x, y): their product; see Note [Zero absorbs]
 # floating(*arrays): a tuple of them, in the one float type that np.linalg gives them.
 floating = _intrinsic("floating")
-# unpacked(function, *args): see `through_scalars`.
+# unpacked(function, *args): as in `through_scalars`.
 unpacked = _intrinsic("unpacked")
 
 
