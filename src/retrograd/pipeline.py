@@ -61,6 +61,8 @@ AFTER_A_DERIVATIVE: list[Pass] = [
     remove_proved_checks,
     settle_rounding,
 ]
+# Small arrays that had to be in memory to pass through a derivative op no longer do.
+AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, hand_over_elements, *AFTER_A_DERIVATIVE]
 SCHEDULING: list[Pass] = [
     lower_parallel,
     hoist_checks,
@@ -120,7 +122,7 @@ class Pipeline:
         self._expanding += 1
         expanded = expand_derivatives(program, inner, self._expanding)
         self._expanding -= 1
-        return program if expanded is program else self.run(AFTER_A_DERIVATIVE, expanded)
+        return program if expanded is program else self.run(AFTER_EXPANSION, expanded)
 
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
         wrt, outputs = step.wrt, step.outputs
