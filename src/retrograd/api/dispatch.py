@@ -123,7 +123,10 @@ class Dispatcher:
                 named.append((name, value))
         return tuple(value for _, value in named), [name for name, _ in named]
 
-    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    def specialise(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[Specialisation, Flat, Sequence[str]]:
+        """As much of `prepare` as the arguments' types and overlaps decide."""
         values, names = self.bind(args, keywords)
         flat = flatten(values)
         known = self._known.get(flat.kinds)
@@ -136,6 +139,10 @@ class Dispatcher:
             with compiling():
                 specialisation = Specialisation(translation, flat.overlaps, self.options, seconds)
             by_overlap[flat.overlaps] = specialisation
+        return specialisation, flat, names
+
+    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        specialisation, flat, names = self.specialise(args, keywords)
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
         for leaf in specialisation.written:
             _require_writable(call, leaf)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from retrograd.api.dispatch import Call, dispatcher_for
+from retrograd.api.listing import html_listing
 from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
@@ -76,24 +77,35 @@ class Report:
     def llvm(self) -> str:
         return self._compiled.executable.llvm
 
-    def __str__(self) -> str:
-        def loop(note: LoopNote) -> str:
-            how = "parallel" if note.parallel else "serial"
-            return f"{how}{', vectorised' * note.vectorised}: {note.reason}"
-
+    def _timing(self) -> str:
         slowest = sorted(self.timings, key=self.timings.__getitem__, reverse=True)[:3]
         shares = ", ".join(f"{name} {self.timings[name]:.2f} s" for name in slowest)
+        return f"Compiled in {sum(self.timings.values()):.2f} s ({shares})"
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the source, with each remark beside its line."""
+        remarks = [
+            *((note.at, "loop", _summary(note)) for note in self.loops),
+            *((tape.at, "tape", f"{tape.sizing}: {tape.reason}") for tape in self.tapes),
+            *((at, "atomic", "") for at in self.atomics),
+            *((at, "bounds check", "") for at in self.bounds_checks),
+        ]
+        lines = {op.at for op in self._compiled.program.walk()}
+        footer = f"Tapes take {self.tape_bytes:,} bytes at most. {self._timing()}"
+        return html_listing(self._title, lines, remarks, footer)
+
+    def __str__(self) -> str:
         return "\n".join(
             [
                 self._title,
-                *_section("Loops", [(note.at, loop(note)) for note in self.loops]),
+                *_section("Loops", [(note.at, _summary(note)) for note in self.loops]),
                 *_section(
                     f"Tapes, {self.tape_bytes:,} bytes at most",
                     [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
                 ),
                 *_section("Atomics", [(at, "") for at in self.atomics]),
                 *_section("Bounds checks", [(at, "") for at in self.bounds_checks]),
-                f"\nCompiled in {sum(self.timings.values()):.2f} s ({shares})",
+                f"\n{self._timing()}",
             ]
         )
 
@@ -143,6 +155,11 @@ def _reason(loop: Op, parallel: bool) -> str:
     if loop.attr.reason:
         return str(loop.attr.reason)
     return "its elements are independent" if parallel else "it is not a prange"
+
+
+def _summary(note: LoopNote) -> str:
+    how = "parallel" if note.parallel else "serial"
+    return f"{how}{', vectorised' * note.vectorised}: {note.reason}"
 
 
 def _positions(found: Iterable[Op]) -> list[Position]:

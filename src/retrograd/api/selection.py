@@ -47,7 +47,7 @@ class Selection:
     def typed(self, derivatives: Sequence[Any]) -> list[Any]:
         """Scalars from compiled code, which are Python floats, as arrays of their own dtype."""
         return [
-            np.asarray(each, _dtype(t)) for each, t in zip(derivatives, self.types, strict=True)
+            np.asarray(each, dtype_of(t)) for each, t in zip(derivatives, self.types, strict=True)
         ]
 
     def operands(self, derivatives: Sequence[Any]) -> list[Any]:
@@ -74,7 +74,7 @@ class Selection:
             raise ValueError(f"batched {role}s need a leading lane axis")
         lane_axis = first[:1] if batched else ()
         return [
-            _checked_leaf(leaf, lane_axis + shape, _dtype(type), role)
+            _checked_leaf(leaf, lane_axis + shape, dtype_of(type), role)
             for leaf, shape, type in zip(leaves, shapes, self.types, strict=True)
         ]
 
@@ -146,7 +146,7 @@ def _float_leaves(kind: Kind, start: int) -> list[int]:
     return [start + k for k, type in enumerate(leaf_types(kind)) if holds_floats(type)]
 
 
-def _dtype(type: Any) -> np.dtype[Any]:
+def dtype_of(type: Any) -> np.dtype[Any]:
     scalar: Any = type.element if isinstance(type, Array) else type
     dtype: np.dtype[Any] = scalar.dtype
     return dtype

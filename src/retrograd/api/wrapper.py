@@ -4,28 +4,43 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
-from retrograd.api.dispatch import Call, dispatcher_for
+from retrograd.api.dispatch import Call, Dispatcher, dispatcher_for
 from retrograd.api.options import inherited, options_for
+from retrograd.api.pickling import Portable
 from retrograd.api.shortcuts import Stages, shortcut_for
 
 MOST_SHORTCUTS = 8
 PATIENCE = 32  # after so many calls have missed the shortcuts, only one in so many adds another
 
 
-class Compiled:
+class Compiled(Portable):
     # A slot lets each instance be called through its own shortcuts, with no Python frame between.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
+    _misses = _shortcuts = 0
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.options = inherited(function) | options
-        self._dispatcher = dispatcher_for(function, options_for(function, options))
-        self._misses = self._shortcuts = 0
         self.__call__ = self._dispatch
+        _ = self.dispatcher  # which checks the function and the options
+
+    @functools.cached_property
+    def dispatcher(self) -> Dispatcher:
+        return dispatcher_for(self.function, options_for(self.function, self.options))
+
+    @classmethod
+    def _blank(cls) -> Self:
+        made = super()._blank()
+        made.__call__ = made._dispatch
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        local = "dispatcher", "_misses", "_shortcuts"
+        return {name: value for name, value in vars(self).items() if name not in local}
 
     def _run(self, call: Call) -> Any:
         raise NotImplementedError
@@ -36,7 +51,7 @@ class Compiled:
         return [lambda *leaves: self._run(like.on(list(leaves)))]
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
-        call = self._dispatcher.prepare(args, keywords)
+        call = self.dispatcher.prepare(args, keywords)
         result = self._run(call)
         if not keywords and len(args) == len(call.names):
             self._misses += 1

@@ -12,6 +12,7 @@ from retrograd.frontend.environment import read_attribute, read_fixed
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Static
 from retrograd.frontend.records import load_field, store_field
+from retrograd.frontend.source import is_handwritten
 from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, what
 from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
 from retrograd.library.registry import find
@@ -86,8 +87,7 @@ def call_special(frame: Frame, name: str, owner: Object, *args: Object) -> Objec
     """The result of a method such as `__add__`, or None if the user has not written one."""
     if not isinstance(owner, Instance | Compound):
         return None
-    member = _member(class_of(owner), name)
-    if not isinstance(member, FunctionType) or member.__code__.co_filename == "<string>":
+    if not is_handwritten(_member(class_of(owner), name)):
         return None
     result = call(frame, get_attribute(frame, owner, name), [*args])
     return None if result == Static(NotImplemented) else frame.settled(result, f"`{name}`")

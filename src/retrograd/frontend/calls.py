@@ -19,6 +19,7 @@ from retrograd.frontend.iteration import is_iterator
 from retrograd.frontend.kinds import NONE, Keys, Static
 from retrograd.frontend.records import new_instance
 from retrograd.frontend.scopes import Scope, default_nodes
+from retrograd.frontend.source import is_handwritten
 from retrograd.frontend.sweeps import computed, note_models
 from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, tuple_of, what
 from retrograd.language.loops import prange
@@ -69,7 +70,7 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
             return _call_library(frame, what(callee), method, [callee, *args], keywords)
         case Static(known):
             return _call_known(frame, known, args, keywords)
-        case Instance(_, kind) if _is_written(kind.cls.__call__):
+        case Instance(_, kind) if is_handwritten(kind.cls.__call__):
             return _call_method(frame, kind.cls, "__call__", [callee, *args], keywords)
     raise frame.refusal(f"{what(callee)} cannot be called", "call a function")
 
@@ -93,7 +94,7 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
         if isinstance(known, type) and _is_named_tuple(known):
             fields = _bind_generated(frame, known, args, keywords)
             return Compound(known, tuple(fields.values()))
-        if _is_written(type(known).__call__):
+        if is_handwritten(type(known).__call__):
             return _call_method(frame, type(known), "__call__", [Static(known), *args], keywords)
     raise frame.refusal(
         f"{what(Static(known))} is not supported in compiled code",
@@ -179,7 +180,7 @@ def refuse_iterator(frame: Frame, value: Object) -> None:
 
 
 def _construct(frame: Frame, cls: Any, args: list[Object], keywords: Keywords) -> Instance:
-    if _is_written(cls.__init__):
+    if is_handwritten(cls.__init__):
         instance = new_instance(frame, cls, {})
         _call_method(frame, cls, "__init__", [instance, *args], keywords)
         return instance
@@ -202,13 +203,8 @@ def _field_default(frame: Frame, field: dataclasses.Field[Any]) -> Object | None
     return None if field.default is dataclasses.MISSING else read_fixed(frame, field.default)
 
 
-def _is_written(method: Any) -> bool:
-    """Whether the user wrote it, rather than Python or `dataclass`."""
-    return isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
-
-
 def _is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields") and not _is_written(cls.__new__)
+    return issubclass(cls, tuple) and hasattr(cls, "_fields") and not is_handwritten(cls.__new__)
 
 
 def _bind_generated(

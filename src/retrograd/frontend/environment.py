@@ -7,7 +7,7 @@ parts is captured instead: read afresh for each call, and passed as a hidden arg
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from types import CellType, MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from retrograd.frontend.flattening import flatten, is_instance, split_compound
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Kind, ir_types
+from retrograd.frontend.source import nested_code
 from retrograd.frontend.values import Compound, NdArray, Object, assemble, literal
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
@@ -49,7 +50,7 @@ class Environment:
 
     def guards_hold(self) -> bool:
         for getter, expected in self._guards.values():
-            if (current := getter()) is not expected and not _same_constant(current, expected):
+            if (current := getter()) is not expected and not _equivalent(current, expected):
                 return False
         return True
 
@@ -138,6 +139,31 @@ def _is_constant(value: Any) -> bool:
 def _constant(value: Any) -> Object:
     split = split_compound(value)
     return literal(value) if split is None else Compound(split[0], tuple(map(_constant, split[1])))
+
+
+def _equivalent(a: Any, b: Any, assumed: tuple[Any, ...] = ()) -> bool:
+    """The same constant, or a function and its copy while they see the same values.
+
+    A worker gets such copies of a class's methods with every instance that is sent to it.
+    """
+    if type(a) is type(b) is property:
+        return _equivalent(a.fget, b.fget, assumed) and _equivalent(a.fset, b.fset, assumed)
+    if not type(a) is type(b) is FunctionType or a.__globals__ is b.__globals__:
+        return _same_constant(a, b)
+    if a.__code__ != b.__code__:
+        return False
+    seen = zip(_values_seen(a), _values_seen(b), strict=True)
+    return (a, b) in assumed or all(_equivalent(x, y, (*assumed, (a, b))) for x, y in seen)
+
+
+def _values_seen(function: FunctionType) -> list[Any]:
+    names = (name for code in nested_code(function.__code__) for name in code.co_names)
+    return [
+        function.__defaults__,
+        tuple((function.__kwdefaults__ or {}).items()),
+        *map(_cell_contents, function.__closure__ or ()),
+        *(function.__globals__.get(name, MISSING) for name in names),
+    ]
 
 
 def _same_constant(a: Any, b: Any) -> bool:

@@ -21,30 +21,57 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 _NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare})
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
 
+_received: dict[str, None] = {}  # the files that other processes have sent, oldest first
+
+
+def receive_source(file: str, lines: list[str]) -> None:
+    if linecache.getlines(file) != lines:
+        linecache.cache[file] = sum(map(len, lines)), None, lines, file
+    _received.pop(file, None)
+    _received[file] = None
+
+
+def file_of(function: FunctionType) -> str:
+    """Cloudpickle erases a function's file name, so then it is the file that has the same code."""
+    code = function.__code__
+    if linecache.getlines(code.co_filename, function.__globals__):
+        return code.co_filename
+    files = [*reversed(list(_received)), str(function.__globals__.get("__file__", ""))]
+    matching = (file for file in files if _find_in("".join(linecache.getlines(file)), code))
+    return next(matching, code.co_filename)
+
+
+def is_handwritten(method: Any) -> bool:
+    """Whether the user wrote it, rather than Python or `dataclass`."""
+    if not isinstance(method, FunctionType):
+        return False
+    code = method.__code__
+    return code.co_filename != "<string>" and not code.co_qualname.startswith("__create_fn__")
+
 
 def find_definition(function: FunctionType, *callers: Position) -> Definition:
-    code = function.__code__
+    code, file = function.__code__, file_of(function)
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError(
             f"`{function.__name__}` uses `yield` or `async`, which are not supported",
-            Position(code.co_filename, code.co_firstlineno),
+            Position(file, code.co_firstlineno),
             *callers,
             hint="write a plain function that fills an array",
         )
     for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        text = "".join(linecache.getlines(file, function.__globals__))
         if text and (definition := _find_in(text, code)) is not None:
             return definition
-        linecache.checkcache(code.co_filename)  # the module may have been edited and reloaded
+        linecache.checkcache(file)  # the module may have been edited and reloaded
     if not text:
         raise CompileError(
-            f"the source of `{function.__name__}` cannot be found in {code.co_filename}",
+            f"the source of `{function.__name__}` cannot be found in {file}",
             *callers,
             hint="define the function in a file or a notebook cell, not at the prompt or by exec",
         )
     raise CompileError(
         f"the source of `{function.__name__}` no longer matches the function that was loaded",
-        Position(code.co_filename, code.co_firstlineno),
+        Position(file, code.co_firstlineno),
         *callers,
         hint="the file has changed; reload its module or restart Python",
     )
@@ -57,7 +84,7 @@ def _find_in(text: str, code: CodeType) -> Definition | None:
         return None
     key = (code.co_name, code.co_firstlineno)
     # pytest rewrites the asserts of test modules, so their bytecode matches no source.
-    rewritten = any(name.startswith("@py") for each in _nested(code) for name in each.co_names)
+    rewritten = any(name.startswith("@py") for each in nested_code(code) for name in each.co_names)
     compiled = codes.get(key, [])
     if not (rewritten or code in compiled or _fingerprint(code) in map(_fingerprint, compiled)):
         return None
@@ -83,22 +110,22 @@ def _index(text: str, flags: int) -> tuple[dict[Any, list[Definition]], dict[Any
             line = min(each.lineno for each in (node, *node.decorator_list))  # type: ignore[attr-defined]
             definitions.setdefault((node.name, line), []).append(node)
     codes: dict[Any, list[CodeType]] = {}
-    for code in _nested(module):
+    for code in nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return definitions, codes
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
     """The instructions, less the details that depend on the code around the function."""
     marks: list[Any] = []
-    for each in _nested(code):
+    for each in nested_code(code):
         steps = [step for step in dis.get_instructions(each) if step.opname not in _INCIDENTAL]
         offsets = [step.offset for step in steps]
         for step in steps:

@@ -26,6 +26,7 @@ from retrograd.frontend.kinds import (
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
 from retrograd.frontend.transforms import refuse_writes
+from retrograd.frontend.source import file_of
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
     Compound,
@@ -249,4 +250,4 @@ def _position_of(function: Any) -> Position:
         return _position_of(function.func if isinstance(function, partial) else function.__func__)
     if not isinstance(function, FunctionType):
         return NOWHERE
-    return Position(function.__code__.co_filename, function.__code__.co_firstlineno)
+    return Position(file_of(function), function.__code__.co_firstlineno)

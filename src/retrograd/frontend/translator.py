@@ -15,7 +15,7 @@ from retrograd.frontend.kinds import UNBOUND, Kind, ir_types
 from retrograd.frontend.records import Layouts
 from retrograd.frontend.reshapes import Reshapes
 from retrograd.frontend.scopes import Scope
-from retrograd.frontend.source import find_definition
+from retrograd.frontend.source import file_of, find_definition
 from retrograd.frontend.statements import run_function
 from retrograd.frontend.values import Object, assemble, ir_values, kind_of
 from retrograd.ir import ops
@@ -121,7 +121,7 @@ class Translator:
         key = (function.__code__, function.__code__.co_filename)
         if key not in self._scopes:
             callers = [caller.b.at] if self._callers else []
-            self._scopes[key] = Scope(find_definition(function, *callers), key[1])
+            self._scopes[key] = Scope(find_definition(function, *callers), file_of(function))
         return self._scopes[key]
 
     def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object:
