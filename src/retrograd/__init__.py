@@ -1,5 +1,6 @@
 """Exact, fast derivatives of ordinary Python and NumPy loop code."""
 
+from retrograd import interop
 from retrograd.api.checking import check_grads
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
@@ -24,6 +25,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "interop",
     "jacobian",
     "jit",
     "jvp",

@@ -1,0 +1,156 @@
+"""Compiled functions as JAX operators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from retrograd.api.arguments import rebuild
+from retrograd.interop.operators import Foreign, Operator
+from retrograd.interop.templates import Spec
+
+__all__ = ["wrap"]
+
+_apply = Primitive("retrograd")
+_apply.multiple_results = True
+
+
+class JaxOperator(Foreign):
+    def __init__(self, function: Callable[..., Any], result_shape: Any) -> None:
+        super().__init__(function)
+        self._result_shape = result_shape
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        operator, operands = self._operator(args, keywords, jax.Array)
+        operands = list(map(jax.numpy.asarray, operands))
+        specs = _specs(operands)
+        kind, stated = operator.structure(specs), self._result_shape
+        if stated is not None:
+            stated = stated(*args, **keywords) if callable(stated) else stated
+            operator = replace(operator, stated=_stated(stated, operator.inferred(specs)))
+        return rebuild(kind, iter(_apply.bind(*operands, operator=operator)))
+
+
+def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:
+    """`f` as a pure function of JAX arrays, for `jit`, `grad`, `jvp`, `vmap` and the rest.
+
+    `result_shape` is needed only if a result's shape depends on the contents of arrays. It is a
+    shape or a `ShapeDtypeStruct`, a tuple of those, or a function of the arguments that gives them.
+    """
+    return JaxOperator(f, result_shape)
+
+
+def _specs(arrays: Sequence[Any]) -> list[Spec]:
+    return [Spec(tuple(each.shape), np.dtype(each.dtype)) for each in arrays]
+
+
+def _stated(result_shape: Any, inferred: Sequence[Spec]) -> tuple[Spec, ...]:
+    def is_shape(each: Any) -> bool:
+        return isinstance(each, tuple) and all(isinstance(n, int | np.integer) for n in each)
+
+    leaves = jax.tree_util.tree_leaves(result_shape, is_leaf=is_shape)
+    shapes = [getattr(leaf, "shape", leaf) for leaf in leaves]
+    ranks = [len(spec.shape) for spec in inferred]
+    if not all(map(is_shape, shapes)) or list(map(len, shapes)) != ranks:
+        raise ValueError(f"result_shape is {result_shape!r}, but the results have ranks {ranks}")
+    return tuple(Spec(shape, spec.dtype) for shape, spec in zip(shapes, inferred, strict=True))
+
+
+def _evaluate(*operands: Any, operator: Operator) -> list[Any]:
+    return list(map(jax.numpy.asarray, operator(*map(np.asarray, operands))))
+
+
+def _abstract(*operands: Any, operator: Operator) -> list[Any]:
+    results = operator.results(_specs(operands))
+    if any(None in spec.shape for spec in results):
+        shapes = ", ".join(str(spec.shape).replace("None", "?") for spec in results)
+        raise TypeError(
+            f"JAX needs the shapes of the results, {shapes}, which depend on the values of arrays;"
+            " pass sizes as Python ints (with static_argnums), or give result_shape to wrap"
+        )
+    canonical = jax.dtypes.canonicalize_dtype
+    return [jax.core.ShapedArray(spec.shape, canonical(spec.dtype)) for spec in results]
+
+
+def _call_back(*operands: Any, operator: Operator) -> Any:
+    results = _abstract(*operands, operator=operator)
+
+    def run(*arrays: Any) -> list[Any]:
+        found = zip(operator(*map(np.asarray, arrays)), results, strict=True)
+        return [array.astype(result.dtype, copy=False) for array, result in found]
+
+    return jax.pure_callback(run, results, *operands)
+
+
+def _push_forward(operands: Sequence[Any], tangents: Sequence[Any], operator: Operator) -> Any:
+    results = _apply.bind(*operands, operator=operator)
+    wrt = [k for k, each in enumerate(tangents) if _is_live(each)]
+    outputs = [k for k, each in enumerate(results) if each.dtype.kind == "f"]
+    found = _derive(_knowing(operator, results), False, wrt, outputs, operands, tangents)
+    zeros = (ad.Zero(jax.typeof(each).to_tangent_aval()) for each in results)
+    return results, [found.get(k, zero) for k, zero in enumerate(zeros)]
+
+
+def _knowing(operator: Operator, results: Sequence[Any]) -> Operator:
+    """Outside `jit` the results are at hand, so their tangents' shapes need no inferring."""
+    if operator.derivatives:
+        return operator
+    specs = [Spec(spec.shape[len(operator.batch) :], spec.dtype) for spec in _specs(results)]
+    return replace(operator, stated=tuple(specs))
+
+
+def _transpose(adjoints: Sequence[Any], *operands: Any, operator: Operator) -> list[Any]:
+    """A derivative is linear in its incoming values, and its transpose is the other mode."""
+    unknown = [k for k, each in enumerate(operands) if ad.is_undefined_primal(each)]
+    last = operator.derivatives[-1] if operator.derivatives else None
+    if last is None or unknown[0] < (count := len(operands) - len(last.incoming)):
+        raise TypeError("a wrapped function cannot be transposed; use jax.vjp")
+    given = {k: each for k, each in zip(last.outgoing, adjoints, strict=True) if _is_live(each)}
+    asked = [last.incoming[k - count] for k in unknown]
+    wrt, outputs = (list(given), asked) if last.reverse else (asked, list(given))
+    inner = replace(operator, derivatives=operator.derivatives[:-1])
+    found = _derive(inner, not last.reverse, wrt, outputs, operands[:count], given)
+    return [*[None] * count, *map(found.get, last.incoming)]
+
+
+def _derive(
+    operator: Operator,
+    reverse: bool,
+    wrt: Sequence[int],
+    outputs: Sequence[int],
+    operands: Sequence[Any],
+    incoming: Any,
+) -> dict[int, Any]:
+    if not (wrt and outputs):
+        return {}
+    derived = operator.derived(reverse, wrt, outputs)
+    last = derived.derivatives[-1]
+    found = _apply.bind(*operands, *(incoming[k] for k in last.incoming), operator=derived)
+    return dict(zip(last.outgoing, found, strict=True))
+
+
+def _is_live(derivative: Any) -> bool:
+    return type(derivative) is not ad.Zero and derivative.dtype != jax.dtypes.float0
+
+
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], operator: Operator) -> Any:
+    pairs = list(zip(operands, axes, strict=True))
+    size = next(each.shape[axis] for each, axis in pairs if axis is not None)
+    leading = [
+        jax.lax.broadcast(each, (size,)) if axis is None else jax.numpy.moveaxis(each, axis, 0)
+        for each, axis in pairs
+    ]
+    results = _apply.bind(*leading, operator=operator.batched(size))
+    return results, [0] * len(results)
+
+
+_apply.def_impl(_evaluate)
+_apply.def_abstract_eval(_abstract)
+mlir.register_lowering(_apply, mlir.lower_fun(_call_back, multiple_results=True))
+ad.primitive_jvps[_apply] = _push_forward
+ad.primitive_transposes[_apply] = _transpose
+batching.primitive_batchers[_apply] = _batch

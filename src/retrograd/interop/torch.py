@@ -1,0 +1,151 @@
+"""Compiled functions as PyTorch operators."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from retrograd.api.arguments import rebuild
+from retrograd.interop.operators import Foreign, Operator
+from retrograd.interop.templates import Spec, mapped
+
+__all__ = ["wrap"]
+
+_NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float32 float64"
+_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
+_TO_TORCH = {dtype: own for own, dtype in _TO_NUMPY.items()}
+_SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_PLAIN = torch.Tensor, torch.nn.Parameter
+
+# A graph can hold only plain data, so it names its operators. They live as long as it may.
+_in_graphs: dict[str, Operator] = {}
+
+
+class TorchOperator(Foreign):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+
+        # Dynamo must not trace the compiler. It leaves this call to the next stage, which runs it
+        # on stand-in tensors and records just the `retrograd::apply` that comes of it.
+        @torch.compiler.allow_in_graph
+        def opaque(*args: Any, **keywords: Any) -> Any:
+            return self._call(args, keywords)
+
+        self._opaque = opaque
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self._opaque(*args, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TorchOperator, (self._compiled,)
+
+    @torch.compiler.disable  # for when the graph breaks here
+    def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        args, keywords = mapped((args, keywords), _concrete)
+        operator, tensors = self._operator(args, keywords, torch.Tensor)
+        kind = operator.structure(_specs(tensors))
+        return rebuild(kind, iter(_Apply.apply(operator, *tensors)))
+
+
+def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` as a pure function of CPU tensors, for autograd, `torch.func` and `torch.compile`."""
+    return TorchOperator(f)
+
+
+def _concrete(value: Any) -> Any:
+    """A symbolic number's value, which makes the graph depend on it. An ndarray as a tensor."""
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"]))
+    cast = _SYMBOLIC.get(type(value))
+    return cast(value) if cast else value
+
+
+class _Apply(torch.autograd.Function):
+    @staticmethod
+    def forward(operator: Operator, *operands: Any) -> tuple[Any, ...]:
+        if any(type(each) not in _PLAIN for each in operands):
+            return tuple(_in_graph(_name_for(operator, operands), list(operands)))
+        return tuple(_evaluate(operator, operands))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.operator, *operands = inputs
+        ctx.floats = [k for k, each in enumerate(output) if each.is_floating_point()]
+        ctx.count = len(output)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*operands)
+        ctx.save_for_forward(*operands)
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
+        wrt = [k for k, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        outputs = [k for k in ctx.floats if seeds[k] is not None]
+        found = _derive(ctx, True, wrt, outputs, seeds)
+        return None, *map(found.get, range(len(ctx.needs_input_grad) - 1))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        wrt = [
+            k for k, each in enumerate(tangents) if each is not None and each.is_floating_point()
+        ]
+        return tuple(map(_derive(ctx, False, wrt, ctx.floats, tangents).get, range(ctx.count)))
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[int | None], operator: Operator, *operands: Any) -> Any:
+        size = int(info.batch_size)
+        leading = [
+            each.expand(size, *each.shape) if axis is None else each.movedim(axis, 0)
+            for each, axis in zip(operands, axes[1:], strict=True)
+        ]
+        return _Apply.apply(operator.batched(size), *leading), 0
+
+
+@torch.compiler.disable
+def _derive(
+    ctx: Any, reverse: bool, wrt: Sequence[int], outputs: Sequence[int], incoming: Sequence[Any]
+) -> dict[int, Any]:
+    if not (wrt and outputs):
+        return {}
+    derived = ctx.operator.derived(reverse, wrt, outputs)
+    last = derived.derivatives[-1]
+    found = _Apply.apply(derived, *ctx.saved_tensors, *(incoming[k] for k in last.incoming))
+    return dict(zip(last.outgoing, found, strict=True))
+
+
+def _evaluate(operator: Operator, operands: Sequence[Any]) -> list[Any]:
+    arrays = [each.detach().resolve_neg().numpy() for each in operands]
+    return list(map(torch.from_numpy, operator(*arrays)))
+
+
+def _specs(tensors: Sequence[Any]) -> list[Spec]:
+    for each in tensors:
+        if each.device.type != "cpu" or each.layout != torch.strided or each.dtype not in _TO_NUMPY:
+            raise TypeError(
+                f"a {each.layout} tensor of {each.dtype} on {each.device} is not supported;"
+                " pass a dense CPU tensor of float64, float32, an integer type or bool"
+            )
+    return [Spec(tuple(map(int, each.shape)), _TO_NUMPY[each.dtype]) for each in tensors]
+
+
+def _name_for(operator: Operator, operands: Sequence[Any]) -> str:
+    """It holds the results' shapes, because PyTorch's disk cache keys a graph by its text."""
+    name = f"{len(_in_graphs)} {operator.results(_specs(operands))}"
+    _in_graphs[name] = operator
+    return name
+
+
+@torch.library.custom_op("retrograd::apply", mutates_args=())
+def _in_graph(name: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+    return _evaluate(_in_graphs[name], operands)
+
+
+@_in_graph.register_fake
+def _results(name: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+    def extent(known: int | None) -> Any:
+        return torch.library.get_ctx().new_dynamic_size() if known is None else known
+
+    return [
+        torch.empty(list(map(extent, spec.shape)), dtype=_TO_TORCH[spec.dtype])
+        for spec in _in_graphs[name].results(_specs(operands))
+    ]
