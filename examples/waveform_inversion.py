@@ -5,12 +5,17 @@ a plain in-place loop; retrograd gives the exact gradient of its misfit by every
 L-BFGS does the rest.
 
     python waveform_inversion.py [IMAGE.npy] [--size N] [--shots N] [--iterations N] [--out PNG]
+                                 [--workers N | --scheduler ADDRESS]
+
+With either of the last two, Dask spreads the shots over processes: pip install "dask[distributed]".
 """
 
 import argparse
 import math
 import time
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -128,9 +133,50 @@ def place(image, size, fills_square):
     return speed, np.hypot(offsets[:, None], offsets) <= size / 2 + 1
 
 
-def invert(survey, observed, unknown, iterations):
-    """The recovered speeds, and the misfit at the start and after each iteration."""
+def one_shot(value_and_grad, speed, survey, observed):
+    rg.set_num_threads(1)  # Dask already runs one task on each core
+    return value_and_grad(speed, survey, observed)
+
+
+def spread(client, value_and_grad, speed, survey, observed):
+    """`value_and_grad` with a task for each shot. Dask repeats those of a worker that dies."""
+    shots = [
+        (replace(survey, sources=survey.sources[k : k + 1]), observed[k : k + 1])
+        for k in range(len(observed))
+    ]
+    tasks = [client.submit(one_shot, value_and_grad, speed, *shot, pure=False) for shot in shots]
+    values, gradients = zip(*client.gather(tasks), strict=True)
+    return sum(values), sum(gradients)
+
+
+@contextmanager
+def misfit_gradient(workers=None, scheduler=None):
+    """The misfit's `value_and_grad`: on this process's threads, or on a cluster."""
     value_and_grad = rg.value_and_grad(misfit)
+    if not (workers or scheduler):
+        yield value_and_grad
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SystemExit('a cluster needs Dask: pip install "dask[distributed]"') from None
+    with Client(scheduler) if scheduler else Client(**local_cluster(workers)) as client:
+        yield partial(spread, client, value_and_grad)
+
+
+def local_cluster(workers):
+    """Dask's settings for processes that share this machine's cores."""
+    return {
+        "n_workers": workers,
+        "threads_per_worker": max(1, rg.get_num_threads() // workers),
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+
+
+def invert(value_and_grad, survey, observed, unknown, iterations):
+    """The recovered speeds, and the misfit at the start and after each iteration."""
     speed = np.full(unknown.shape, WATER)
     history = [value_and_grad(speed, survey, observed)[0]]
 
@@ -183,7 +229,12 @@ def main(argv=None):
     parser.add_argument("--shots", type=int, default=12)
     parser.add_argument("--iterations", type=int, default=30)
     parser.add_argument("--out", type=Path, default=Path("waveform_inversion.png"))
+    cluster = parser.add_mutually_exclusive_group()
+    cluster.add_argument("--workers", type=int, help="start so many Dask processes here")
+    cluster.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
     flags = parser.parse_args(argv)
+    if flags.workers is not None and flags.workers < 1:
+        parser.error("--workers must be at least 1")
     if min(flags.size - 7, flags.shots, flags.iterations) < 1:
         parser.error("--size must be at least 8, and --shots and --iterations at least 1")
 
@@ -193,7 +244,8 @@ def main(argv=None):
     survey = ring_survey(len(truth), flags.shots)
     simulate = rg.jit(record)
     observed = np.stack([simulate(truth, survey, source) for source in survey.sources])
-    found, history = invert(survey, observed, unknown, flags.iterations)
+    with misfit_gradient(flags.workers, flags.scheduler) as value_and_grad:
+        found, history = invert(value_and_grad, survey, observed, unknown, flags.iterations)
     draw(flags.out, truth, found, survey, history)
     seconds, fall = time.perf_counter() - start, history[0] / history[-1]
     print(f"The misfit fell {fall:,.0f}-fold in {seconds:.0f} s. Wrote {flags.out}")
