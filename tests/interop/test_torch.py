@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from operands import Spring, diffuse, diffuse_with, gather, positives, spring_energy
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import retrograd as rg
@@ -93,6 +94,11 @@ def test_compile_makes_one_graph_for_any_size(backend):
         found, expected = compiled(*args, steps), loss(theirs, *args, steps)
         assert_close(found, expected)
         assert_close(torch.autograd.grad(found, args), torch.autograd.grad(expected, args))
+
+
+def test_a_trace_on_real_tensors_holds_no_stale_result():
+    traced = make_fx(lambda u: ours(u, 0.2))(torch.zeros(6, dtype=torch.float64))
+    assert_close(traced(u := random(6).detach()), theirs(u, 0.2))
 
 
 def test_compile_over_vmap():

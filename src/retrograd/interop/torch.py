@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from retrograd.api.arguments import rebuild
 from retrograd.interop.operators import Foreign, Operator
@@ -64,7 +65,8 @@ def _concrete(value: Any) -> Any:
 class _Apply(torch.autograd.Function):
     @staticmethod
     def forward(operator: Operator, *operands: Any) -> tuple[Any, ...]:
-        if any(type(each) not in _PLAIN for each in operands):
+        # A tracer cannot see NumPy at work, and would take the results for constants.
+        if get_proxy_mode() or any(type(each) not in _PLAIN for each in operands):
             return tuple(_in_graph(_name_for(operator, operands), list(operands)))
         return tuple(_evaluate(operator, operands))
 
