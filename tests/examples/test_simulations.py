@@ -1,0 +1,26 @@
+import inverse_rendering
+import numpy as np
+import pendulum_swing_up
+import soft_body_throw
+from PIL import Image
+
+
+def test_the_soft_body_reaches_its_target(tmp_path):
+    flags = ["--cells", "20", "--out", str(tmp_path / "throw.gif")]
+    first, best = soft_body_throw.main(flags)
+    assert best < first / 20
+    with Image.open(tmp_path / "throw.gif") as film:
+        assert film.n_frames >= soft_body_throw.FRAMES
+
+
+def test_the_rendering_comes_to_match(tmp_path):
+    flags = ["--pixels", "16", "--iterations", "30", "--out", str(tmp_path / "spheres.png")]
+    assert inverse_rendering.main(flags) > 20
+    assert (tmp_path / "spheres.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_chain_ends_upright_and_still(tmp_path):
+    flags = ["--links", "2", "--iterations", "150", "--out", str(tmp_path / "chain.png")]
+    final = pendulum_swing_up.main(flags)
+    np.testing.assert_allclose(final, [[0, np.pi, np.pi], [0, 0, 0]], atol=0.05)
+    assert (tmp_path / "chain.png").read_bytes().startswith(b"\x89PNG")
