@@ -46,6 +46,10 @@ v = x + y; x[0] = 9; v
 np.add(x, y, out=x), np.sin(y, y), np.multiply(s, n, out=z)
 np.add(x[1:], x[:-1], out=x[1:])
 np.add(A, x, out=y)
+np.divide(x, i, out=np.zeros_like(x), where=i != 0), np.add(s, n, out=(A,), where=m)
+np.power(2, i, out=i, where=i >= 0), np.negative(x[::-1], x, where=x > 0)
+np.clip(u8, -1, 300), np.clip(u8, n, 99), np.clip(j, -2**40, n), np.clip(m, 0, 1), np.clip(i, s, 2)
+np.square(m), m ** 2, m ** 2.0, m ** 3, u8 ** 2
 np.sum(A, 0, out=x), np.clip(y, 2, 2.5, out=y)
 """
 
@@ -73,6 +77,7 @@ x[0], y[:] = s, x + y; A[0] = B[1] = x * y; x
 """
 
 SELECTIONS = """
+v = A[np.array(n)]; v[0] = 9; A[np.array(1)] += 1; v
 x[i], x[j], A[j], A[:, i], A[[0, 1], [2, 3]], x[u8 % 6], x[[]], x[(0, 1),]
 A[j, j[0]], A[n, i], A[1:, j], A[..., i], A[None, j, None], x[i][i] * y + x[i % 2]
 T[j, :, j], T[:, j, j], T[n, :, j[0]], T[j, n], T[:, n, j], T[j, ..., n], T[:, j, ..., j]

@@ -93,10 +93,12 @@ def apply_ufunc(frame: Frame, op: Operator, left: Object, right: Object) -> Numb
 
 
 def on_elements(frame: Frame, op: Operator, left: Object, right: Object) -> Number:
-    """The operator on elements of arrays, where NumPy takes a power of a half as a root."""
+    """The operator on elements of arrays, where NumPy takes two powers as `sqrt` and `square`."""
     result = apply_ufunc(frame, op, left, right)
     if op.code is ops.POW and python_constant(right) == 0.5:
         return Number(frame.b.emit(ops.SQRT, cast(frame, left, result.type)), weak=False)
+    if op.code is ops.POW and python_constant(right) == 2 and not is_float(result.type):
+        return Number(frame.b.coerce(result.value, numpy_types(frame, np.square, left)[-1]), False)
     return result
 
 

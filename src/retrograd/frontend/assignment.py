@@ -65,8 +65,6 @@ def update_all(
 
 def assign_output(frame: Frame, out: Object, result: Object) -> Object:
     """What `out=` does."""
-    if is_sequence(out) and len(out.items) == 1:
-        (out,) = out.items
     if not isinstance(out, NdArray) or out.listed:
         raise frame.refusal(f"`out` cannot be {what(out)}", "pass one array")
     element = result.element if is_array(result) else as_number(frame, result).type

@@ -13,7 +13,7 @@ import numpy as np
 from retrograd.frontend.assignment import assign_output
 from retrograd.frontend.closures import Closure, Function, freeze, storable
 from retrograd.frontend.environment import read_attribute, read_fixed
-from retrograd.frontend.formulas import elementwise
+from retrograd.frontend.formulas import elementwise, is_array
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.iteration import is_iterator
 from retrograd.frontend.kinds import NONE, Keys, Static
@@ -21,7 +21,17 @@ from retrograd.frontend.records import new_instance
 from retrograd.frontend.scopes import Scope, default_nodes
 from retrograd.frontend.source import is_handwritten
 from retrograd.frontend.sweeps import computed, note_models
-from retrograd.frontend.values import Compound, Instance, NdArray, Object, class_of, tuple_of, what
+from retrograd.frontend.values import (
+    Compound,
+    Instance,
+    NdArray,
+    Object,
+    class_of,
+    is_sequence,
+    literal,
+    tuple_of,
+    what,
+)
 from retrograd.language.loops import prange
 from retrograd.language.transforms import is_transform, unwrap
 from retrograd.library.registry import Arrays, Implementation, find
@@ -126,15 +136,23 @@ def _call_on_arrays(
     if isinstance(target, np.ufunc) and len(args) == target.nin + 1 and "out" not in named:
         *args, named["out"] = args
     out = named.pop("out", NONE)
+    if is_sequence(out) and len(out.items) == 1:
+        (out,) = out.items
+    is_elementwise = implementation.arrays is Arrays.ELEMENTWISE
+    mask = named.pop("where", None) if is_elementwise and out != NONE else None
+
+    def masked(value: Object, otherwise: Object) -> Object:
+        if mask is None or not (is_array(value) or otherwise is out):
+            return value
+        return call_lazily(frame, Static(np.where), [mask, value, otherwise], {})
 
     def apply(*values: Object) -> Object:
         given = dict(zip(named, values[len(args) :], strict=True))
         return _call_library(frame, name, implementation, [*values[: len(args)]], given)
 
-    values = (*args, *named.values())
-    is_elementwise = implementation.arrays is Arrays.ELEMENTWISE
+    values = (*(masked(each, literal(True)) for each in args), *named.values())  # 1 cannot fail
     result = elementwise(frame, apply, *values) if is_elementwise else apply(*values)
-    return result if out == NONE else assign_output(frame, out, result)
+    return result if out == NONE else assign_output(frame, out, masked(result, out))
 
 
 def _call_library(

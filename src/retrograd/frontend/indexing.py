@@ -9,6 +9,7 @@ from retrograd.frontend.conversions import as_index, widen
 from retrograd.frontend.formulas import is_array_like
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import NONE, Clash, Keys, Static
+from retrograd.frontend.sweeps import stored
 from retrograd.frontend.values import (
     Compound,
     NdArray,
@@ -131,6 +132,8 @@ def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
         if view.type.rank > 1:
             raise frame.refusal("a list of lists cannot be sliced", "pass an array")
         return NdArray(frame.b.copy(view.value), listed=True)
+    if not array.listed and any(isinstance(each, NdArray) for each in keys):
+        return stored(frame, view)  # even a 0-d array of integers selects a copy
     return view
 
 

@@ -44,6 +44,11 @@ def linspace(
     return (points, step if gaps > 0 else step * math.nan) if retstep else points
 
 
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    return np.power(base, np.linspace(start, stop, num, endpoint))
+
+
 @implements(np.eye, arrays=Arrays.FUSED)
 def eye(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
     return (_positions(N)[:, None] + k == _positions(N if M is None else M)).astype(dtype)
@@ -113,6 +118,16 @@ def fill_diagonal(a: Any, val: Any) -> None:
 @implements(np.outer, arrays=Arrays.FUSED)
 def outer(a: Any, b: Any) -> Any:
     return flat(a)[:, None] * flat(b)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    left = (1,) * (np.ndim(b) - np.ndim(a)) + np.shape(a)
+    right = (1,) * (np.ndim(a) - np.ndim(b)) + np.shape(b)
+    blocks = flat(a).reshape([n for extent in left for n in (extent, 1)])
+    entries = flat(b).reshape([n for extent in right for n in (1, extent)])
+    product = (blocks * entries).reshape([m * n for m, n in zip(left, right, strict=True)])
+    return product if product.ndim else product[()]
 
 
 @implements(np.meshgrid)

@@ -36,6 +36,9 @@ def _accumulate_in_place(ufunc: Any, a: Any, axis: int) -> None:
 def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None) -> Any:
     if dtype is None and (ufunc is np.add or ufunc is np.multiply):
         dtype = np.sum(np.zeros(0, np.asarray(array).dtype)).dtype
+    elif dtype is None:
+        empty = np.zeros(0, np.asarray(array).dtype)
+        dtype = ufunc(empty, empty).dtype
     result = np.array(array, dtype)
     _accumulate_in_place(ufunc, result, axis_number(axis, result.ndim))
     return result

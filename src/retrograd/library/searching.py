@@ -198,6 +198,11 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return places.reshape(np.shape(v)) if np.ndim(v) else places[0]
 
 
+@implements(np.isin)
+def isin(element: Any, test_elements: Any) -> Any:
+    return np.equal.outer(element, flat(test_elements)).any(-1)
+
+
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     knots, levels, points = np.asarray(xp, float), np.asarray(fp, float), flat(x)

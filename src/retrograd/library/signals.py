@@ -25,6 +25,13 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     return full[lost // 2 : len(full) - (lost + 1) // 2]
 
 
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    if len(a) < len(v):  # which decides the side that "same" rounds to
+        return np.convolve(v, np.flip(a), mode)[::-1].copy()
+    return np.convolve(a, np.flip(v), mode)
+
+
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
@@ -37,11 +44,15 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @implements(np.gradient)
-def gradient(f: Any, spacing: Any = 1.0, /, *, axis: Any = None) -> Any:
+def gradient(f: Any, *spacing: Any, axis: Any = None) -> Any:
     f = np.asarray(f) * 1.0
-    if axis is None and f.ndim > 1:
-        return tuple(np.gradient(f, spacing, axis=each) for each in range(f.ndim))
-    result, step = np.empty_like(f), float(spacing)
+    count = f.ndim if axis is None else 1
+    steps = spacing if len(spacing) > 1 else (spacing if spacing else (1.0,)) * count
+    if len(steps) != count:
+        raise TypeError("invalid number of arguments")
+    if count > 1:
+        return tuple(np.gradient(f, steps[each], axis=each) for each in range(count))
+    result, step = np.empty_like(f), float(steps[0])
     levels = np.moveaxis(f, 0 if axis is None else axis, 0)
     slopes = np.moveaxis(result, 0 if axis is None else axis, 0)
     if len(levels) < 2:

@@ -41,21 +41,38 @@ def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> A
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
-    if np.ndim(weights) == 1 and np.ndim(a) > 1 and axis is not None:
-        a, axis = np.moveaxis(a, axis, -1), -1
-    if np.shape(weights) != np.shape(a)[np.ndim(a) - np.ndim(weights) :] or (
-        axis is None and np.ndim(weights) != np.ndim(a)
-    ):
-        raise ValueError("the weights must have the shape of the array, or of its axis")
-    total = np.sum(np.asarray(weights) * 1.0, axis)
+    a, weights = np.asarray(a), np.asarray(weights)
+    if weights.ndim != a.ndim and axis is not None:
+        last = tuple(range(-np.size(axis), 0))
+        a, axis = np.moveaxis(a, axis, last), last
+    if weights.shape != (a.shape if weights.ndim == a.ndim or axis is None else a.shape[axis[0] :]):
+        raise ValueError("the weights must have the shape of the array, or of its axes")
+    weights = weights.astype(np.result_type(a, weights, 1.0 if a.dtype.kind == "f" else float))
+    total = np.sum(weights, axis)
     if np.any(total == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return np.sum(np.asarray(weights) * 1.0 * np.asarray(a), axis) / total
+    return np.sum(weights * a, axis) / total
 
 
 @implements(np.nansum, arrays=Arrays.FUSED)
 def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(np.where(np.isnan(a), False, a), axis, keepdims=keepdims)
+
+
+@implements(np.nanmean, arrays=Arrays.FUSED)
+def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.nansum(np.multiply(a, 1.0), axis, keepdims=keepdims)
+    return (total / np.sum(~np.isnan(a), axis, keepdims=keepdims)).astype(total.dtype)
+
+
+@implements(np.nanmin)
+def nanmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.fmin.reduce(a, axis, keepdims=keepdims)
+
+
+@implements(np.nanmax)
+def nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.fmax.reduce(a, axis, keepdims=keepdims)
 
 
 @implements(np.ptp, arrays=Arrays.FUSED)
@@ -101,6 +118,15 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     lost = int(not bias) if ddof is None else ddof
     result = columns.T @ columns / float(max(len(columns) - lost, 0))
     return result.reshape(()) if y is None and np.ndim(m) < 2 else result
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = np.cov(x, y, rowvar)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    spread = np.sqrt(np.diag(covariance))
+    return np.clip(covariance / spread[:, None] / spread, -1, 1)
 
 
 @implements(np.bincount)

@@ -22,7 +22,7 @@ def positive(x: Any, /) -> Any:
 
 @implements(np.square)
 def square(x: Any, /) -> Any:
-    return np.multiply(x, x)
+    return np.int8(x) if np.result_type(x) == np.bool_ else np.multiply(x, x)
 
 
 @implements(np.reciprocal)
@@ -49,7 +49,13 @@ def heaviside(x: Any, at_zero: Any, /) -> Any:
 
 @implements(np.clip, arrays=Arrays.ELEMENTWISE)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    a, a_min, a_max = np.positive(a), a_min if min is None else min, a_max if max is None else max
+    a, a_min, a_max = np.maximum(a, a), a_min if min is None else min, a_max if max is None else max
+    if np.issubdtype(a.dtype, np.integer) and a.dtype != np.int64:  # a bound need not fit
+        limits = np.iinfo(a.dtype)
+        if type(a_min) is int:
+            a_min = int(np.maximum(a_min, limits.min))
+        if type(a_max) is int and a.dtype != np.uint64:
+            a_max = int(np.minimum(a_max, limits.max))
     if a_min is not None:
         a = np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)
