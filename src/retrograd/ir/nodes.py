@@ -70,6 +70,7 @@ class Effect(Enum):
     READ = auto()  # of the memory of args[0]
     WRITE = auto()  # to the memory of args[0]
     REPORT = auto()  # it may raise or warn; repeating it changes nothing
+    SYNCHRONISE = auto()  # it orders the accesses of a block's threads
     NESTED = auto()  # whatever its regions or its callee do
 
 

@@ -33,6 +33,8 @@ def _region_signatures(op: Op) -> list[tuple[tuple[Type, ...], tuple[Type, ...]]
             return [((), results)] * 2
         case ops.LAUNCH:
             return [((I64,), ())]
+        case ops.KERNEL:
+            return [((I64, I64), ())]
     return []
 
 

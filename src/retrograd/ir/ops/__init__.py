@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from retrograd.ir.ops.control import *
+from retrograd.ir.ops.device import *
 from retrograd.ir.ops.memory import *
 from retrograd.ir.ops.registry import BY_NAME as BY_NAME
 from retrograd.ir.ops.registry import array_type as array_type

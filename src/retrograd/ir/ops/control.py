@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from retrograd.ir.nodes import Effect, Op, OpCode, Region, Value
-from retrograd.ir.ops.registry import register, require_indices, require_types
+from retrograd.ir.ops.registry import register, require_types, takes_indices
 from retrograd.ir.types import BOOL, I64, Type, holds_floats
 
 
@@ -18,6 +18,8 @@ class LoopInfo:
     independent: bool = False  # proved: no trip touches memory that another one writes
     fallback: bool = False  # the rarely taken copy of a loop, not worth optimising
     segments: str = ""  # see Note [Segments]; only ever set within reverse mode
+    role: str = ""  # "blocks" or "threads", in a cooperative kernel
+    first_thread: int = 0  # of a loop over threads: the one that runs trip 0
     reason: str = ""  # why it is or is not parallel, for the report
 
 
@@ -76,14 +78,6 @@ def _if_type(args: tuple[Value, ...], results: tuple[Type, ...]) -> tuple[Type, 
     return results
 
 
-def _takes_indices(count: int) -> Any:
-    def infer(args: tuple[Value, ...], attr: Any) -> tuple[Type, ...]:
-        require_indices(args, count)
-        return ()
-
-    return infer
-
-
 def _check_type(args: tuple[Value, ...], attr: Failure) -> tuple[Type, ...]:
     require_types(args[:1], (BOOL,))
     return ()
@@ -102,7 +96,7 @@ WHILE = register(OpCode("while", Effect.NESTED, _while_type))
 # if(condition; result types) { -> *results } { -> *results }
 IF = register(OpCode("if", Effect.NESTED, _if_type))
 # launch(count) { chunk -> }: run the chunks on the thread pool. The lowest to fail is reported.
-LAUNCH = register(OpCode("launch", Effect.NESTED, _takes_indices(1)))
+LAUNCH = register(OpCode("launch", Effect.NESTED, takes_indices(1)))
 # thread_count(): the threads that a `launch` here could use; 1 inside another.
 THREAD_COUNT = register(OpCode("thread_count", Effect.READ, lambda args, attr: (I64,)))
 
@@ -119,9 +113,9 @@ TANGENT = register(OpCode("tangent", Effect.NESTED, _stated_results))
 # check(ok, *scalars; Failure)
 CHECK = register(OpCode("check", Effect.REPORT, _check_type))
 # check_index(index, extent; axis): IndexError unless -extent <= index < extent.
-CHECK_INDEX = register(OpCode("check_index", Effect.REPORT, _takes_indices(2)))
+CHECK_INDEX = register(OpCode("check_index", Effect.REPORT, takes_indices(2)))
 # iteration(index): names a `prange` trip as the source does, for the race check, which drops it.
-ITERATION = register(OpCode("iteration", Effect.REPORT, _takes_indices(1)))
+ITERATION = register(OpCode("iteration", Effect.REPORT, takes_indices(1)))
 
 LOOPS = frozenset({FOR, WHILE})
 CALLS = frozenset({CALL, CUSTOM, GRADIENT, TANGENT})

@@ -40,6 +40,7 @@ class Allocation:
 
     type: Array | Record
     zeroed: bool = False
+    space: str = ""  # "shared" or "private", in a cooperative kernel
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,8 @@
 """The table of op codes, and the checks that their type rules share."""
 
+from collections.abc import Callable
+from typing import Any
+
 from retrograd.ir.nodes import OpCode, Value
 from retrograd.ir.types import I64, Array, Type
 
@@ -25,6 +28,16 @@ def require_types(values: tuple[Value, ...], types: tuple[Type, ...]) -> None:
 
 def require_indices(values: tuple[Value, ...], count: int) -> None:
     require_types(values, (I64,) * count)
+
+
+def takes_indices(count: int) -> Callable[[tuple[Value, ...], Any], tuple[Type, ...]]:
+    """The type rule of an op that has no result."""
+
+    def infer(args: tuple[Value, ...], attr: Any) -> tuple[Type, ...]:
+        require_indices(args, count)
+        return ()
+
+    return infer
 
 
 def array_type(value: Value) -> Array:
