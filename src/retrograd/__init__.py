@@ -9,6 +9,7 @@ from retrograd.api.matrices import hessian, jacobian
 from retrograd.api.pullback import vjp
 from retrograd.api.reverse import grad, value_and_grad
 from retrograd.language.errors import CompileError, RaceError, SerialLoopWarning
+from retrograd.language.kernels import blocks, private, shared, threads
 from retrograd.language.loops import prange
 from retrograd.runtime.threads import get_num_threads, set_num_threads
 
@@ -16,6 +17,7 @@ __all__ = [
     "CompileError",
     "RaceError",
     "SerialLoopWarning",
+    "blocks",
     "check_grads",
     "custom_jvp",
     "custom_vjp",
@@ -28,8 +30,11 @@ __all__ = [
     "jit",
     "jvp",
     "prange",
+    "private",
     "set_num_threads",
+    "shared",
     "stop_gradient",
+    "threads",
     "value_and_grad",
     "vjp",
 ]

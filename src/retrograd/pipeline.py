@@ -25,6 +25,13 @@ from retrograd.optimize.promotion import promote_to_registers
 from retrograd.optimize.rounding import settle_rounding
 from retrograd.parallel.gather import gather_stencils
 from retrograd.parallel.independence import mark_independent
+from retrograd.parallel.kernels import (
+    check_kernels,
+    has_kernels,
+    place_kernel_memory,
+    spread_kernels,
+    synchronise_kernels,
+)
 from retrograd.parallel.lowering import lower_parallel
 
 T = TypeVar("T")
@@ -41,6 +48,7 @@ BEFORE_RACE_CHECK: list[Pass] = [
     remove_dead_code,
     forward_loads,
     remove_dead_code,
+    check_kernels,
 ]
 BEFORE_DERIVATIVES: list[Pass] = [
     remove_proved_checks,
@@ -65,6 +73,14 @@ SCHEDULING: list[Pass] = [
     sink_accumulations,
     remove_dead_code,
     mark_independent,
+]
+# No pass that moves or drops an access may follow the barriers.
+DEVICE_SCHEDULING: list[Pass] = [
+    remove_dead_code,
+    spread_kernels,
+    place_kernel_memory,
+    synchronise_kernels,
+    lower_parallel,
 ]
 
 
@@ -130,7 +146,7 @@ class Pipeline:
         return self.timed(push_forward, program, wrt, outputs, step.lanes)
 
     def schedule(
-        self, program: Program, steps: Sequence[Step]
+        self, program: Program, steps: Sequence[Step], device: str = "cpu"
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
@@ -141,4 +157,5 @@ class Pipeline:
                 program = self.run(AFTER_A_DERIVATIVE, program)
         program = self.run([lower_to_primitives], program)
         program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
-        return self.run(SCHEDULING, program), derivatives
+        on_device = device != "cpu" and has_kernels(program)
+        return self.run(DEVICE_SCHEDULING if on_device else SCHEDULING, program), derivatives

@@ -72,9 +72,12 @@ def index_operands(access: Op) -> tuple[Value, ...]:
     return access.args[1 if access.code is ops.LOAD else 2 :]
 
 
-def accesses(frame: FunctionFacts, outline: Callable[[str], Outline]) -> list[Access]:
-    """Those of the loop whose body is the scope of `frame`, in source order."""
-    return _Collector(frame, outline).collect()
+def accesses(frame: FunctionFacts, outline: Callable[[str], Outline], own: Sites) -> list[Access]:
+    """Those of the loop whose body is the scope of `frame`, in source order.
+
+    Of the memory that a trip makes itself, only `own` counts.
+    """
+    return _Collector(frame, outline, own).collect()
 
 
 def _kind(access: Op) -> str:
@@ -84,11 +87,11 @@ def _kind(access: Op) -> str:
 
 
 class _Collector:
-    def __init__(self, frame: FunctionFacts, outline: Callable[[str], Outline]) -> None:
+    def __init__(self, frame: FunctionFacts, outline: Callable[[str], Outline], own: Sites) -> None:
         assert frame.scope is not None
-        self.frame, self.outline = frame, outline
+        self.frame, self.outline, self.own = frame, outline, own
         self.aliases, self.body = frame.scope.aliases, frame.scope.region
-        self.shared = self.aliases.reachable([*self.body.free_values(), *self.body.params])
+        self.shared = self.aliases.reachable([*self.body.free_values(), *self.body.params]) | own
         self.found: list[Access] = []
         self.calls_left = MOST_CALLS_FOLLOWED
 
@@ -157,6 +160,8 @@ class _Collector:
             yield from self._locate(_beneath(where, op), merging)
         elif place := frame.place(reference):
             yield replace(where, place=place)
+        elif reference in self.own:
+            yield replace(where, place=Place(reference))
         elif self._is_merged(frame, reference):
             yield from self._locate_merged(where, merging)
         elif op is None or op.code is not ops.ALLOC:

@@ -10,7 +10,7 @@ from itertools import chain, combinations, combinations_with_replacement, produc
 from typing import TypeAlias
 
 from retrograd.analysis.accesses import READ, Access, accesses, index_operands
-from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.aliases import Aliases, Sites
 from retrograd.analysis.facts import FunctionFacts, Scope, assuming, with_ranges
 from retrograd.analysis.meetings import Meeting, Side, meeting, side
 from retrograd.analysis.outline import Outline
@@ -61,10 +61,12 @@ class Dependence:
     def function_of(self, op: Op) -> str:
         return next(name for name in self.program.functions if op in self.outline(name).depths)
 
-    def trips(self, loop: Op, caller: tuple[FunctionFacts, Op] | None = None) -> Trips:
+    def trips(
+        self, loop: Op, caller: tuple[FunctionFacts, Op] | None = None, own: Sites = frozenset()
+    ) -> Trips:
         outline = self.outline(self.function_of(loop))
         frame = FunctionFacts(outline, Scope(self.aliases, loop.regions[0]), caller)
-        return Trips(self, loop, frame)
+        return Trips(self, loop, frame, own)
 
     def trips_are_independent(self, loop: Op) -> bool:
         """Whether no trip touches an element that another writes, even by accumulating."""
@@ -84,10 +86,10 @@ def commute(a: Access, b: Access) -> bool:
 class Trips:
     """The accesses of one loop. Nothing here needs z3."""
 
-    def __init__(self, dependence: Dependence, loop: Op, frame: FunctionFacts) -> None:
+    def __init__(self, dependence: Dependence, loop: Op, frame: FunctionFacts, own: Sites) -> None:
         self.aliases, self.loop, self.frame = dependence.aliases, loop, frame
         self.trip = frame.symbol(loop.regions[0].params[0])
-        self.accesses = accesses(frame, dependence.outline)
+        self.accesses = accesses(frame, dependence.outline, own)
         self._lines: dict[tuple[Access, bool], list[Line | None]] = {}
         self._sides: dict[Access, Side] = {}
         self._signs: dict[Hashable, bool] = {}

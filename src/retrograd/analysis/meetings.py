@@ -57,10 +57,7 @@ def meeting(
     coincide: Coincidence = same_indices,
 ) -> Meeting:
     """Whatever is defined in the loop is copied for the second side; the rest is shared."""
-    private = (leaf.name for leaf in (*second.leaves, *trip.leaves) if leaf.depth >= trip.depth)
-    names = {name: f"{name}'" for name in private if name is not None}
-    copies = {old: Var(new) for old, new in names.items()}
-    facts = _facts(first).merge(_facts(second).rename(names))
+    facts, copies = merged(first, second, trip.depth, trip.leaves)
     other_trip = trip.expr.substitute(copies)
     if same_trip:
         facts = facts.assume(trip.expr == other_trip)
@@ -69,6 +66,16 @@ def meeting(
     elsewhere = [index.expr.substitute(copies) for index in second.indices]
     apart = ~coincide([index.expr for index in first.indices], elsewhere)
     return Meeting(facts, apart, tuple(dict.fromkeys(first.leaves + second.leaves)), copies)
+
+
+def merged(
+    first: Side, second: Side, depth: int, others: Sequence[Leaf] = ()
+) -> tuple[Facts, dict[str, Var]]:
+    """The facts of both, and the second's copies of its leaves, and `others`, from `depth` in."""
+    private = (leaf.name for leaf in (*second.leaves, *others) if leaf.depth >= depth)
+    names = {name: f"{name}'" for name in private if name is not None}
+    facts = _facts(first).merge(_facts(second).rename(names))
+    return facts, {old: Var(new) for old, new in names.items()}
 
 
 def _facts(side: Side) -> Facts:

@@ -60,7 +60,8 @@ class Specialisation:
 
     def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
         pipeline = Pipeline()
-        program, derivatives = pipeline.schedule(self.races.apply(verdict), steps)
+        checked = self.races.apply(verdict)
+        program, derivatives = pipeline.schedule(checked, steps, self.options.device)
         executable = compile_program(program, strict_float=self.options.strict_float)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):

@@ -15,13 +15,15 @@ from retrograd.ir.types import F64, Scalar
 _BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
-def allocate(frame: Frame, shape: Object, element: Scalar, zeroed: bool = False) -> NdArray:
+def allocate(
+    frame: Frame, shape: Object, element: Scalar, zeroed: bool = False, space: str = ""
+) -> NdArray:
     b = frame.b
     extents = [as_index(frame, n) for n in (shape.items if is_sequence(shape) else [shape])]
     for extent in extents:
         if extent.op is None or extent.op.code is not ops.DIM:
             b.check(b.emit(ops.LE, 0, extent), ValueError, "negative dimensions are not allowed")
-    return NdArray(b.alloc(element, extents, zeroed))
+    return NdArray(b.alloc(element, extents, zeroed, space))
 
 
 def element_value(frame: Frame, array: NdArray, value: Object) -> Value:

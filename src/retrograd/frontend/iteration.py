@@ -31,6 +31,8 @@ class Prange:
     """The tag of a parallel range. Its items are those of a range: start, stop and step."""
 
     promised: bool
+    role: str = ""  # "blocks" or "threads", in a cooperative kernel
+    first_thread: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from retrograd.frontend.conversions import as_index, widen
 from retrograd.frontend.flow import RESULT, Flow, Way, attempt, branch, leave, resume
@@ -57,7 +57,8 @@ def for_loop(
     names = _carried_names(frame, node)
     # A counter that the body leaves alone is known afterwards without being carried.
     counter = node.target.id if isinstance(node.target, ast.Name) and is_range(iterable) else ""
-    if counter not in names or counter in bound_names(node.body):
+    per_thread = isinstance(parallel, Prange) and parallel.role == "threads"
+    if counter not in names or counter in bound_names(node.body) or per_thread:
         counter = ""
     names = [name for name in names if name != counter]
     before = frame.variables
@@ -71,7 +72,7 @@ def for_loop(
     if any(way in trace.last.ways for way in _JUMPS):
         if isinstance(parallel, Prange):
             raise frame.refusal(
-                "a prange loop cannot be left by `break` or `return`",
+                f"a {parallel.role or 'prange'} loop cannot be left by `break` or `return`",
                 "use range, or skip the remaining work with `continue`",
             )
         with b.inside(trace.block):
@@ -81,7 +82,7 @@ def for_loop(
     else:
         info = ops.LoopInfo()
         if isinstance(parallel, Prange):
-            info = ops.LoopInfo(prange=True, promised=parallel.promised)
+            info = ops.LoopInfo(prange=True, **asdict(parallel))
         operands = (items.count, const(info.prange, BOOL), *trace.initial)
         region = trace.block.close(trace.next)
         trips, results = (

@@ -126,10 +126,12 @@ class Builder:
 
     # Memory
 
-    def alloc(self, element: Type, extents: Sequence[Operand], zeroed: bool = False) -> Value:
+    def alloc(
+        self, element: Type, extents: Sequence[Operand], zeroed: bool = False, space: str = ""
+    ) -> Value:
         values = _as_values(ops.ALLOC, extents)
         type = Array(element, tuple(map(ops.static_extent, values)))
-        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed))
+        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed, space))
 
     def record(self, type: Record, fields: Iterable[Value] = ()) -> Value:
         """A new record. Fields beyond those given are zero."""

@@ -21,6 +21,7 @@ def inline_calls(program: Program) -> Program:
         for op in program.functions[caller].walk()
         for name in ops.callees(op)
     )
+    cooperative = _in_kernels(program)
     inlined: dict[str, Region] = {}
     functions: dict[str, Region] = {}
     for name in order:
@@ -28,9 +29,16 @@ def inline_calls(program: Program) -> Program:
         size = sum(1 for _ in body.walk())
         small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= GROWTH_PER_CALLEE
         recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())
-        if small and not recursive and name not in program.exports:
+        if (small or name in cooperative) and not recursive and name not in program.exports:
             inlined[name] = body
     return drop_unused_functions(replace(program, functions=functions))
+
+
+def _in_kernels(program: Program) -> list[str]:
+    """The functions that `blocks` loops call: barriers are placed in a kernel as a whole."""
+    loops = (op for op in program.walk() if op.code is ops.FOR and op.attr.role == "blocks")
+    called = (name for loop in loops for op in loop.regions[0].walk() for name in ops.callees(op))
+    return reachable_functions(program, *called)
 
 
 def drop_unused_functions(program: Program) -> Program:

@@ -55,7 +55,8 @@ class _FieldHoister(_Mover):
 
 class _ElementHoister(_Mover):
     def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op.code is ops.FOR:
+        # A load that left a loop over threads would be made by all of them, and need barriers.
+        if op.code is ops.FOR and not op.attr.role:
             loads = [
                 load
                 for load in op.regions[0].ops

@@ -39,8 +39,9 @@ class Doubt:
     warns: bool = True  # False if the loop is free of races, yet must keep its order
 
     def warning(self, loop: Op) -> SerialLoopWarning:
-        message = f"this prange loop runs serially: {self.reason}"
-        return SerialLoopWarning(located(message, loop.at, *self.positions, hint=self.hint))
+        message = f"this {_name(loop)} loop runs serially: {self.reason}"
+        hint = self.hint.replace("prange", _name(loop))
+        return SerialLoopWarning(located(message, loop.at, *self.positions, hint=hint))
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +90,12 @@ def race_error(loop: Op, *sides: tuple[int, Touch, Sequence[int]]) -> RaceError:
         hint = "write the results to a second array, or use range"
     else:
         hint = f"give each iteration its own element, or update this one with {_ONE_OPERATOR}"
-    message = f"iterations {first} and {second} of a prange loop {clash}"
+    message = f"iterations {first} and {second} of a {_name(loop)} loop {clash}"
     return RaceError(message, loop.at, a.at, b.at, hint=hint)
+
+
+def _name(loop: Op) -> str:
+    return str(loop.attr.role or "prange")
 
 
 def _describe(writer: Touch, indices: Sequence[int]) -> str:

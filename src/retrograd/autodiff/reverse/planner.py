@@ -140,7 +140,8 @@ class _Planner:
                 continue
             if (replay := parallel_replay(self.primal, loop, self.snapshots)) is not None:
                 inputs = sum(self.costs(snapshot)[0] for snapshot in replay.private.values())
-                if taped[loop] > int(REPLAY_MUST_SAVE * inputs) and (inputs or loop in nested):
+                saves = taped[loop] > int(REPLAY_MUST_SAVE * inputs) and (inputs or loop in nested)
+                if saves or loop.attr.role == "blocks":  # whose shared memory no tape can keep
                     chosen[loop] = replay
         return chosen
 

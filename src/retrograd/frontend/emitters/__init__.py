@@ -1,5 +1,13 @@
 """Library functions that emit IR themselves. Importing this registers them."""
 
-from retrograd.frontend.emitters import arrays, elementary, iterables, numbers, objects, reductions
+from retrograd.frontend.emitters import (
+    arrays,
+    elementary,
+    iterables,
+    kernels,
+    numbers,
+    objects,
+    reductions,
+)
 
-__all__ = ["arrays", "elementary", "iterables", "numbers", "objects", "reductions"]
+__all__ = ["arrays", "elementary", "iterables", "kernels", "numbers", "objects", "reductions"]

@@ -14,6 +14,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.parallel.carried import LAST, identity
+from retrograd.parallel.kernels.structure import is_threads
 from retrograd.parallel.lowering.chunks import Chunks, split
 from retrograd.parallel.lowering.copies import Copies
 from retrograd.parallel.lowering.plans import Plan, plan_loop
@@ -47,11 +48,13 @@ def _is_threaded(op: Op) -> bool:
 
 
 def _reason_to_defer(loop: Op, enclosed: bool) -> str:
+    if is_threads(loop):
+        return "a block's threads share one core"
     if enclosed:
         return "a loop around it is parallel"
     count = loop.args[0]
     short = isinstance(count, Const) and count.value <= FEW_TRIPS
-    if short and any(map(_is_threaded, loop.regions[0].walk())):
+    if short and any(_is_threaded(op) and not is_threads(op) for op in loop.regions[0].walk()):
         return "it is short, and a loop inside it is parallel"
     return ""
 
