@@ -19,7 +19,7 @@ from retrograd.frontend.statements import run_function
 from retrograd.frontend.values import Object, assemble, ir_values, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Region
+from retrograd.ir.nodes import Region, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 
@@ -46,6 +46,7 @@ class Translator:
     def __init__(self, strict_float: bool, check_bounds: bool) -> None:
         self.strict_float = strict_float
         self.check_bounds = check_bounds
+        self.trusting = False  # in library code whose variable indices are known to be in range
         self.layouts = Layouts()
         self._scopes: dict[tuple[CodeType, str], Scope] = {}
         self.start_again()
@@ -55,11 +56,15 @@ class Translator:
         self.environment = Environment()
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._callers: list[Position] = []
+        self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
+        self.stand_ins: dict[Value, Value] = {}  # for `check_stand_ins`
         self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
 
     def functions(self, entry: Region) -> dict[str, Region]:
         """Those that `entry` needs. Others are left over from guesses that were too narrow."""
+        promised = self._keep_promises()
         bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        bodies |= promised
         needed, pending = set[str](), [entry]
         while pending:
             called = {name for op in pending.pop().walk() for name in ops.callees(op)} - needed
@@ -127,6 +132,27 @@ class Translator:
         if callee.result is None:
             raise Unreachable
         return received(caller, assemble(callee.result, iter(results)))
+
+    def function_for(
+        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
+    ) -> tuple[str, Kind | None]:
+        """The name and result of a function that captures nothing."""
+        made = self._specialise(caller, closure, kinds)
+        return made.name, made.result
+
+    def promise(self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]) -> str:
+        """A name for such a function, which is translated last, so that these never nest."""
+        name = f"promised.{len(self._promised)}"
+        return self._promised.setdefault((closure, kinds), (name, caller))[0]
+
+    def _keep_promises(self) -> dict[str, Region]:
+        bodies: dict[str, Region] = {}
+        while len(bodies) < len(self._promised):
+            key, (name, caller) = list(self._promised.items())[len(bodies)]
+            body = self._specialise(caller, *key).body
+            assert body is not None
+            bodies[name] = body
+        return bodies
 
     def inline(
         self,

@@ -5,9 +5,21 @@ from retrograd.frontend.emitters import (
     elementary,
     iterables,
     kernels,
+    linalg,
     numbers,
     objects,
     reductions,
+    views,
 )
 
-__all__ = ["arrays", "elementary", "iterables", "kernels", "numbers", "objects", "reductions"]
+__all__ = [
+    "arrays",
+    "elementary",
+    "iterables",
+    "kernels",
+    "linalg",
+    "numbers",
+    "objects",
+    "reductions",
+    "views",
+]
