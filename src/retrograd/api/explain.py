@@ -1,7 +1,7 @@
 """A report on what the compiler made of a function, or of its gradient."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
+from retrograd.api.synchronisation import barriers, flags
 from retrograd.api.variants import Compilation
 from retrograd.autodiff.reverse import Reversed
 from retrograd.autodiff.reverse.report import TapeNote
@@ -44,10 +45,10 @@ class Report:
             op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
         )
         self.bounds_checks = _positions(op for op in usual if op.code is ops.CHECK_INDEX)
-        self.barriers: list[Position] = []  # only cooperative kernels have these
-        self.flag_ids = 0
+        self.barriers, self.flags = barriers(compiled.program), flags(compiled.program)
+        self.flag_ids = len({number for flag in self.flags for number in flag.ids})
+        self._has_kernels = any(op.code is ops.KERNEL for op in usual)
         self.timings = dict(compiled.timings)
-        self.ptx = ""
 
     @cached_property
     def loops(self) -> list[LoopNote]:
@@ -76,6 +77,10 @@ class Report:
     def llvm(self) -> str:
         return self._compiled.executable.llvm
 
+    @property
+    def ptx(self) -> str:
+        return self._compiled.executable.ptx
+
     def __str__(self) -> str:
         def loop(note: LoopNote) -> str:
             how = "parallel" if note.parallel else "serial"
@@ -92,12 +97,18 @@ class Report:
                     [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
                 ),
                 *_section("Atomics", [(at, "") for at in self.atomics]),
+                *(self._synchronisation() if self._has_kernels else ()),
                 *_section("Bounds checks", [(at, "") for at in self.bounds_checks]),
                 f"\nCompiled in {sum(self.timings.values()):.2f} s ({shares})",
             ]
         )
 
     __repr__ = __str__
+
+    def _synchronisation(self) -> Iterator[str]:
+        yield from _section("Barriers", [(note, note.reason) for note in self.barriers])
+        title = f"Flags, with {self.flag_ids} ids" if self.flags else "Flags"
+        yield from _section(title, [(note, note.reason) for note in self.flags])
 
 
 def explain(
@@ -107,7 +118,10 @@ def explain(
 
     To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
     """
-    call = dispatcher_for(f, options_for(f, options)).prepare(args, {})
+    chosen = options_for(f, options)
+    if chosen.device == "cuda":  # the same code, which the simulator can run to weigh it
+        chosen = replace(chosen, device="cuda-sim")
+    call = dispatcher_for(f, chosen).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
         return Report(name, call.variant().compilation, 0)
@@ -152,7 +166,7 @@ def _positions(found: Iterable[Op]) -> list[Position]:
 def _section(title: str, entries: list[tuple[Position, str]]) -> Iterator[str]:
     yield f"\n{title}:{'' if entries else ' none'}"
     previous = None
-    for at, remark in sorted(entries, key=lambda entry: entry[0]):
+    for at, remark in sorted(entries, key=lambda entry: (entry[0].file, entry[0].line)):
         if at != previous:
             yield f"  {at.line:4}  {at.text}"
         if remark:

@@ -1,4 +1,4 @@
-"""Rewrites each `blocks` loop as a `kernel`, with its barriers and flags. See Note [Device form]."""
+"""Rewrites each `blocks` loop as a `kernel` with barriers and flags; see Note [Device form]."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -2,51 +2,55 @@
 
 import math
 from itertools import product
+from typing import TypeAlias
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.facts import FunctionFacts
-from retrograd.analysis.symbols import Source, leaves_of
+from retrograd.analysis.symbols import Symbol, leaves_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region
-from retrograd.parallel.kernels.structure import constant, is_threads, surely_runs
+from retrograd.parallel.kernels.structure import ACCESSES, constant, is_threads, surely_runs
 
-MOST_CASES = 2**14  # of one store, that are tried one by one
+MOST_CASES = 2**14  # of one access, that are tried one by one
 
-Elements = set[tuple[int, ...]]
+Elements: TypeAlias = set[tuple[int, ...]]
 
 
 def is_written_first(alloc: Op, home: Region, facts: FunctionFacts, aliases: Aliases) -> bool:
-    """Whether every element is stored before any is read. The extents must be constants."""
-    size = math.prod(map(constant, alloc.args))
-
-    def reads(op: Op) -> bool:
-        inside = (op, *(each for region in op.regions for each in region.walk()))
-        uses = (each for each in inside if each.code in (ops.LOAD, ops.ACCUMULATE))
-        return any(alloc.result in aliases.sites(each.args[0]) for each in uses)
+    """Whether no element is read before it is stored. The extents must be constants."""
+    array, size = alloc.result, math.prod(map(constant, alloc.args))
 
     def is_safe(region: Region, written: Elements) -> bool:
         for op in region.ops:
             if len(written) == size:
                 break
             if op.regions and not is_threads(op):
-                for inner in op.regions:
-                    if not is_safe(inner, written if surely_runs(op) else set(written)):
-                        return False
-            elif reads(op):
-                return False
-            else:
-                for store in op.regions[0].walk() if op.regions else [op]:
-                    if store.code is ops.STORE and store.args[0] is alloc.result:
-                        written |= _surely_stored(store, region, facts)
+                known = (written if surely_runs(op) else set(written) for _ in op.regions)
+                if not all(map(is_safe, op.regions, known)):
+                    return False
+                continue
+            inside = op.regions[0].walk() if op.regions else [op]
+            uses = [u for u in inside if u.code in ACCESSES and array in aliases.sites(u.args[0])]
+            for use in sorted(uses, key=lambda use: use.code is ops.STORE):
+                elements, surely = _reached(use, region, facts) if use.args[0] is array else _ANY
+                if use.code is ops.STORE:
+                    written |= elements if elements and surely else set()
+                elif elements is None or not elements <= written:
+                    return False
         return True
 
     return is_safe(home, set())
 
 
-def _surely_stored(store: Op, within: Region, facts: FunctionFacts) -> Elements:
-    """The elements that a store reaches whenever `within` runs, as far as constants tell."""
-    conditions, counts = [], {}
-    for guard in facts.outline.regions_at(store):
+_ANY = None, False
+
+
+def _reached(access: Op, within: Region, facts: FunctionFacts) -> tuple[Elements | None, bool]:
+    """The elements that it may touch, if constants tell, and whether `within` touches them all."""
+    conditions: list[Symbol] = []
+    counts: dict[str, int] = {}
+    surely = True
+    for guard in facts.outline.regions_at(access):
         if guard.region is within:
             break
         if guard.op.code is ops.IF:
@@ -55,15 +59,18 @@ def _surely_stored(store: Op, within: Region, facts: FunctionFacts) -> Elements:
             (trip,) = facts.symbol(guard.op.regions[0].params[0]).leaves
             counts[str(trip.name)] = constant(guard.op.args[0])
         else:
-            return set()
-    indices = list(map(facts.symbol, ops.indices(store)))
-    leaves = leaves_of((*indices, *conditions))
-    known = all(leaf.source is Source.TRIP and leaf.name in counts for leaf in leaves)
-    if not known or math.prod(counts.values()) > MOST_CASES:
-        return set()
+            surely = False
+
+    def is_known(*symbols: Symbol) -> bool:
+        return all(leaf.name in counts for leaf in leaves_of(symbols))
+
+    indices, tests = list(map(facts.symbol, ops.indices(access))), [*filter(is_known, conditions)]
+    if not is_known(*indices) or math.prod(counts.values()) > MOST_CASES:
+        return _ANY
     cases = (dict(zip(counts, each, strict=True)) for each in product(*map(range, counts.values())))
-    return {
+    elements = {
         tuple(index.expr.evaluate(case) for index in indices)
         for case in cases
-        if all(condition.expr.evaluate(case) for condition in conditions)
+        if all(test.expr.evaluate(case) for test in tests)
     }
+    return elements, surely and len(tests) == len(conditions)

@@ -23,7 +23,7 @@ from retrograd.parallel.carried import may_reorder
 from retrograd.parallel.kernels.memory import FILL
 from retrograd.parallel.kernels.sites import Cut, Sites
 from retrograd.parallel.kernels.structure import is_threads, thread_number, uniform_ops, width
-from retrograd.prover import Expr, Facts, Var, as_expr
+from retrograd.prover import Expr, Facts, Unreachable, Var, as_expr
 
 DEEPEST_RING = 4  # distances in trips are told apart up to this
 
@@ -80,7 +80,12 @@ class _Pair:
         return _Pair(self.facts, self.clash & condition, self.copies)
 
     def is_possible(self) -> bool:
-        return not self.facts.entails(~self.clash)
+        return not (self.facts.entails(~self.clash) or _is_unreachable(self.facts))
+
+
+def _is_unreachable(facts: Facts) -> bool:
+    """A claim is judged by the facts that bear on it, so a contradiction elsewhere goes unseen."""
+    return isinstance(facts.decide(1), Unreachable)
 
 
 class Block:
@@ -110,11 +115,11 @@ class Block:
 
     def exclude_each_other(self, one: Op, other: Op) -> bool:
         """Whether no block reaches both ops, in whatever trips of the loops around them."""
-        sides = (side(self._frame, op, self._trips.trip) for op in (one, other))
+        first, second = (side(self._frame, op, self._trips.trip) for op in (one, other))
         loops = (*self.sites.loops(one), *self.sites.loops(other))
         common = self._depth(self.sites.common_region(one, other)) + 1
         depth = min([common, *(self._depth(loop.regions[0]) for loop in loops)])
-        return merged(*sides, depth)[0].entails(0)
+        return _is_unreachable(merged(first, second, depth)[0])
 
     def _event(self, access: Access, op: Op) -> Event:
         step = self.sites.step_of[op]

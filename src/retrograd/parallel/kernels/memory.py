@@ -115,7 +115,7 @@ class _Placer(Rewriter):
     def fill(self, array: Value, extents: Sequence[Value]) -> None:
         """Thread `t` zeroes every element whose place in memory is `t` modulo the block's width."""
         b = self.b
-        size = reduce(b.mul, extents, const(1))
+        size = reduce(b.mul, [const(1), *extents])
 
         def clear(place: Value) -> None:
             indices: list[Value] = []

@@ -28,7 +28,7 @@ def spread_kernels(program: Program) -> Program:
 def _reason_for_host(loop: Op, aliases: Aliases) -> str:
     """Why a `blocks` loop cannot take the form of Note [Device form], if it cannot."""
     body = loop.regions[0]
-    if any(op.code in ops.CALLS or op.code in ops.SEALED for op in body.walk()):
+    if any(op.code in ops.CALLS for op in body.walk()):
         return "it makes a call that cannot be inlined"
     outside = aliases.reachable(body.free_values())
     stores = (op for op in body.walk() if op.code is ops.STORE and is_reference(op.args[1].type))
@@ -40,7 +40,9 @@ def _reason_for_host(loop: Op, aliases: Aliases) -> str:
 
 def _colliding(dependence: Dependence, loop: Op) -> set[Op]:
     """The accumulations that can meet those of another trip."""
-    trips, found = dependence.trips(loop), set()
+    if loop.args[0] is const(1):
+        return set()
+    trips, found = dependence.trips(loop), set[Op]()
     for a, b in trips.suspects([access for access in trips.accesses if access.accumulates]):
         pair = {*a.ops, *b.ops}
         if commute(a, b) and not pair <= found and trips.may_meet(a, b):
