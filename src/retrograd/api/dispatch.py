@@ -16,6 +16,7 @@ from retrograd.api.buffers import with_copies
 from retrograd.api.options import Options
 from retrograd.api.variants import Compilation, Variant, compiling
 from retrograd.backends.cpu import compile_program
+from retrograd.backends.cuda import compile_for_device
 from retrograd.frontend import Translation, translate
 from retrograd.ir import ops
 from retrograd.language.transforms import Differentiated, unwrap
@@ -62,7 +63,8 @@ class Specialisation:
         pipeline = Pipeline()
         checked = self.races.apply(verdict)
         program, derivatives = pipeline.schedule(checked, steps, self.options.device)
-        executable = compile_program(program, strict_float=self.options.strict_float)
+        back_end = compile_program if self.options.device == "cpu" else compile_for_device
+        executable = back_end(program, strict_float=self.options.strict_float)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
             timings[name] = timings.get(name, 0) + seconds
@@ -125,6 +127,11 @@ class Dispatcher:
         return tuple(value for _, value in named), [name for name, _ in named]
 
     def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        if self.options.device == "cuda":
+            raise NotImplementedError(
+                "retrograd cannot launch kernels on a GPU yet: device='cuda-sim' runs them on the "
+                "simulator, and explain(..., device='cuda').ptx gives their PTX"
+            )
         values, names = self.bind(args, keywords)
         flat = flatten(values)
         known = self._known.get(flat.kinds)

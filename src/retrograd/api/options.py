@@ -31,10 +31,8 @@ def options_for(function: Any, stated: dict[str, Any]) -> Options:
     for name in given.keys() - names:
         raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
     device = given.get("device", "cpu")
-    if device in ("cuda", "cuda-sim"):
-        raise NotImplementedError(f"device={device!r} is not available yet; use 'cpu'")
-    if device != "cpu":
-        raise ValueError(f"unknown device {device!r}; use 'cpu'")
+    if device not in ("cpu", "cuda", "cuda-sim"):
+        raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or 'cuda-sim'")
     return Options(**{**given, "memory": _parse_bytes(given.get("memory"))})
 
 

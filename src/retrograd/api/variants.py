@@ -70,7 +70,8 @@ class Variant:
             shadowed = [each.shadowed for each in derivatives]
             lent = next((each.lent for each in derivatives if isinstance(each, Reversed)), ())
             functions, code = executable.functions, executable.code
-            if exceptions and code.reports.exceptions().issubset(exceptions.values()):
+            named = exceptions and code.reports.exceptions().issubset(exceptions.values())
+            if named and executable.self_contained:
                 cache.store(key, cache.Entry((code.facts(), shadowed, lent), code.image))
         self._functions = list(functions.values())
         self.shadowed: Sequence[Sequence[int]] = shadowed  # for each derivative

@@ -14,6 +14,7 @@ class Context(IntEnum):
     TICK = 1
     THREADS = 2
     WARNINGS = 3
+    FAILURE = 6
     FAILURE_VALUES = 7
 
 

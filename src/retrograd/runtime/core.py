@@ -12,7 +12,7 @@ from typing import Any
 
 from retrograd.runtime import cache, loader
 
-_PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut")
+_PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut", "callback")
 _LARGEST_ARENA = 1 << 30
 METH_KEYWORDS, METH_FASTCALL = 0x02, 0x80
 

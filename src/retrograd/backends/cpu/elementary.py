@@ -23,7 +23,7 @@ _MOST_INLINED = 200  # in one program; more would cost more to compile than they
 def apply(code: Code, name: str, type: Scalar, *operands: Reg) -> Reg:
     if name not in BY_NAME or not code.module.approximate:
         lanes = zip(*map(code.split, operands), strict=True)
-        return code.join([_libm(code, name, *lane) for lane in lanes])
+        return code.join([call_libm(code, name, *lane) for lane in lanes])
     module = code.module
     if code.loop_depth and not code.in_fallback and module.inlined_functions < _MOST_INLINED:
         module.inlined_functions += 1
@@ -42,7 +42,7 @@ def _outlined(code: Code, symbol: str, x: Reg, write: Callable[[Code, Reg], Reg]
     return code.call(x.type, symbol, x)
 
 
-def _libm(code: Code, name: str, *operands: Reg) -> Reg:
+def call_libm(code: Code, name: str, *operands: Reg) -> Reg:
     type = operands[0].type
     symbol = ("tgamma" if name == "gamma" else name) + ("f" if type == "float" else "")
     return code.call(type, symbol, *operands, declare=f"{_PURE} nobuiltin")
@@ -94,6 +94,17 @@ def inline_menders(optimised: Any, context: Any) -> None:
         loader.inline_marked(optimised)
 
 
+def define_menders(module: Module) -> None:
+    """Supply the bodies at once, for a target whose loops are not vectorised."""
+    for name in OUT_OF_REACH:
+        for type in (F32, F64):
+            if _mender(name, type) in module.declarations:
+                for lanes in (1, *_WIDTHS):
+                    del module.declarations[_mender(name, type.with_lanes(lanes))]
+                _write_mender(Code(module), name, type)
+    module.declarations.pop("llvm.compiler.used", None)
+
+
 def _write_mender(code: Code, name: str, type: Scalar) -> None:
     x, quick = code.fresh(register_type(type)), code.fresh(register_type(type))
     missed = OUT_OF_REACH[name](Number(code, type, x))
@@ -102,7 +113,7 @@ def _write_mender(code: Code, name: str, type: Scalar) -> None:
     def slowly(body: Code, x: Reg) -> Reg:
         if name == "log":
             return log_anywhere(Number(body, type, x)).reg
-        return body.join([_libm(body, name, lane) for lane in body.split(x)])
+        return body.join([call_libm(body, name, lane) for lane in body.split(x)])
 
     with code.rarely_unless(code.compare("eq", mask, Reg(mask.type, "0"))):
         slow = _outlined(code, f"slow.{name}.{type}", x, slowly)

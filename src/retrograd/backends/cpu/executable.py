@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from retrograd.backends.cpu.elementary import inline_menders
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
-from retrograd.backends.cpu.function import write_function
+from retrograd.backends.cpu.function import Writer, write_function
 from retrograd.backends.cpu.loops import vectorised_loops
 from retrograd.backends.cpu.objects import Function, ObjectCode
 from retrograd.backends.cpu.splitting import split_huge_regions
@@ -24,12 +24,12 @@ MOST_LINES_OPTIMISED = 150_000  # beyond these, LLVM's usual passes would take t
 class Executable:
     """A compiled program. Its code stays loaded as long as any of its functions lives."""
 
+    self_contained = True  # whether its code would also run in another process
+
     def __init__(self, program: Program, strict_float: bool) -> None:
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
-            unit = Unit(split_huge_regions(program), strict_float)
-            for name in unit.symbols:
-                write_function(unit, name)
+            unit = self._write_functions(program, strict_float)
             for name in unit.exports:
                 write_entry(unit, name)
             self._text = str(unit.module)
@@ -43,6 +43,12 @@ class Executable:
         self.code = ObjectCode(image, symbols, unit.reports)
         with self._timing("load"):
             self.functions = self.code.load()
+
+    def _write_functions(self, program: Program, strict_float: bool) -> Unit:
+        unit = Unit(split_huge_regions(program), strict_float)
+        for name in unit.symbols:
+            write_function(unit, name, Writer)
+        return unit
 
     @contextmanager
     def _timing(self, stage: str) -> Iterator[None]:
@@ -59,6 +65,10 @@ class Executable:
         """The optimised text. It is made again on demand, since few callers want it kept."""
         with loader.LOCK:
             return str(_optimised(self._text))
+
+    @cached_property
+    def ptx(self) -> str:
+        return ""
 
     @cached_property
     def vectorised(self) -> set[Op]:

@@ -16,7 +16,7 @@ from retrograd.runtime.context import WORD, Context
 CONTEXT = Reg("ptr", "%context")
 CONTEXT_PARAM = f"ptr noalias {CONTEXT.name}"
 _SLOTS = Reg("ptr", "%slots")
-_UNWIND = "unwind"
+UNWIND = "unwind"
 _TOUCHES_CONTEXT = "cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
 _TOO_DEEP = ops.Failure(RecursionError, "maximum recursion depth exceeded")
 
@@ -30,7 +30,7 @@ class Frame:
     def close(self, failed: str) -> None:
         """Write the shared exit, which returns `failed`."""
         code, count = self.code, len(self._slots)
-        code.begin(_UNWIND)
+        code.begin(UNWIND)
         if count:
             size = WORD * count
             code.prologue += [
@@ -74,7 +74,7 @@ class Frame:
             code.store_words(words[2:], CONTEXT, Context.FAILURE_VALUES + 2)
             first_two = (*words, ZERO, ZERO)[:2]
             code.call("void", "rg_fail", CONTEXT, check, *first_two, declare=_TOUCHES_CONTEXT)
-            code.jump(_UNWIND)
+            code.jump(UNWIND)
 
     def _warn(self, position: int, words: Sequence[Reg], rejoin: str) -> None:
         """The first thread to set a warning's flag supplies its values."""
@@ -89,7 +89,7 @@ class Frame:
     def unwind_if(self, failed: Reg) -> None:
         """Pass on a failure that the context already describes."""
         with self.code.rarely_unless(self.code.binary("xor", failed, Reg("i1", "true"))):
-            self.code.jump(_UNWIND)
+            self.code.jump(UNWIND)
 
     def poll(self) -> None:
         """See Note [Polling]."""
@@ -98,7 +98,7 @@ class Frame:
         tick = code.let("i64", "load volatile i64, ptr @rg_tick")
         with code.rarely_unless(code.compare("eq", tick, self.context(Context.TICK))) as rejoin:
             stop = code.call("zeroext i1", "rg_poll", CONTEXT, declare=_TOUCHES_CONTEXT)
-            code.branch(stop, _UNWIND, rejoin)
+            code.branch(stop, UNWIND, rejoin)
 
     def guard_stack(self, call: Op) -> None:
         code = self.code

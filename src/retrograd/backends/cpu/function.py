@@ -1,6 +1,6 @@
 """Writes one IR function as LLVM text: its regions, and the hand-over of its references."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from retrograd.backends.cpu import arithmetic, memory
 from retrograd.backends.cpu.external import call_routine
@@ -27,9 +27,11 @@ from retrograd.ir.types import I64, Record, Scalar, is_reference
 from retrograd.runtime.context import HEADER_BYTES, WORD, Context
 
 
-def write_function(unit: Unit, name: str) -> None:
+def write_function(
+    unit: Unit, name: str, new_writer: Callable[[Unit, str, Ownership], "Writer"]
+) -> None:
     body = unit.program.functions[name]
-    writer = _Writer(unit, name, Ownership(body, unit.stored_by_calls))
+    writer = new_writer(unit, name, Ownership(body, unit.stored_by_calls))
     code, type = writer.code, unit.result_type(name)
     params = [code.fresh(part) for param in body.params for part in part_types(param.type)]
     writer.bind(body.params, params)
@@ -52,7 +54,7 @@ def call_function(unit: Unit, code: Code, name: str, args: Iterable[Reg]) -> lis
     return [code.let(type, f"extractvalue {result}, {index}") for index, type in types]
 
 
-class _Writer:
+class Writer:
     """Writes a function, or the outlined body of a launch. See Note [Ownership]."""
 
     def __init__(self, unit: Unit, name: str, ownership: Ownership) -> None:
@@ -194,13 +196,15 @@ class _Writer:
             owners = count if is_reference(type.element) else ZERO
             message = f"unable to allocate an array of shape ({listed(['{}'] * type.rank)})"
         zeroed = i64(int(op.attr.zeroed or owners != ZERO))
-        effects = "nounwind memory(inaccessiblemem: readwrite)"
-        owner = code.call(
-            "noalias ptr", "rg_allocate", size, zeroed, owners, stride, declare=effects
-        )
+        owner = self._new_buffer(size, zeroed, owners, stride)
         failure, shown = ops.Failure(MemoryError, message), [(each, I64) for each in extents]
         self.frame.require(code.compare("ne", owner, NULL), op, failure, shown)
         return owner
+
+    def _new_buffer(self, size: Reg, zeroed: Reg, owners: Reg, stride: Reg) -> Reg:
+        effects = "nounwind memory(inaccessiblemem: readwrite)"
+        args = size, zeroed, owners, stride
+        return self.code.call("noalias ptr", "rg_allocate", *args, declare=effects)
 
     def _place(self, target: Value, indices: Sequence[Value]) -> memory.Place:
         tags = self.unit.aliasing.tag(target)
@@ -362,7 +366,7 @@ class _Writer:
         """The outlined body takes each captured register under the name that it has here."""
         code, body = self.code, op.regions[0]
         captured = body.free_values()
-        outlined = _Writer(self.unit, self.name, self.ownership)
+        outlined = Writer(self.unit, self.name, self.ownership)
         outlined.values = {value: self.values[value] for value in captured}
         chunk = outlined.values[body.params[0]] = code.fresh("i64")
         outlined.region(body)

@@ -1,0 +1,190 @@
+; What simulated threads have in place of a GPU. `machine.py` mirrors these types.
+
+%Machine = type {
+  %Context,  ;  0 a copy of the host's
+  ptr,       ;  1 the launch: the count of blocks, then the kernel's arguments
+  i64,       ;  2 the block that is running
+  i64,       ;  3 its width
+  i64,       ;  4 the thread that is running
+  i64,       ;  5 the round of the schedule
+  ptr,       ;  6 the block's shared memory
+  ptr,       ;  7 a %Stop for each thread
+  ptr,       ;  8 the threads' frames, once the first has started
+  i64,       ;  9 the bytes in each
+  ptr,       ; 10 the stack pointer above all that a thread puts there
+  ptr,       ; 11 the log
+  i64,       ; 12 the entries in it
+  i64,       ; 13 the entries that it can hold
+  ptr        ; 14 the Python function that empties it
+}
+
+%Stop = type {i64, i64}  ; the site where a thread has stopped, and the id that it names there
+%Entry = type {ptr, i64, i64, i64, i64}  ; address, bytes, site, thread, round
+
+declare ptr @aligned_alloc(i64, i64)
+declare void @free(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @rg_allocate(i64, i64, i64, i64)
+declare zeroext i1 @rg_call_python(ptr, ptr, ptr)
+
+; Run each of these threads until it stops. Returns whether one failed.
+define zeroext i1 @run_threads(ptr %machine, ptr %kernel, ptr %order, i64 %count) {
+start:
+  %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
+  %stack_at = getelementptr %Machine, ptr %machine, i64 0, i32 10
+  %stack = call ptr @llvm.stacksave()
+  store ptr %stack, ptr %stack_at
+  %python = call ptr @PyEval_SaveThread()
+  br label %test
+test:
+  %turn = phi i64 [0, %start], [%next, %stopped]
+  %more = icmp slt i64 %turn, %count
+  br i1 %more, label %choose, label %done
+choose:
+  %chosen_at = getelementptr i64, ptr %order, i64 %turn
+  %thread = load i64, ptr %chosen_at
+  store i64 %thread, ptr %thread_at
+  %stop = call ptr @own_stop(ptr %machine)
+  %before = load i64, ptr %stop
+  %is_new = icmp eq i64 %before, -1  ; UNSTARTED
+  br i1 %is_new, label %begin, label %resume
+begin:
+  call void %kernel(ptr %machine)
+  br label %stopped
+resume:
+  %frame = call ptr @own_frame(ptr %machine)
+  call void @llvm.coro.resume(ptr %frame)
+  br label %stopped
+stopped:
+  %after = load i64, ptr %stop
+  %failed = icmp eq i64 %after, -3  ; FAILED
+  %next = add i64 %turn, 1
+  br i1 %failed, label %done, label %test
+done:
+  call void @PyEval_RestoreThread(ptr %python)
+  ret i1 %more
+}
+
+define internal ptr @own_stop(ptr %machine) {
+  %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
+  %stops_at = getelementptr %Machine, ptr %machine, i64 0, i32 7
+  %thread = load i64, ptr %thread_at
+  %stops = load ptr, ptr %stops_at
+  %stop = getelementptr %Stop, ptr %stops, i64 %thread
+  ret ptr %stop
+}
+
+define internal void @stop_at(ptr %machine, i64 %site, i64 %id) {
+  %stop = call ptr @own_stop(ptr %machine)
+  %id_at = getelementptr %Stop, ptr %stop, i64 0, i32 1
+  store i64 %site, ptr %stop
+  store i64 %id, ptr %id_at
+  ret void
+}
+
+; Frames
+
+define internal ptr @frame_of(ptr %machine, i64 %thread) {
+  %frames_at = getelementptr %Machine, ptr %machine, i64 0, i32 8
+  %size_at = getelementptr %Machine, ptr %machine, i64 0, i32 9
+  %frames = load ptr, ptr %frames_at
+  %size = load i64, ptr %size_at
+  %offset = mul i64 %size, %thread
+  %frame = getelementptr i8, ptr %frames, i64 %offset
+  ret ptr %frame
+}
+
+define internal ptr @own_frame(ptr %machine) {
+  %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
+  %thread = load i64, ptr %thread_at
+  %frame = call ptr @frame_of(ptr %machine, i64 %thread)
+  ret ptr %frame
+}
+
+; Only a coroutine knows its frame's size, so the first to start makes room for all.
+define internal ptr @new_frame(ptr %machine, i64 %bytes) {
+  %width_at = getelementptr %Machine, ptr %machine, i64 0, i32 3
+  %frames_at = getelementptr %Machine, ptr %machine, i64 0, i32 8
+  %size_at = getelementptr %Machine, ptr %machine, i64 0, i32 9
+  %known = load ptr, ptr %frames_at
+  %is_first = icmp eq ptr %known, null
+  br i1 %is_first, label %make, label %done
+make:
+  %width = load i64, ptr %width_at
+  %padded = or i64 %bytes, 1023  ; enough to align the widest vector
+  %size = add i64 %padded, 1
+  %total = mul i64 %size, %width
+  %frames = call ptr @aligned_alloc(i64 1024, i64 %total)
+  store ptr %frames, ptr %frames_at
+  store i64 %size, ptr %size_at
+  br label %done
+done:
+  %frame = call ptr @own_frame(ptr %machine)
+  ret ptr %frame
+}
+
+define void @free_frames(ptr %frames) {
+  call void @free(ptr %frames)
+  ret void
+}
+
+; The log. Each of these returns whether to stop.
+
+define internal i1 @record(ptr %machine, ptr %address, i64 %bytes, i64 %site) {
+  %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
+  %round_at = getelementptr %Machine, ptr %machine, i64 0, i32 5
+  %log_at = getelementptr %Machine, ptr %machine, i64 0, i32 11
+  %count_at = getelementptr %Machine, ptr %machine, i64 0, i32 12
+  %capacity_at = getelementptr %Machine, ptr %machine, i64 0, i32 13
+  %thread = load i64, ptr %thread_at
+  %round = load i64, ptr %round_at
+  %log = load ptr, ptr %log_at
+  %count = load i64, ptr %count_at
+  %capacity = load i64, ptr %capacity_at
+  %e0 = insertvalue %Entry poison, ptr %address, 0
+  %e1 = insertvalue %Entry %e0, i64 %bytes, 1
+  %e2 = insertvalue %Entry %e1, i64 %site, 2
+  %e3 = insertvalue %Entry %e2, i64 %thread, 3
+  %e4 = insertvalue %Entry %e3, i64 %round, 4
+  %entry = getelementptr %Entry, ptr %log, i64 %count
+  store %Entry %e4, ptr %entry
+  %more = add i64 %count, 1
+  store i64 %more, ptr %count_at
+  %full = icmp eq i64 %more, %capacity
+  br i1 %full, label %empty, label %done
+empty:
+  %drain_at = getelementptr %Machine, ptr %machine, i64 0, i32 14
+  %drain = load ptr, ptr %drain_at
+  %failed = call zeroext i1 @rg_call_python(ptr %machine, ptr %drain, ptr null)
+  ret i1 %failed
+done:
+  ret i1 false
+}
+
+; An access. One to the thread's frame or stack is its own affair, though others use the same bytes.
+define internal i1 @observe(ptr %machine, ptr %address, i64 %bytes, i64 %site) {
+  %width_at = getelementptr %Machine, ptr %machine, i64 0, i32 3
+  %top_at = getelementptr %Machine, ptr %machine, i64 0, i32 10
+  %width = load i64, ptr %width_at
+  %top = load ptr, ptr %top_at
+  %bottom = call ptr @llvm.stacksave()
+  %first = call ptr @frame_of(ptr %machine, i64 0)
+  %end = call ptr @frame_of(ptr %machine, i64 %width)
+  %on_stack = call i1 @is_between(ptr %bottom, ptr %address, ptr %top)
+  %in_frame = call i1 @is_between(ptr %first, ptr %address, ptr %end)
+  %local = or i1 %on_stack, %in_frame
+  br i1 %local, label %skip, label %note
+note:
+  %stop = call i1 @record(ptr %machine, ptr %address, i64 %bytes, i64 %site)
+  ret i1 %stop
+skip:
+  ret i1 false
+}
+
+define internal i1 @is_between(ptr %low, ptr %address, ptr %end) alwaysinline {
+  %above = icmp uge ptr %address, %low
+  %below = icmp ult ptr %address, %end
+  %inside = and i1 %above, %below
+  ret i1 %inside
+}
