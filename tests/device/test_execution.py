@@ -278,9 +278,9 @@ def test_the_limits_of_a_block_are_named():
         return lambda b, block, t: b.store(alloc_in(b, "shared", count), ONE, [t])
 
     checked(kernel([], sharing(6144), width=1024))()
-    with pytest.raises(CompileError, match="49,160 bytes of shared memory.* 49,152"):
+    with pytest.raises(CompileError, match=r"49,160 bytes of shared memory.* 49,152"):
         kernel([], sharing(6145))
-    with pytest.raises(CompileError, match="1,025 threads.* 1,024"):
+    with pytest.raises(CompileError, match=r"1,025 threads.* 1,024"):
         kernel([], sharing(2000), width=1025)
 
 

@@ -81,6 +81,6 @@ class _HostWriter(Writer):
         program, (body,) = self.unit.program, op.regions
         called = reachable_functions(program, *(f for x in body.walk() for f in ops.callees(x)))
         if any(map(_holds_kernel, [body, *(program.functions[name] for name in called)])):
-            self._for(replace(op, code=ops.FOR, args=(*op.args, FALSE), attr=ops.LoopInfo()))
+            self._for(Op(ops.FOR, (*op.args, FALSE), (), ops.LoopInfo(), op.regions, op.at))
         else:
             super()._launch(op)

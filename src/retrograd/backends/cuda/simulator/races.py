@@ -89,7 +89,7 @@ def _changes(*columns: Integers) -> np.ndarray[Any, np.dtype[np.bool_]]:
 
 
 def _cells(log: Integers) -> tuple[Integers, Integers]:
-    """Cut memory wherever an access starts or ends. Gives each row with each cell that it covers."""
+    """Cut memory wherever an access starts or ends. Gives each row with each of its cells."""
     starts, ends = log[:, ADDRESS], log[:, ADDRESS] + log[:, BYTES]
     cuts = np.sort(np.concatenate([starts, ends]))
     cuts = cuts[_changes(cuts)]
