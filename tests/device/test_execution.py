@@ -274,14 +274,16 @@ def test_a_kernel_that_never_ends_can_be_interrupted(touches_memory):
 
 
 def test_the_limits_of_a_block_are_named():
-    def sharing(count):
-        return lambda b, block, t: b.store(alloc_in(b, "shared", count), ONE, [t])
+    def sharing(count, space="shared"):
+        return lambda b, block, t: b.store(alloc_in(b, space, count), ONE, [t])
 
     checked(kernel([], sharing(6144), width=1024))()
     with pytest.raises(CompileError, match=r"49,160 bytes of shared memory.* 49,152"):
         kernel([], sharing(6145))
     with pytest.raises(CompileError, match=r"1,025 threads.* 1,024"):
         kernel([], sharing(2000), width=1025)
+    with pytest.raises(CompileError, match=r"private memory for each thread.* 512,000"):
+        kernel([], sharing(10**9, "private"))
 
 
 def test_only_some_functions_need_libdevice(monkeypatch):

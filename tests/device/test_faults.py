@@ -9,6 +9,8 @@ from machine_code import VECTOR
 
 from retrograd import RaceError
 from retrograd.backends.cuda.simulator.barriers import SynchronisationError
+from retrograd.backends.cuda.simulator.machine import ADDRESS, BYTES, ROUND, SITE, THREAD
+from retrograd.backends.cuda.simulator.races import distinct, find_race
 from retrograd.ir import ops
 from retrograd.ir.nodes import const
 from retrograd.ir.types import BOOL, F64, Array, Scalar
@@ -96,6 +98,28 @@ def test_a_race_is_found_across_several_fills_of_the_log():
 
     run = kernel([VECTOR], body).function("main")
     assert_race_unless(False, lambda: run(np.zeros(3001)), "global")
+
+
+def test_the_detector_agrees_with_comparing_every_pair():
+    rng, classes, verdicts = np.random.default_rng(0), np.array([0, 1, 1, 2, 3]), set()
+    for _ in range(500):
+        count = rng.integers(1, 9)
+        log = rng.integers([0, 1, 0, 0, 0], [40, 9, 5, 3, 3], (count, 5))
+
+        def precedes(first, second):  # the whole block meets after round 0
+            return (first[..., ROUND] == 0) & (second[..., ROUND] > 0)
+
+        def conflict(a, b):
+            overlap = max(a[ADDRESS], b[ADDRESS]) < min(x[ADDRESS] + x[BYTES] for x in (a, b))
+            commute = classes[a[SITE]] == classes[b[SITE]] != 0
+            ordered = a[THREAD] == b[THREAD] or precedes(a, b) or precedes(b, a)
+            return overlap and not commute and not ordered
+
+        race = find_race(distinct(log), classes, precedes)
+        assert bool(race) == any(conflict(*pair) for pair in itertools.combinations(log, 2)), log
+        assert not race or conflict(*race)
+        verdicts.add(bool(race))
+    assert verdicts == {False, True}
 
 
 def ring(missing=None):

@@ -27,6 +27,7 @@ from retrograd.ir.types import Record
 from retrograd.language.errors import CompileError
 from retrograd.runtime.context import HEADER_BYTES, WORD
 
+MOST_PRIVATE_BYTES = 500 * 1024  # a thread's stack holds 512 KiB, and must have room for more
 _SYNCHRONISING = frozenset({ops.BARRIER, ops.FLAG_SET, ops.FLAG_WAIT})
 _HOST_ONLY = frozenset({ops.KERNEL, ops.LAUNCH, ops.THREAD_COUNT, ops.EXTERNAL})
 
@@ -76,15 +77,17 @@ class Kernel:
         self.callees = reachable_functions(program, *callees)
         self.shared_offsets: dict[Op, int] = {}
         self.shared_bytes = 0
-        for each in filter(_is_shared, self.body.walk()):
+        for each in (each for each in self.body.walk() if _makes(each, "shared")):
             self.shared_offsets[each] = self.shared_bytes
             self.shared_bytes += -(-_constant_size(each) // WORD) * WORD
         for name in self.callees:
             for each in program.functions[name].walk():
-                if each.code in _SYNCHRONISING or _is_shared(each):
+                if each.code in _SYNCHRONISING or _makes(each, "shared"):
                     raise CompileError("only a kernel's own body can use its block", each.at)
+        own = sum(_constant_size(each) for each in self.body.walk() if _makes(each, "private"))
         require_within(op, self.width, ops.MOST_THREADS, "threads")
         require_within(op, self.shared_bytes, ops.MOST_SHARED_BYTES, "bytes of shared memory")
+        require_within(op, own, MOST_PRIVATE_BYTES, "bytes of private memory for each thread")
 
 
 def require_within(kernel: Op, needed: int, limit: int, what: str) -> None:
@@ -93,8 +96,8 @@ def require_within(kernel: Op, needed: int, limit: int, what: str) -> None:
         raise CompileError(message, kernel.at, hint="share the work among more blocks")
 
 
-def _is_shared(op: Op) -> bool:
-    return op.code is ops.ALLOC and op.attr.space == "shared"
+def _makes(op: Op, space: str) -> bool:
+    return op.code is ops.ALLOC and op.attr.space == space
 
 
 def _constant_size(alloc: Op) -> int:
@@ -171,9 +174,10 @@ class _DeviceWriter(Writer):
     def _alloc(self, op: Op) -> None:
         if op.attr.space == "private":
             self.ownership.on_stack[op.result] = _constant_size(op)
-        if not _is_shared(op):
+        if op.attr.space != "shared":
             super()._alloc(op)
             return
+        assert not op.attr.zeroed, "see Note [Device form]"
         self.ownership.on_stack.pop(op.result, None)
         code, type, extents = self.code, op.attr.type, tuple(self.regs(op.args))
         data = code.offset(self.thread.shared_memory(), self.kernel.shared_offsets[op])

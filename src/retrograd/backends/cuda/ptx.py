@@ -86,8 +86,8 @@ def _optimised(text: str, borrowed: Sequence[str], entries: Sequence[str]) -> An
 def toolkit_file(name: str) -> Path | None:
     """A file of the CUDA toolkit: from NVIDIA's wheels, or else from an installation."""
     wheels = [each for folder in sys.path for each in sorted(Path(folder, "nvidia").glob("cu*"))]
-    installed = filter(None, [*map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")), "/usr/local/cuda"])
-    candidates = (Path(root, name) for root in (*wheels, *installed))
+    installed = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
+    candidates = (root / name for root in (*wheels, installed))
     return next(filter(Path.is_file, candidates), None)
 
 

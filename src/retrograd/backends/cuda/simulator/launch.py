@@ -73,7 +73,7 @@ def _seed() -> str:
 
 
 class _Launch:
-    def __init__(self, simulator: Simulator, context: Sequence[int], address: int) -> None:
+    def __init__(self, simulator: Simulator, context: Any, address: int) -> None:
         self.kernel, self.sites, self.classes = simulator.kernel, simulator.sites, simulator.classes
         self.library = simulator.library
         self.run_threads = _RunThreads(self.library.address("run_threads"))
@@ -172,11 +172,11 @@ class _Launch:
     # The log
 
     def _drain(self) -> None:
-        log = self.log[: self.machine.logged]
+        # Emptied first, so that an interrupt cannot list a buffer twice.
+        log, self.machine.logged = self.log[: self.machine.logged], 0
         is_buffer = log[:, SITE] == Site.ALLOCATION
         self.buffers += [(owner, size) for owner, size, *_ in log[is_buffer].tolist() if owner]
         self.unchecked.append(distinct(log[~is_buffer]))
-        self.machine.logged = 0
 
     def _check_accesses(self, barriers: Barriers) -> None:
         self._drain()
