@@ -58,7 +58,7 @@ class Report:
             (op, launched)
             for body in program.functions.values()
             for op, launched in _usual_path(body)
-            if op.code in ops.LOOPS and op.at != NOWHERE
+            if (op.code in ops.LOOPS or op.code is ops.KERNEL) and op.at != NOWHERE
         ]
         # The other loops on a prange's line only serve it: they run its phases, or merge copies.
         pranges = {op.at for op, _ in found if _is_prange(op)}
@@ -142,7 +142,7 @@ def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bo
     for op in region.ops:
         if op.code is ops.FOR and op.attr.fallback:
             continue
-        yield op, launched and op.code is ops.FOR
+        yield op, op.code is ops.KERNEL or (launched and op.code is ops.FOR)
         for inner in op.regions:
             yield from _usual_path(inner, op.code is ops.LAUNCH or (launched and op.code is ops.IF))
 
@@ -152,6 +152,8 @@ def _is_prange(loop: Op) -> bool:
 
 
 def _reason(loop: Op, parallel: bool) -> str:
+    if loop.code is ops.KERNEL:
+        return f"it is a kernel, with {loop.attr} threads in each block"
     if loop.code is ops.WHILE:
         return "its trip count is not known beforehand"
     if loop.attr.reason:

@@ -68,7 +68,8 @@ def parallel_replay(primal: Primal, loop: Op, snapshots: Snapshots) -> Replay | 
         aliased = any(
             w.args[0] is not array and aliases.may_alias(w.args[0], array) for w in writes
         )
-        if aliased or (snapshot := snapshots.covering(accesses[array], loop)) is None:
+        snapshot = snapshots.covering(accesses[array], loop, at_any_cost=loop.attr.role == "blocks")
+        if aliased or snapshot is None:
             return None
         private[array] = snapshot
     return replay_of(loop, omitted, private)

@@ -47,6 +47,9 @@ class Snapshot:
         for axis, static in enumerate(ops.array_type(self.array).extents):
             if static is None:
                 indices = self.indices(axis)
+                if None in map(self.ranges.width, indices):
+                    corner.append(const(0))
+                    continue
                 lows, highs = zip(*(self.ranges.emit(b, primal, i) for i in indices), strict=True)
                 # A guarded load can have bounds beyond the array.
                 low = reduce(partial(b.emit, ops.MIN), lows)
@@ -75,8 +78,11 @@ class Snapshots:
                 return snapshot
         return None
 
-    def covering(self, accesses: list[Op], loop: Op) -> Snapshot | None:
-        """A new one for these accesses to one array, if their indices can be bounded."""
+    def covering(self, accesses: list[Op], loop: Op, at_any_cost: bool = False) -> Snapshot | None:
+        """A new one for these accesses to one array, if their indices can be bounded.
+
+        `at_any_cost`, it takes the whole of an axis on which they cannot.
+        """
         array = accesses[0].args[0]
         if not isinstance(type := array.type, Array) or is_reference(type.element):
             return None
@@ -85,7 +91,7 @@ class Snapshots:
         ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
         for access in accesses:
             for static, index in zip(type.extents, ops.indices(access), strict=True):
-                if static is None and ranges.width(index) is None:
+                if static is None and ranges.width(index) is None and not at_any_cost:
                     return None
         corner = tuple(Value(I64) if static is None else const(0) for static in type.extents)
         return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)

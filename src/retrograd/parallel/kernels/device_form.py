@@ -16,6 +16,7 @@ from retrograd.parallel.kernels.plans import plan_block
 from retrograd.parallel.kernels.structure import is_blocks, is_threads, thread_range, uniform_ops
 
 _FIRST_THREAD = range(1)
+_DRAIN = ops.LoopInfo(reason="it waits for the last flags")
 
 
 def synchronise_kernels(program: Program) -> Program:
@@ -133,7 +134,9 @@ class _Device(Rewriter):
 
         def wait_for_each_slot() -> None:
             used = b.emit(ops.MIN, trips, channel.depth)
-            b.for_loop(used, (), lambda slot: self.signal(ops.FLAG_WAIT, channel, FREE, slot)())
+            b.for_loop(
+                used, (), lambda k: self.signal(ops.FLAG_WAIT, channel, FREE, k)(), info=_DRAIN
+            )
 
         self.on(channel.groups[0], wait_for_each_slot)
 

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
@@ -137,8 +136,5 @@ def _take_turns(a: Channel, b: Channel, sites: Sites) -> bool:
 
 
 def _overlap(a: Channel, b: Channel, sites: Sites) -> bool:
-    def extent(channel: Channel) -> tuple[int, int]:
-        first, last = channel.span
-        return sites.number[first], sites.number[last.regions[0] if channel.loop else last]
-
-    return all(x[0] <= y[1] for x, y in product([extent(a), extent(b)], repeat=2))
+    pairs = (a.span[0], b.span[1]), (b.span[0], a.span[1])
+    return all(sites.number[first] <= sites.last(last) for first, last in pairs)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 from retrograd.analysis.accesses import READ, STORE, Access
+from retrograd.analysis.aliases import base
 from retrograd.analysis.dependence import Dependence, Sharing, commute
 from retrograd.analysis.meetings import Side, merged, same_indices, side
 from retrograd.analysis.symbols import Symbol
@@ -99,6 +100,7 @@ class Block:
         self.sites = Sites(body)
         self._trips = dependence.trips(loop, own=own)
         self._frame = self._trips.frame
+        self._may_alias = dependence.aliases.may_alias
 
     def hazards(self) -> Iterator[Hazard]:
         events = [self._event(each, op) for each in self._trips.accesses for op in each.ops]
@@ -147,6 +149,9 @@ class Block:
         """The executions see values alike if they are defined outside `depth`."""
         facts, copies = merged(self._side(a), self._side(b), depth)
         pair = _Pair(facts, as_expr(1), copies)
+        arrays = a.op.args[0], b.op.args[0]
+        if all(base(each).depth < depth for each in arrays) and not self._may_alias(*arrays):
+            return pair.given(as_expr(0))  # such as two tiles that trade names between trips
         if a.thread and b.thread:
             pair = pair.given(a.thread.expr != pair.second(b.thread))
         if self._trips.sharing(a.access, b.access) is Sharing.SAME:

@@ -24,7 +24,8 @@ from retrograd.parallel.kernels.structure import (
     width,
 )
 
-FILL = ops.LoopInfo(role="threads", reason="it zeroes new memory")
+_ROUNDS = ops.LoopInfo(reason="it zeroes new memory")
+FILL = replace(_ROUNDS, role="threads")
 LARGEST_ON_STACK = 4096  # bytes of one thread's temporary array
 _ALIGNMENT = 16
 
@@ -129,9 +130,8 @@ class _Placer(Rewriter):
                 place = b.add(b.mul(number, self.width), thread)
                 b.if_else(b.emit(ops.LT, place, size), lambda: clear(place))
 
-            b.for_loop(
-                b.emit(ops.FLOORDIV, b.add(size, self.width - 1), self.width), (), each_round
-            )
+            rounds = b.emit(ops.FLOORDIV, b.add(size, self.width - 1), self.width)
+            b.for_loop(rounds, (), each_round, info=_ROUNDS)
 
         b.for_loop(self.width, (), each_thread, FALSE, FILL)
 

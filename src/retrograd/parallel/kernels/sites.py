@@ -62,6 +62,10 @@ class Sites:
         homes = {self.home[op] for op in self.path(a)}
         return [self.home[op] for op in self.path(b) if self.home[op] in homes][-1]
 
+    def last(self, op: Op) -> int:
+        """The last site before its end."""
+        return self.number[op if is_threads(op) or not op.regions else op.regions[-1]]
+
     def whole(self, region: Region) -> Cut:
         return frozenset(self._passed[region])
 
@@ -69,8 +73,7 @@ class Sites:
         """Those passed on every way from the end of `op` to the end of a region around it."""
         found: set[int] = set()
         for each in self._within(op, region):
-            last = self.number[each if is_threads(each) or not each.regions else each.regions[-1]]
-            found.update(site for site in self._passed[self.home[each]] if site > last)
+            found.update(site for site in self._passed[self.home[each]] if site > self.last(each))
         return frozenset(found)
 
     def before(self, op: Op, region: Region) -> Cut:
@@ -85,7 +88,7 @@ class Sites:
     def between(self, first: Op, second: Op) -> Cut:
         """Those passed from one op to a later one, in one run of the region that holds both."""
         region = self.common_region(first, second)
-        start, stop = self.number[first], self.number[second]
+        start, stop = self.last(first), self.number[second]
         leaving, entering = self.after(first, region), self.before(second, region)
         return frozenset(site for site in leaving | entering if start < site <= stop)
 
