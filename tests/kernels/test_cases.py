@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-
-import retrograd as rg
 from block_kernels import CASES
 from device_code import assert_assembles
 from differential import load
 from kernel_checks import assert_gradient, assert_runs_as_python, float_positions, on_device
+
+import retrograd as rg
 
 SAFE = [name for name, case in CASES.items() if not case.races]
 DEVICES = ["cpu", "cuda-sim"]

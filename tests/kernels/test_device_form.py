@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-
-import retrograd as rg
 from block_kernels import CASES
 from device_code import assert_assembles
 from kernel_checks import assert_gradient, assert_runs_as_python, assert_tangent, on_device
+
+import retrograd as rg
 from retrograd import blocks, prange, private, shared, threads
 
 X = np.random.default_rng(0).uniform(0.5, 1.5, (3, 32))

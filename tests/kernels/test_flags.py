@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-
 from block_kernels import CASES, data
 from differential import load
 from kernel_checks import assert_runs_as_python, on_device
+
 from retrograd import blocks, shared, threads
 
 

@@ -1,9 +1,9 @@
 """Whatever the compiler places is needed: without it, the simulator reports a fault."""
 
 import pytest
+from block_kernels import CASES
 
 import retrograd as rg
-from block_kernels import CASES
 from retrograd.backends.cuda import compile_for_device
 from retrograd.backends.cuda.simulator.barriers import SynchronisationError
 from retrograd.ir import ops

@@ -3,7 +3,6 @@
 import os
 
 import pytest
-
 import random_kernels
 from differential import load
 from kernel_checks import assert_gradient, assert_runs_as_python, on_device

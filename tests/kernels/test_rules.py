@@ -4,9 +4,9 @@ import textwrap
 
 import numpy as np
 import pytest
+from differential import load
 
 import retrograd as rg
-from differential import load
 
 HEAD = "import numpy as np\nfrom retrograd import *\ndef f(x, n):\n"
 IN_A_BLOCK = {
