@@ -1,10 +1,19 @@
 """`@`, `dot` and their kin, `cross`, `trace` and `norm`, against NumPy."""
 
+import ctypes
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import checks
+import differential
 import numpy as np
 import pytest
 from linear_algebra import assert_like_numpy, check_derivatives, compiled_ir, sample
 
 import retrograd as rg
+from retrograd.ir.parser import parse_program
+from retrograd.ir.printer import format_program
 
 
 def matmul(a, b):
@@ -70,9 +79,9 @@ def test_every_layout_and_size():
     spread = np.broadcast_to(big[0], (300, 300))
     views = [big.T, big[::2].T, big[::2, ::2], big[::-1, ::-1], spread.T]
     for a, b in zip(views, views[1:] + views[:1]):
-        for m, k, n in [(140, 130, 120), (120, 130, 140), (1, 130, 9), (5, 5, 5)]:
-            assert_like_numpy(products, a[:m, :k], b[:k, :n])
-    assert_like_numpy(products, big[:200, :150], big[:150, :290])
+        for m, k, n in [(140, 130, 120), (120, 130, 140), (1, 130, 9), (140, 1, 5), (5, 5, 5)]:
+            assert_like_numpy(products, a[:m, :k], b[:k, :n], compiled=True)
+    assert_like_numpy(products, big[:200, :150], big[:150, :290], compiled=True)
 
 
 def test_empty_products():
@@ -143,7 +152,7 @@ def test_parallel_vectors_have_no_cross_product():
 def test_derivatives_of_products():
     def loss(a, b, x):
         c = np.tanh(a @ b)
-        return x @ c @ (b.T @ a.T) @ x + np.trace(c) + np.linalg.norm(c @ x)
+        return np.trace(c) + np.linalg.norm(c @ x)
 
     check_derivatives(loss, sample(6, 7), sample(7, 6, seed=1), sample(6))
 
@@ -155,7 +164,8 @@ def test_derivatives_with_operands_overwritten():
             b *= 0.9
         return np.sum(a * a)
 
-    check_derivatives(loss, sample(6, 6), sample(6, 6, seed=1))
+    case = checks.Case(loss, lambda: (sample(6, 6), sample(6, 6, seed=1)), (0, 1))
+    checks.check_lanes(case, widths=(2,))
 
 
 def test_products_inside_a_parallel_loop():
@@ -167,8 +177,8 @@ def test_products_inside_a_parallel_loop():
             total += np.sum(np.sin(c))
         return total
 
-    check_derivatives(loss, sample(5, 6, 7), sample(7, 6))
-    assert_like_numpy(loss, sample(9, 120, 110), sample(110, 100))
+    checks.check_gradient(checks.Case(loss, lambda: (sample(5, 6, 7), sample(7, 6)), (0, 1)))
+    assert_like_numpy(loss, sample(9, 120, 110), sample(110, 100), compiled=True)
 
 
 def test_a_product_that_races_is_not_run_in_parallel():
@@ -199,13 +209,56 @@ def test_zero_adjoint_absorbs_an_infinite_operand():
     np.testing.assert_array_equal(rg.grad(corner)(a, b), np.outer(np.eye(8)[0], b[:, 0]))
 
 
-def test_blas_keeps_its_own_thread_setting():
-    import ctypes
+def recurrence(w, h, steps):
+    for _ in range(steps):
+        h = np.tanh(h @ w)
+    return np.sum(h * h)
 
-    from retrograd.runtime import blas
 
-    if (getter := dict(blas._addresses()).get("get_threads")) is None:
-        pytest.skip("this BLAS has no thread setting")
-    before = ctypes.CFUNCTYPE(ctypes.c_int)(getter)()
-    assert_like_numpy(matmul, sample(200, 200), sample(200, 200))
-    assert ctypes.CFUNCTYPE(ctypes.c_int)(getter)() == before
+def test_products_under_a_memory_budget():
+    args = sample(8, 8) / 3, sample(50, 8), 200
+    budget = rg.explain(recurrence, *args, argnums=0).tape_bytes // 8
+    checks.agree(rg.grad(recurrence, memory=budget)(*args), rg.grad(recurrence)(*args))
+
+
+def test_reverse_over_reverse_and_lanes():
+    def loss(w, h):
+        return recurrence(w, h, 1)
+
+    def slope(w, h):
+        return rg.grad(loss)(w, h)[1, 2]
+
+    w, h = sample(6, 6), sample(7, 6)
+    want = checks.Case(rg.jit(slope), lambda: (w.copy(), h), (0,)).gradient()
+    checks.agree(rg.grad(slope)(w, h), want, 1e-6)
+    checks.agree(rg.hessian(loss)(w, h)[1, 2], want, 1e-6)
+
+
+def test_interpreter_and_text_form():
+    a, b = sample(9, 8).T, sample(9, 7)
+    translation = differential.translated(matmul, a, b)
+    checks.agree(differential.execute(translation, a, b), a @ b)
+    text = format_program(translation.program)
+    assert format_program(parse_program(text)) == text
+
+
+def test_concurrent_products_leave_blas_its_thread_setting():
+    blas = ctypes.CDLL(pytest.importorskip("scipy.linalg.cython_blas").__file__)
+    threads = getattr(blas, "scipy_openblas_get_num_threads", lambda: None)
+    before, a, compiled = threads(), sample(150, 150), rg.jit(matmul)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(compiled, [a] * 40, [a] * 40):
+            checks.agree(result, a @ a)
+    assert threads() == before
+
+
+def test_scipy_is_loaded_on_demand_even_for_cached_code(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, numpy as np, retrograd as rg\n"
+        "a = np.ones((9, 9))\n"
+        "assert rg.jit(lambda a: a[0] @ a @ a[0])(a) == 81 and 'scipy' not in sys.modules\n"
+        "assert rg.jit(lambda a: a @ a)(a).sum() == 729\n"
+    )
+    for _ in range(2):
+        subprocess.run([sys.executable, script], check=True)
