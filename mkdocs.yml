@@ -10,6 +10,7 @@ nav:
   - numpy.md
   - derivatives.md
   - parallel.md
+  - kernels.md
   - memory.md
   - latency.md
   - interop.md
