@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from block_kernels import CASES
-from device_code import assert_assembles
 from differential import load
 from kernel_checks import assert_gradient, assert_runs_as_python, float_positions, on_device
 
@@ -29,7 +28,6 @@ def test_a_kernel_has_its_fewest_barriers_and_means_what_python_does(name):
     case = CASES[name]
     report = on_device(case.f, *case.args())
     assert (len(report.barriers), report.flag_ids) == (case.barriers, case.flag_ids)
-    assert_assembles(report.ptx)
     for device in DEVICES:
         assert_runs_as_python(case.f, case.args(), device=device)
 

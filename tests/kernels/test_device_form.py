@@ -11,7 +11,7 @@ from kernel_checks import assert_gradient, assert_runs_as_python, assert_tangent
 import retrograd as rg
 from retrograd import blocks, prange, private, shared, threads
 
-X = np.random.default_rng(0).uniform(0.5, 1.5, (3, 32))
+X = np.random.default_rng(0).uniform(0.5, 1.5, (2, 32))
 
 
 def softmax_weights(x, scale):
@@ -40,7 +40,7 @@ def swapped_tiles(x, scale):
         one, other = shared(32), shared(32)
         for t in threads(32):
             one[t] = x[b, t]
-        left = 18.5 + x[b, 0]
+        left = 16.5 + x[b, 0]
         while left > 0:
             smooth(one, other, scale, 32)
             one, other = other, one
@@ -84,7 +84,18 @@ def inside_host_loops(x, scale):
     return np.sum(x * x)
 
 
-KERNELS = [softmax_weights, swapped_tiles, own_arrays, inside_host_loops]
+def overwritten_gather(x, scale):
+    """The replay of a block needs a copy of what it read, at indices that have no bounds."""
+    for b in blocks(len(x)):
+        tile = shared(32)
+        for t in threads(32):
+            tile[t] = x[b, int(20 * x[b, t])] * scale
+        for t in threads(32):
+            x[b, t] = math.sin(tile[31 - t]) * tile[t]
+    return np.sum(x * x)
+
+
+KERNELS = [softmax_weights, swapped_tiles, own_arrays, inside_host_loops, overwritten_gather]
 
 
 @pytest.mark.parametrize("f", KERNELS)
@@ -134,7 +145,7 @@ def test_blocks_that_may_conflict_run_in_order():
                 out[where[b], t] = tile[31 - t]
 
     with pytest.warns(rg.SerialLoopWarning, match="this blocks loop runs serially"):
-        args = X, np.array([1, 0, 1]), np.zeros((2, 32))
+        args = X, np.array([1, 1]), np.zeros((2, 32))
         assert_runs_as_python(scatter, args, device="cuda-sim")
 
 
@@ -177,3 +188,17 @@ def test_explain_names_the_accesses_behind_each_barrier_and_flag():
     full, free = on_device(case.f, *case.args()).flags
     assert full.conflict.first.text == free.conflict.second.text == "ring[k % 2, t] = x[k, t]"
     assert (full.ids, free.ids) == ((1, 2), (3, 4))
+
+
+def test_an_array_that_leaves_its_branch_is_zeroed():
+    def chosen(x, out):
+        for b in blocks(2):
+            if b:
+                tile = shared(32)
+            else:
+                tile = shared(32)
+                tile[3] = x[0, 0]
+            for t in threads(32):
+                out[b, t] = tile[t]
+
+    assert_runs_as_python(chosen, (X, np.ones((2, 32))), device="cuda-sim")

@@ -22,6 +22,7 @@ class _Forwarder(Rewriter):
         super().__init__()
         self.aliases = aliases
         self.known: dict[Value, dict[Element, Value]] = {}  # old memory, new indices and contents
+        self.uniform = False  # in a block, outside its threads: barriers follow what is written
 
     def visit_all(self, region: Region) -> None:
         outer = self.known
@@ -30,6 +31,8 @@ class _Forwarder(Rewriter):
         self.known = outer
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        if self.uniform and op.code in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
+            return self.copy(op)
         if op.code is ops.LOAD:
             element = tuple(self.each(op.args[1:]))
             if element not in self.known.get(op.args[0], ()):
@@ -43,8 +46,11 @@ class _Forwarder(Rewriter):
         after = {m: known for m, known in self.known.items() if not self.aliases.sites(m) & written}
         if op.code is not ops.IF:
             self.known = after
+        outer = self.uniform
+        if op.code is ops.FOR and op.attr.role:
+            self.uniform = op.attr.role == "blocks"
         results = self.copy(op)
-        self.known = after
+        self.known, self.uniform = after, outer
         return results
 
     def write(self, op: Op) -> Sequence[Value]:

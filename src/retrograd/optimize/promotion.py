@@ -20,7 +20,9 @@ def _promote(body: Region) -> Region:
     promoted = {
         op.result
         for op in body.walk()
-        if op.code is ops.ALLOC and all(ops.static_extent(arg) is not None for arg in op.args)
+        if op.code is ops.ALLOC
+        and not op.attr.space
+        and all(ops.static_extent(arg) is not None for arg in op.args)
     }
     if not promoted:
         return body

@@ -14,10 +14,11 @@ from retrograd.parallel.kernels.structure import ACCESSES, constant, is_threads,
 MOST_CASES = 2**14  # of one access, that are tried one by one
 
 Elements: TypeAlias = set[tuple[int, ...]]
+_ANY = None, False  # what `_reached` gives where it knows nothing
 
 
 def is_written_first(alloc: Op, home: Region, facts: FunctionFacts, aliases: Aliases) -> bool:
-    """Whether no element is read before it is stored. The extents must be constants."""
+    """Whether no element is read in `home` before it is stored. The extents must be constants."""
     array, size = alloc.result, math.prod(map(constant, alloc.args))
 
     def is_safe(region: Region, written: Elements) -> bool:
@@ -40,9 +41,6 @@ def is_written_first(alloc: Op, home: Region, facts: FunctionFacts, aliases: Ali
         return True
 
     return is_safe(home, set())
-
-
-_ANY = None, False
 
 
 def _reached(access: Op, within: Region, facts: FunctionFacts) -> tuple[Elements | None, bool]:

@@ -47,6 +47,7 @@ class _Placer(Rewriter):
         self.spaces: dict[Op, str] = {}
         self.of_block: set[Op] = set()  # the allocations that all of a block's threads use
         self.sliced: set[Value] = set()  # private arrays, of which each thread makes its own row
+        self.handed_on: set[Value] = set()
         self.width = 1
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -65,13 +66,17 @@ class _Placer(Rewriter):
 
     def plan(self, blocks: Op) -> None:
         body, self.width = blocks.regions[0], width(blocks)
-        uniform, handed_on = set(uniform_ops(body)), _handed_on(body)
+        uniform, self.handed_on = set(uniform_ops(body)), _handed_on(body)
         candidates = []
         for op in (op for op in body.walk() if op.code is ops.ALLOC):
             size = constant_bytes(op)
             self.spaces[op] = ""
             if op not in uniform:
-                if size is not None and size <= LARGEST_ON_STACK and op.result not in handed_on:
+                if (
+                    size is not None
+                    and size <= LARGEST_ON_STACK
+                    and op.result not in self.handed_on
+                ):
                     self.spaces[op] = "private"
             elif op.attr.space == "private" and not foreign_use(self.facts, op.result, body):
                 self.spaces[op] = "private"
@@ -79,7 +84,7 @@ class _Placer(Rewriter):
             else:
                 self.of_block.add(op)
                 repeated = self.nesting.loops(self.nesting.home[op])[0] is not blocks
-                candidates.append((op, None if repeated and op.result in handed_on else size))
+                candidates.append((op, None if repeated and op.result in self.handed_on else size))
         self.share_out(candidates)
 
     def share_out(self, candidates: list[tuple[Op, int | None]]) -> None:
@@ -106,12 +111,16 @@ class _Placer(Rewriter):
         if op not in self.of_block or not of_numbers:
             return self.b.emit(ops.ALLOC, *self.each(op.args), attr=attr)
         array = self.b.emit(ops.ALLOC, *self.each(op.args), attr=replace(attr, zeroed=False))
-        if op.attr.zeroed and not (
-            constant_bytes(op) is not None
-            and is_written_first(op, self.nesting.home[op], self.facts, self.aliases)
-        ):
+        if op.attr.zeroed and self.needs_zeros(op):
             self.fill(array, self.each(op.args))
         return array
+
+    def needs_zeros(self, alloc: Op) -> bool:
+        home = self.nesting.home[alloc]
+        outlives = alloc.result in self.handed_on and not is_blocks(self.nesting.owner[home])
+        if outlives or constant_bytes(alloc) is None:
+            return True
+        return not is_written_first(alloc, home, self.facts, self.aliases)
 
     def fill(self, array: Value, extents: Sequence[Value]) -> None:
         """Thread `t` zeroes every element whose place in memory is `t` modulo the block's width."""
