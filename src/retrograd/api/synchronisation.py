@@ -15,6 +15,10 @@ class SyncNote(Position):
     ids: tuple[int, ...] = ()  # of a flag
 
     @property
+    def at(self) -> Position:
+        return Position(self.file, self.line)
+
+    @property
     def reason(self) -> str:
         kind, first, second = self.conflict.kind, self.conflict.first, self.conflict.second
         ids = f"id{'s' * (len(self.ids) > 1)} {', '.join(map(str, self.ids))}; " * bool(self.ids)
