@@ -43,7 +43,7 @@ class Snapshot:
 
     def box(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
         """Emit a view of what is to be copied. Gives that, and then the corner's stand-ins."""
-        box, corner = primal(self.array), []
+        box, corner = primal(self.array), list[Value]()
         for axis, static in enumerate(ops.array_type(self.array).extents):
             if static is None:
                 indices = self.indices(axis)
