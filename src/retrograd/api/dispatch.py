@@ -16,6 +16,7 @@ from retrograd.api.buffers import with_copies
 from retrograd.api.options import Options
 from retrograd.api.variants import Compilation, Variant, compiling
 from retrograd.backends.cpu import compile_program
+from retrograd.backends.cuda import compile_for_device
 from retrograd.frontend import Translation, translate
 from retrograd.ir import ops
 from retrograd.language.transforms import Differentiated, unwrap
@@ -60,8 +61,10 @@ class Specialisation:
 
     def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
         pipeline = Pipeline()
-        program, derivatives = pipeline.schedule(self.races.apply(verdict), steps)
-        executable = compile_program(program, strict_float=self.options.strict_float)
+        checked = self.races.apply(verdict)
+        program, derivatives = pipeline.schedule(checked, steps, self.options.device)
+        back_end = compile_program if self.options.device == "cpu" else compile_for_device
+        executable = back_end(program, strict_float=self.options.strict_float)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
             timings[name] = timings.get(name, 0) + seconds
@@ -142,6 +145,11 @@ class Dispatcher:
         return specialisation, flat, names
 
     def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        if self.options.device == "cuda":
+            raise NotImplementedError(
+                "retrograd cannot launch kernels on a GPU yet: device='cuda-sim' runs them on the "
+                "simulator, and explain(..., device='cuda').ptx gives their PTX"
+            )
         specialisation, flat, names = self.specialise(args, keywords)
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
         for leaf in specialisation.written:

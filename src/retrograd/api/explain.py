@@ -1,7 +1,7 @@
 """A report on what the compiler made of a function, or of its gradient."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from retrograd.api.listing import html_listing
 from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
+from retrograd.api.synchronisation import barriers, flags
 from retrograd.api.variants import Compilation
 from retrograd.autodiff.reverse import Reversed
 from retrograd.autodiff.reverse.report import TapeNote
@@ -45,10 +46,10 @@ class Report:
             op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
         )
         self.bounds_checks = _positions(op for op in usual if op.code is ops.CHECK_INDEX)
-        self.barriers: list[Position] = []  # only cooperative kernels have these
-        self.flag_ids = 0
+        self.barriers, self.flags = barriers(compiled.program), flags(compiled.program)
+        self.flag_ids = len({number for flag in self.flags for number in flag.ids})
+        self._has_kernels = any(op.code is ops.KERNEL for op in usual)
         self.timings = dict(compiled.timings)
-        self.ptx = ""
 
     @cached_property
     def loops(self) -> list[LoopNote]:
@@ -58,7 +59,7 @@ class Report:
             (op, launched)
             for body in program.functions.values()
             for op, launched in _usual_path(body)
-            if op.code in ops.LOOPS and op.at != NOWHERE
+            if (op.code in ops.LOOPS or op.code is ops.KERNEL) and op.at != NOWHERE
         ]
         # The other loops on a prange's line only serve it: they run its phases, or merge copies.
         pranges = {op.at for op, _ in found if _is_prange(op)}
@@ -77,6 +78,10 @@ class Report:
     def llvm(self) -> str:
         return self._compiled.executable.llvm
 
+    @property
+    def ptx(self) -> str:
+        return self._compiled.executable.ptx
+
     def _timing(self) -> str:
         slowest = sorted(self.timings, key=self.timings.__getitem__, reverse=True)[:3]
         shares = ", ".join(f"{name} {self.timings[name]:.2f} s" for name in slowest)
@@ -88,6 +93,8 @@ class Report:
             *((note.at, "loop", _summary(note)) for note in self.loops),
             *((tape.at, "tape", f"{tape.sizing}: {tape.reason}") for tape in self.tapes),
             *((at, "atomic", "") for at in self.atomics),
+            *((note.at, "barrier", note.reason) for note in self.barriers),
+            *((note.at, "flag", note.reason) for note in self.flags),
             *((at, "bounds check", "") for at in self.bounds_checks),
         ]
         lines = {op.at for op in self._compiled.program.walk()}
@@ -104,12 +111,18 @@ class Report:
                     [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
                 ),
                 *_section("Atomics", [(at, "") for at in self.atomics]),
+                *(self._synchronisation() if self._has_kernels else ()),
                 *_section("Bounds checks", [(at, "") for at in self.bounds_checks]),
                 f"\n{self._timing()}",
             ]
         )
 
     __repr__ = __str__
+
+    def _synchronisation(self) -> Iterator[str]:
+        yield from _section("Barriers", [(note.at, note.reason) for note in self.barriers])
+        title = f"Flags, with {self.flag_ids} ids" if self.flags else "Flags"
+        yield from _section(title, [(note.at, note.reason) for note in self.flags])
 
 
 def explain(
@@ -119,7 +132,10 @@ def explain(
 
     To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
     """
-    call = dispatcher_for(f, options_for(f, options)).prepare(args, {})
+    chosen = options_for(f, options)
+    if chosen.device == "cuda":  # the same code, which the simulator can run to weigh it
+        chosen = replace(chosen, device="cuda-sim")
+    call = dispatcher_for(f, chosen).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
         return Report(name, call.variant().compilation, 0)
@@ -140,7 +156,7 @@ def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bo
     for op in region.ops:
         if op.code is ops.FOR and op.attr.fallback:
             continue
-        yield op, launched and op.code is ops.FOR
+        yield op, op.code is ops.KERNEL or (launched and op.code is ops.FOR)
         for inner in op.regions:
             yield from _usual_path(inner, op.code is ops.LAUNCH or (launched and op.code is ops.IF))
 
@@ -150,6 +166,8 @@ def _is_prange(loop: Op) -> bool:
 
 
 def _reason(loop: Op, parallel: bool) -> str:
+    if loop.code is ops.KERNEL:
+        return f"it is a kernel, with {loop.attr} threads in each block"
     if loop.code is ops.WHILE:
         return "its trip count is not known beforehand"
     if loop.attr.reason:
