@@ -25,8 +25,8 @@ from retrograd.frontend.kinds import (
 )
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
-from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.source import file_of
+from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
     Compound,
