@@ -108,8 +108,8 @@ class Oracle:
         module = sample.load()
         module.math, module.np = duals.MATH, duals.NUMPY
         args = sample.args()
-        for k in (*FLOAT_ARGUMENTS, -1):
-            args[k] = duals.seeded(args[k], 0.0, 0.0)
+        for k in (*FLOAT_ARGUMENTS, -1):  # chaos in a constant argument magnifies rounding too
+            args[k] = duals.seeded(args[k] + nudge, 0.0, 0.0)
         for k, u, w in zip(sample.wrt, self.u, self.w, strict=True):
             args[k] = duals.seeded(sample.args()[k] + nudge * u, u, w)
         number, vector = module.program(*args)
