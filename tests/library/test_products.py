@@ -262,3 +262,13 @@ def test_scipy_is_loaded_on_demand_even_for_cached_code(tmp_path):
     )
     for _ in range(2):
         subprocess.run([sys.executable, script], check=True)
+
+
+def test_gram_matrices_and_their_near_misses():
+    gram = rg.jit(lambda a, b: a.T @ b)
+    base = np.random.default_rng(0).standard_normal((41, 201))
+    a, shifted, narrower = base[:40, :200], base[1:, :200], base[:40, :150]
+    for first, second in [(a, a), (a[:, :128], a[:, :128]), (a, shifted), (a, narrower)]:
+        np.testing.assert_allclose(gram(first, second), first.T @ second, atol=1e-12)
+    for each in (base.T, base[::2, ::3], base[:1], base[:, :16], base[:0]):
+        np.testing.assert_allclose(gram(each, each), each.T @ each, atol=1e-11)

@@ -15,6 +15,7 @@ from retrograd.ir.types import I64, Type
 _OUTPUTS = {
     "gemm": (11,),
     "gemv": (9,),
+    "syrk": (8,),
     "getrf": (2, 4, 5),
     "getrs": (6, 8),
     "potrf": (2, 4),
@@ -26,7 +27,7 @@ ROUTINES = tuple(precision + name for name in _OUTPUTS for precision in "sd")
 
 @cache
 def routine_address(name: str) -> int:
-    module = "cython_blas" if name[1:] in ("gemm", "gemv") else "cython_lapack"
+    module = "cython_blas" if name[1:] in ("gemm", "gemv", "syrk") else "cython_lapack"
     capsule = import_module(f"scipy.linalg.{module}").__pyx_capi__[name]
     thing, text = ctypes.py_object, ctypes.c_char_p
     name_of = ctypes.PYFUNCTYPE(text, thing)(("PyCapsule_GetName", ctypes.pythonapi))

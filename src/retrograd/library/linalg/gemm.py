@@ -8,10 +8,12 @@ from retrograd.library.linalg.tools import (
     LARGEST_BLAS_INTEGER,
     NO,
     TRANSPOSED,
+    UPPER,
     absorb,
     block,
     builtin,
     in_parallel,
+    overlaps,
     routine,
     stride,
     tabulate,
@@ -23,6 +25,8 @@ from retrograd.library.registry import internal
 _MOST_BY_LOOPS = 128
 _NEVER_SHARED = 1 << 13  # by BLAS itself
 _LEAST_FOR_A_THREAD = 1 << 19
+
+_MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
 
 
 @internal
@@ -65,14 +69,13 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
     if len(c) == 1:  # a row is the same memory as a column
         a, b, c = b.T, a.T, c.T
     (m, n), k = c.shape, a.shape[1]
+    symmetric = m >= _MIRRORED_ROWS and _are_transposes(a, b)
     a, a_order, a_step = _addressable(a)
     b, b_order, b_step = _addressable(b)
     strips = int(max(1.0, min(float(thread_count()), work / _LEAST_FOR_A_THREAD)))
     one, zero, limit = a.dtype.type(1), a.dtype.type(0), int(work > _NEVER_SHARED)
 
-    def multiply(strip: Any) -> None:
-        low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
-        top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
+    def multiply(top: Any, bottom: Any, left: Any, right: Any) -> None:
         rows, columns = block(a, top, bottom, 0, k), block(b, 0, k, left, right)
         height, result = bottom - top, (zero, block(c, top, bottom, left, right), n)
         # Fortran sees every matrix transposed, so it is asked for the transposed product.
@@ -86,7 +89,36 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
                 "gemm", limit, b_order, a_order, *sizes, one, columns, b_step, rows, a_step, *result
             )
 
-    in_parallel(strips, multiply)
+    def multiply_strip(strip: Any) -> None:
+        low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
+        top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
+        multiply(top, bottom, left, right)
+
+    def multiply_band(strip: Any) -> None:
+        """The rows up to the diagonal, in bands of equal area, and their mirror image."""
+        top, bottom = int(m * (strip / strips) ** 0.5), int(m * ((strip + 1) / strips) ** 0.5)
+        multiply(top, bottom, 0, top)
+        columns, corner = block(b, 0, k, top, bottom), block(c, top, bottom, top, bottom)
+        size = bottom - top
+        routine("syrk", limit, UPPER, b_order, size, k, one, columns, b_step, zero, corner, n)
+        for first in range(top, bottom, _MIRRORED_ROWS):
+            last = min(first + _MIRRORED_ROWS, bottom)
+            for j in range(last):
+                for i in range(max(first, j + 1), last):
+                    c[j, i] = c[i, j]
+
+    if symmetric:
+        in_parallel(strips, multiply_band)
+    else:
+        in_parallel(strips, multiply_strip)
+
+
+@internal
+def _are_transposes(a: Any, b: Any) -> Any:
+    """As in a Gram or covariance matrix, where half of the product gives the other half."""
+    strides = stride(a, 0) == stride(b, 1) and stride(a, 1) == stride(b, 0)
+    same_start = overlaps(block(a, 0, 1, 0, 1), block(b, 0, 1, 0, 1))
+    return len(a) == b.shape[1] and strides and same_start
 
 
 @internal

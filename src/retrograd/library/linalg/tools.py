@@ -29,6 +29,7 @@ builtin = _intrinsic("builtin")
 # routine(name, threads, *arguments): a call of BLAS or LAPACK, in the precision of its arrays.
 routine = _intrinsic("routine")
 stride = _intrinsic("stride")  # (array, axis), in elements
+overlaps = _intrinsic("overlaps")  # (a, b): whether their address ranges meet
 thread_count = _intrinsic("thread_count")
 # in_parallel(count, function): `function(k)` for each k, in any order.
 in_parallel = _intrinsic("in_parallel")
