@@ -4,7 +4,7 @@ BIN := .venv/bin
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
 	calls compile_time
 
-.PHONY: demo test test-all bench docs
+.PHONY: demo test test-all fuzz bench docs
 
 demo: .venv/.examples
 	$(BIN)/python examples/waveform_inversion.py $(ARGS)
@@ -19,6 +19,10 @@ test: .venv/.test
 # What `test` leaves out: PyTorch, JAX, Dask and IPython.
 test-all: test .venv/.test-all
 	$(BIN)/pytest -q -n auto tests/interop
+
+# ARGS=--help lists the options.
+fuzz: .venv/.test
+	PYTHONPATH=tests $(BIN)/python -m fuzzing $(ARGS)
 
 bench: .venv/.bench
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done

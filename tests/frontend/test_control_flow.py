@@ -1,11 +1,11 @@
 """Branches, loops and jumps, and the widening of variables across them."""
 
 import itertools
-import random
 
 import numpy as np
 import pytest
 from differential import agrees, load, run, translated
+from fuzzing.writers import jumps
 
 from retrograd import prange
 from retrograd.ir import ops
@@ -230,55 +230,10 @@ def test_long_and_deep_code_stays_cheap(tmp_path):
     agrees(module.nest, (X,))
 
 
-class RandomProgram:
-    """Integer code with every sort of jump, and variables that are not always assigned."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        body = self.block(1, looping=False)
-        ending = [f"    return {self.number()}", "    c = i = 0  # which makes them locals"]
-        self.source = "\n".join(["def f(x, a, b):", *body, *ending])
-
-    def number(self):
-        p, q = self.random.choices(["a", "b", "c", "i", "x[0]", "3"], [12, 12, 1, 1, 8, 4], k=2)
-        return self.random.choice([f"({p} + 2 * {q} + 1) % 7", f"({p} or {q})", p])
-
-    def test(self):
-        simple = f"{self.number()} {self.random.choice(['<', '!=', '>='])} {self.number()}"
-        return self.random.choice([simple, f"{simple} and (c := {self.number()}) > 1", "a % 2"])
-
-    def block(self, depth, looping):
-        count = self.random.randint(1, 3)
-        lines = [line for _ in range(count) for line in self.statement(depth, looping)]
-        if looping and self.random.random() < 0.3:
-            lines.append("    " * depth + self.random.choice(["break", "continue", "return a"]))
-        return lines
-
-    def statement(self, depth, looping):
-        pad, pick = "    " * depth, self.random.choice
-        sort = pick(["set", "set", "jump"] + ["if", "if", "for", "while"] * (depth < 4))
-        if sort == "set" or (sort == "jump" and depth == 1):
-            return [f"{pad}{pick(['a', 'b', 'c', 'i', 'x[0]'])} = {self.number()}"]
-        if sort == "jump":
-            jumps = [f"return {self.number()}", f"assert {self.test()}"]
-            return [pad + pick(jumps + ["break", "continue"] * 2 * looping)]
-        if sort == "if":
-            head = [f"{pad}if {self.test()}:"]
-        elif sort == "for":
-            head = [f"{pad}for i in {pick(['range(a % 4)', 'range(2)', '(1, b)', 'range(0)'])}:"]
-        else:
-            fuel = [f"{pad}    x[1] += 1", f"{pad}    if x[1] > 9: break"]
-            head = [f"{pad}while {pick([self.test(), 'True'])}:", *fuel]
-        lines = head + self.block(depth + 1, looping or sort != "if")
-        if self.random.random() < 0.4:
-            lines += [f"{pad}else:", *self.block(depth + 1, looping)]
-        return lines
-
-
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_random_programs(first, tmp_path):
     calls = [(np.array([a + b, 0]), a, b) for a, b in [(0, 0), (1, 4), (2, 1), (3, 3), (6, 2)]]
     for seed in range(first, first + 50):
-        source = RandomProgram(seed).source
+        source = jumps.draw(seed).source
         print(f"# seed {seed}\n{source}")
-        agrees(load(tmp_path / f"program{seed}.py", source).f, *calls, exact_types=False)
+        agrees(load(tmp_path / f"program{seed}.py", source).program, *calls, exact_types=False)

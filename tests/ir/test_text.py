@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from fuzzing.ir.text import read_back
 from pitfalls import loops, mutation, parallel, records
 
 from retrograd.api.arguments import flatten
@@ -12,9 +13,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import Program, const
 from retrograd.ir.parser import parse_program
-from retrograd.ir.printer import format_program
 from retrograd.ir.types import BOOL, F32, F64, I64, OPAQUE, Array, Layout, Record
-from retrograd.ir.verifier import verify
 
 PROGRAMS = [
     loops.while_until_converged,
@@ -25,18 +24,6 @@ PROGRAMS = [
     records.struct_fields_swapped_by_helper,
     records.recursion_returning_a_tuple,
 ]
-
-
-def read_back(program):
-    text = format_program(program)
-    parsed = parse_program(text)
-    verify(parsed)
-    assert format_program(parsed) == text
-    assert [(op.code, op.attr, op.at) for op in parsed.walk()] == [
-        (op.code, op.attr, op.at) for op in program.walk()
-    ]
-    assert (parsed.overlaps, parsed.exports) == (program.overlaps, program.exports)
-    return parsed
 
 
 @pytest.mark.parametrize("f", PROGRAMS)

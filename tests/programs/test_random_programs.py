@@ -1,15 +1,15 @@
-"""`python tests/random_programs.py FIRST LAST` tries other seeds, and shrinks what fails."""
+"""A few seeds of each family. `make fuzz` tries others, and shrinks what fails."""
+
+from dataclasses import replace
 
 import pytest
-from random_programs import CHECKS, Sample, failure
+from fuzzing.transforms import CHECKS, judge
+from fuzzing.writers import loops
 
 
-@pytest.mark.parametrize("seed", range(36))
-def test_transforms_agree_with_dual_numbers(seed):
-    """Compiling is what takes the time, so the checks take turns."""
-    sample = Sample.draw(seed)
-    checks = CHECKS if sample.simulation else [each for each in CHECKS if each != "budget"]
-    turn = seed // 3 if sample.simulation else seed
-    if found := failure(sample, [checks[turn % len(checks)]]):
-        check, error = found
-        raise AssertionError(f"{check} failed on {sample}") from error
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("check", [each for each in CHECKS if each != "inside"])
+def test_transforms_agree_with_dual_numbers(check, seed):
+    sample = loops.draw(10 * CHECKS.index(check) + seed, **{check: 1})
+    print(sample)
+    judge(replace(sample, options={}))

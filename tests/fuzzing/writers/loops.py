@@ -5,9 +5,11 @@ Every vector has `n` elements and the matrix is `n` by `n`, so any can stand for
 free of races. "Views" may share it with anything.
 """
 
+import random
 from dataclasses import replace
 
-from expression_writer import ExpressionWriter, Scope
+from fuzzing.samples import Sample
+from fuzzing.writers.expressions import ExpressionWriter, Scope
 
 HEADER = """\
 import math
@@ -23,10 +25,31 @@ class Box:
     s: float
 """
 PARAMETERS = "x, y, m, idx, a, b, work"
+ARGUMENTS = """\
+def arguments(draw, n={}):
+    x, y, work, m = draw.floats(n), draw.floats(n), draw.floats(n), draw.floats(n, n)
+    return x, y, m, draw.ints(0, n, n), draw.float(), draw.float(), work
+"""
+FLOAT_ARGUMENTS = (0, 1, 2, 4, 5)
+
+
+def draw(seed, **checks):
+    rng = random.Random(seed)
+    wrt = tuple(k for k in FLOAT_ARGUMENTS if rng.random() < 0.6) or (0,)
+    usual = {"jit": 3, "grad": 8, "vjp": 4, "lanes": 1, "jvp": 2, "jvp_lanes": 1, "hvp": 1}
+    usual |= {"nested": 0.7, "inside": 0.7, "budget": 1.5}
+    sample = Sample(seed, "", wrt=wrt, duals=True).varied(**checks or usual)
+    writer = Writer(rng.getrandbits(62), rng.choice([4, 5, 6, 7, 9, 11, 18, 35]))
+    return replace(sample, source=writer.module(simulation=sample.check == "budget"))
 
 
 def indent(lines):
     return [f"    {line}" for line in lines]
+
+
+def counted_while(counter, test, body):
+    """The shrinker leaves the marked lines, without which the loop might never end."""
+    return [f"{counter} = 0", f"while {test}:  # keep", *indent([f"{counter} += 1  # keep", *body])]
 
 
 class Writer(ExpressionWriter):
@@ -218,7 +241,7 @@ class Writer(ExpressionWriter):
         if self.fits(s, trips):
             inner = s.inside(trips, counters=[t])
             test = f"{t} < {trips} and ({t} < {trips - 3} or {self.condition(inner)})"
-            return [f"{t} = 0", f"while {test}:", *indent([f"{t} += 1", *self.block(inner)])]
+            return counted_while(t, test, self.block(inner))
 
     def long_loop(self, s):
         inner = replace(s.inside(10, counters=["count"]), in_loop=False, exit="")
@@ -226,7 +249,7 @@ class Writer(ExpressionWriter):
         while self.statements_left > 2:
             body += self.statement(inner)
         if self.chance(0.3):
-            return ["count = 0", "while count < 70:", *indent(["count += 1", *body])]
+            return counted_while("count", "count < 70", body)
         return [f"for count in range(n + {self.pick(30, 31)}):", *indent(body)]
 
     def sweep(self, s):
@@ -349,14 +372,11 @@ class Writer(ExpressionWriter):
         return name
 
     def module(self, simulation):
-        """`program` returns a number and a vector, and `loss` only the number.
-
-        A `simulation` does nearly all its work in one long loop.
-        """
+        """A `simulation` does nearly all its work in one long loop."""
         callees = ()
-        for _ in range(self.pick(0, 0, 1, 2)):
+        for _ in range(self.pick(0, 0, 0, 0, 1, 1, 2)):
             callees += (self.helper(callees),)
-        self.statements_left = self.pick(5, 8, 12)
+        self.statements_left = self.pick(3, 4, 6, 10)
         lines = ["n = len(x)", "c = 0.3", "z = np.zeros_like(x)"]
         buffers, targets, views = ("x", "y", "z"), ("b", "c"), self.pick((), ("v",), ("v", "w"))
         if self.chance(0.3):
@@ -389,8 +409,8 @@ class Writer(ExpressionWriter):
             lines += indent([f"own = {self.atom(s)}", *nest, "total += own"])
         lines.append(f"return total, {self.pick(*s.vectors)}")
         self.functions.append([f"def program({PARAMETERS}):", *indent(lines)])
-        self.functions.append([f"def loss({PARAMETERS}):", f"    return program({PARAMETERS})[0]"])
-        return "\n".join([HEADER, *("\n".join(each) + "\n" for each in self.functions)])
+        functions = ("\n".join(each) + "\n" for each in self.functions)
+        return "\n".join([HEADER, ARGUMENTS.format(self.n), *functions])
 
 
 STATEMENTS = {

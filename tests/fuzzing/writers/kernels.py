@@ -6,34 +6,35 @@ different element by each thread. Between loops, anything goes.
 
 import random
 
-import numpy as np
+from fuzzing.samples import Sample
 
 SIZE = 96
 RANGES = [(0, 96), (0, 96), (0, 32), (32, 64), (64, 96), (32, 96), (0, 1), (5, 40)]
 ARRAYS = ["p[{}]", "q[{}]", "ring[{slot}, {}]", "out[b, {}]"]
 
 
-def arguments(seed):
-    rng = np.random.default_rng(seed)
-    where = rng.integers(0, SIZE, SIZE)
-    return rng.uniform(-1, 1, SIZE), rng.uniform(-1, 1, (2, SIZE)), where, 0.7, seed % 4
+def draw(seed):
+    sample = Sample(seed, _source(seed), wrt=(0, 1, 3), calls=2)
+    return sample.varied(jit=6, grad=3, vjp=0.5, jvp=1, jvp_lanes=0.3)
 
 
-def source(seed):
-    """It defines `kernel(x, out, where, scale, n)`, which returns a float."""
+def _source(seed):
     writer = _Writer(random.Random(seed))
     lines = [
         "import math",
         "from retrograd import blocks, private, shared, threads",
-        "def kernel(x, out, where, scale, n):",
+        "def arguments(draw):",
+        f"    x, out = draw.floats({SIZE}), draw.floats(2, {SIZE})",
+        f"    return x, out, draw.ints(0, {SIZE}, {SIZE}), draw.float(), draw.int(0, 4)",
+        "def program(x, out, where, scale, n):",
         "    total = 0.0",
         "    for b in blocks(2):",
         f"        p, q, ring = shared({SIZE}), shared({SIZE}), shared((3, {SIZE}))",
         f"        mine, level = private({SIZE}), 0.5",
-        *_indented(writer.statements(writer.rng.randint(3, 5), []), 2),
+        *_indented(writer.statements(writer.rng.randint(1, 4), []), 2),
         f"        for t in threads({SIZE}):",
         "            total += level + mine[t] + p[t] * q[95 - t] + ring[t % 3, t] * out[b, t]",
-        "    return total",
+        "    return total, out",
     ]
     return "\n".join(lines) + "\n"
 
@@ -92,7 +93,8 @@ class _Writer:
         name = f"k{len(trips)}"
         inside = _indented(body([*trips, name]))
         if self.rng.random() < 0.25:
-            return [f"{name} = 0", f"while {name} * {name} < 9 * n:", *inside, f"    {name} += 1"]
+            header = f"while {name} * {name} < 9 * n:  # keep"
+            return [f"{name} = 0", header, *inside, f"    {name} += 1  # keep"]
         return [f"for {name} in range({self.rng.choice(['n', '2 * n', '5'])}):", *inside]
 
     def loop(self, trips):

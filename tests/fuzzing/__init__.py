@@ -1,0 +1,1 @@
+"""Random programs, the oracles that judge them, and the runner behind `make fuzz`."""

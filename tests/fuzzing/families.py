@@ -1,0 +1,64 @@
+"""The kinds of random program, and what becomes of one when it is judged."""
+
+import random
+import re
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fuzzing import transforms
+from fuzzing.ir import nests, parallel_loops, text
+from fuzzing.samples import Unfit
+from fuzzing.writers import jumps, kernels, loops
+from retrograd import CompileError
+
+
+@dataclass(frozen=True)
+class Family:
+    share: float
+    draw: Callable  # from a seed to a sample
+    judge: Callable = transforms.judge
+    refusable: bool = False  # whether a CompileError is a fair answer
+
+    @property
+    def compiled(self):
+        """Only programs that run as machine code count towards a run's total."""
+        return self.judge is transforms.judge
+
+
+FAMILIES = {
+    "loops": Family(20, loops.draw),
+    "jumps": Family(10, jumps.draw),
+    "kernels": Family(4, kernels.draw),
+    "ir-nests": Family(3, nests.draw, nests.judge),
+    "ir-races": Family(3, parallel_loops.draw, parallel_loops.judge),
+    "ir-text": Family(3, text.draw, text.judge),
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str  # "checked", "refused", "skipped" or "failed"
+    reason: str = ""  # the same for two samples that fail in the same way
+    detail: str = ""
+
+
+def family_of(seed, names):
+    return random.Random(f"family {seed}").choices(names, [FAMILIES[n].share for n in names])[0]
+
+
+def draw(name, seed):
+    return FAMILIES[name].draw(seed)
+
+
+def outcome(name, sample):
+    try:
+        FAMILIES[name].judge(sample)
+    except Unfit:
+        return Outcome("skipped")
+    except Exception as error:
+        refused = isinstance(error, CompileError) and FAMILIES[name].refusable
+        headline = re.sub(r"\d+", "N", str(error).partition("\n")[0])[:60]
+        reason = f"{type(error).__name__}: {headline}"
+        return Outcome("refused" if refused else "failed", reason, traceback.format_exc(-6))
+    return Outcome("checked")

@@ -1,0 +1,1 @@
+"""Random IR, for the parts of the compiler that can be judged without machine code."""

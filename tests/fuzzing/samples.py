@@ -1,0 +1,74 @@
+"""One random program, with all that decides how it is compiled and called."""
+
+import random
+import types
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+SIMULATED = 0.15  # the share of samples that run on the simulated GPU
+
+
+class Unfit(Exception):
+    """The oracle cannot judge this: it is not a valid program, or rounding decides too much."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Python source defines `program`, and `arguments(draw)`, which takes `Inputs`.
+
+    To be differentiated, `program` returns a number and an array.
+    """
+
+    seed: int
+    source: str
+    check: str = "jit"  # a method of `transforms.Trial`
+    wrt: tuple = ()
+    calls: int = 1  # each with other inputs
+    options: dict = field(default_factory=dict)
+    inline: bool = True  # if not, every helper is compiled and differentiated as a function
+    threads: int = 1  # above one, even the shortest parallel loop is shared out
+    single: bool = False  # some of it is computed in float32
+    duals: bool = False  # it also runs on dual numbers, which are more exact than differences
+
+    def load(self, path="<random program>"):
+        module = types.ModuleType(__name__)
+        exec(compile(self.source, path, "exec"), vars(module))
+        return module
+
+    def varied(self, **weights):
+        """With random settings, and one of the checks that are named."""
+        rng = random.Random(f"settings {self.seed}")
+        (check,) = rng.choices(list(weights), list(weights.values()))
+        options = {"device": "cuda-sim"} if rng.random() < SIMULATED else {}
+        options |= {"strict_float": True} if rng.random() < 0.1 else {}
+        inline = check == "budget" or rng.random() < 0.6  # only the entry's loops get checkpoints
+        threads = rng.randint(1, 3)
+        return replace(self, check=check, options=options, inline=inline, threads=threads)
+
+    def __str__(self):
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        return f"# {dict(each for each in stated.items() if each[0] != 'source')}\n{self.source}"
+
+
+class Inputs:
+    """The numbers of one call. `finish` is applied to each array of floats that is drawn."""
+
+    def __init__(self, seed, call, finish=lambda floats: floats):
+        self.rng, self.finish = np.random.default_rng([seed, call]), finish
+
+    def floats(self, *shape, low=-1.0, high=1.0):
+        return self.finish(self.rng.uniform(low, high, shape))
+
+    def float(self):
+        return self.floats(1, low=0.2, high=0.9).tolist()[0]
+
+    def ints(self, low, high, *shape):
+        return self.rng.integers(low, high, shape)
+
+    def int(self, low, high):
+        return int(self.rng.integers(low, high))
+
+    def among(self, choices, *shape):
+        picked = self.ints(0, len(choices), *shape)
+        return np.array(choices)[picked] if shape else choices[picked]

@@ -1,0 +1,53 @@
+"""Calls functions in another process, so that a crash or a hang ends only that process."""
+
+import faulthandler
+import multiprocessing
+import signal
+
+from retrograd.pipeline import Pipeline
+
+
+class Lost(Exception):
+    """The worker crashed or hung."""
+
+
+def _serve(pipe):
+    faulthandler.enable()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    Pipeline.verifying = True
+    while True:
+        try:
+            function, args = pipe.recv()
+        except EOFError:
+            return
+        pipe.send(function(*args))
+
+
+class Worker:
+    def __init__(self, patience):
+        self.patience, self.process = patience, None
+
+    def call(self, function, *args):
+        if self.process is None:
+            context = multiprocessing.get_context("spawn")
+            self.pipe, theirs = context.Pipe()
+            self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self.process.start()
+            theirs.close()
+        try:
+            self.pipe.send((function, args))
+            if self.pipe.poll(self.patience):
+                return self.pipe.recv()
+            fate = f"hang: no answer in {self.patience} s"
+        except (EOFError, ConnectionError):
+            self.process.join()
+            fate = f"crash: exit code {self.process.exitcode}"
+        self.close()
+        raise Lost(fate)
+
+    def close(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.join()
+            self.pipe.close()
+            self.process = None

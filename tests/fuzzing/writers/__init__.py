@@ -1,0 +1,1 @@
+"""Each `draw(seed)` here writes the Python source of one random sample."""
