@@ -80,9 +80,9 @@ def agrees(function, *calls, exact_types=True, rtol=1e-13):
             raise
 
 
-def load(path, source):
+def load(path, source, encoding="utf-8"):
     """The module that this source makes, once written to a file."""
-    path.write_bytes(source.encode())
+    path.write_bytes(source.encode(encoding))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     exec(compile(path.read_bytes(), str(path), "exec"), vars(module))

@@ -1,14 +1,15 @@
 """Python values on their way into compiled code and back."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from retrograd.frontend import Translation
-from retrograd.frontend.flattening import Flat, flatten, share_memory
+from retrograd.frontend.flattening import Flat, flatten
 from retrograd.frontend.kinds import (
     PYTHON_TYPES,
     UNBOUND,
@@ -17,6 +18,7 @@ from retrograd.frontend.kinds import (
     InstanceKind,
     Keys,
     Kind,
+    Listed,
     MaybeKind,
     NumberKind,
     Static,
@@ -101,7 +103,7 @@ class _Reader:
             if _same_view(array, copy):
                 return original
         if kind.listed:
-            return array.tolist()
+            return _as_list(array, kind.listed)
         arguments = (leaf for leaf in self.flat.leaves if type(leaf) is np.ndarray)
         return next((argument for argument in arguments if _same_view(array, argument)), array)
 
@@ -136,23 +138,22 @@ def _same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     return a.strides == b.strides and bool(address == b.__array_interface__["data"][0])
 
 
+def _as_list(array: np.ndarray[Any, Any], listed: Listed) -> Any:
+    if listed is Listed.PYTHON_NUMBERS:
+        return array.tolist()
+    return [_as_list(row, listed) for row in array] if array.ndim > 1 else list(array)
+
+
 def _write_back_copies(flat: Flat) -> None:
+    """Only the elements that differ, by their bits: a list's other items keep their own types."""
     for original, copy in flat.copies.values():
-        before = np.asarray(original, dtype=copy.dtype)
-        if before.tobytes() == copy.tobytes():
+        if not copy.flags.writeable:
             continue
-        if isinstance(original, list):
-            for *rows, last in np.argwhere(before != copy):
-                row = original
-                for index in rows:
-                    row = row[index]
-                row[last] = copy[(*rows, last)].item()
+        bits = f"u{copy.itemsize}"
+        changed = np.asarray(original, copy.dtype).view(bits) != copy.view(bits)
+        if isinstance(original, np.ndarray):
+            np.copyto(original, copy, where=changed)
             continue
-        others = [each for each, _ in flat.copies.values() if each is not original]
-        arrays = [each for each in (*others, *flat.leaves) if isinstance(each, np.ndarray)]
-        if any(share_memory(original, array) for array in arrays):
-            raise ValueError(
-                "an unaligned or byte-swapped array is written, and overlaps another argument;"
-                " pass an aligned array in native byte order"
-            )
-        original[...] = copy
+        for *rows, last in np.argwhere(changed):
+            row, item = reduce(getitem, rows, original), copy[(*rows, last)]
+            row[last] = item if type(row[last]) is type(item) else item.item()

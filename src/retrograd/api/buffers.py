@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from retrograd.frontend.flattening import native_copy
+
 Groups = Sequence[Sequence[int]]
 
 
@@ -38,7 +40,7 @@ def with_copies(args: Sequence[Any], positions: Iterable[int], entangled: Groups
     """The arguments, with copies at `positions` and throughout the groups."""
     copies = list(args)
     for k in set(positions).difference(*entangled):
-        copies[k] = args[k].copy()
+        copies[k] = native_copy(args[k])
     for group in entangled:
         for k, copy in zip(group, _alike([args[k] for k in group], 1), strict=True):
             copy[...] = args[k]

@@ -15,11 +15,13 @@ from retrograd.api.arguments import Flat, flatten
 from retrograd.api.buffers import with_copies
 from retrograd.api.options import Options
 from retrograd.api.variants import Compilation, Variant, compiling
+from retrograd.api.writes import require_writable
 from retrograd.backends.cpu import compile_program
 from retrograd.backends.cuda import compile_for_device
 from retrograd.frontend import Translation, translate
+from retrograd.frontend.source import is_built_in
 from retrograd.ir import ops
-from retrograd.language.transforms import Differentiated, unwrap
+from retrograd.language.transforms import undifferentiated, unwrap
 from retrograd.parallel.races import RaceCheck, Verdict
 from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
 
@@ -152,8 +154,7 @@ class Dispatcher:
             )
         specialisation, flat, names = self.specialise(args, keywords)
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
-        for leaf in specialisation.written:
-            _require_writable(call, leaf)
+        require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:
             warnings.warn(warning, stacklevel=3)
         return call
@@ -183,20 +184,6 @@ _recent = lru_cache(RECENT_FUNCTIONS)(Dispatcher)
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    while isinstance(function := unwrap(function), Differentiated):
-        function = function.function
+    if is_built_in(function := undifferentiated(function)):
+        return inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
     return inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
-
-
-def _require_writable(call: Call, leaf: int) -> None:
-    array = call.flat.leaves[leaf]
-    if not array.flags.writeable:
-        raise ValueError(f"{call.name_of(leaf)} is read-only, and the function writes to it")
-    if (
-        0 in array.strides
-        and any(s == 0 and n > 1 for s, n in zip(array.strides, array.shape, strict=True))
-        and array.size
-    ):
-        raise ValueError(
-            f"the elements of {call.name_of(leaf)} overlap, and the function writes to it"
-        )

@@ -33,13 +33,16 @@ def options_for(function: Any, stated: dict[str, Any]) -> Options:
     device = given.get("device", "cpu")
     if device not in ("cpu", "cuda", "cuda-sim"):
         raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or 'cuda-sim'")
+    for name in given.keys() & {"check_bounds", "strict_float"}:
+        if given[name] not in (False, True):
+            raise TypeError(f"{name} must be True or False, not {given[name]!r}")
     return Options(**{**given, "memory": _parse_bytes(given.get("memory"))})
 
 
 def _parse_bytes(size: Any) -> int | None:
     if size is None:
         return None
-    match = re.fullmatch(r"\s*(\d[\d.]*(?:e\+?\d+)?)\s*([a-z]*)\s*", str(size), re.IGNORECASE)
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*([a-z]*)\s*", str(size), re.IGNORECASE)
     if not match or match[2].upper() not in _UNITS:
         raise ValueError(f"memory={size!r} is not a size; give bytes, or text such as '200MB'")
     return int(float(match[1]) * _UNITS[match[2].upper()])

@@ -1,6 +1,5 @@
 """Pullbacks: one forward sweep, and any number of reverse sweeps later."""
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -52,7 +51,6 @@ class ReverseSweeps:
         known, leaves = call.specialisation, call.flat.leaves
         arrays = [k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
         self._entry = call.on(with_copies(leaves, arrays, known.entangled))
-        self._lock = threading.Lock()
         self._recordings: dict[int, _Recording] = {}
         with suppress(TapeOverflow), restoring(call):
             self._recordings[1] = self._record(call, 1)
@@ -63,9 +61,10 @@ class ReverseSweeps:
 
     def sweep(self, seeds: Sequence[Any], width: int = 1) -> Sequence[Any]:
         seeds = self.output.operands(seeds)
-        with self._lock, suppress(TapeOverflow):
+        with suppress(TapeOverflow):
             if self._fits:
                 # An interrupted sweep leaves its shadows dirty, so it is put back only on success.
+                # Meanwhile another thread finds none, and makes its own.
                 recording = self._recordings.pop(width, None)
                 recording = recording or self._record(self._entry.rehearsal(), width)
                 adjoints = recording.sweep(seeds)

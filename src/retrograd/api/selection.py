@@ -8,6 +8,7 @@ import numpy as np
 
 from retrograd.api.arguments import rebuild
 from retrograd.api.dispatch import Call
+from retrograd.frontend.flattening import require_plain_array
 from retrograd.frontend.kinds import (
     ArrayKind,
     CompoundKind,
@@ -175,6 +176,8 @@ def _leaves(kind: Kind, value: Any, role: str) -> list[Any]:
 def _checked_leaf(leaf: Any, shape: tuple[int, ...], dtype: np.dtype[Any], role: str) -> Any:
     if leaf is None:
         return np.zeros(shape, dtype)
+    if isinstance(leaf, np.ndarray):
+        require_plain_array(leaf)
     found = np.asarray(leaf)
     typed = isinstance(leaf, np.ndarray | np.generic)
     if found.dtype.newbyteorder("=") != dtype if typed else found.dtype.kind not in "fiub":

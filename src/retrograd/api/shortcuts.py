@@ -12,7 +12,7 @@ import numpy as np
 
 from retrograd.api.arguments import compound
 from retrograd.api.dispatch import Call
-from retrograd.frontend.kinds import ArrayKind, CompoundKind, Kind, NumberKind, Static
+from retrograd.frontend.kinds import ArrayKind, CompoundKind, Kind, Listed, NumberKind, Static
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
 from retrograd.parallel.call_values import Measure
 from retrograd.runtime import shortcuts
@@ -69,7 +69,7 @@ def _extent_range(axis: int, extent: int, measured: bool) -> Range:
 def reading(kind: Kind, positions: Iterator[int]) -> Stages | None:
     """What makes a value from the results at these positions, if it needs nothing else."""
     match kind:
-        case NumberKind(weak=True) | ArrayKind(listed=False):
+        case NumberKind(weak=True) | ArrayKind(listed=Listed.NO):
             return [itemgetter(next(positions))]
         case NumberKind():
             return [itemgetter(next(positions)), kind.type.dtype.type]

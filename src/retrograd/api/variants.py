@@ -2,12 +2,12 @@
 
 import builtins
 import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from retrograd.autodiff.reverse import Reversed
@@ -17,7 +17,7 @@ from retrograd.backends.cpu import Executable, Function, ObjectCode
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
 from retrograd.ir.printer import format_attr, format_program
-from retrograd.language.errors import SerialLoopWarning
+from retrograd.language.errors import CompileError, SerialLoopWarning
 from retrograd.runtime import cache
 
 RECURSION_WHILE_COMPILING = 20_000
@@ -25,7 +25,11 @@ COLLECTION_THRESHOLDS = 3_000_000, 1, 1  # while compiling
 
 _ADDED_BY_PASSES = TapeOverflow, SerialLoopWarning
 
+# Held across a fork, or the child would wait for a thread that it does not have.
 _compiler = threading.RLock()
+os.register_at_fork(
+    before=_compiler.acquire, after_in_parent=_compiler.release, after_in_child=_compiler.release
+)
 
 
 @contextmanager
@@ -36,10 +40,13 @@ def compiling() -> Iterator[None]:
     """
     with _compiler:
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
-        sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))
-        gc.set_threshold(*COLLECTION_THRESHOLDS)
         try:
+            sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))
+            gc.set_threshold(*COLLECTION_THRESHOLDS)
             yield
+        except RecursionError:
+            hint = "shorten its longest chain of operations that each need the one before"
+            raise CompileError("the code nests too deeply to compile", hint=hint) from None
         finally:
             sys.setrecursionlimit(limit)
             gc.set_threshold(*thresholds)
@@ -60,6 +67,7 @@ class Variant:
         self, source: Program, choices: Sequence[object], compile: Callable[[], Compilation]
     ) -> None:
         self._compile = compile
+        self._compilation: Compilation | None = None
         exceptions = _exceptions_by_name(source)
         key = cache.key_for(format_program(source), *map(repr, choices))
         if exceptions and (entry := cache.load(key)):
@@ -80,11 +88,12 @@ class Variant:
     def function(self, export: int = 0) -> Function:
         return self._functions[export]
 
-    @cached_property
+    @property
     def compilation(self) -> Compilation:
         """For code that came from disk, this compiles it after all."""
         with compiling():
-            return self._compile()
+            self._compilation = self._compilation or self._compile()
+            return self._compilation
 
 
 def _exceptions_by_name(program: Program) -> dict[str, Any] | None:

@@ -12,6 +12,7 @@ import numpy as np
 from retrograd.frontend.conversions import as_number, cast, numpy_types, truth
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Static
+from retrograd.frontend.limits import require_modest_value
 from retrograd.frontend.values import (
     Compound,
     Number,
@@ -158,6 +159,7 @@ def _on_sequences(frame: Frame, op: Operator, left: Object, right: Object) -> Ob
     if op.code is ops.ADD and is_sequence(other) and (other.tag is list) == (tag is list):
         return Compound(tag, sequence.items + other.items)
     if op.code is ops.MUL and isinstance(count := python_constant(other), int):
+        require_modest_value(sequence.size * count)
         return Compound(tag, sequence.items * count)
     raise frame.refusal(
         "tuples and lists can only be joined with +, or repeated a constant number of times",

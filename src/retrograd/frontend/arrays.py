@@ -29,13 +29,20 @@ def allocate(
 def element_value(frame: Frame, array: NdArray, value: Object) -> Value:
     """A number as `array[i] = value` stores it."""
     to = array.element
-    if array.listed and _BREADTH[as_number(frame, value).type.kind] > _BREADTH[to.kind]:
+    if array.listed and not _list_keeps(array, as_number(frame, value).type):
         raise frame.refusal(
             f"{what(value)} cannot be stored in {what(array)}", "pass an array of the wider type"
         )
     if isinstance(value, Number) and to.kind == "i":  # NumPy checks even its own scalars here
         return checked_cast(frame, value.value, to)
     return cast(frame, value, to)
+
+
+def _list_keeps(items: NdArray, given: Scalar) -> bool:
+    """Whether a list can take such a number unrounded, as it would in Python."""
+    if items.weak:
+        return _BREADTH[given.kind] <= _BREADTH[items.element.kind]
+    return bool(np.can_cast(given.dtype, items.element.dtype))
 
 
 def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) -> NdArray:

@@ -55,9 +55,10 @@ def all_items(frame: Frame, iterable: Object) -> list[Object]:
     first, function = iterable.items
     source = items_of(frame, first)
     items: list[Object] = []
-    for position in range(small_length(frame, first)):
-        one = Compound(iterable.tag, (tuple_of([source.item(const(position))]), function))
-        items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
+    with frame.translator.gauge.unrolling(count := small_length(frame, first)):
+        for position in range(count):
+            one = Compound(iterable.tag, (tuple_of([source.item(const(position))]), function))
+            items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
     return items
 
 

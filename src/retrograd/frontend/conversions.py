@@ -95,7 +95,7 @@ def truth(frame: Frame, value: Object) -> Value:
             return const(bool(known), BOOL)
         case Instance() if _always_one_truth(value.kind.cls):
             return TRUE
-        case NdArray(listed=True):
+        case NdArray() if value.listed:
             return frame.b.emit(ops.LT, 0, frame.b.dim(value.value, 0))
         case Number() | NdArray():
             number = as_number(frame, value).value

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from retrograd.frontend.flattening import flatten, is_instance, split_compound
+from retrograd.frontend.flattening import Flat, is_instance, split_compound
 from retrograd.frontend.frame import Frame
 from retrograd.frontend.kinds import Kind, ir_types
 from retrograd.frontend.source import nested_code
@@ -40,7 +40,7 @@ class Environment:
     def capture(self, key: Hashable, getter: Getter) -> int:
         """The position of a value among the captured ones."""
         if key not in self._numbers:
-            self.kinds += flatten((getter(),)).kinds
+            self.kinds += Flat((getter(),)).kinds
             self._numbers[key] = len(self.getters)
             self.getters.append(getter)
         return self._numbers[key]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from types import MethodType
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from retrograd.frontend.kinds import (
     PYTHON_TYPES,
@@ -17,12 +18,15 @@ from retrograd.frontend.kinds import (
     InstanceKind,
     Keys,
     Kind,
+    Listed,
     NumberKind,
     Static,
     Twin,
 )
+from retrograd.frontend.limits import Excess, require_modest_value
 from retrograd.frontend.values import is_supported
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
+from retrograd.language.errors import CompileError
 from retrograd.language.transforms import Wrapped
 
 _NUMBER_KINDS: dict[type, NumberKind] = {
@@ -34,18 +38,29 @@ _NUMBER_KINDS: dict[type, NumberKind] = {
 }
 _ARRAY_KINDS: dict[tuple[Any, ...], ArrayKind] = {}
 _OVERLAP_EFFORT = 1000  # candidate solutions that NumPy may try before we assume the worst
+_MOST_AXES = 64  # of an ndarray
+# What a subclass of ndarray may redefine, and still compute as an ndarray does.
+_COSMETIC = {
+    f"__{name}__"
+    for names in (
+        "new init doc module repr str format hash copy deepcopy reduce reduce_ex getstate setstate",
+        "array_finalize array_priority array_wrap",
+    )
+    for name in names.split()
+}
 
 
 class Flat:
     """Values as compiled code takes them."""
 
-    __slots__ = ("_open", "copies", "instances", "kinds", "leaves", "spans")
+    __slots__ = ("_items", "_open", "copies", "instances", "kinds", "leaves", "spans")
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.leaves: list[Any] = []  # one scalar or array for each IR parameter
         self.instances: list[Any] = []  # the dataclass instances met, inner ones first
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
         self._open: list[int] = []  # the containers being taken apart
+        self._items = 0  # of the containers met
         self.spans: list[range] = []  # the leaves of each value
         kinds = []
         for value in values:
@@ -68,6 +83,10 @@ class Flat:
             groups.append([*(k for group in met for k in group), position])
         return tuple(sorted(tuple(sorted(group)) for group in groups if len(group) > 1))
 
+    def original_of(self, array: np.ndarray[Any, Any]) -> Any:
+        """The list or the array that this one stands in for, or else itself."""
+        return next((each for each, copy in self.copies.values() if copy is array), array)
+
     def _add(self, value: Any) -> Kind:
         cls = type(value)
         if cls is np.ndarray:
@@ -78,8 +97,7 @@ class Flat:
             self.leaves.append(value)
             return kind
         if isinstance(value, np.ndarray):
-            if isinstance(value, np.matrix) or hasattr(value, "mask"):
-                raise TypeError(f"a {cls.__name__} is not supported; pass a plain ndarray")
+            require_plain_array(value)
             return self._add_array(np.asarray(value))
         if isinstance(value, complex | np.number):
             raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
@@ -93,19 +111,24 @@ class Flat:
         return container
 
     def _add_container(self, value: Any) -> Kind:
-        if isinstance(value, list) and (numbers := self._list_as_array(value)) is not None:
-            return ArrayKind(self._add_array(numbers).type, True)
+        if isinstance(value, list) and (classes := _numbers_in(value)) is not None:
+            return self._add_list(value, classes)
         if (split := split_compound(value)) is not None:
-            return CompoundKind(split[0], tuple(map(self._add, split[1])))
+            return CompoundKind(split[0], self._add_items(tuple(split[1])))
         if not is_instance(value):
             return Static(value)
         names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
         names += sorted(name for name in getattr(value, "__dict__", ()) if name not in names)
-        items = tuple(self._add(getattr(value, name)) for name in names)
+        items = self._add_items([getattr(value, name) for name in names])
         kind = InstanceKind(type(value), tuple(names), items)
         earlier = [k for k, instance in enumerate(self.instances) if instance is value]
         self.instances.append(value)
         return Twin(kind, len(self.instances) - 1 - earlier[0]) if earlier else kind
+
+    def _add_items(self, items: Sequence[Any]) -> tuple[Kind, ...]:
+        self._items += len(items)
+        require_modest_value(self._items, len(self._open))
+        return tuple(map(self._add, items))
 
     def _add_array(self, array: np.ndarray[Any, Any]) -> ArrayKind:
         flags = array.flags
@@ -118,7 +141,7 @@ class Flat:
         if (kind := _ARRAY_KINDS.get(key)) is None:
             _require_supported(array.dtype)
             extents = (None, *small) if shape else ()
-            kind = ArrayKind(Array(Scalar.of(array.dtype), extents, layout), False)
+            kind = ArrayKind(Array(Scalar.of(array.dtype), extents, layout), Listed.NO)
             _ARRAY_KINDS[key] = kind
         self.leaves.append(array)
         return kind
@@ -126,30 +149,46 @@ class Flat:
     def _native_copy(self, array: np.ndarray[Any, Any]) -> Any:
         _require_supported(array.dtype)
         if id(array) not in self.copies:
-            copy = array.astype(array.dtype.newbyteorder("="), order="C")
-            copy.flags.writeable = array.flags.writeable
+            copy = native_copy(array)
+            if not array.flags.writeable:
+                copy.flags.writeable = False
             self.copies[id(array)] = array, copy
         return self.copies[id(array)][1]
 
-    def _list_as_array(self, items: list[Any]) -> Any:
-        """An array in place of a list of Python numbers, or a rectangular nest of them."""
+    def _add_list(self, items: list[Any], classes: set[type]) -> ArrayKind:
         if id(items) not in self.copies:
-            level: list[Any] = items
-            while level and all(type(row) is list for row in level):
-                if len(set(map(len, level))) > 1 or len(set(map(id, level))) < len(level):
-                    return None
-                level = [item for row in level for item in row]
-            if not set(map(type, level)) <= {bool, int, float, np.float64}:
-                return None
-            if (array := np.array(items)).dtype.kind not in "bif":
+            array = np.array(items)
+            if int in classes and array.dtype.kind != ("i" if classes <= {bool, int} else "f"):
                 raise OverflowError("an integer in a list does not fit in 64 bits")
             self.copies[id(items)] = items, array
-        return self.copies[id(items)][1]
+        weak = not classes or not classes.isdisjoint(PYTHON_TYPES.values())
+        listed = Listed.PYTHON_NUMBERS if weak else Listed.NUMPY_SCALARS
+        return ArrayKind(self._add_array(self.copies[id(items)][1]).type, listed)
 
 
 def flatten(values: tuple[Any, ...]) -> Flat:
     """The kinds and leaves of these values. TypeError for what compiled code cannot hold."""
-    return Flat(values)
+    try:
+        return Flat(values)
+    except Excess as excess:
+        message, hint = excess.args
+        raise CompileError(f"the arguments are too large: {message}", hint=hint) from None
+
+
+def require_plain_array(array: np.ndarray[Any, Any]) -> None:
+    if not _computes_as_ndarray(cls := type(array)):
+        raise TypeError(f"a {cls.__name__} is not supported; pass a plain ndarray")
+
+
+def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Aligned and in native byte order. It is contiguous, but what was broadcast stays so."""
+    dtype = array.dtype.newbyteorder("=")
+    if 0 not in array.strides or array.flags.c_contiguous:
+        return array.astype(dtype, order="C")
+    once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    copy = once.astype(dtype, order="C")
+    strides = [new if old else 0 for new, old in zip(copy.strides, array.strides, strict=True)]
+    return as_strided(copy, array.shape, strides)
 
 
 def is_instance(value: Any) -> bool:
@@ -178,6 +217,27 @@ def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True
+
+
+def _computes_as_ndarray(cls: type) -> bool:
+    """Masked arrays, matrices and quantities with units do not."""
+    added = (each for each in cls.__mro__ if each not in np.memmap.__mro__)
+    return all(
+        name in _COSMETIC or name not in vars(np.ndarray) for each in added for name in vars(each)
+    )
+
+
+def _numbers_in(items: list[Any]) -> set[type] | None:
+    """The classes in a list, or a rectangular nest of distinct lists, that one array can hold."""
+    level = items
+    for _ in range(_MOST_AXES):
+        if (classes := set(map(type, level))) != {list}:
+            alike = len(classes) == 1 and classes <= _NUMBER_KINDS.keys()
+            return classes if alike or classes <= {bool, int, float, np.float64} else None
+        if len(set(map(len, level))) > 1 or len(set(map(id, level))) < len(level):
+            return None
+        level = [item for row in level for item in row]
+    return None
 
 
 def _loose_layout(array: np.ndarray[Any, Any]) -> Layout | None:

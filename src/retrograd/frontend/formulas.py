@@ -30,6 +30,7 @@ from retrograd.frontend.values import (
     NdArray,
     Number,
     Object,
+    class_of,
     is_sequence,
     tuple_of,
 )
@@ -49,7 +50,7 @@ def is_array(value: Object) -> TypeGuard[NdArray | Formula]:
 
 def is_array_like(value: Object) -> bool:
     """Whether NumPy would make it an array with at least one axis."""
-    return is_array(value) or is_sequence(value) or (isinstance(value, NdArray) and value.listed)
+    return is_array(value) or is_sequence(value) or class_of(value) is list
 
 
 def as_array(frame: Frame, value: Object) -> NdArray | Formula:

@@ -57,6 +57,7 @@ class Frame:
         at = self.b.at
         if not self.in_library and (at.line != node.lineno or at.file != self.scope.file):
             self.b.at = Position(self.scope.file, node.lineno)
+        self.translator.enter(self.b)
 
     def refusal(self, message: str, hint: str) -> CompileError:
         return CompileError(message, self.b.at, *self.translator.nearest_callers(), hint=hint)
@@ -84,7 +85,8 @@ class Frame:
         if isinstance(value, Clash):
             raise self.refusal(
                 f"{subject} is {value.between}",
-                "give it the same sort of value on every path (for arrays, one rank and dtype),"
+                value.hint
+                or "give it the same sort of value on every path (for arrays, one rank and dtype),"
                 " or use separate names; in place of None, start from a number such as math.inf",
             )
         return value

@@ -91,7 +91,7 @@ def pick_item(frame: Frame, items: Sequence[Object], index: Value) -> Object:
 def array_item(frame: Frame, array: NdArray, index: Value) -> Object:
     """`array[index]` for an index that is in range."""
     if array.type.rank == 1:
-        return Number(frame.b.load(array.value, [index]), array.listed)
+        return Number(frame.b.load(array.value, [index]), array.weak)
     return NdArray(frame.b.emit(ops.PICK, array.value, index, attr=0), array.listed)
 
 
@@ -126,12 +126,12 @@ def _constant_bound(frame: Frame, bound: Object) -> int | None:
 def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
     keys = _keys(frame, array, key)
     if (indices := _element_indices(frame, array, keys)) is not None:
-        return Number(frame.b.load(array.value, indices), array.listed)
+        return Number(frame.b.load(array.value, indices), array.weak)
     view = view_of(frame, array, keys)
     if array.listed and is_slice(key):
         if view.type.rank > 1:
             raise frame.refusal("a list of lists cannot be sliced", "pass an array")
-        return NdArray(frame.b.copy(view.value), listed=True)
+        return NdArray(frame.b.copy(view.value), array.listed)
     if not array.listed and any(isinstance(each, NdArray) for each in keys):
         return stored(frame, view)  # even a 0-d array of integers selects a copy
     return view

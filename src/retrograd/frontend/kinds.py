@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,12 +30,20 @@ class NumberKind(metaclass=_Interned):
     weak: bool
 
 
+class Listed(IntEnum):
+    """Whether an array stands for a list that the caller passed in, and what the list holds."""
+
+    NO = 0
+    PYTHON_NUMBERS = 1
+    NUMPY_SCALARS = 2
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ArrayKind(metaclass=_Interned):
     """An ndarray or, if `listed`, a list of numbers that the caller passed in."""
 
     type: Array
-    listed: bool
+    listed: Listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +111,7 @@ class Clash:
     """Kinds with no join, which is an error only if it is read. Both a value and a kind."""
 
     between: str = field(compare=False)
+    hint: str = field(default="", compare=False)  # where one suits these kinds in particular
 
 
 Kind: TypeAlias = (
@@ -113,6 +123,10 @@ NONE = Static(None)
 UNBOUND = Static(object())
 PYTHON_TYPES: dict[Scalar, type] = {BOOL: bool, I64: int, F64: float}
 _TUPLE_METHODS = [f"__{n}__" for n in ("eq", "ne", "lt", "le", "gt", "ge", "iter", "len", "bool")]
+_START_FROM_AN_ARRAY = (
+    "make it an array on every path; start a sum of arrays from np.zeros(shape) or"
+    " np.zeros_like(x), not from 0"
+)
 
 
 def is_sequence_tag(tag: Hashable) -> bool:
@@ -190,7 +204,8 @@ def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
             return next(clashes, None) or CompoundKind(tag, items)
         case InstanceKind() as first, InstanceKind() as second if first.cls == second.cls:
             return unify(first, second)
-    return Clash(f"{describe(a)} on one path and {describe(b)} on another")
+    hint = _START_FROM_AN_ARRAY if {type(a), type(b)} == {NumberKind, ArrayKind} else ""
+    return Clash(f"{describe(a)} on one path and {describe(b)} on another", hint)
 
 
 def _join_numbers(a: NumberKind, b: NumberKind) -> NumberKind | None:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from retrograd.frontend.conversions import as_index, widen
 from retrograd.frontend.flow import RESULT, Flow, Way, attempt, branch, leave, resume
@@ -134,14 +135,15 @@ def _unrolled(
 ) -> Flow:
     assert isinstance(items.count, Const)
     flow = leave(frame, Way.ONWARD, frame.scope.liveness.between_trips[node])
-    for position in range(items.count.value):
 
-        def trip(position: int = position) -> Flow:
-            frame.loop_kinds = {}  # they may not hold for an item of another kind
-            bind(items.item(const(position)))
-            return body().landing(frame.b, Way.CONTINUE)
+    def trip(position: int) -> Flow:
+        frame.loop_kinds = {}  # they may not hold for an item of another kind
+        bind(items.item(const(position)))
+        return body().landing(frame.b, Way.CONTINUE)
 
-        flow = resume(frame, flow, trip)
+    with frame.translator.gauge.unrolling(items.count.value):
+        for position in range(items.count.value):
+            flow = resume(frame, flow, partial(trip, position))
     return flow
 
 

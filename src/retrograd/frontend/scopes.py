@@ -90,6 +90,7 @@ class Scope:
             for each in nodes
             if isinstance(each, ast.FunctionDef | ast.Lambda)
         }
+        self.statements = sum(isinstance(each, ast.stmt) for each in nodes)
         self.parameters = list(_parameters(node.args))
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}

@@ -1,6 +1,6 @@
 """Indexing by arrays of integers and by masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,6 +29,9 @@ _MASK_MISMATCH = (
     "boolean index did not match indexed array along axis {}; size of axis is {{0}}"
     " but size of corresponding boolean axis is {{1}}"
 )
+_MASK_OVERWRITTEN = (
+    "the assignment changes entries of its own mask that are still to be read; index by mask.copy()"
+)
 
 
 def is_selection(container: Object, key: Object) -> bool:
@@ -51,17 +54,28 @@ def gather(frame: Frame, array: NdArray, key: Object) -> Formula:
 def scatter(frame: Frame, array: NdArray, key: Object, value: Object) -> None:
     """`array[key] = value`. Where an index repeats, the last value stays."""
     b, source = frame.b, as_source(frame, array, value)
-    if isinstance(source, Number) and isinstance(key, NdArray) and key.element == BOOL:
-        _fill_where(frame, array, key, source.value)
+    mask = _sole_mask(key)
+    if mask and isinstance(number := source, Number):
+        _store_where(frame, array, mask, lambda: number.value)
         return
     source = _apart_from(frame, array, source)
     chosen = _select(frame, array, key)
     fitted(frame, source, chosen.shape, _VALUE_MISMATCH)
+    sweep = Sweep(frame, chosen.shape, stretching=True)
+    if mask and _may_overwrite(frame, array, mask):
+        taken = b.alloc(I64, [1], zeroed=True)
+
+        def following() -> Value:
+            position = b.load(taken, [0])
+            b.store(taken, b.add(position, 1), [0])
+            return b.coerce(sweep.element(source, (position,)), array.element)
+
+        _store_where(frame, array, mask, following)
+        return
     checked = [  # all before any store
         computed(frame, elementwise(frame, partial(chosen.position, frame, axis), indices))
         for axis, indices in chosen.indices.items()
     ]
-    sweep = Sweep(frame, chosen.shape, stretching=True)
 
     def put(index: Index) -> None:
         place = chosen.place(index, [sweep.element(each, index) for each in checked])
@@ -70,16 +84,30 @@ def scatter(frame: Frame, array: NdArray, key: Object, value: Object) -> None:
     sweep.each(put)
 
 
-def _fill_where(frame: Frame, array: NdArray, mask: NdArray, value: Value) -> None:
+def _sole_mask(key: Object) -> NdArray | None:
+    first, *others = _split(key)
+    return first if isinstance(first, NdArray) and first.element == BOOL and not others else None
+
+
+def _may_overwrite(frame: Frame, array: NdArray, mask: NdArray) -> bool:
+    """NumPy reads a mask of the array's own rank as it stores, at moments of its own choosing."""
+    alike = array.type.rank == mask.type.rank and array.element.dtype.itemsize == 1
+    return alike and apart(frame.b, array.value, mask.value) is not TRUE
+
+
+def _store_where(frame: Frame, array: NdArray, mask: NdArray, value: Callable[[], Value]) -> None:
     b = frame.b
     _require_axes(frame, array, mask.type.rank)
     _check_mask(frame, array, mask, 0)
     flags = _apart_from(frame, array, mask)
-    sweep = Sweep(frame, b.shape(array.value))
+    watched = _may_overwrite(frame, array, mask)
+    sweep = Sweep(frame, b.shape(array.value), stretching=watched)  # which keeps it in order
 
     def put(index: Index) -> None:
         flag = sweep.element(flags, index[: mask.type.rank])
-        b.if_else(flag, lambda: b.store(array.value, value, index))
+        if watched:
+            b.check(b.emit(ops.EQ, flag, b.load(mask.value, index)), ValueError, _MASK_OVERWRITTEN)
+        b.if_else(flag, lambda: b.store(array.value, value(), index))
 
     sweep.each(put)
 

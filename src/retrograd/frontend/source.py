@@ -10,8 +10,10 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
@@ -20,6 +22,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare})
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 _received: dict[str, None] = {}  # the files that other processes have sent, oldest first
 
@@ -47,6 +50,12 @@ def is_handwritten(method: Any) -> bool:
         return False
     code = method.__code__
     return code.co_filename != "<string>" and not code.co_qualname.startswith("__create_fn__")
+
+
+def is_built_in(function: Any) -> bool:
+    """Whether it is one of Python's or NumPy's own, whose signature may be missing or vague."""
+    natives = BuiltinFunctionType, np.ufunc, type(np.sum)
+    return isinstance(function, natives) or any(function is cls for cls in (bool, int, float))
 
 
 def find_definition(function: FunctionType, *callers: Position) -> Definition:
@@ -127,17 +136,25 @@ def _fingerprint(code: CodeType) -> list[Any]:
     marks: list[Any] = []
     for each in nested_code(code):
         steps = [step for step in dis.get_instructions(each) if step.opname not in _INCIDENTAL]
+        marks += each.co_varnames[: each.co_argcount + each.co_kwonlyargcount], each.co_argcount
+        marks += each.co_posonlyargcount, each.co_flags & _STARRED
         offsets = [step.offset for step in steps]
         for step in steps:
             if step.opcode in _NAMED_OPERANDS or step.opname == "BINARY_OP":
                 marks.append(step.argval)
             elif step.opcode in dis.hasjrel:
                 marks.append((step.opname, bisect_left(offsets, step.argval)))
-            elif step.opcode in dis.hasconst and not isinstance(step.argval, CodeType | frozenset):
-                marks.append(repr(step.argval))
+            elif step.opcode in dis.hasconst:
+                marks.append(_spelling(each.co_consts[step.arg or 0]))
             else:
-                marks.append(step.opname)
+                marks.append((step.opname, step.arg))
     return marks
+
+
+def _spelling(constant: Any) -> Any:
+    if isinstance(constant, frozenset):
+        return sorted(map(repr, constant))
+    return None if isinstance(constant, CodeType) else repr(constant)
 
 
 def _spans(node: Definition, code: CodeType) -> bool:

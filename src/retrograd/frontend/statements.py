@@ -265,17 +265,18 @@ def _is_view_of(container: Object, item: Object) -> bool:
 
 
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
-    def module(name: str) -> Static:
+    def module(name: str, *wanted: str) -> Static:
         try:
-            return Static(
-                importlib.import_module(name, frame.function.__globals__.get("__package__"))
-            )
+            found = importlib.import_module(name, frame.function.__globals__.get("__package__"))
+            if not all(hasattr(found, each) for each in wanted):
+                __import__(found.__name__, fromlist=wanted)  # which loads submodules
+            return Static(found)
         except ImportError as error:
             raise frame.refusal(str(error), "check the module's name") from None
 
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
-            source = module("." * node.level + (node.module or ""))
+            source = module("." * node.level + (node.module or ""), alias.name)
             store_name(frame, alias.asname or alias.name, get_attribute(frame, source, alias.name))
         else:
             imported, top = module(alias.name), alias.name.partition(".")[0]

@@ -23,9 +23,10 @@ from retrograd.frontend.kinds import (
     leaf_types,
     parts,
 )
+from retrograd.frontend.limits import Excess
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
-from retrograd.frontend.source import file_of
+from retrograd.frontend.source import file_of, is_built_in
 from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
@@ -42,7 +43,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, Value, zero
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
-from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
+from retrograd.language.transforms import CustomDerivative, Differentiated, undifferentiated, unwrap
 
 ENTRY = "entry"
 _MOST_RESTARTS = 500
@@ -88,7 +89,7 @@ class Translation:
             return (
                 not self._captured_kinds or flatten(self.captured()).kinds == self._captured_kinds
             )
-        except (TypeError, OverflowError):
+        except (TypeError, OverflowError, CompileError):
             return False
 
 
@@ -108,8 +109,11 @@ def translate(
             translator.start_again()
         except CompileError as error:
             raise error.with_traceback(None) from None  # our own frames would bury the message
+        except Excess as excess:
+            message, hint = excess.args
+            raise CompileError(message, translator.at, at, hint=hint) from None
         except RecursionError:
-            hint = "shorten its longest chain of calls, `elif`s or brackets"
+            hint = "split its longest expression into several statements"
             raise CompileError("the code nests too deeply to compile", at, hint=hint) from None
     hint = "keep each field to one type"
     raise CompileError("the types of dataclass fields never settle", at, hint=hint)
@@ -233,6 +237,8 @@ def _call(boundary: _Boundary, function: Any, count: int) -> Object:
 
 def _keyword_only(function: Any) -> list[str]:
     """A wrapper that passes on any keywords has those of the function that it wraps."""
+    if is_built_in(undifferentiated(function)):
+        return []
     try:
         parameters = inspect.signature(unwrap(function), follow_wrapped=False).parameters
         if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):

@@ -12,6 +12,7 @@ from retrograd.frontend.conversions import widen
 from retrograd.frontend.environment import Environment, captured_value
 from retrograd.frontend.frame import Frame, Unit, Unreachable
 from retrograd.frontend.kinds import UNBOUND, Kind, ir_types
+from retrograd.frontend.limits import Gauge
 from retrograd.frontend.records import Layouts
 from retrograd.frontend.reshapes import Reshapes
 from retrograd.frontend.scopes import Scope
@@ -22,7 +23,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Region
 from retrograd.language.errors import CompileError
-from retrograd.language.position import Position
+from retrograd.language.position import NOWHERE, Position
 
 _MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that changes types reaches
 _CALLERS_SHOWN = 2
@@ -38,6 +39,7 @@ class _Specialisation:
     captures: list[int] = field(default_factory=list)  # the captured values that it is passed
     body: Region | None = None
     recursive: bool = False
+    levels: int = 0  # of its deepest code, counting through its callees
     description: object = None  # what its maker wants to recall
 
 
@@ -59,7 +61,14 @@ class Translator:
         self._callers: list[Position] = []
         self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
         self.reshapes = Reshapes()
+        self.gauge = Gauge()
+        self.at = NOWHERE  # the line last entered
         self.open_rules: list[Any] = []  # the custom rules being translated, outermost first
+
+    def enter(self, b: Builder) -> None:
+        """Note where a statement or an expression is about to be emitted."""
+        self.at = b.at
+        self.gauge.reach(len(b.blocks))
 
     def functions(self, entry: Region) -> dict[str, Region]:
         """Those that `entry` needs. Others are left over from guesses that were too narrow."""
@@ -127,6 +136,7 @@ class Translator:
     def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object:
         """Emit a call. `values` are what the closure captured, then its arguments."""
         callee = self._specialise(caller, closure, tuple(map(kind_of, values)))
+        self.gauge.reach(len(caller.b.blocks) + callee.levels)
         hidden = [captured_value(caller, number) for number in callee.captures]
         args = [each for value in (*values, *hidden) for each in ir_values(value)]
         types = ir_types(callee.result) if callee.result else ()
@@ -191,15 +201,18 @@ class Translator:
         made = table[key] = _Specialisation(self.new_name(scope.name), scope)
         size = len(table)
         self._callers.append(caller.b.at)
+        self.gauge.add_statements(scope.statements)
         while True:
             guess = made.result, made.captures
-            body = self._trace(made, closure, kinds)
+            with self.gauge.in_callee(len(caller.b.blocks)):
+                body = self._trace(made, closure, kinds)
+                levels = self.gauge.deepest
             if not made.recursive or guess == (made.result, made.captures):
                 break
             while len(table) > size:  # they were translated under a wrong guess
                 table.popitem()
         self._callers.pop()
-        made.body = body
+        made.body, made.levels = body, levels
         return made
 
     def _trace(self, made: _Specialisation, closure: Closure, kinds: tuple[Kind, ...]) -> Region:

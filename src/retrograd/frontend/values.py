@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -16,6 +16,7 @@ from retrograd.frontend.kinds import (
     InstanceKind,
     Keys,
     Kind,
+    Listed,
     MaybeKind,
     NumberKind,
     Static,
@@ -23,6 +24,7 @@ from retrograd.frontend.kinds import (
     describe,
     is_sequence_tag,
 )
+from retrograd.frontend.limits import require_modest_value
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Value, const
 from retrograd.ir.types import BOOL, F64, I64, Array, Scalar
@@ -47,7 +49,7 @@ class NdArray:
     """An array or, if `listed`, a list of numbers that the caller passed in."""
 
     value: Value
-    listed: bool = False
+    listed: Listed = Listed.NO
 
     @property
     def type(self) -> Array:
@@ -57,6 +59,11 @@ class NdArray:
     def element(self) -> Scalar:
         assert isinstance(self.type.element, Scalar)
         return self.type.element
+
+    @property
+    def weak(self) -> bool:
+        """Whether its items are Python numbers."""
+        return self.listed is Listed.PYTHON_NUMBERS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +89,17 @@ class Compound:
 
     tag: Hashable
     items: tuple[Object, ...]
+    size: int = field(init=False, compare=False)  # counting the items of its items
+    depth: int = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        size, depth = len(self.items), 0
+        for item in self.items:
+            if isinstance(item, Compound):
+                size, depth = size + item.size, max(depth, item.depth)
+        require_modest_value(size, depth + 1)
+        object.__setattr__(self, "size", size)
+        object.__setattr__(self, "depth", depth + 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +128,7 @@ def kind_of(value: Object) -> Kind:
         case NdArray():
             return ArrayKind(value.type, value.listed)
         case Formula():
-            return ArrayKind(value.type, False)
+            return ArrayKind(value.type, Listed.NO)
         case Compound():
             return CompoundKind(value.tag, tuple(map(kind_of, value.items)))
         case Instance():

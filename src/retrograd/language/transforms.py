@@ -56,6 +56,13 @@ def is_transform(known: Any) -> bool:
     )
 
 
+def undifferentiated(function: Any) -> Any:
+    """The callable beneath any transforms, whose parameters are theirs."""
+    while isinstance(function := unwrap(function), Differentiated):
+        function = function.function
+    return function
+
+
 def unwrap(function: Any) -> Any:
     """The callable beneath any `Wrapped` objects and Numba dispatchers.
 

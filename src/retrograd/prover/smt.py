@@ -51,6 +51,7 @@ class _Integers:
         self.context = z3.Context()
         self.solver = self.new_solver()
         self.solver.set("rlimit", _RESOURCE_LIMIT)
+        self.solver.set("ctrl_c", False)  # or it would swallow the signal, and answer "unknown"
         self.terms: dict[Atom, Any] = {}
         self.tests: dict[Atom, Any] = {}
         self.functions: dict[Hashable, Any] = {}

@@ -46,7 +46,7 @@ def is_integer(cls: type, within: Range) -> Test:
 def is_array(dtype: np.dtype[Any], layout: Layout, extents: Sequence[Range], written: bool) -> Test:
     """An aligned ndarray, whose first and last bytes enclose no part of another one tested.
 
-    If it has gaps, its strides are whole elements and not zero.
+    If it has gaps, its strides are whole elements and not zero, and nest if it is `written`.
     """
     element = ctypes.c_int64.from_address(id(dtype) + object.__basicsize__ + WORD).value
     mask = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE * written

@@ -15,10 +15,12 @@ from retrograd.backends.cpu.loops import vectorised_loops
 from retrograd.backends.cpu.objects import Function, ObjectCode
 from retrograd.backends.cpu.splitting import split_huge_regions
 from retrograd.backends.cpu.unit import Unit
-from retrograd.ir.nodes import Op, Program
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op, Program, Region
 from retrograd.runtime import loader
 
 MOST_LINES_OPTIMISED = 150_000  # beyond these, LLVM's usual passes would take ten seconds or more
+DEEPEST_LOOPS_OPTIMISED = 12  # and likewise, since their time doubles every few levels
 
 
 class Executable:
@@ -34,9 +36,13 @@ class Executable:
                 write_entry(unit, name)
             self._text = str(unit.module)
         self._loops = unit.loops.numbered
+        self._light = (
+            self._text.count("\n") > MOST_LINES_OPTIMISED
+            or max(map(_loop_depth, program.functions.values())) > DEEPEST_LOOPS_OPTIMISED
+        )
         with loader.LOCK:
             with self._timing("optimise LLVM"):
-                module = _optimised(self._text)
+                module = _optimised(self._text, self._light)
             with self._timing("generate code"):
                 image = loader.target_machine(2).emit_object(module)
         symbols = {name: entry_symbol(unit, name) for name in unit.exports}
@@ -64,7 +70,7 @@ class Executable:
     def llvm(self) -> str:
         """The optimised text. It is made again on demand, since few callers want it kept."""
         with loader.LOCK:
-            return str(_optimised(self._text))
+            return str(_optimised(self._text, self._light))
 
     @cached_property
     def ptx(self) -> str:
@@ -80,7 +86,14 @@ def compile_program(program: Program, strict_float: bool = False) -> Executable:
     return Executable(program, strict_float)
 
 
-def _optimised(text: str) -> Any:
+def _loop_depth(region: Region) -> int:
+    depths = (
+        (op.code in ops.LOOPS) + _loop_depth(each) for op in region.ops for each in op.regions
+    )
+    return max(depths, default=0)
+
+
+def _optimised(text: str, light: bool) -> Any:
     context = llvm.create_context()
     module = loader.parse(text, context)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -88,8 +101,7 @@ def _optimised(text: str) -> Any:
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     with _ordered_reductions():
-        huge = text.count("\n") > MOST_LINES_OPTIMISED
-        (_light_passes() if huge else builder.getModulePassManager()).run(module, builder)
+        (_light_passes() if light else builder.getModulePassManager()).run(module, builder)
     inline_menders(module, context)
     return module
 

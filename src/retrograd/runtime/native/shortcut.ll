@@ -173,6 +173,10 @@ axes:
   %low = phi i64 [%data, %start], [%new_low, %measure]
   %high = phi i64 [%first_end, %start], [%new_high, %measure]
   %last_stride = phi i64 [0, %start], [%stride, %measure]
+  %last_width = phi i64 [u0x7FFFFFFFFFFFFFFF, %start], [%width, %measure]
+  %last_span = phi i64 [0, %start], [%axis_span, %measure]
+  %narrowing = phi i1 [true, %start], [%still_narrowing, %measure]
+  %widening = phi i1 [true, %start], [%still_widening, %measure]
   %more_axes = icmp slt i32 %axis, %rank
   br i1 %more_axes, label %measure, label %rows
 measure:
@@ -186,6 +190,12 @@ measure:
   %up = sub i64 %reach, %down
   %new_low = add i64 %low, %down
   %new_high = add i64 %high, %up
+  %width = call i64 @llvm.abs.i64(i64 %stride, i1 false)
+  %axis_span = mul i64 %width, %extent
+  %inside_last = icmp ule i64 %axis_span, %last_width
+  %around_last = icmp ule i64 %last_span, %width
+  %still_narrowing = and i1 %narrowing, %inside_last
+  %still_widening = and i1 %widening, %around_last
   %range = getelementptr %ArrayTest, ptr %test, i64 0, i32 6, i32 %axis
   %within = call i1 @is_within(i64 %extent, ptr %range)
   %remainder = and i64 %stride, %last_byte
@@ -200,8 +210,15 @@ rows:
   %wants_rows = icmp eq i64 %layout, 1
   %same_rows = icmp eq i1 %in_rows, %wants_rows
   %same_layout = or i1 %same_rows, %contiguous
+  ; No two elements meet if each axis fits in one step of its neighbour, in C or Fortran order.
+  %nested = or i1 %narrowing, %widening
+  %distinct = or i1 %nested, %contiguous
+  %writeable = and i64 %mask, 1024
+  %only_read = icmp eq i64 %writeable, 0
+  %safe = or i1 %distinct, %only_read
+  %usable = and i1 %same_layout, %safe
   %earlier = load i64, ptr %arrays
-  br i1 %same_layout, label %others, label %no
+  br i1 %usable, label %others, label %no
 others:
   %other = phi i64 [0, %rows], [%next_other, %compare]
   %span = getelementptr %Range, ptr %spans, i64 %other
