@@ -37,14 +37,14 @@ class Run:
     def work(self):
         with closing(Worker(self.flags.patience)) as worker:
             while self.unfinished():
-                seed, start = next(self.seeds), time.monotonic()
+                seed, start = next(self.seeds), worker.cpu_seconds
                 name = families.family_of(seed, self.names)
                 try:
                     sample = worker.call(families.draw, name, seed)
                 except Lost as lost:
                     raise Lost(f"{lost}, while drawing seed {seed} of {name}") from None
                 found = _outcome(worker, name, sample)
-                self.record(seed, name, sample, found, time.monotonic() - start)
+                self.record(seed, name, sample, found, worker.cpu_seconds - start)
                 if found.verdict == "failed":
                     self.report_failure(worker, name, sample, found)
 

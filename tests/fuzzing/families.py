@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fuzzing import transforms
 from fuzzing.ir import nests, parallel_loops, text
 from fuzzing.samples import Unfit
-from fuzzing.writers import jumps, kernels, loops
+from fuzzing.writers import arrays, indices, jumps, kernels, loops, numbers, objects
 from retrograd import CompileError
 
 
@@ -28,6 +28,10 @@ class Family:
 
 FAMILIES = {
     "loops": Family(20, loops.draw),
+    "arrays": Family(25, arrays.draw, refusable=True),
+    "indices": Family(20, indices.draw, refusable=True),
+    "objects": Family(15, objects.draw, refusable=True),
+    "numbers": Family(15, numbers.draw, refusable=True),
     "jumps": Family(10, jumps.draw),
     "kernels": Family(4, kernels.draw),
     "ir-nests": Family(3, nests.draw, nests.judge),

@@ -74,6 +74,8 @@ class Oracle:
         try:
             return None, self.module.program(*args), args
         except RUN_TIME_ERRORS as error:
+            if isinstance(error, ZeroDivisionError) and not str(error).startswith("integer"):
+                raise  # compiled code gives inf or NaN
             return type(error), None, args
 
     def _direction(self, which):

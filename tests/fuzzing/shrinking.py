@@ -40,13 +40,20 @@ def _smaller_expressions(sample):
         parts = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.Call):
             parts = [*node.args, getattr(node.func, "value", None)]
-        for part in _expressions(parts) if "# keep" not in line else ():
-            text = line[part.col_offset : part.end_col_offset]
-            text = f"({text})" if isinstance(part, ast.BinOp | ast.IfExp | ast.Compare) else text
+        texts = [_text(part, line) for part in _expressions(parts)]
+        if isinstance(node, ast.Tuple | ast.List) and len(texts) > 2:
+            rests = (", ".join(texts[:k] + texts[k + 1 :]) for k in range(len(texts)))
+            texts += [f"[{rest}]" if isinstance(node, ast.List) else rest for rest in rests]
+        for text in texts if "# keep" not in line else ():
             shorter = line[: node.col_offset] + text + line[node.end_col_offset :]
             if len(shorter) < len(line):
                 changed = [*lines[:row], shorter, *lines[row + 1 :], ""]
                 yield replace(sample, source="\n".join(changed))
+
+
+def _text(node, line):
+    text = line[node.col_offset : node.end_col_offset]
+    return f"({text})" if isinstance(node, ast.BinOp | ast.IfExp | ast.Compare) else text
 
 
 def _expressions(nodes):

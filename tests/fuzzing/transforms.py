@@ -76,12 +76,20 @@ class Trial:
     @contextmanager
     def arguments(self):
         args, oracle = self.oracle.args(self.module), self.oracle
-        yield args
+        try:
+            yield args
+        except RUN_TIME_ERRORS:
+            if oracle.error and self.sample.orderly and self.sample.check == "jit":
+                same(args, oracle.final_args, oracle.tolerance, "an argument after the error")
+            raise
         assert not oracle.error, f"no error\nCPython raises {oracle.error}"
         same(args, oracle.final_args, oracle.tolerance, "an argument after the call")
 
     def check_value(self, value):
         same(value, self.oracle.value, self.oracle.tolerance, "the value")
+        if self.sample.typed:
+            got, want = (list(map(type, leaves(each))) for each in (value, self.oracle.value))
+            assert got == want, f"a type is wrong\n{got}, not\n{want}"
 
     def check_slope(self, got, want, what, order=1):
         agree(got, want, self.oracle.slope_tolerance(order), what)
@@ -95,9 +103,10 @@ class Trial:
         self.check_slope(got, (seed @ self.along_u, seed @ self.along_w, scale), "the gradient")
 
     def seeds(self, *lanes):
-        array = self.oracle.value[1]
+        number, array = self.oracle.value
         weights = self.rng.uniform(-1, 1, (*lanes, *array.shape)).astype(array.dtype)
-        return np.cos(np.arange(math.prod(lanes))).reshape(lanes)[()], weights
+        factors = np.cos(np.arange(math.prod(lanes)), dtype=np.result_type(number))
+        return factors.reshape(lanes)[()], weights
 
     def spread(self, direction):
         given = dict(zip(self.wrt, direction, strict=True))
@@ -218,6 +227,7 @@ def loaded(sample):
         stack.enter_context(patch.dict(os.environ, RETROGRAD_CACHE_DIR=str(folder / "cache")))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", rg.SerialLoopWarning)
+        warnings.filterwarnings("ignore", "divide by zero", RuntimeWarning)
         stack.callback(rg.set_num_threads, rg.get_num_threads())
         rg.set_num_threads(sample.threads)
         if sample.threads > 1:

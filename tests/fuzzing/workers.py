@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import signal
+import time
 
 from retrograd.pipeline import Pipeline
 
@@ -20,12 +21,13 @@ def _serve(pipe):
             function, args = pipe.recv()
         except EOFError:
             return
-        pipe.send(function(*args))
+        start = time.process_time()
+        pipe.send((function(*args), time.process_time() - start))
 
 
 class Worker:
     def __init__(self, patience):
-        self.patience, self.process = patience, None
+        self.patience, self.process, self.cpu_seconds = patience, None, 0.0
 
     def call(self, function, *args):
         if self.process is None:
@@ -37,7 +39,9 @@ class Worker:
         try:
             self.pipe.send((function, args))
             if self.pipe.poll(self.patience):
-                return self.pipe.recv()
+                result, seconds = self.pipe.recv()
+                self.cpu_seconds += seconds
+                return result
             fate = f"hang: no answer in {self.patience} s"
         except (EOFError, ConnectionError):
             self.process.join()

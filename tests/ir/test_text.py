@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from fuzzing.ir.text import read_back
+from fuzzing.ir.text import check_damaged, draw, judge, read_back
 from pitfalls import loops, mutation, parallel, records
 
 from retrograd.api.arguments import flatten
@@ -50,8 +50,26 @@ def test_awkward_constants_and_types_round_trip():
 
 @pytest.mark.parametrize(
     "body",
-    ["{ yield(%0) }", "{ %0:f65 -> }", "{ frobnicate() }", "{ %0:f64 -> yield(%0", "{ } trailing"],
+    [
+        "{ yield(%0) }",
+        "{ %0:f65 -> }",
+        "{ frobnicate() }",
+        "{ %0:f64 -> yield(%0",
+        "{ } trailing",
+        '{ check(; class("builtins", "len")) }',
+        pytest.param("{ if(true:bool) " * 5000, id="deep regions"),
+        pytest.param("{ %0:f64" + "[?]" * 5000 + " -> }", id="deep arrays"),
+    ],
 )
 def test_bad_text_is_a_syntax_error(body):
     with pytest.raises(SyntaxError):
         parse_program(f"entry f function f {body}")
+
+
+def test_attrs_that_are_not_finite_read_back():
+    check_damaged("entry f function f { barrier(; (1e999, NaN, -Infinity)) }")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_programs_round_trip_and_their_damaged_text_fails_cleanly(seed):
+    judge(draw(seed))

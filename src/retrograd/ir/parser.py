@@ -1,5 +1,6 @@
 """Reads the text form that `printer.py` writes. Any fault in the text is a SyntaxError."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -19,11 +20,15 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|->|-?\d[\d.]*(?:e[-+]?\d+)?|-?[A-Za-z_][
 _SCALAR = re.compile(r"(bool|f(?:32|64)|[iu](?:8|16|32|64))(?:x(\d+))?")
 
 
+_FAULTS = LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError
+_MOST_ARRAYS_OF_ARRAYS = 100  # types are printed and compared recursively
+
+
 def parse_program(text: str) -> Program:
     parser = _Parser(text)
     try:
         return parser.program()
-    except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
+    except _FAULTS as error:
         raise SyntaxError(f"bad IR at token {parser.next}: {error!r}") from error
 
 
@@ -138,12 +143,14 @@ class _Parser:
             type = type.with_lanes(int(match[2] or 1))
         else:
             raise ValueError("expected a type")
-        while self.accept("["):
+        for _ in range(_MOST_ARRAYS_OF_ARRAYS):
+            if not self.accept("["):
+                return type
             extents = self.listed(lambda: None if self.accept("?") else int(self.take()), ";", "]")
             layout = Layout[self.take().upper()] if self.accept(";") else Layout.CONTIGUOUS
             self.expect("]")
             type = Array(type, extents, layout)
-        return type
+        raise ValueError("too many arrays of arrays")
 
     def attr(self) -> Any:
         if self.accept("<"):
@@ -153,13 +160,18 @@ class _Parser:
         token = self.take()
         if token == "class":
             module, name = self.attr()
-            return functools.reduce(getattr, name.split("."), sys.modules[module])
-        if not token[0].isupper():
+            found = functools.reduce(getattr, name.split("."), sys.modules[module])
+            if not isinstance(found, type):
+                raise ValueError(f"{name} is not a class")
+            return found
+        if not token[0].isupper() or token in ("Infinity", "NaN"):
             return json.loads(token)
         name, _, member = token.partition(".")
         kind = getattr(ops, name)
         if issubclass(kind, Enum):
             return kind[member]
+        if not dataclasses.is_dataclass(kind):
+            raise ValueError(f"{name} is not an attr")
         self.expect("(")
         return kind(**dict(self.closed(self.keyword, ")")))
 

@@ -23,33 +23,50 @@ def _checked_product(m: int, n: int) -> int:
     return m * n
 
 
-@implements(math.gcd)
-def gcd(*integers: Any) -> int:
-    divisor = 0
+@internal
+def _magnitude(n: Any) -> Any:
+    """As a uint64, which holds that of the most negative integer too."""
+    bits = np.bitwise_or(n, 0).astype(np.uint64)
+    return -bits if n < 0 else bits
+
+
+@internal
+def _common_divisor(*integers: Any) -> Any:
+    divisor = np.uint64(0)
     for each in integers:
-        rest = abs(_integer(each))
+        rest = _magnitude(each)
         while rest:
             divisor, rest = rest, divisor % rest
     return divisor
+
+
+@implements(math.gcd)
+def gcd(*integers: Any) -> int:
+    return int(_common_divisor(*integers))
 
 
 @implements(math.lcm)
 def lcm(*integers: Any) -> int:
     multiple = 1
     for each in integers:
-        n = abs(_integer(each))
-        multiple = _checked_product(multiple, n // max(math.gcd(multiple, n), 1))
+        if each == 0:
+            multiple = 0
+    for each in integers:
+        if multiple:
+            factor = _magnitude(each) // _common_divisor(multiple, each)
+            multiple = _checked_product(multiple, int(factor))
     return multiple
 
 
 @implements(np.gcd)
 def numpy_gcd(x: Any, y: Any, /) -> Any:
-    return np.bitwise_or(x, y).dtype.type(math.gcd(x, y))
+    return _common_divisor(x, y).astype(np.bitwise_or(x, y).dtype)
 
 
 @implements(np.lcm)
 def numpy_lcm(x: Any, y: Any, /) -> Any:
-    return np.bitwise_or(x, y).dtype.type(np.int64(math.lcm(x, y)))
+    multiple = _magnitude(x) // np.maximum(_common_divisor(x, y), 1) * _magnitude(y)
+    return multiple.astype(np.bitwise_or(x, y).dtype)  # which wraps, as in NumPy
 
 
 @implements(math.isqrt)

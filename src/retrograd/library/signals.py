@@ -66,7 +66,7 @@ def gradient(f: Any, *spacing: Any, axis: Any = None) -> Any:
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
-    total = np.zeros(x.shape, np.result_type(p, x))
+    total = np.zeros_like(x + np.zeros(p.shape[1:], p.dtype))  # each coefficient broadcasts
     for coefficient in p:
         total[...] = total * x + coefficient
-    return total if x.ndim else total[()]
+    return total if total.ndim else total[()]

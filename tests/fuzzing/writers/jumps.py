@@ -11,7 +11,7 @@ def arguments(draw):
 
 
 def draw(seed):
-    return Sample(seed, ARGUMENTS + _Writer(seed).source, calls=12).varied(jit=1)
+    return Sample(seed, ARGUMENTS + _Writer(seed).source, calls=12, orderly=True).varied(jit=1)
 
 
 class _Writer:
