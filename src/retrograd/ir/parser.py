@@ -1,6 +1,5 @@
 """Reads the text form that `printer.py` writes. Any fault in the text is a SyntaxError."""
 
-import dataclasses
 import functools
 import json
 import re
@@ -170,8 +169,6 @@ class _Parser:
         kind = getattr(ops, name)
         if issubclass(kind, Enum):
             return kind[member]
-        if not dataclasses.is_dataclass(kind):
-            raise ValueError(f"{name} is not an attr")
         self.expect("(")
         return kind(**dict(self.closed(self.keyword, ")")))
 

@@ -69,7 +69,8 @@ any:
     $int | $float
 test:
     t | ($any $comparison $any) | ($int $comparison $int)
-    (not $any) | bool($any) | bool($any < $any <= $any) | bool($test and $test) | bool($test or $test)
+    (not $any) | bool($any) | bool($any < $any <= $any) | bool($test and $test)
+    | bool($test or $test)
     math.isnan($float) | np.isfinite($float) | ($int in (1, m, 3)) | ($int in range(m, n))
 comparison:
     < | <= | == | != | > | >=
