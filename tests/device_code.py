@@ -5,14 +5,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from machine_code import program
 
-from retrograd.backends.cuda import compile_for_device
+from retrograd.backends.cuda import compile_for_device, simulated_gpu
 from retrograd.backends.cuda.ptx import toolkit_file
 from retrograd.ir import ops
 from retrograd.ir.nodes import const
 from retrograd.ir.types import F64, I64, Array
 from retrograd.language.position import NOWHERE, Position
+from retrograd.runtime.cuda.arrays import upload
+from retrograd.runtime.cuda.streams import stream_on
 
 
 def assert_assembles(ptx):
@@ -22,13 +25,41 @@ def assert_assembles(ptx):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.ptx")
         source.write_text(ptx)
-        command = [ptxas, "-arch=sm_90", source, "-o", os.devnull]
-        outcome = subprocess.run(command, capture_output=True, text=True)
-    assert outcome.returncode == 0, outcome.stderr
+        for architecture in ("sm_80", "sm_90"):
+            command = [ptxas, f"-arch={architecture}", source, "-o", os.devnull]
+            outcome = subprocess.run(command, capture_output=True, text=True)
+            assert outcome.returncode == 0, outcome.stderr
+
+
+class Built:
+    """A program in device form. Its functions update ndarrays in place, by way of copies."""
+
+    def __init__(self, program):
+        self.executable = compile_for_device(program, simulated_gpu())
+
+    @property
+    def ptx(self):
+        return self.executable.ptx
+
+    def function(self, name):
+        params = self.executable._device_code.program.functions[name].params
+
+        def run(*args):
+            arrays = [k for k, param in enumerate(params) if isinstance(param.type, Array)]
+            copies = dict(
+                zip(arrays, upload(stream_on(simulated_gpu()), [args[k] for k in arrays]))
+            )
+            self.executable.function(name)(*(copies.get(k, arg) for k, arg in enumerate(args)))
+            for k, copy in copies.items():
+                args[k][...] = np.asarray(copy)
+
+        return run
 
 
 def launch_kernel(b, blocks, width, body):
-    b.emit_all(ops.KERNEL, blocks, attr=width, regions=(b.region([I64, I64], body, arm=False),))
+    b.emit_all(
+        ops.KERNEL, blocks, attr=ops.Grid(width), regions=(b.region([I64, I64], body, arm=False),)
+    )
 
 
 def kernel(types, body, blocks=1, width=64, **others):
@@ -37,7 +68,7 @@ def kernel(types, body, blocks=1, width=64, **others):
     def host(b, *params):
         launch_kernel(b, blocks, width, lambda block, t: body(b, block, t, *params) and ())
 
-    return compile_for_device(program(types, host, **others))
+    return Built(program(types, host, **others))
 
 
 def on_line(b, line):

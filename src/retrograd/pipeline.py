@@ -19,7 +19,7 @@ from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.forwarding import forward_loads
 from retrograd.optimize.handovers import hand_over_elements
-from retrograd.optimize.inlining import inline_calls
+from retrograd.optimize.inlining import inline_calls, inline_for_kernels
 from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
 from retrograd.optimize.primitives import lower_to_primitives
 from retrograd.optimize.promotion import promote_to_registers
@@ -29,12 +29,18 @@ from retrograd.parallel.gather import gather_stencils
 from retrograd.parallel.independence import mark_independent
 from retrograd.parallel.kernels import (
     check_kernels,
-    has_kernels,
     place_kernel_memory,
     spread_kernels,
     synchronise_kernels,
 )
 from retrograd.parallel.lowering import lower_parallel
+from retrograd.parallel.offload import (
+    answer_for_device,
+    form_grids,
+    offload_serial_code,
+    sum_within_blocks,
+    thread_independent_loops,
+)
 
 T = TypeVar("T")
 Pass = Callable[[Program], Program]
@@ -81,11 +87,20 @@ SCHEDULING: list[Pass] = [
 ]
 # No pass that moves or drops an access may follow the barriers.
 DEVICE_SCHEDULING: list[Pass] = [
+    answer_for_device,
+    remove_dead_code,
+    inline_for_kernels,
+    simplify_control,
+    hoist_field_loads,
+    promote_to_registers,
     remove_dead_code,
     spread_kernels,
     place_kernel_memory,
     synchronise_kernels,
-    lower_parallel,
+    thread_independent_loops,
+    form_grids,
+    sum_within_blocks,
+    offload_serial_code,
 ]
 
 
@@ -155,6 +170,9 @@ class Pipeline:
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
+        on_device = device != "cpu"
+        if on_device and steps:
+            program = self.run([thread_independent_loops], program)
         for step in steps:
             derivatives.append(self.differentiate(program, step))
             program = derivatives[-1].program
@@ -162,5 +180,4 @@ class Pipeline:
                 program = self.run(AFTER_A_DERIVATIVE, program)
         program = self.run([skip_zero_loops, lower_to_primitives], program)
         program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
-        on_device = device != "cpu" and has_kernels(program)
         return self.run(DEVICE_SCHEDULING if on_device else SCHEDULING, program), derivatives

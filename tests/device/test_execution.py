@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from device_code import (
+    Built,
     alloc_in,
     among,
     assert_assembles,
@@ -19,15 +20,16 @@ from device_code import (
     launch_kernel,
     on_line,
 )
-from machine_code import INTEGERS, VECTOR, function, launch, program
+from machine_code import INTEGERS, VECTOR, function, program
 
 from retrograd import CompileError, RaceError
 from retrograd.backends.cpu import arithmetic
-from retrograd.backends.cuda import compile_for_device, ptx
+from retrograd.backends.cuda import ptx
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import TRUE, const
 from retrograd.ir.types import BOOL, F32, F64, I64, Array, Scalar
+from retrograd.parallel.kernels.structure import apart
 from retrograd.runtime.memory import live_blocks
 
 ONE = const(1.0, F64)
@@ -92,7 +94,7 @@ def test_the_schedule_is_shuffled_and_repeats_with_its_seed(monkeypatch):
     np.testing.assert_allclose(totals, math.fsum(x), rtol=1e-14)
 
 
-def test_the_host_launches_in_loops_and_chunks_with_any_count_of_blocks():
+def test_the_host_launches_in_loops_with_any_count_of_blocks():
     def host(b, x, blocks):
         def add_one(_):
             launch_kernel(b, blocks, 8, lambda block, t: b.accumulate(x, ONE, [index(block, t)]))
@@ -100,10 +102,9 @@ def test_the_host_launches_in_loops_and_chunks_with_any_count_of_blocks():
         def index(block, t):
             return b.add(b.mul(block, 8), t)
 
-        b.for_loop(2, (), add_one)
-        launch(b, 3, add_one)
+        b.for_loop(5, (), add_one)
 
-    run = checked(compile_for_device(program([VECTOR, I64], host)))
+    run = checked(Built(program([VECTOR, I64], host)))
     for blocks in (-1, 0, 1, 4):
         run(x := np.zeros(32), blocks)
         np.testing.assert_array_equal(x, 5 * (np.arange(32) < 8 * blocks))
@@ -170,45 +171,45 @@ def test_every_elementwise_op(type):
     assert np.count_nonzero(out[first].any(axis=0)) > 10
 
 
-def test_calls_and_local_arrays_belong_to_their_thread():
-    def count_down(b, own, n):
-        """Adds n + ... + 1 to own[0], by way of a buffer in each frame."""
-
-        def deeper():
-            inner = b.alloc(F64, [1], zeroed=True)
-            b.call("count_down", [b.coerce(inner, VECTOR), b.sub(n, 1)], [])
-            b.accumulate(own, b.add(b.load(inner, [0]), b.coerce(n, F64)), [0])
-
-        b.if_else(b.emit(ops.LT, 0, n), deeper)
-
+def test_a_private_array_belongs_to_its_thread():
     def body(b, block, t, out):
         own = alloc_in(b, "private", 300, zeroed=True)
-        b.call("count_down", [own, t], [])
+        b.for_loop(t, (), lambda k: b.accumulate(own, b.coerce(b.add(k, 1), F64), [t]))
         barrier(b)
-        atomic(b, out, b.load(own, [0]), t)
+        atomic(b, out, b.load(own, [t]), t)
 
-    helper = function([VECTOR, I64], count_down)
-    checked(kernel([VECTOR], body, blocks=2, count_down=helper))(out := np.zeros(64))
+    checked(kernel([VECTOR], body, blocks=2))(out := np.zeros(64))
     np.testing.assert_array_equal(out, 2 * np.arange(64).cumsum())
 
 
-def test_a_race_inside_a_call_quotes_the_callee():
-    helper = function([VECTOR], lambda b, x: on_line(b, 77).store(x, ONE, [0]))
-    run = kernel([VECTOR], lambda b, block, t, x: b.call("put", [x], []), put=helper)
-    with pytest.raises(RaceError, match="line 77"):
-        run.function("main")(np.zeros(1))
+def test_a_kernel_cannot_make_a_call():
+    helper = function([VECTOR], lambda b, x: b.store(x, ONE, [0]))
+    with pytest.raises(CompileError, match="cannot run inside a kernel"):
+        kernel([VECTOR], lambda b, block, t, x: b.call("put", [x], []), put=helper)
+
+
+def test_a_kernel_cannot_reach_the_memory_of_the_host():
+    def host(b, n):
+        stranded = b.alloc(F64, [n])
+        launch_kernel(b, 1, 1, lambda block, t: on_line(b, 77).store(stranded, ONE, [0]))
+
+    with pytest.raises(RuntimeError, match=r"not on the device\n.*line 77"):
+        Built(program([I64], host)).function("main")(1000)
 
 
 def handing_over(wait):
     def body(b, block, t, out, size):
         slot = alloc_in(b, "shared", 1, VECTOR)
-        among(b, t, 0, 1, lambda: b.store(slot, b.alloc(F64, [size], zeroed=True), [0]))
+
+        def make():
+            b.store(slot, b.alloc(F64, [size], zeroed=True, space="block"), [0])
+
+        among(b, t, 0, 1, lambda: apart(b, make))
         if wait:
             barrier(b)
-        tape = b.load(slot, [0])
-        b.accumulate(tape, b.coerce(t, F64), [t])
+        apart(b, lambda: b.accumulate(b.load(slot, [0]), b.coerce(t, F64), [t]))
         barrier(b)
-        atomic(b, out, b.load(tape, [b.sub(63, t)]), t)
+        atomic(b, out, b.load(b.load(slot, [0]), [b.sub(63, t)]), t)
 
     return kernel([VECTOR, I64], body, blocks=3)
 
@@ -226,12 +227,15 @@ def test_a_block_shares_a_buffer_from_the_heap_and_frees_it():
 
 
 def test_failed_checks_and_warnings_reach_python_with_their_lines():
-    def body(b, block, t, x, where):
+    def checks(b, t, x, where):
         index = b.load(where, [t])
         b.store(b.alloc(F64, [b.dim(x, 0)]), ONE, [0])
         on_line(b, 5).check(b.emit(ops.NE, index, 1), RuntimeWarning, "thread {} is odd", t)
         on_line(b, 6).check(b.emit(ops.NE, index, 2), ValueError, "{} {} {}", t, index, ONE)
         on_line(b, 7).emit_all(ops.CHECK_INDEX, index, b.dim(x, 0), attr=0)
+
+    def body(b, block, t, x, where):
+        apart(b, lambda: checks(b, t, x, where))
         barrier(b)
 
     run, before = checked(kernel([VECTOR, INTEGERS], body)), live_blocks()
@@ -248,13 +252,6 @@ def test_failed_checks_and_warnings_reach_python_with_their_lines():
     with pytest.raises(IndexError, match=r"index 9 is out of bounds .* size 4\n.*line 7"):
         with_index(9)
     assert live_blocks() == before
-
-
-def test_runaway_recursion_is_an_error():
-    forever = function([I64], lambda b, n: [b.add(*b.call("forever", [n], [I64]), 1)])
-    run = kernel([], lambda b, block, t: b.call("forever", [t], [I64]), forever=forever)
-    with pytest.raises(RecursionError):
-        run.function("main")()
 
 
 @pytest.mark.parametrize("touches_memory", [False, True])
@@ -282,7 +279,7 @@ def test_the_limits_of_a_block_are_named():
         kernel([], sharing(6145))
     with pytest.raises(CompileError, match=r"1,025 threads.* 1,024"):
         kernel([], sharing(2000), width=1025)
-    with pytest.raises(CompileError, match=r"private memory for each thread.* 512,000"):
+    with pytest.raises(CompileError, match=r"private memory a thread.* 512,000"):
         kernel([], sharing(10**9, "private"))
 
 
@@ -292,7 +289,7 @@ def test_only_some_functions_need_libdevice(monkeypatch):
 
     monkeypatch.setattr(ptx, "toolkit_file", lambda name: None)
     assert_assembles(applying(ops.EXP).ptx)
-    with pytest.raises(CompileError, match=r"(?s)erf .*pip install nvidia-nvvm"):
+    with pytest.raises(CompileError, match=r"(?s)erf .*pip install 'retrograd\[cuda\]'"):
         assert applying(ops.ERF).ptx
 
 

@@ -28,10 +28,10 @@ def test_ptxas_accepts_each_kernel_and_its_gradient(name):
         return total
 
     assert_assembles(rg.explain(kernel, *args, device="cuda").ptx)
-    gradient = rg.explain(loss, *args, argnums=float_positions(args), device="cuda").ptx
+    gradient = rg.explain(loss, *args, argnums=float_positions(args), device="cuda")
     # One for each sweep, except that nothing flows back through counting.
-    assert gradient.count(".entry") == (1 if name == "histogram" else 2)
-    assert_assembles(gradient)
+    assert gradient.ir.count("threads in each block") == (1 if name == "histogram" else 2)
+    assert_assembles(gradient.ptx)
 
 
 def test_ptxas_accepts_the_example():
@@ -58,13 +58,11 @@ def scatter(x, where, out):
 X = np.linspace(0.1, 2, 16)
 
 
-def test_only_a_device_has_ptx_and_only_the_simulator_runs():
+def test_only_a_device_has_ptx():
     assert rg.explain(mirrored, X).ptx == ""
     ptx = rg.explain(mirrored, X, device="cuda").ptx
     assert ptx == rg.explain(mirrored, X, device="cuda-sim").ptx
     assert_assembles(ptx)
-    with pytest.raises(NotImplementedError, match="cuda-sim"):
-        rg.jit(mirrored, device="cuda")(X)
     with pytest.raises(ValueError, match="unknown device 'tpu'"):
         rg.jit(mirrored, device="tpu")
 

@@ -16,7 +16,7 @@ from retrograd.analysis.meetings import Meeting, Side, meeting, side
 from retrograd.analysis.outline import Outline
 from retrograd.analysis.symbols import Symbol
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Program, Value
+from retrograd.ir.nodes import Op, Program, Value, const
 from retrograd.ir.types import Array
 from retrograd.prover import Facts
 
@@ -77,6 +77,17 @@ class Dependence:
         """Whether trips are proved to share written elements only by accumulating alike."""
         trips = self.trips(loop)
         return not any(trips.may_meet(a, b) for a, b in trips.suspects() if not commute(a, b))
+
+    def colliding(self, loop: Op) -> set[Op]:
+        """The accumulations that can meet those of another trip."""
+        if loop.args[0] is const(1):
+            return set()
+        trips, found = self.trips(loop), set[Op]()
+        for a, b in trips.suspects([access for access in trips.accesses if access.accumulates]):
+            pair = {*a.ops, *b.ops}
+            if commute(a, b) and not pair <= found and trips.may_meet(a, b):
+                found |= pair
+        return found
 
 
 def commute(a: Access, b: Access) -> bool:

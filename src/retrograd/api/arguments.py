@@ -1,6 +1,6 @@
 """Python values on their way into compiled code and back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from operator import getitem
 from types import MethodType
@@ -51,8 +51,13 @@ def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
     return _number(kind, leaf) if isinstance(kind, NumberKind) and type(leaf) is float else leaf
 
 
-def finish(flat: Flat, translation: Translation, results: Sequence[Any]) -> Any:
-    """Leave the arguments as the call has changed them, and give its Python result."""
+def finish(
+    flat: Flat,
+    translation: Translation,
+    results: Sequence[Any],
+    deliver: Callable[[Any], Any] = np.asarray,
+) -> Any:
+    """The call's Python result. `deliver` makes that of an array which is still on a device."""
     if flat.copies:
         _write_back_copies(flat)
     kind, updates = translation.result, translation.updates
@@ -64,7 +69,7 @@ def finish(flat: Flat, translation: Translation, results: Sequence[Any]) -> Any:
             " and its fields are assigned; pass it as an argument only"
         )
     count = translation.result_count + sum(leaf_count(update.kind) for update in updates)
-    reader = _Reader(flat, iter(results), iter(results[count:]))
+    reader = _Reader(flat, iter(results), iter(results[count:]), deliver)
     result = reader.read(kind)
     for update in updates:
         if (value := reader.read(update.kind)) is not UNBOUND.object:
@@ -75,8 +80,14 @@ def finish(flat: Flat, translation: Translation, results: Sequence[Any]) -> Any:
 class _Reader:
     """Turns results into Python values, giving back the caller's own objects where they occur."""
 
-    def __init__(self, flat: Flat, leaves: Iterator[Any], identities: Iterator[Any]) -> None:
-        self.flat, self.leaves, self.identities = flat, leaves, identities
+    def __init__(
+        self,
+        flat: Flat,
+        leaves: Iterator[Any],
+        identities: Iterator[Any],
+        deliver: Callable[[Any], Any],
+    ) -> None:
+        self.flat, self.leaves, self.identities, self.deliver = flat, leaves, identities, deliver
 
     def read(self, kind: Kind) -> Any:
         match kind:
@@ -99,13 +110,15 @@ class _Reader:
     def _array(self, kind: ArrayKind, array: Any) -> Any:
         if array is None:
             return None
+        if not isinstance(array, np.ndarray):
+            return _as_list(np.asarray(array), kind.listed) if kind.listed else self.deliver(array)
         for original, copy in self.flat.copies.values():
-            if _same_view(array, copy):
+            if same_view(array, copy):
                 return original
         if kind.listed:
             return _as_list(array, kind.listed)
         arguments = (leaf for leaf in self.flat.leaves if type(leaf) is np.ndarray)
-        return next((argument for argument in arguments if _same_view(array, argument)), array)
+        return next((argument for argument in arguments if same_view(array, argument)), array)
 
 
 def _number(kind: NumberKind, leaf: Any) -> Any:
@@ -131,7 +144,7 @@ def _instance(kind: InstanceKind, fields: list[Any]) -> Any:
     return instance
 
 
-def _same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+def same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
     address = a.__array_interface__["data"][0]

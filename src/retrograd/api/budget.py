@@ -34,8 +34,10 @@ def _default_budget() -> int:
 
 
 def budget_of(call: Call) -> int:
-    stated = call.specialisation.options.memory
-    return _default_budget() if stated is None else min(stated, 1 << 62)
+    stated, driver = call.specialisation.options.memory, call.specialisation.driver
+    if stated is not None:
+        return min(stated, 1 << 62)
+    return int(driver.total_memory * DEFAULT_SHARE) if driver else _default_budget()
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from retrograd.frontend.flattening import native_copy
+from retrograd.runtime.cuda.arrays import DeviceArray, window_of
 
 Groups = Sequence[Sequence[int]]
+ARRAYS = np.ndarray, DeviceArray
 
 
 def make_shadows(
@@ -26,7 +28,7 @@ def make_shadows(
             made.update(zip(members, _alike([args[k] for k in members], lanes), strict=True))
     lane_axis = (lanes,) if lanes > 1 else ()
     return [
-        made[k] if k in made else np.zeros(args[k].shape + lane_axis, args[k].dtype)
+        made[k] if k in made else _zeros(args[k], args[k].shape + lane_axis, args[k].dtype)
         for k in positions
     ]
 
@@ -40,7 +42,7 @@ def with_copies(args: Sequence[Any], positions: Iterable[int], entangled: Groups
     """The arguments, with copies at `positions` and throughout the groups."""
     copies = list(args)
     for k in set(positions).difference(*entangled):
-        copies[k] = native_copy(args[k])
+        copies[k] = args[k].copy() if isinstance(args[k], DeviceArray) else native_copy(args[k])
     for group in entangled:
         for k, copy in zip(group, _alike([args[k] for k in group], 1), strict=True):
             copy[...] = args[k]
@@ -48,16 +50,27 @@ def with_copies(args: Sequence[Any], positions: Iterable[int], entangled: Groups
     return copies
 
 
-def _alike(arrays: Sequence[Any], lanes: int) -> list[Any]:
+def _zeros(beside: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    if isinstance(beside, DeviceArray):
+        return DeviceArray.zeros(beside.stream, shape, dtype)
+    return np.zeros(shape, dtype)
+
+
+def _alike(given: Sequence[Any], lanes: int) -> list[Any]:
     """Zeroed arrays that lie in one new buffer just as these lie in memory."""
+    arrays = list(map(window_of, given))
     lows, highs = zip(*map(byte_bounds, arrays), strict=True)
     origin = min(lows) // 16 * 16
-    buffer = np.zeros(-((origin - max(highs)) // 16) * 16 * lanes, np.uint8)
+    buffer = _zeros(given[0], (-((origin - max(highs)) // 16) * 16 * lanes,), np.uint8)
     made = []
     for array in arrays:
-        first = buffer[(array.ctypes.data - origin) * lanes :].view(array.dtype)
+        first = window_of(buffer)[(array.ctypes.data - origin) * lanes :].view(array.dtype)
         shape, strides = array.shape, tuple(stride * lanes for stride in array.strides)
         if lanes > 1:
             shape, strides = (*shape, lanes), (*strides, array.itemsize)
         made.append(as_strided(first, shape, strides))
-    return made
+    return (
+        [DeviceArray(each, buffer.stream) for each in made]
+        if isinstance(buffer, DeviceArray)
+        else made
+    )

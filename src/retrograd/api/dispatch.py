@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.api.arguments import Flat, flatten
+from retrograd.api.arguments import Flat, finish, flatten
 from retrograd.api.buffers import with_copies
+from retrograd.api.devices import Visit, driver_for
 from retrograd.api.options import Options
 from retrograd.api.variants import Compilation, Variant, compiling
 from retrograd.api.writes import require_writable
@@ -24,22 +25,24 @@ from retrograd.ir import ops
 from retrograd.language.transforms import undifferentiated, unwrap
 from retrograd.parallel.races import RaceCheck, Verdict
 from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
+from retrograd.runtime.cuda.driver import Driver
 
 RECENT_FUNCTIONS = 512
 
 
 class Specialisation:
-    """A translation, for arguments that overlap in one particular way."""
+    """A translation, for arguments that overlap in one particular way, on one device."""
 
     def __init__(
         self,
         translation: Translation,
         overlaps: tuple[tuple[int, ...], ...],
         options: Options,
+        driver: Driver | None,
         seconds: float,
     ) -> None:
-        self.translation = translation
-        self.options = options
+        self.translation, self.driver = translation, driver
+        self.options = replace(options, device=driver.name if driver else "cpu")
         self.outgrown: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
         self._pipeline = pipeline = Pipeline()
         pipeline.timings["translate"] = seconds
@@ -64,9 +67,12 @@ class Specialisation:
     def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
         pipeline = Pipeline()
         checked = self.races.apply(verdict)
-        program, derivatives = pipeline.schedule(checked, steps, self.options.device)
-        back_end = compile_program if self.options.device == "cpu" else compile_for_device
-        executable = back_end(program, strict_float=self.options.strict_float)
+        program, derivatives = pipeline.schedule(checked, steps, "cuda" if self.driver else "cpu")
+        strict_float, budget = self.options.strict_float, self.options.memory
+        if self.driver is None:
+            executable = compile_program(program, strict_float)
+        else:
+            executable = compile_for_device(program, self.driver, strict_float, budget)
         timings = dict(self._pipeline.timings)
         for name, seconds in (*pipeline.timings.items(), *executable.timings.items()):
             timings[name] = timings.get(name, 0) + seconds
@@ -81,6 +87,7 @@ class Call:
     flat: Flat
     names: Sequence[str]
     verdict: Verdict
+    visit: Visit | None = None  # on a device
 
     def variant(self, *steps: Step) -> Variant:
         return self.specialisation.variant(self.verdict, steps)
@@ -95,6 +102,13 @@ class Call:
         """The same call, on copies of the arrays that it writes."""
         known = self.specialisation
         return self.on(with_copies(self.flat.leaves, known.written, known.entangled))
+
+    def finish(self, results: Sequence[Any]) -> Any:
+        """Leave the arguments as the call has changed them, and give its Python result."""
+        translation, visit = self.specialisation.translation, self.visit
+        if visit is None:
+            return finish(self.flat, translation, results)
+        return finish(visit.flat, translation, visit.end(results), visit.deliver)
 
     def shapes(self, leaves: Sequence[int]) -> list[tuple[int, ...]]:
         return [np.shape(self.flat.leaves[k]) for k in leaves]
@@ -140,24 +154,25 @@ class Dispatcher:
         translation, seconds, by_overlap = known
         if captured := translation.captured():
             flat = flatten((*values, *captured))
-        if (specialisation := by_overlap.get(flat.overlaps)) is None:
+        overlaps, driver = key = flat.overlaps, driver_for(self.options.device, flat)
+        if (specialisation := by_overlap.get(key)) is None:
             with compiling():
-                specialisation = Specialisation(translation, flat.overlaps, self.options, seconds)
-            by_overlap[flat.overlaps] = specialisation
+                specialisation = Specialisation(
+                    translation, overlaps, self.options, driver, seconds
+                )
+            by_overlap[key] = specialisation
         return specialisation, flat, names
 
     def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
-        if self.options.device == "cuda":
-            raise NotImplementedError(
-                "retrograd cannot launch kernels on a GPU yet: device='cuda-sim' runs them on the "
-                "simulator, and explain(..., device='cuda').ptx gives their PTX"
-            )
         specialisation, flat, names = self.specialise(args, keywords)
         call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
         require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:
             warnings.warn(warning, stacklevel=3)
-        return call
+        if specialisation.driver is None:
+            return call
+        call.visit = Visit(flat, specialisation.driver, specialisation.written)
+        return call.on(call.visit.leaves)
 
     def _translate(self, kinds: Any) -> tuple[Translation, float, dict[Hashable, Specialisation]]:
         pipeline, options = Pipeline(), self.options

@@ -1,12 +1,13 @@
 """A report on what the compiler made of a function, or of its gradient."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.listing import html_listing
+from retrograd.api.loop_notes import LoopNote, loop_notes, usual_path
 from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
@@ -15,22 +16,11 @@ from retrograd.api.variants import Compilation
 from retrograd.autodiff.reverse import Reversed
 from retrograd.autodiff.reverse.report import TapeNote
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Region
+from retrograd.ir.nodes import Op
 from retrograd.ir.printer import format_program
-from retrograd.language.position import NOWHERE, Position
+from retrograd.language.position import Position
 from retrograd.language.transforms import Argnums
-
-
-@dataclass(frozen=True, slots=True)
-class LoopNote:
-    at: Position
-    parallel: bool
-    vectorised: bool
-    reason: str
-
-    @property
-    def line(self) -> int:
-        return self.at.line
+from retrograd.runtime.cuda.gpu import NoGpu
 
 
 class Report:
@@ -41,7 +31,7 @@ class Report:
         reverse = (each for each in compiled.derivatives if isinstance(each, Reversed))
         self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
         self.tape_bytes = tape_bytes
-        usual = [op for body in compiled.program.functions.values() for op, _ in _usual_path(body)]
+        usual = [op for body in compiled.program.functions.values() for op, _ in usual_path(body)]
         self.atomics = _positions(
             op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
         )
@@ -54,21 +44,7 @@ class Report:
     @cached_property
     def loops(self) -> list[LoopNote]:
         """In the order that they run. A gradient lists a loop again if its reverse differs."""
-        program, vectorised = self._compiled.program, self._compiled.executable.vectorised
-        found = [
-            (op, launched)
-            for body in program.functions.values()
-            for op, launched in _usual_path(body)
-            if (op.code in ops.LOOPS or op.code is ops.KERNEL) and op.at != NOWHERE
-        ]
-        # The other loops on a prange's line only serve it: they run its phases, or merge copies.
-        pranges = {op.at for op, _ in found if _is_prange(op)}
-        notes = (
-            LoopNote(op.at, launched, op in vectorised, _reason(op, launched))
-            for op, launched in found
-            if _is_prange(op) or op.at not in pranges
-        )
-        return list(dict.fromkeys(notes))
+        return loop_notes(self._compiled.program, self._compiled.executable.vectorised)
 
     @cached_property
     def ir(self) -> str:
@@ -90,7 +66,7 @@ class Report:
     def _repr_html_(self) -> str:
         """For notebooks: the source, with each remark beside its line."""
         remarks = [
-            *((note.at, "loop", _summary(note)) for note in self.loops),
+            *((note.at, "loop", note.summary) for note in self.loops),
             *((tape.at, "tape", f"{tape.sizing}: {tape.reason}") for tape in self.tapes),
             *((at, "atomic", "") for at in self.atomics),
             *((note.at, "barrier", note.reason) for note in self.barriers),
@@ -105,7 +81,7 @@ class Report:
         return "\n".join(
             [
                 self._title,
-                *_section("Loops", [(note.at, _summary(note)) for note in self.loops]),
+                *_section("Loops", [(note.at, note.summary) for note in self.loops]),
                 *_section(
                     f"Tapes, {self.tape_bytes:,} bytes at most",
                     [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
@@ -133,9 +109,10 @@ def explain(
     To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
     """
     chosen = options_for(f, options)
-    if chosen.device == "cuda":  # the same code, which the simulator can run to weigh it
-        chosen = replace(chosen, device="cuda-sim")
-    call = dispatcher_for(f, chosen).prepare(args, {})
+    try:
+        call = dispatcher_for(f, chosen).prepare(args, {})
+    except NoGpu:  # the same code, which the simulator can run to weigh it
+        call = dispatcher_for(f, replace(chosen, device="cuda-sim")).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
         return Report(name, call.variant().compilation, 0)
@@ -149,35 +126,6 @@ def _weighed_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
         call.rehearsal(), inputs, output, output.operands(seeds), weighed=True
     )
     return variant.compilation, results[-1]
-
-
-def _usual_path(region: Region, launched: bool = False) -> Iterator[tuple[Op, bool]]:
-    """Each op outside the fallback loops, and whether it is the loop that a launch shares out."""
-    for op in region.ops:
-        if op.code is ops.FOR and op.attr.fallback:
-            continue
-        yield op, op.code is ops.KERNEL or (launched and op.code is ops.FOR)
-        for inner in op.regions:
-            yield from _usual_path(inner, op.code is ops.LAUNCH or (launched and op.code is ops.IF))
-
-
-def _is_prange(loop: Op) -> bool:
-    return loop.code is ops.FOR and bool(loop.attr.prange)
-
-
-def _reason(loop: Op, parallel: bool) -> str:
-    if loop.code is ops.KERNEL:
-        return f"it is a kernel, with {loop.attr} threads in each block"
-    if loop.code is ops.WHILE:
-        return "its trip count is not known beforehand"
-    if loop.attr.reason:
-        return str(loop.attr.reason)
-    return "its elements are independent" if parallel else "it is not a prange"
-
-
-def _summary(note: LoopNote) -> str:
-    how = "parallel" if note.parallel else "serial"
-    return f"{how}{', vectorised' * note.vectorised}: {note.reason}"
 
 
 def _positions(found: Iterable[Op]) -> list[Position]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from retrograd.api.arguments import finish
 from retrograd.api.budget import within_budget
 from retrograd.api.buffers import Groups, make_shadows, shadow_groups
 from retrograd.api.dispatch import Call, dispatcher_for
@@ -68,7 +67,7 @@ class Pushforward:
         )
 
     def finish(self) -> Any:
-        return finish(self.call.flat, self.call.specialisation.translation, self.results)
+        return self.call.finish(self.results)
 
 
 @transform

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from retrograd.api.arguments import finish
 from retrograd.api.dispatch import Call
 from retrograd.api.shortcuts import Stages, reading
 from retrograd.api.wrapper import Compiled
@@ -15,8 +14,7 @@ from retrograd.language.transforms import Wrapped, transform
 
 class Jit(Compiled, Wrapped):
     def _run(self, call: Call) -> Any:
-        results = call.variant().function()(*call.flat.leaves)
-        return finish(call.flat, call.specialisation.translation, results)
+        return call.finish(call.variant().function()(*call.flat.leaves))
 
     def _stages(self, call: Call) -> Stages:
         read = reading(call.specialisation.translation.result, itertools.count())

@@ -36,9 +36,8 @@ def map_lanes(
     for start in range(0, max(count, 1), width):
         stop = min(start + width, count)
         results = run([_pack(each, width) for each in batch(start, stop)], stop == count)
-        lanes = [
-            np.moveaxis(each, -1, 0) if width > 1 else np.asarray(each)[None] for each in results
-        ]
+        arrays = map(np.asarray, results)
+        lanes = [np.moveaxis(each, -1, 0) if width > 1 else each[None] for each in arrays]
         joined = joined or [np.empty((count, *each.shape[1:]), each.dtype) for each in lanes]
         for whole, each in zip(joined, lanes, strict=True):
             whole[start:stop] = each[: stop - start]

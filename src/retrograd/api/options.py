@@ -12,7 +12,7 @@ _UNITS |= {"KIB": 2**10, "MIB": 2**20, "GIB": 2**30, "TIB": 2**40}
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    device: str = "cpu"
+    device: str | None = None  # None leaves the choice to the arguments
     memory: int | None = None
     check_bounds: bool = True
     strict_float: bool = False
@@ -30,8 +30,8 @@ def options_for(function: Any, stated: dict[str, Any]) -> Options:
     names = [field.name for field in fields(Options)]
     for name in given.keys() - names:
         raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
-    device = given.get("device", "cpu")
-    if device not in ("cpu", "cuda", "cuda-sim"):
+    device = given.get("device")
+    if device not in (None, "cpu", "cuda", "cuda-sim"):
         raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or 'cuda-sim'")
     for name in given.keys() & {"check_bounds", "strict_float"}:
         if given[name] not in (False, True):

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.arguments import finish
 from retrograd.api.budget import budget_of, restoring
-from retrograd.api.buffers import make_shadows, with_copies
+from retrograd.api.buffers import ARRAYS, make_shadows, with_copies
 from retrograd.api.dispatch import Call, dispatcher_for
 from retrograd.api.lanes import in_groups, map_lanes, width_for
 from retrograd.api.options import options_for
@@ -33,7 +32,7 @@ class _Recording:
 
     def sweep(self, seeds: Sequence[Any]) -> list[Any]:
         found = self.backward(self.tape, *seeds)
-        adjoints = [each.copy() if isinstance(each, np.ndarray) else each for each in found]
+        adjoints = [each.copy() if isinstance(each, ARRAYS) else each for each in found]
         for shadow in self.shadows:
             shadow[...] = 0
         return adjoints
@@ -49,7 +48,7 @@ class ReverseSweeps:
     def __init__(self, call: Call, inputs: Selection, output: Selection) -> None:
         self.inputs, self.output = inputs, output
         known, leaves = call.specialisation, call.flat.leaves
-        arrays = [k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
+        arrays = [k for k, leaf in enumerate(leaves) if isinstance(leaf, ARRAYS)]
         self._entry = call.on(with_copies(leaves, arrays, known.entangled))
         self._recordings: dict[int, _Recording] = {}
         with suppress(TapeOverflow), restoring(call):
@@ -57,7 +56,7 @@ class ReverseSweeps:
         self._fits = bool(self._recordings)
         results = self._recordings[1].results if self._fits else call.variant().function()(*leaves)
         self.shapes = [np.shape(results[k]) for k in output.leaves]
-        self.value = finish(call.flat, known.translation, results)
+        self.value = call.finish(results)
 
     def sweep(self, seeds: Sequence[Any], width: int = 1) -> Sequence[Any]:
         seeds = self.output.operands(seeds)

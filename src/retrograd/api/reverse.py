@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.arguments import finish
 from retrograd.api.budget import budget_of, within_budget
 from retrograd.api.buffers import make_shadows
 from retrograd.api.dispatch import Call
@@ -41,7 +40,7 @@ class Gradient(Compiled, Differentiated):
         output = select_scalar_result(call, self.has_aux)
         _, results = run_gradient(call, inputs, output, output.operands(output.typed([1.0])))
         own = len(results) - len(inputs.leaves)
-        value = finish(call.flat, call.specialisation.translation, results[:own])
+        value = call.finish(results[:own])
         gradient = results[own:]
         if self.transform == "value_and_grad":
             return value, inputs.shaped(gradient)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.api.arguments import rebuild
+from retrograd.api.devices import Visit
 from retrograd.api.dispatch import Call
 from retrograd.frontend.flattening import require_plain_array
 from retrograd.frontend.kinds import (
@@ -22,6 +23,8 @@ from retrograd.frontend.kinds import (
 )
 from retrograd.ir.types import Array, Type, holds_floats
 from retrograd.language.transforms import Argnums
+from retrograd.runtime.cuda.arrays import DeviceArray
+from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,7 @@ class Selection:
     kinds: tuple[Kind, ...]
     leaves: tuple[int, ...]
     single: bool  # one value, not a tuple of them
+    visit: Visit | None
 
     @property
     def types(self) -> list[Type]:
@@ -38,7 +42,7 @@ class Selection:
 
     def shaped(self, derivatives: Iterable[Any]) -> Any:
         """One derivative for each float leaf, in the values' structure. Other leaves get None."""
-        remaining = iter(derivatives)
+        remaining = map(self.visit.deliver, derivatives) if self.visit else iter(derivatives)
         values = tuple(
             rebuild(kind, (next(remaining) if holds_floats(t) else None for t in leaf_types(kind)))
             for kind in self.kinds
@@ -47,9 +51,8 @@ class Selection:
 
     def typed(self, derivatives: Sequence[Any]) -> list[Any]:
         """Scalars from compiled code, which are Python floats, as arrays of their own dtype."""
-        return [
-            np.asarray(each, dtype_of(t)) for each, t in zip(derivatives, self.types, strict=True)
-        ]
+        pairs = zip(derivatives, self.types, strict=True)
+        return [x if isinstance(x, DeviceArray) else np.asarray(x, dtype_of(t)) for x, t in pairs]
 
     def operands(self, derivatives: Sequence[Any]) -> list[Any]:
         """The reverse of `typed`."""
@@ -69,13 +72,14 @@ class Selection:
         """Seeds or tangents in the values' structure, as arrays of these shapes."""
         values = [given] if self.single else given
         parts = (_leaves(kind, value, role) for kind, value in zip(self.kinds, values, strict=True))
-        leaves = [leaf for part in parts for leaf in part]
+        leaves = [borrow(leaf) if is_on_gpu(leaf) else leaf for part in parts for leaf in part]
         first = next((np.shape(leaf) for leaf in leaves if leaf is not None), ())
         if batched and not first:
             raise ValueError(f"batched {role}s need a leading lane axis")
         lane_axis = first[:1] if batched else ()
+        stays = self.visit is not None and not batched  # lanes are packed on the host
         return [
-            _checked_leaf(leaf, lane_axis + shape, dtype_of(type), role)
+            _checked_leaf(leaf, lane_axis + shape, dtype_of(type), role, stays)
             for leaf, shape, type in zip(leaves, shapes, self.types, strict=True)
         ]
 
@@ -108,7 +112,7 @@ def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
                 f"the derivative by {call.name_of(leaf)} is ambiguous: it overlaps "
                 f"{call.name_of(other)}, and the function writes to one of them; pass a copy"
             )
-    return Selection(tuple(flat.kinds[k] for k in positions), tuple(leaves), single)
+    return Selection(tuple(flat.kinds[k] for k in positions), tuple(leaves), single, call.visit)
 
 
 def select_result(call: Call, has_aux: bool = False) -> Selection:
@@ -119,7 +123,7 @@ def select_result(call: Call, has_aux: bool = False) -> Selection:
         ):
             raise TypeError(f"has_aux needs a pair (value, aux), not {describe(kind)}")
         kind = kind.items[0]
-    return Selection((kind,), tuple(_float_leaves(kind, 0)), single=True)
+    return Selection((kind,), tuple(_float_leaves(kind, 0)), True, call.visit)
 
 
 def select_scalar_result(call: Call, has_aux: bool = False) -> Selection:
@@ -173,15 +177,19 @@ def _leaves(kind: Kind, value: Any, role: str) -> list[Any]:
     return [leaf for pair in zip(kind.items, items, strict=True) for leaf in _leaves(*pair, role)]
 
 
-def _checked_leaf(leaf: Any, shape: tuple[int, ...], dtype: np.dtype[Any], role: str) -> Any:
+def _checked_leaf(
+    leaf: Any, shape: tuple[int, ...], dtype: np.dtype[Any], role: str, stays: bool
+) -> Any:
+    """A new contiguous array. One that is on a device can be copied there, if it `stays`."""
     if leaf is None:
         return np.zeros(shape, dtype)
     if isinstance(leaf, np.ndarray):
         require_plain_array(leaf)
-    found = np.asarray(leaf)
-    typed = isinstance(leaf, np.ndarray | np.generic)
+    stays = stays and isinstance(leaf, DeviceArray) and leaf.flags.c_contiguous and bool(shape)
+    found = leaf if stays else np.asarray(leaf)
+    typed = isinstance(leaf, np.ndarray | np.generic | DeviceArray)
     if found.dtype.newbyteorder("=") != dtype if typed else found.dtype.kind not in "fiub":
         raise TypeError(f"expected a {role} of dtype {dtype}, got {found.dtype}")
     if found.shape != shape:
         raise ValueError(f"expected a {role} of shape {shape}, got {found.shape}")
-    return np.array(found, dtype, order="C")
+    return found.copy() if stays else np.array(found, dtype, order="C")

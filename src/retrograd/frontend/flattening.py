@@ -28,6 +28,8 @@ from retrograd.frontend.values import is_supported
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
 from retrograd.language.errors import CompileError
 from retrograd.language.transforms import Wrapped
+from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
+from retrograd.runtime.cuda.streams import Stream
 
 _NUMBER_KINDS: dict[type, NumberKind] = {
     **{cls: NumberKind(scalar, True) for scalar, cls in PYTHON_TYPES.items()},
@@ -53,12 +55,24 @@ _COSMETIC = {
 class Flat:
     """Values as compiled code takes them."""
 
-    __slots__ = ("_items", "_open", "copies", "instances", "kinds", "leaves", "spans")
+    __slots__ = (
+        "_items",
+        "_open",
+        "borrowed",
+        "copies",
+        "instances",
+        "kinds",
+        "leaves",
+        "spans",
+        "stream",
+    )
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.leaves: list[Any] = []  # one scalar or array for each IR parameter
         self.instances: list[Any] = []  # the dataclass instances met, inner ones first
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
+        self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
+        self.stream: Stream | None = None  # on which those may be used
         self._open: list[int] = []  # the containers being taken apart
         self._items = 0  # of the containers met
         self.spans: list[range] = []  # the leaves of each value
@@ -72,7 +86,7 @@ class Flat:
     @property
     def overlaps(self) -> tuple[tuple[int, ...], ...]:
         """Groups of leaves whose arrays may share memory."""
-        arrays = [(k, leaf) for k, leaf in enumerate(self.leaves) if type(leaf) is np.ndarray]
+        arrays = [(k, leaf) for k, leaf in enumerate(self.leaves) if isinstance(leaf, np.ndarray)]
         owners = {id(array) for _, array in arrays if array.base is None}
         if len(owners) == len(arrays):
             return ()
@@ -103,6 +117,8 @@ class Flat:
             raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
         if isinstance(value, int | float):
             return self._add(int(value) if isinstance(value, int) else float(value))
+        if is_on_gpu(value):
+            return self._add_borrowed(value)
         if id(value) in self._open:
             raise TypeError(f"a {cls.__name__} that contains itself is not supported")
         self._open.append(id(value))
@@ -145,6 +161,13 @@ class Flat:
             _ARRAY_KINDS[key] = kind
         self.leaves.append(array)
         return kind
+
+    def _add_borrowed(self, array: Any) -> ArrayKind:
+        borrowed = borrow(array, self.stream)
+        if not borrowed.flags.aligned:
+            raise TypeError("an array on a GPU must be aligned; pass a copy")
+        self.stream, self.borrowed[len(self.leaves)] = borrowed.stream, array
+        return self._add_array(borrowed.window)
 
     def _native_copy(self, array: np.ndarray[Any, Any]) -> Any:
         _require_supported(array.dtype)

@@ -11,9 +11,10 @@ from retrograd.ir.rewriter import Rewriter
 
 ALWAYS_INLINED = 40  # ops
 GROWTH_PER_CALLEE = 1500  # ops that the extra copies of one function may add
+GROWTH_FOR_KERNELS = 50_000
 
 
-def inline_calls(program: Program) -> Program:
+def inline_calls(program: Program, growth: int = GROWTH_PER_CALLEE) -> Program:
     order = reachable_functions(program, program.entry)
     calls = Counter(
         name
@@ -30,11 +31,16 @@ def inline_calls(program: Program) -> Program:
             body = _Inliner(inlined).function(body)
         functions[name] = body
         size = sum(1 for _ in body.walk())
-        small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= GROWTH_PER_CALLEE
+        small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= growth
         recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())
         if (small or name in cooperative) and not recursive and name not in program.exports:
             inlined[name] = body
     return drop_unused_functions(replace(program, functions=functions))
+
+
+def inline_for_kernels(program: Program) -> Program:
+    """A loop that makes a call cannot become a kernel, so far more growth is worth it."""
+    return inline_calls(program, GROWTH_FOR_KERNELS)
 
 
 def _in_kernels(program: Program) -> list[str]:

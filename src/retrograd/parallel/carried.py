@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from retrograd.analysis.outline import Outline
 from retrograd.analysis.reductions import Reduction, reductions
 from retrograd.analysis.symbols import type_bounds
 from retrograd.ir import ops
+from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Region, Value, const
 from retrograd.ir.types import Scalar, Type, is_float
 from retrograd.parallel.messages import ROUNDED_IN_ORDER, restarted_by_nan
@@ -27,6 +29,33 @@ def identity(operator: str, type: Type) -> Value:
     lowest, highest = (-math.inf, math.inf) if is_float(type) else type_bounds(type)
     extremes = {"min": highest, "minimum": highest, "max": lowest, "maximum": lowest}
     return const({"add": -0.0, "mul": 1, **extremes}[operator], type)
+
+
+class Cells:
+    """What a loop carries, put in memory so that all of its trips can run at once."""
+
+    def __init__(self, b: Builder, initial: Sequence[Value], operators: Sequence[str]) -> None:
+        self.b, self.operators = b, operators
+        self.cells = [b.alloc(value.type, [1]) for value in initial]
+        for cell, value in zip(self.cells, initial, strict=True):
+            b.store(cell, value, [0])
+        self.starts = [  # what each trip begins with
+            value if operator == LAST else identity(operator, value.type)
+            for value, operator in zip(initial, operators, strict=True)
+        ]
+
+    def merge(self, parts: Sequence[Value], trip: Value, count: Value) -> None:
+        """Take in what one trip ends with."""
+        b = self.b
+        for cell, operator, part in zip(self.cells, self.operators, parts, strict=True):
+            if operator == LAST:
+                b.if_else(b.emit(ops.EQ, trip, b.sub(count, 1)), partial(b.store, cell, part, [0]))
+            else:
+                how = ops.Accumulation(operator, atomic=True)
+                b.emit_all(ops.ACCUMULATE, cell, part, const(0), attr=how)
+
+    def results(self) -> list[Value]:
+        return [self.b.load(cell, [0]) for cell in self.cells]
 
 
 def may_reorder(accumulate: Op) -> bool:

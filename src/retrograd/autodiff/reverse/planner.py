@@ -138,12 +138,24 @@ class _Planner:
             irregular = any(op.regions for op in loop.regions[0].ops)
             if not irregular or not chosen.keys().isdisjoint(nesting.enclosing(nesting.home[loop])):
                 continue
+            if self.is_replayed_further_in(loop):
+                continue
             if (replay := parallel_replay(self.primal, loop, self.snapshots)) is not None:
                 inputs = sum(self.costs(snapshot)[0] for snapshot in replay.private.values())
                 saves = taped[loop] > int(REPLAY_MUST_SAVE * inputs) and (inputs or loop in nested)
                 if saves or loop.attr.role == "blocks":  # whose shared memory no tape can keep
                     chosen[loop] = replay
         return chosen
+
+    def is_replayed_further_in(self, loop: Op) -> bool:
+        """A nest that shares a grid keeps a thread for each of its innermost trips that way."""
+        inner = loop
+        while inner.code is ops.FOR and inner.attr.spans_inner:
+            if not (loops := [op for op in inner.regions[0].ops if op.code is ops.FOR]):
+                break
+            inner = loops[-1]
+        replay = None if inner is loop else parallel_replay(self.primal, inner, self.snapshots)
+        return replay is not None and not replay.private
 
     def recipes(self, wanted: list[Node]) -> dict[Node, list[Node] | None]:
         """For all that may be needed, what it can be recomputed from; None if it cannot be."""

@@ -21,11 +21,11 @@ class Aliasing:
     """Sites that one access can touch form a class, and each class is a type of its own."""
 
     def __init__(self, program: Program, module: Module) -> None:
-        self._aliases = Aliases(program)
+        self.aliases = Aliases(program)
         self._module = module
         self._leaders: dict[Value, Value] = {}
         self._tags: dict[Value, str] = {}
-        accessed = {self._aliases.sites(op.args[0]) for op in program.walk() if op.code in ACCESSES}
+        accessed = {self.aliases.sites(op.args[0]) for op in program.walk() if op.code in ACCESSES}
         for first, *others in filter(None, accessed):
             for site in others:
                 self._leaders[self._leader(site)] = self._leader(first)
@@ -39,7 +39,7 @@ class Aliasing:
 
     def tag(self, memory: Value) -> str:
         """The metadata for an access to `memory`."""
-        if not (sites := self._aliases.sites(memory)):
+        if not (sites := self.aliases.sites(memory)):
             return ""
         leader = self._leader(next(iter(sites)))
         if leader not in self._tags:
@@ -74,7 +74,7 @@ class Aliasing:
     def _may_meet(self, first: Op, second: Op) -> bool:
         memory, other = first.args[0], second.args[0]
         if memory is not other:
-            return self._aliases.may_alias(memory, other)
+            return self.aliases.may_alias(memory, other)
         if isinstance(memory.type, Array) and memory.type.layout is not Layout.CONTIGUOUS:
             return True  # a stride may be zero
         pairs = zip(indices(first), indices(second), strict=True)
@@ -84,7 +84,7 @@ class Aliasing:
 
     def unshared(self, launch: Op, captured: Sequence[Value]) -> set[Value]:
         """The captured arrays that are a chunk's only way to whatever it writes of them."""
-        aliases, inside = self._aliases, list(launch.regions[0].walk())
+        aliases, inside = self.aliases, list(launch.regions[0].walk())
         references = [value for value in captured if is_reference(value.type)]
         # What a chunk can reach through memory, or other chunks update while it runs.
         exposed: set[Value] = set()

@@ -76,10 +76,13 @@ class Frame:
             code.call("void", "rg_fail", CONTEXT, check, *first_two, declare=_TOUCHES_CONTEXT)
             code.jump(UNWIND)
 
+    def _warnings(self) -> Reg:
+        return self.context(Context.WARNINGS, "ptr")
+
     def _warn(self, position: int, words: Sequence[Reg], rejoin: str) -> None:
         """The first thread to set a warning's flag supplies its values."""
         code, record = self.code, self.code.label("record")
-        flag = code.offset(self.context(Context.WARNINGS, "ptr"), WORD * position)
+        flag = code.offset(self._warnings(), WORD * position)
         before = code.let("i64", f"atomicrmw xchg {flag}, {ONE} monotonic")
         code.branch(code.compare("eq", before, ZERO), record, rejoin)
         code.begin(record)

@@ -211,17 +211,13 @@ class Writer:
         if isinstance(type, Record):
             layout = record_layout(type)
             size, owners, stride = i64(layout.size), i64(len(layout.owners)), i64(WORD)
-            message = "unable to allocate memory"
         else:
-            stride, count = i64(size_of(type.element)), ONE
-            for factor in extents:
-                count = memory.saturating_product(code, count, factor)
+            stride, count = i64(size_of(type.element)), memory.element_count(code, extents)
             size = memory.saturating_product(code, count, stride)
             owners = count if is_reference(type.element) else ZERO
-            message = f"unable to allocate an array of shape ({listed(['{}'] * type.rank)})"
         zeroed = i64(int(op.attr.zeroed or owners != ZERO))
         owner = self._new_buffer(size, zeroed, owners, stride)
-        failure, shown = ops.Failure(MemoryError, message), [(each, I64) for each in extents]
+        failure, shown = memory.exhaustion(type), [(each, I64) for each in extents]
         self.frame.require(code.compare("ne", owner, NULL), op, failure, shown)
         return owner
 
@@ -230,7 +226,8 @@ class Writer:
         args = size, zeroed, owners, stride
         return self.code.call("noalias ptr", "rg_allocate", *args, declare=effects)
 
-    def _place(self, target: Value, indices: Sequence[Value]) -> memory.Place:
+    def _place(self, access: Op) -> memory.Place:
+        target, indices = access.args[0], ops.indices(access)
         tags = self.unit.aliasing.tag(target)
         # The trips of a loop all reuse the one place of a stack buffer that is made inside it.
         made_at = self.stack_depths.get(self.ownership.root(target), 0)
@@ -240,12 +237,12 @@ class Writer:
         return memory.place_of(self.code, self.ref(target), target.type, self.regs(indices), tags)
 
     def _load(self, op: Op) -> None:
-        self.values[op.result] = memory.load(self.code, self._place(op.args[0], op.args[1:]))
+        self.values[op.result] = memory.load(self.code, self._place(op))
         if is_reference(op.result.type) and self.ownership.root(op.result) is op.result:
             self.frame.retain(self.ref(op.result).owner)
 
     def _store(self, op: Op) -> None:
-        place, value = self._place(op.args[0], op.args[2:]), op.args[1]
+        place, value = self._place(op), op.args[1]
         if not is_reference(value.type):
             memory.store(self.code, place, self.get(value))
             return
@@ -255,7 +252,7 @@ class Writer:
         self.frame.release(replaced)
 
     def _accumulate(self, op: Op) -> None:
-        place = self._place(op.args[0], op.args[2:])
+        place = self._place(op)
         memory.accumulate(self.code, place, self.reg(op.args[1]), op.attr)
 
     # Checks
@@ -377,6 +374,9 @@ class Writer:
         failed, *results = call_function(self.unit, self.code, name, self.flatten(op.args))
         self.frame.unwind_if(failed)
         self.bind(op.results, results)
+
+    def _has_blas(self, op: Op) -> None:
+        self.values[op.result] = Reg("i1", "true")
 
     def _external(self, op: Op) -> None:
         call_routine(self.code, op.attr, self.reg(op.args[0]), [*map(self.get, op.args[1:])])

@@ -1,6 +1,7 @@
 """Addresses, views, and the loads and stores of elements."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from retrograd.backends.cpu import arithmetic
@@ -16,7 +17,7 @@ from retrograd.backends.cpu.layout import (
     record_layout,
     size_of,
 )
-from retrograd.backends.cpu.text import ONE, ZERO, Code, Reg, i64, vector
+from retrograd.backends.cpu.text import ONE, ZERO, Code, Reg, i64, listed, vector
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.ir.types import Array, Record, Scalar, Type
@@ -43,9 +44,13 @@ def place_of(code: Code, memory: Ref, type: Type, indices: Sequence[Reg], tags: 
     offset = ZERO
     for index, stride in zip(indices, memory.strides, strict=True):
         offset = code.add(offset, code.mul(index, stride, " nsw"), " nsw")
-    first = _advance(code, memory.data, type, offset, "inbounds ")
-    rest = first if isinstance(type.element, Scalar) else code.offset(first, WORD)
-    return Place(type.element, first, rest, tags)
+    return element_at(
+        code, _advance(code, memory.data, type, offset, "inbounds "), type.element, tags
+    )
+
+
+def element_at(code: Code, first: Reg, type: Type, tags: str = "") -> Place:
+    return Place(type, first, first if isinstance(type, Scalar) else code.offset(first, WORD), tags)
 
 
 def _advance(code: Code, data: Reg, type: Array, elements: Reg, flags: str = "") -> Reg:
@@ -56,6 +61,18 @@ def _advance(code: Code, data: Reg, type: Array, elements: Reg, flags: str = "")
 def saturating_product(code: Code, x: Reg, y: Reg) -> Reg:
     """A size that overflows stays huge, so that allocating it fails."""
     return y if x == ONE else code.intrinsic("umul.fix.sat", x, y, Reg("i32", "0"))
+
+
+def element_count(code: Code, extents: Sequence[Reg]) -> Reg:
+    return reduce(partial(saturating_product, code), extents, ONE)
+
+
+def exhaustion(type: Type | None, where: str = "") -> ops.Failure:
+    """The failure to allocate a buffer of this type. It shows an array's extents."""
+    what = "memory"
+    if isinstance(type, Array):
+        what = f"an array of shape ({listed(['{}'] * type.rank)})"
+    return ops.Failure(MemoryError, f"unable to allocate {what}{where}")
 
 
 def _stored_element(type: Scalar) -> str:
@@ -164,13 +181,13 @@ def view(code: Code, op: Op, source: Ref, operands: Sequence[Reg]) -> Lowered:
 
 
 def overlaps(code: Code, op: Op, first: Ref, second: Ref) -> Reg:
-    low, high = _address_range(code, first, ops.array_type(op.args[0]))
-    other_low, other_high = _address_range(code, second, ops.array_type(op.args[1]))
+    low, high = address_range(code, first, ops.array_type(op.args[0]))
+    other_low, other_high = address_range(code, second, ops.array_type(op.args[1]))
     start, end = code.intrinsic("umax", low, other_low), code.intrinsic("umin", high, other_high)
     return code.compare("ult", start, end)
 
 
-def _address_range(code: Code, array: Ref, type: Array) -> tuple[Reg, Reg]:
+def address_range(code: Code, array: Ref, type: Array) -> tuple[Reg, Reg]:
     """The first byte and the one past the last. The end is zero if the array is empty."""
     size = i64(size_of(type.element))
     low = code.cast("ptrtoint", array.data, "i64")

@@ -1,5 +1,6 @@
-"""The back end for NVIDIA GPUs: kernels as PTX, and a simulator that runs them on the host."""
+"""The back end for NVIDIA GPUs: host code, kernels as PTX, and a simulator that can run them."""
 
-from retrograd.backends.cuda.host import compile_for_device
+from retrograd.backends.cuda.executable import compile_for_device
+from retrograd.backends.cuda.simulator import simulated_gpu
 
-__all__ = ["compile_for_device"]
+__all__ = ["compile_for_device", "simulated_gpu"]

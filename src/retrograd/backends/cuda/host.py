@@ -1,86 +1,136 @@
-"""A program whose kernels run on a device, and whose other code runs on the CPU."""
+"""Writes the code around the kernels. It asks Python for whatever involves the device."""
 
-import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
 
-from retrograd.analysis.flow import reachable_functions
-from retrograd.backends.cpu import Executable
+from retrograd.backends.cpu import memory
+from retrograd.backends.cpu.external import call_routine
 from retrograd.backends.cpu.frame import CONTEXT
-from retrograd.backends.cpu.function import Writer, write_function
+from retrograd.backends.cpu.function import Writer
+from retrograd.backends.cpu.layout import Lowered, Ref, conform, contiguous_strides, size_of
 from retrograd.backends.cpu.ownership import Ownership
-from retrograd.backends.cpu.reports import Reports
-from retrograd.backends.cpu.splitting import split_huge_regions
-from retrograd.backends.cpu.text import Reg
+from retrograd.backends.cpu.text import NULL, ONE, ZERO, Reg, i64
 from retrograd.backends.cpu.unit import Unit
+from retrograd.backends.cuda.heap import Written
 from retrograd.backends.cuda.kernel import Kernel
-from retrograd.backends.cuda.ptx import to_ptx
-from retrograd.backends.cuda.simulator import Simulator, pack_launch, simulate
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Op, Program, Region
+from retrograd.ir.nodes import Op, Value
+from retrograd.ir.types import I64
+from retrograd.runtime.context import HEADER_BYTES, WORD
+from retrograd.runtime.cuda import requests
 
 
-def compile_for_device(program: Program, strict_float: bool = False) -> Executable:
-    """Its functions run each `kernel` op on the simulator, and its `ptx` holds them all."""
-    has_kernels = any(map(_holds_kernel, program.functions.values()))
-    return (_DeviceExecutable if has_kernels else Executable)(program, strict_float)
-
-
-def _holds_kernel(region: Region) -> bool:
-    return any(op.code is ops.KERNEL for op in region.walk())
-
-
-class _HostReports(Reports):
-    """Loaded code keeps its reports alive, and so the simulators whose addresses it holds."""
-
-    simulators: dict[Op, Simulator]
-
-
-class _DeviceExecutable(Executable):
-    self_contained = False
-
-    def _write_functions(self, program: Program, strict_float: bool) -> Unit:
-        # A piece that is cut from a kernel could not wait at its barriers.
-        others = {name: f for name, f in program.functions.items() if not _holds_kernel(f)}
-        split = split_huge_regions(replace(program, functions=others)).functions
-        program = replace(program, functions={**program.functions, **split})
-        unit = self._unit = Unit(program, strict_float)
-        unit.reports = reports = _HostReports()
-        self._kernels: list[Kernel] = []
-        for name in unit.symbols:
-            for op in program.functions[name].walk():
-                if op.code is ops.KERNEL:
-                    symbol = f"kernel{len(self._kernels)}_{re.sub('[^A-Za-z0-9]', '_', name)}"
-                    self._kernels.append(Kernel(op, program, symbol))
-        reports.simulators = simulate(unit, self._kernels)
-        for name in unit.symbols:
-            write_function(unit, name, partial(_HostWriter, reports.simulators))
-        return unit
-
-    @cached_property
-    def ptx(self) -> str:
-        return to_ptx(self._unit, self._kernels)
-
-
-class _HostWriter(Writer):
+class HostWriter(Writer):
     def __init__(
-        self, simulators: dict[Op, Simulator], unit: Unit, name: str, ownership: Ownership
+        self, kernels: Mapping[Op, Kernel], unit: Unit, name: str, ownership: Ownership
     ) -> None:
         super().__init__(unit, name, ownership)
-        self.simulators = simulators
+        self.kernels = kernels
+
+    def _request(self, handler: Callable[[int], None], words: Sequence[Reg]) -> Reg:
+        """Gives the words, as the handler has left them."""
+        request, target = self.code.words(words), Reg("ptr", f"inttoptr (i64 {id(handler)} to ptr)")
+        args = CONTEXT, target, request
+        self.frame.unwind_if(self.code.call("zeroext i1", "rg_call_python", *args, declare=""))
+        return request
+
+    def _is_on_device(self, reference: Value) -> bool:
+        sites = self.unit.aliasing.aliases.sites(reference)
+        return any(site.op is None or site.op.attr.space == "device" for site in sites)
+
+    def _alloc(self, op: Op) -> None:
+        if op.attr.space != "device":
+            super()._alloc(op)
+            return
+        self.ownership.on_stack.pop(op.result, None)
+        code, type, extents = self.code, op.attr.type, tuple(self.regs(op.args))
+        count = memory.element_count(code, extents)
+        size = memory.saturating_product(code, count, i64(size_of(type.element)))
+        answer = self._request(requests.allocate, [size, i64(int(op.attr.zeroed))])
+        owner, data = (code.load_word("ptr", answer, k) for k in range(2))
+        failure, shown = memory.exhaustion(type, " on the GPU"), [(n, I64) for n in extents]
+        self.frame.require(code.compare("ne", owner, NULL), op, failure, shown)
+        reference = Ref(owner, data, extents, contiguous_strides(code, extents))
+        self.values[op.result] = conform(code, reference, type)
+
+    def _load(self, op: Op) -> None:
+        if not self._is_on_device(op.args[0]):
+            super()._load(op)
+            return
+        copy, transfer = self._stand_in(op)
+        self._request(requests.fetch, transfer)
+        self.values[op.result] = memory.load(self.code, copy)
+
+    def _store(self, op: Op) -> None:
+        if not self._is_on_device(op.args[0]):
+            super()._store(op)
+            return
+        copy, transfer = self._stand_in(op)
+        memory.store(self.code, copy, self.get(op.args[1]))
+        self._request(requests.send, transfer)
+
+    def _stand_in(self, access: Op) -> tuple[memory.Place, list[Reg]]:
+        """A place on the stack for the element, and the request that moves it."""
+        remote = self._place(access)
+        local = self.code.reserve(size := size_of(remote.type))
+        return memory.element_at(self.code, local, remote.type), [local, remote.first, i64(size)]
+
+    def _external(self, op: Op) -> None:
+        """LAPACK works on copies in the host's memory."""
+        code, operands = self.code, {arg: self.get(arg) for arg in op.args[1:]}
+        transfers: dict[Value, list[Reg]] = {}
+        copies: dict[Value, Reg] = {}
+        for array in filter(self._is_on_device, operands):
+            remote, name = self.ref(array), Value(array.type)
+            low, high = memory.address_range(code, remote, ops.array_type(array))
+            size = code.intrinsic("usub.sat", high, low)
+            owner = self._new_buffer(size, ZERO, ZERO, ZERO)
+            self.frame.require(code.compare("ne", owner, NULL), op, memory.exhaustion(None))
+            self.frame.hold(name, copies.setdefault(name, owner))
+            start = code.offset(owner, HEADER_BYTES)
+            shift = code.binary("sub", code.cast("ptrtoint", remote.data, "i64"), low)
+            operands[array] = replace(
+                remote, data=code.let("ptr", f"getelementptr i8, {start}, {shift}")
+            )
+            self._request(requests.fetch, transfers.setdefault(array, [start, low, size]))
+        args: list[Lowered] = [operands[arg] for arg in op.args[1:]]
+        call_routine(code, op.attr, self.reg(op.args[0]), args)
+        for array in filter(transfers.__contains__, ops.outputs(op)):
+            self._request(requests.send, transfers[array])
+        for name, owner in copies.items():
+            self.frame.forget(name)
+            self.frame.release(owner)
 
     def _kernel(self, op: Op) -> None:
-        code, simulator = self.code, self.simulators[op]
-        launch = pack_launch(code, self.flatten([op.args[0], *simulator.kernel.captured]))
-        target = Reg("ptr", f"inttoptr (i64 {id(simulator)} to ptr)")
-        args = CONTEXT, target, launch
-        self.frame.unwind_if(code.call("zeroext i1", "rg_call_python", *args, declare="nounwind"))
+        code, kernel = self.code, self.kernels[op]
+        parameters = code.reserve(WORD * kernel.parameter_words)
+        for value, word in kernel.arguments.items():
+            place = memory.element_at(code, code.offset(parameters, WORD * word), value.type)
+            memory.store(code, place, self.get(value))
+        words = [i64(list(self.kernels).index(op)), self.reg(op.args[0]), parameters]
+        if kernel.heap.pools:
+            written = kernel.heap.written()
+            words += [*self._capacities(kernel), i64(len(written))]
+            words += [word for each in written for word in self._window(each)]
+        self._request(requests.launch, words)
 
-    def _launch(self, op: Op) -> None:
-        """Kernels start in order, from the calling thread, so chunks with any run in turn."""
-        program, (body,) = self.unit.program, op.regions
-        called = reachable_functions(program, *(f for x in body.walk() for f in ops.callees(x)))
-        if any(map(_holds_kernel, [body, *(program.functions[name] for name in called)])):
-            self._for(Op(ops.FOR, (*op.args, FALSE), (), ops.LoopInfo(), op.regions, op.at))
-        else:
-            super()._launch(op)
+    def _capacities(self, kernel: Kernel) -> list[Reg]:
+        code, heap = self.code, kernel.heap
+        totals = dict.fromkeys(heap.pools, ZERO)
+        for alloc in heap.known_sizes:
+            extents = [code.intrinsic("smax", extent, ZERO) for extent in self.regs(alloc.args)]
+            pool, count = heap.pool_of[alloc], memory.element_count(code, extents)
+            totals[pool] = code.intrinsic("uadd.sat", totals[pool], count)
+        return list(totals.values())
+
+    def _window(self, written: Written) -> list[Reg]:
+        code, whole, type = self.code, self.ref(written.array), ops.array_type(written.array)
+        extents, corner = list(whole.extents), [ZERO] * type.rank
+        for axis, index in written.fixed.items():
+            corner[axis] = self.reg(index)
+            inside = code.compare("ult", corner[axis], extents[axis])
+            extents[axis] = code.select(inside, ONE, ZERO)
+            corner[axis] = code.select(inside, corner[axis], ZERO)
+        data = memory.place_of(code, whole, type, corner, "").first
+        size, rank = i64(size_of(type.element)), i64(type.rank)
+        return [whole.owner, data, size, rank, *extents, *whole.strides]

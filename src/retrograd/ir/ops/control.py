@@ -20,6 +20,7 @@ class LoopInfo:
     fallback: bool = False  # the rarely taken copy of a loop, not worth optimising
     segments: str = ""  # see Note [Segments]; only ever set within reverse mode
     role: str = ""  # "blocks" or "threads", in a cooperative kernel
+    spans_inner: bool = False  # on a device: the loop that ends its body shares its grid
     first_thread: int = 0  # of a loop over threads: the one that runs trip 0
     reason: str = ""  # why it is or is not parallel, for the report
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from retrograd.ir.nodes import Effect, Op, OpCode, Value
 from retrograd.ir.ops.registry import array_type, register, require, require_indices
-from retrograd.ir.types import I64, Type
+from retrograd.ir.types import BOOL, I64, Type
 
 # The positions of the arrays that each routine writes, among its Fortran arguments.
 _OUTPUTS = {
@@ -69,5 +69,7 @@ def _stride(op: Op, array: Any) -> int:
 # The library is held to `threads` threads meanwhile; 0 is for work too small for it to share.
 # It has no derivative, so until those are all taken it occurs only beneath a `builtin`.
 EXTERNAL = register(OpCode("external", Effect.NESTED, _external_type, _external))
+# has_blas(): whether BLAS can reach the program's arrays where they lie. On a device it cannot.
+HAS_BLAS = register(OpCode("has_blas", Effect.READ, lambda args, _: (BOOL,), lambda op: np.True_))
 # stride(array; axis): the step between neighbours, in elements.
 STRIDE = register(OpCode("stride", Effect.NONE, _stride_type, _stride))

@@ -40,7 +40,7 @@ class Allocation:
 
     type: Array | Record
     zeroed: bool = False
-    space: str = ""  # "shared" or "private", in a cooperative kernel
+    space: str = ""  # "shared" or "private", in a cooperative kernel; see Note [Device form]
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +132,8 @@ LOAD = register(
 STORE = register(OpCode("store", Effect.WRITE, _write_type, _store))
 # accumulate(memory, value, *indices)
 ACCUMULATE = register(OpCode("accumulate", Effect.WRITE, _write_type, _accumulate))
+
+ACCESSES = frozenset({LOAD, STORE, ACCUMULATE})
 
 
 def _dim_type(args: tuple[Value, ...], axis: int) -> tuple[Type, ...]:

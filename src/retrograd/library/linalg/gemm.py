@@ -12,6 +12,7 @@ from retrograd.library.linalg.tools import (
     absorb,
     block,
     builtin,
+    has_blas,
     in_parallel,
     overlaps,
     routine,
@@ -40,7 +41,7 @@ def _product(a: Any, b: Any, absorbing: Any) -> Any:
     (m, k), n = a.shape, b.shape[1]
     c = np.empty((m, n), a.dtype)
     work = float(m) * n * k
-    by_loops = work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
+    by_loops = not has_blas() or work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
     if not by_loops:
         _by_blas(a, b, c, work)
     if by_loops or (absorbing and _has_nan(c)):

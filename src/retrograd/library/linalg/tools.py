@@ -31,6 +31,7 @@ routine = _intrinsic("routine")
 stride = _intrinsic("stride")  # (array, axis), in elements
 overlaps = _intrinsic("overlaps")  # (a, b): whether their address ranges meet
 thread_count = _intrinsic("thread_count")
+has_blas = _intrinsic("has_blas")
 # in_parallel(count, function): `function(k)` for each k, in any order.
 in_parallel = _intrinsic("in_parallel")
 # tabulate(shape, dtype, function): a new array of `function(*index)`.

@@ -4,11 +4,9 @@ from retrograd.parallel.kernels.device_form import synchronise_kernels
 from retrograd.parallel.kernels.memory import place_kernel_memory
 from retrograd.parallel.kernels.rules import check_kernels
 from retrograd.parallel.kernels.spreading import spread_kernels
-from retrograd.parallel.kernels.structure import has_kernels
 
 __all__ = [
     "check_kernels",
-    "has_kernels",
     "place_kernel_memory",
     "spread_kernels",
     "synchronise_kernels",

@@ -13,7 +13,13 @@ from retrograd.ir.types import I64, Array
 from retrograd.parallel.kernels.flags import FREE, FULL, Channel
 from retrograd.parallel.kernels.hazards import Block
 from retrograd.parallel.kernels.plans import plan_block
-from retrograd.parallel.kernels.structure import is_blocks, is_threads, thread_range, uniform_ops
+from retrograd.parallel.kernels.structure import (
+    apart,
+    is_blocks,
+    is_threads,
+    thread_range,
+    uniform_ops,
+)
 
 _FIRST_THREAD = range(1)
 _DRAIN = ops.LoopInfo(reason="it waits for the last flags")
@@ -34,7 +40,8 @@ class _Host(Rewriter):
             return self.copy(op)
         block = Block(self.dependence, op)
         body = self.b.region([I64, I64], _Device(self.b, self.values, block).run, arm=False)
-        return self.b.emit_all(ops.KERNEL, self[op.args[0]], attr=block.width, regions=(body,))
+        grid = ops.Grid(block.width, f"it is a kernel, with {block.width} threads in each block")
+        return self.b.emit_all(ops.KERNEL, self[op.args[0]], attr=grid, regions=(body,))
 
 
 class _Device(Rewriter):
@@ -51,7 +58,7 @@ class _Device(Rewriter):
             self.b.at = op.at
             if op.attr.space == "shared":
                 self.buffers[op] = self.copy(op)[0]
-            elif not op.attr.space:
+            elif op.attr.space == "block":
                 handle = ops.Allocation(Array(op.result.type, (1,)), space="shared")
                 self.buffers[op] = self.b.emit(ops.ALLOC, 1, attr=handle)
         self.inline(body, [number])
@@ -69,7 +76,7 @@ class _Device(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op in self.buffers:
-            return [self.buffers[op] if op.attr.space else self.from_heap(op)]
+            return [self.buffers[op] if op.attr.space == "shared" else self.from_heap(op)]
         if is_threads(op):
             self.on(thread_range(op), lambda: self.thread_loop(op))
         elif op.code.effect is Effect.WRITE:
@@ -98,7 +105,11 @@ class _Device(Rewriter):
 
     def from_heap(self, alloc: Op) -> Value:
         b, handle = self.b, self.buffers[alloc]
-        self.on(_FIRST_THREAD, lambda: b.store(handle, self.copy(alloc)[0], [0]))
+
+        def make() -> None:
+            b.store(handle, self.copy(alloc)[0], [0])
+
+        self.on(_FIRST_THREAD, lambda: apart(b, make))
         b.emit_all(ops.BARRIER)
         memory = b.load(handle, [0])
         if self.repeats(alloc):
@@ -120,7 +131,7 @@ class _Device(Rewriter):
                 trip = self.trip(channel)
                 reused = b.emit(ops.LE, channel.depth, trip)
                 b.if_else(reused, self.signal(ops.FLAG_WAIT, channel, FREE, trip))
-        self.inline(loop.regions[0], [b.sub(self.thread, loop.attr.first_thread)])
+        apart(b, lambda: self.inline(loop.regions[0], [b.sub(self.thread, loop.attr.first_thread)]))
         b.at = loop.at
         for channel in self.plan.channels:
             if loop is channel.producers[-1]:

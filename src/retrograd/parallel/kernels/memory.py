@@ -40,6 +40,18 @@ def handle_bytes(alloc: Op) -> int:
     return _ALIGNMENT * (2 + len(alloc.args))
 
 
+def shared_bytes(kernel: Op) -> int:
+    """At most what a kernel's shared arrays take."""
+
+    def size(alloc: Op) -> int:
+        element = alloc.attr.type.element
+        rank = element.rank if isinstance(element, Array) else 0
+        return constant_bytes(alloc) or _ALIGNMENT * (2 + rank)
+
+    made = (op for op in kernel.regions[0].ops if op.code is ops.ALLOC)
+    return sum(-(-size(op) // _ALIGNMENT) * _ALIGNMENT for op in made if op.attr.space == "shared")
+
+
 class _Placer(Rewriter):
     def __init__(self, body: Region, aliases: Aliases) -> None:
         super().__init__()
@@ -82,6 +94,7 @@ class _Placer(Rewriter):
                 self.spaces[op] = "private"
                 self.sliced.add(op.result)
             else:
+                self.spaces[op] = "block"
                 self.of_block.add(op)
                 repeated = self.nesting.loops(self.nesting.home[op])[0] is not blocks
                 candidates.append((op, None if repeated and op.result in self.handed_on else size))

@@ -1,12 +1,13 @@
 """The parts of a `blocks` loop: its loops over threads, and the uniform code around them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from retrograd.analysis.facts import FunctionFacts
 from retrograd.analysis.symbols import Symbol
 from retrograd.ir import ops
-from retrograd.ir.nodes import TRUE, Const, Op, Program, Region, Value
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import TRUE, Const, Op, Region, Value
 from retrograd.ir.types import Array, Scalar
 
 ACCESSES = frozenset({ops.LOAD, ops.STORE, ops.ACCUMULATE})
@@ -20,8 +21,13 @@ def is_threads(op: Op) -> bool:
     return op.code is ops.FOR and op.attr.role == "threads"
 
 
-def has_kernels(program: Program) -> bool:
-    return any(map(is_blocks, program.walk()))
+def apart(b: Builder, emit: Callable[[], object]) -> None:
+    """Emit what threads do separately, and so can fail in. See Note [Failed threads]."""
+
+    def arm() -> None:
+        emit()
+
+    b.if_else(b.emit(ops.HEALTHY), arm)
 
 
 def constant(value: Value) -> int:

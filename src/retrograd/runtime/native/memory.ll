@@ -12,7 +12,7 @@
   i64,  ; 2 how many owners its data holds, the first at its start
   i64,  ; 3 the bytes from one of those owners to the next
   ptr,  ; 4 the block from malloc that it lies in
-  i64   ; 5 that block's size, if it belongs to the arena
+  i64   ; 5 that block's size, if it belongs to the arena; -1 if field 4 is a Python object
 }
 
 ; Live buffers, counted on several cache lines so that threads seldom share one.
@@ -97,6 +97,22 @@ done:
   ret ptr %header
 fail:
   ret ptr null
+}
+
+; A header with one reference and no data, or null. It keeps alive a Python object, such as one
+; that stands for a device's memory. The GIL must be held.
+define ptr @rg_adopt(ptr %object) {
+  %header = call ptr @malloc(i64 48)
+  %refused = icmp eq ptr %header, null
+  br i1 %refused, label %done, label %describe
+describe:
+  %described = insertvalue %Header {i64 1, i64 0, i64 0, i64 0, ptr null, i64 -1}, ptr %object, 4
+  store %Header %described, ptr %header
+  call void @Py_IncRef(ptr %object)
+  call void @count_live(i64 1)
+  br label %done
+done:
+  ret ptr %header
 }
 
 define void @rg_retain(ptr %owner) {
@@ -201,8 +217,13 @@ unmeasure:
   atomicrmw sub ptr @rg_measured, i64 %measured monotonic
   br label %choose
 choose:
-  %is_small = icmp eq i64 %capacity, 0
-  br i1 %is_small, label %small, label %large
+  switch i64 %capacity, label %large [i64 0, label %small  i64 -1, label %adopted]
+adopted:
+  %lock = call i32 @PyGILState_Ensure()
+  call void @Py_DecRef(ptr %block)
+  call void @PyGILState_Release(i32 %lock)
+  call void @free(ptr %owner)
+  ret void
 small:
   call void @free(ptr %block)
   ret void

@@ -1,6 +1,5 @@
-"""Runs kernels on the host, in a shuffled schedule, and reports races and deadlocks."""
+"""Stands in for a GPU. It runs kernels in a shuffled schedule, and reports races and deadlocks."""
 
-from retrograd.backends.cuda.simulator.coroutines import pack_launch
-from retrograd.backends.cuda.simulator.launch import Simulator, simulate
+from retrograd.backends.cuda.simulator.driver import simulated_gpu
 
-__all__ = ["Simulator", "pack_launch", "simulate"]
+__all__ = ["simulated_gpu"]

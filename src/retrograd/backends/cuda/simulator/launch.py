@@ -9,63 +9,52 @@ import ctypes
 import os
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.cuda.simulator.barriers import Barriers, SynchronisationError
-from retrograd.backends.cuda.simulator.coroutines import compile_coroutines
 from retrograd.backends.cuda.simulator.machine import (
     ADDRESS,
     COLUMNS,
-    CONTEXT_WORDS,
+    DEVICE_BIT,
+    OFFER,
     POISON,
     ROUND,
     SITE,
     THREAD,
+    WHERE,
     Integers,
     Machine,
     Site,
 )
-from retrograd.backends.cuda.simulator.races import Race, classify, describe, distinct, find_race
+from retrograd.backends.cuda.simulator.races import Race, describe, distinct, find_race
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
-from retrograd.language.errors import RaceError
+from retrograd.language.errors import RaceError, located
 from retrograd.runtime import loader
-from retrograd.runtime.context import HEADER_BYTES, Context
-from retrograd.runtime.core import runtime
 
 LOG_CAPACITY = 1 << 16
 _ADDRESS = ctypes.c_void_p
 _RunThreads = ctypes.PYFUNCTYPE(ctypes.c_bool, _ADDRESS, _ADDRESS, _ADDRESS, ctypes.c_int64)
-_Release = ctypes.PYFUNCTYPE(None, _ADDRESS)
+_Free = ctypes.PYFUNCTYPE(None, _ADDRESS)
+_LANES = np.arange(ops.WARP)
 
 
-def simulate(host: Unit, kernels: Sequence[Kernel]) -> dict[Op, "Simulator"]:
-    library, sites = compile_coroutines(host, kernels)
-    return {kernel.op: Simulator(kernel, library, sites) for kernel in kernels}
+class SimulatedKernel(NamedTuple):
+    kernel: Kernel
+    library: loader.Library
+    sites: Sequence[Op]
+    classes: Integers  # of the sites
 
 
-class Simulator:
-    """One kernel. Host code launches it through `@rg_call_python`."""
-
-    def __init__(self, kernel: Kernel, library: loader.Library, sites: Sequence[Op]) -> None:
-        self.kernel, self.library, self.sites = kernel, library, sites
-        self.classes = classify(sites)
-
-    def __call__(self, context_address: int, launch_address: int) -> bool:
-        """Gives whether a check failed, as the context then says."""
-        context = (ctypes.c_int64 * CONTEXT_WORDS).from_address(context_address)
-        launch = _Launch(self, context, launch_address)
-        try:
-            failed = launch.run(ctypes.c_int64.from_address(launch_address).value)
-        finally:
-            launch.release()
-        if failed:
-            context[Context.FAILURE :] = launch.machine.context[Context.FAILURE :]
-        return failed
+def run_kernel(simulated: SimulatedKernel, blocks: int, parameters: int) -> None:
+    launch = _Launch(simulated, parameters)
+    try:
+        launch.run(blocks)
+    finally:
+        launch.release()
 
 
 def _seed() -> str:
@@ -73,9 +62,8 @@ def _seed() -> str:
 
 
 class _Launch:
-    def __init__(self, simulator: Simulator, context: Any, address: int) -> None:
-        self.kernel, self.sites, self.classes = simulator.kernel, simulator.sites, simulator.classes
-        self.library = simulator.library
+    def __init__(self, simulated: SimulatedKernel, parameters: int) -> None:
+        self.kernel, self.library, self.sites, self.classes = simulated
         self.run_threads = _RunThreads(self.library.address("run_threads"))
         self.random = random.Random(_seed())
         self.stops = np.empty((self.kernel.width, 2), np.int64)
@@ -83,100 +71,85 @@ class _Launch:
         self.log = np.empty((LOG_CAPACITY, len(COLUMNS)), np.int64)
         self.drain = lambda *_: self._drain()
         self.machine = Machine(
-            context=context,
-            launch=address,
+            parameters=parameters,
             width=self.kernel.width,
-            shared=self.shared.ctypes.data,
+            shared=self.shared.ctypes.data | DEVICE_BIT,
             stops=self.stops.ctypes.data,
             log=self.log.ctypes.data,
             capacity=LOG_CAPACITY,
             drain=id(self.drain),
+            stray=-1,
         )
         self.unchecked: list[Integers] = []  # the accesses since the block last met
-        self.checked: list[Integers] = []  # its earlier ones, as other blocks see them
-        self.buffers: list[tuple[int, int]] = []  # the owner and size of each that it allocated
+        self.checked: list[Integers] = []  # all earlier ones, as other blocks see them
 
-    def run(self, blocks: int) -> bool:
-        footprints = []
-        for block in self.random.sample(range(blocks), max(blocks, 0)):
-            if self._run_block(block):
-                return True
-            footprints.append(self._footprint())
-            self._release_buffers()
-        if blocks > 1 and (race := find_race(np.concatenate(footprints), self.classes, None)):
+    def run(self, blocks: int) -> None:
+        for block in self.random.sample(range(blocks), blocks):
+            self._run_block(block)
+        if blocks > 1 and (race := find_race(np.concatenate(self.checked), self.classes, None)):
             raise self._race_error(race, "block", "")
-        return False
 
     def release(self) -> None:
-        self._drain()
-        self._release_buffers()
-        _Release(self.library.address("free_frames"))(self.machine.frames)
+        _Free(self.library.address("free_frames"))(self.machine.frames)
         del self.drain  # it would keep this in a cycle
-
-    def _release_buffers(self) -> None:
-        release = _Release(runtime().library.address("rg_release"))
-        while self.buffers:
-            release(self.buffers.pop()[0])
 
     # The schedule
 
-    def _run_block(self, block: int) -> bool:
+    def _run_block(self, block: int) -> None:
         self.machine.block, self.stops[:] = block, Site.UNSTARTED
         self.shared.fill(POISON)
         barriers = Barriers(block, self.kernel.width)
         # A warp keeps its pace, so that one can run far ahead of another.
         paces = [self.random.uniform(0.1, 1) for _ in range(barriers.warps)]
-        failed = False
         try:
-            while barriers.ready and not failed:
+            while barriers.ready:
                 ready = sorted(barriers.ready)
                 bar = self.random.random() * max(paces[warp] for warp in ready)
-                failed = self._run_round([warp for warp in ready if paces[warp] >= bar], barriers)
-            if not failed:
-                barriers.check_end()
+                self._run_round([warp for warp in ready if paces[warp] >= bar], barriers)
+            barriers.check_end()
         except SynchronisationError as fault:
             self._check_accesses(barriers)  # a race may be its cause
             raise fault from None
         self._check_accesses(barriers)
-        return failed
 
-    def _run_round(self, warps: list[int], barriers: Barriers) -> bool:
+    def _run_round(self, warps: list[int], barriers: Barriers) -> None:
         machine, everyone = self.machine, range(self.kernel.width)
         threads = [t for warp in warps for t in everyone[warp * ops.WARP : (warp + 1) * ops.WARP]]
         self.random.shuffle(threads)
         order, machine.round = np.array(threads, np.int64), barriers.begin_round()
         kernel = self.library.address(self.kernel.symbol)
         if self.run_threads(ctypes.addressof(machine), kernel, order.ctypes.data, len(order)):
-            return True
+            message = "a kernel has touched memory that is not on the device"
+            raise RuntimeError(located(message, self.sites[machine.stray].at))
         self.random.shuffle(warps)
-        met = False
-        for warp in warps:
-            site, id = self._stop_of(warp, barriers)
-            if site == Site.FINISHED:
-                barriers.finish(warp)
-            else:
-                met |= barriers.arrive(warp, self.sites[site], id)
-        if met:
+        if any([self._move_on(warp, barriers) for warp in warps]):  # noqa: C419
+            self.stops[:, OFFER] = self.stops[:, OFFER].any()
             self._check_accesses(barriers)
             barriers.forget_history()
-        return False
 
-    def _stop_of(self, warp: int, barriers: Barriers) -> list[int]:
+    def _move_on(self, warp: int, barriers: Barriers) -> bool:
+        """Deal with where a warp has stopped. Gives whether the whole block has now met."""
         stops = self.stops[warp * ops.WARP : (warp + 1) * ops.WARP]
-        if (stops != stops[0]).any():
-            where = (self.sites[site] for site in stops[:, 0] if site >= 0)
+        site, offer = stops[0].tolist()
+        op = None if site == Site.FINISHED else self.sites[site]
+        is_flag = op is not None and op.code in (ops.FLAG_SET, ops.FLAG_WAIT)
+        if (stops[:, WHERE] != site).any() or (is_flag and (stops[:, OFFER] != offer).any()):
+            where = (self.sites[site] for site in stops[:, WHERE] if site >= 0)
             message = f"the threads of warp {warp} do not all reach the same barrier or flag"
             raise barriers.fault(message, *where)
-        return list(stops[0].tolist())
+        if op is None:
+            barriers.finish(warp)
+        elif op.code is ops.SHUFFLE:
+            stops[:, OFFER] = stops[_LANES ^ op.attr, OFFER]
+        else:
+            return barriers.arrive(warp, op, offer if is_flag else 0)
+        return False
 
     # The log
 
     def _drain(self) -> None:
-        # Emptied first, so that an interrupt cannot list a buffer twice.
         log, self.machine.logged = self.log[: self.machine.logged], 0
-        is_buffer = log[:, SITE] == Site.ALLOCATION
-        self.buffers += [(owner, size) for owner, size, *_ in log[is_buffer].tolist() if owner]
-        self.unchecked.append(distinct(log[~is_buffer]))
+        self.unchecked.append(distinct(log))
 
     def _check_accesses(self, barriers: Barriers) -> None:
         self._drain()
@@ -186,15 +159,6 @@ class _Launch:
         log = log[~self._is_shared(log[:, ADDRESS])]
         log[:, THREAD], log[:, ROUND] = barriers.block, 0
         self.checked.append(distinct(log))
-
-    def _footprint(self) -> Integers:
-        """What the block that has just ended did to memory that outlives it."""
-        log, self.checked = distinct(np.concatenate(self.checked)), []
-        edges = sorted(
-            edge for owner, size in self.buffers for edge in (owner, owner + HEADER_BYTES + size)
-        )
-        outside: Integers = log[np.searchsorted(edges, log[:, ADDRESS], side="right") % 2 == 0]
-        return outside
 
     def _is_shared(self, addresses: Integers) -> Any:
         offsets = addresses - self.machine.shared

@@ -11,7 +11,8 @@ from retrograd.runtime.context import CONTEXT_BYTES, WORD
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 
 CONTEXT_WORDS = CONTEXT_BYTES // WORD
-POISON = 0xFF  # each byte of shared memory, until it is written: a float is NaN
+DEVICE_BIT = 1 << 55  # set in each address on the device, so that the host cannot use one
+POISON = 0xFF  # each byte of new memory, until it is written: a float is NaN
 
 
 class Site(IntEnum):
@@ -19,8 +20,7 @@ class Site(IntEnum):
 
     UNSTARTED = -1
     FINISHED = -2
-    FAILED = -3
-    ALLOCATION = -4
+    INTERRUPTED = -3
 
 
 class Machine(ctypes.Structure):
@@ -29,12 +29,15 @@ class Machine(ctypes.Structure):
         *(
             (name, ctypes.c_int64)
             for name in (
-                *("launch", "block", "width", "thread", "round", "shared", "stops"),
+                *("parameters", "block", "width", "thread", "round", "shared", "stops"),
                 *("frames", "frame_size", "stack", "log", "logged", "capacity", "drain"),
+                "stray",
             )
         ),
     )
 
 
+# The columns of the threads' stops.
+WHERE, OFFER = range(2)
 # The columns of the log.
 ADDRESS, BYTES, SITE, THREAD, ROUND = COLUMNS = range(5)

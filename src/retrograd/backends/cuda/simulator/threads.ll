@@ -1,8 +1,8 @@
 ; What simulated threads have in place of a GPU. `machine.py` mirrors these types.
 
 %Machine = type {
-  %Context,  ;  0 a copy of the host's
-  ptr,       ;  1 the launch: the count of blocks, then the kernel's arguments
+  %Context,  ;  0 for polling
+  ptr,       ;  1 the kernel's parameter
   i64,       ;  2 the block that is running
   i64,       ;  3 its width
   i64,       ;  4 the thread that is running
@@ -14,28 +14,30 @@
   ptr,       ; 10 the stack pointer above all that a thread puts there
   ptr,       ; 11 the log
   i64,       ; 12 the entries in it
-  i64,       ; 13 the entries that it can hold
-  ptr        ; 14 the Python function that empties it
+  i64,       ; 13 the entries that it can hold; 0 if accesses are not logged
+  ptr,       ; 14 the Python function that empties it
+  i64        ; 15 the site of an access that has strayed into the host's memory, or -1
 }
 
-%Stop = type {i64, i64}  ; the site where a thread has stopped, and the id that it names there
+; The site where a thread has stopped, and a word that it offers there, which the scheduler
+; replaces with its answer.
+%Stop = type {i64, i64}
 %Entry = type {ptr, i64, i64, i64, i64}  ; address, bytes, site, thread, round
 
 declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
-declare ptr @rg_allocate(i64, i64, i64, i64)
+declare ptr @rg_enter(ptr, ptr)
+declare void @rg_leave(ptr)
 declare zeroext i1 @rg_call_python(ptr, ptr, ptr)
 
-; Run each of these threads until it stops. Returns whether one failed.
+; Run each of these threads until it stops. Returns whether one was interrupted.
 define zeroext i1 @run_threads(ptr %machine, ptr %kernel, ptr %order, i64 %count) {
 start:
   %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
   %stack_at = getelementptr %Machine, ptr %machine, i64 0, i32 10
   %stack = call ptr @llvm.stacksave()
   store ptr %stack, ptr %stack_at
-  %python = call ptr @PyEval_SaveThread()
+  %python = call ptr @rg_enter(ptr %machine, ptr null)
   br label %test
 test:
   %turn = phi i64 [0, %start], [%next, %stopped]
@@ -58,11 +60,11 @@ resume:
   br label %stopped
 stopped:
   %after = load i64, ptr %stop
-  %failed = icmp eq i64 %after, -3  ; FAILED
+  %failed = icmp eq i64 %after, -3  ; INTERRUPTED
   %next = add i64 %turn, 1
   br i1 %failed, label %done, label %test
 done:
-  call void @PyEval_RestoreThread(ptr %python)
+  call void @rg_leave(ptr %python)
   ret i1 %more
 }
 
@@ -75,12 +77,19 @@ define internal ptr @own_stop(ptr %machine) {
   ret ptr %stop
 }
 
-define internal void @stop_at(ptr %machine, i64 %site, i64 %id) {
+define internal void @stop_at(ptr %machine, i64 %site, i64 %offer) {
   %stop = call ptr @own_stop(ptr %machine)
-  %id_at = getelementptr %Stop, ptr %stop, i64 0, i32 1
+  %offer_at = getelementptr %Stop, ptr %stop, i64 0, i32 1
   store i64 %site, ptr %stop
-  store i64 %id, ptr %id_at
+  store i64 %offer, ptr %offer_at
   ret void
+}
+
+define internal i64 @answer(ptr %machine) {
+  %stop = call ptr @own_stop(ptr %machine)
+  %answer_at = getelementptr %Stop, ptr %stop, i64 0, i32 1
+  %answer = load i64, ptr %answer_at
+  ret i64 %answer
 }
 
 ; Frames
@@ -142,6 +151,9 @@ define internal i1 @record(ptr %machine, ptr %address, i64 %bytes, i64 %site) {
   %log = load ptr, ptr %log_at
   %count = load i64, ptr %count_at
   %capacity = load i64, ptr %capacity_at
+  %unwatched = icmp eq i64 %capacity, 0
+  br i1 %unwatched, label %done, label %append
+append:
   %e0 = insertvalue %Entry poison, ptr %address, 0
   %e1 = insertvalue %Entry %e0, i64 %bytes, 1
   %e2 = insertvalue %Entry %e1, i64 %site, 2
@@ -164,6 +176,10 @@ done:
 
 ; An access. One to the thread's frame or stack is its own affair, though others use the same bytes.
 define internal i1 @observe(ptr %machine, ptr %address, i64 %bytes, i64 %site) {
+  %number = ptrtoint ptr %address to i64
+  %on_device = icmp uge i64 %number, u0x80000000000000  ; DEVICE_BIT
+  br i1 %on_device, label %note, label %search
+search:
   %width_at = getelementptr %Machine, ptr %machine, i64 0, i32 3
   %top_at = getelementptr %Machine, ptr %machine, i64 0, i32 10
   %width = load i64, ptr %width_at
@@ -174,7 +190,11 @@ define internal i1 @observe(ptr %machine, ptr %address, i64 %bytes, i64 %site) {
   %on_stack = call i1 @is_between(ptr %bottom, ptr %address, ptr %top)
   %in_frame = call i1 @is_between(ptr %first, ptr %address, ptr %end)
   %local = or i1 %on_stack, %in_frame
-  br i1 %local, label %skip, label %note
+  br i1 %local, label %skip, label %stray
+stray:
+  %stray_at = getelementptr %Machine, ptr %machine, i64 0, i32 15
+  store i64 %site, ptr %stray_at
+  ret i1 true
 note:
   %stop = call i1 @record(ptr %machine, ptr %address, i64 %bytes, i64 %site)
   ret i1 %stop

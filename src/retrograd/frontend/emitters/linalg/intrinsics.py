@@ -88,6 +88,11 @@ def thread_count(frame: Frame) -> Object:
     return Number(frame.b.emit(ops.THREAD_COUNT))
 
 
+@emits(tools.has_blas)
+def has_blas(frame: Frame) -> Object:
+    return Number(frame.b.emit(ops.HAS_BLAS))
+
+
 @emits(tools.in_parallel)
 def in_parallel(frame: Frame, count: Number, function: Object) -> Object:
     def trip(number: Value) -> None:

@@ -1,0 +1,106 @@
+"""Finds the serial loops whose trips are independent, or share elements only by accumulating.
+
+Before a derivative, this lets their reverse replay each trip in place of taping it. After one, it
+finds the loops that the derivative has added.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.dependence import Dependence
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+from retrograd.parallel.carried import may_reorder, merge_operators
+from retrograd.parallel.kernels.obstacles import obstacle
+from retrograd.parallel.messages import ROUNDED_IN_ORDER
+from retrograd.parallel.offload.nests import nested_loop
+
+PROVED = "its iterations are proved independent, or only accumulate"
+
+
+def thread_independent_loops(program: Program) -> Program:
+    finder = _Finder(Dependence(program, Aliases(program)))
+    for body in program.functions.values():
+        finder.search(body)
+    return program.map(lambda body: _Marker(finder).function(body))
+
+
+def is_threaded(op: Op) -> bool:
+    return op.code is ops.FOR and op.args[1] is not FALSE
+
+
+class _Finder:
+    def __init__(self, dependence: Dependence) -> None:
+        self.dependence, self.aliases = dependence, dependence.aliases
+        self.reasons: dict[Op, str] = {}  # for each serial loop that was examined
+        self.spanning: set[Op] = set()
+
+    def search(self, region: Region) -> None:
+        for op in region.ops:
+            if op.code is ops.KERNEL or (op.code is ops.FOR and op.attr.role):
+                continue
+            if op.code is ops.FOR and not obstacle(op, self.aliases) and self.is_parallel(op):
+                self.extend(op)
+            else:
+                for inner in op.regions:
+                    self.search(inner)
+
+    def is_parallel(self, loop: Op) -> bool:
+        if is_threaded(loop):
+            return True
+        count, inner = loop.args[0], nested_loop(loop, self.aliases)
+        if inner is None:
+            is_short = isinstance(count, Const) and count.value < ops.WARP
+            if is_short or any(map(is_threaded, loop.regions[0].walk())):
+                return False
+        return self.examine(loop)
+
+    def extend(self, outer: Op) -> None:
+        """Take in the loops that can share its grid."""
+        inner = nested_loop(outer, self.aliases)
+        if inner is None or inner.attr.role:
+            return
+        if is_threaded(inner) or (not self.sums_into_one_element(inner) and self.examine(inner)):
+            self.spanning.add(outer)
+            self.extend(inner)
+
+    def sums_into_one_element(self, loop: Op) -> bool:
+        """One thread does that in a register, where many would need atomics."""
+        depth = loop.regions[0].params[0].depth
+        places = (
+            (op.args[0], *ops.indices(op))
+            for op in loop.regions[0].walk()
+            if op.code is ops.ACCUMULATE
+        )
+        return any(max(value.depth for value in place) == depth - 1 for place in places)
+
+    def examine(self, loop: Op) -> bool:
+        if loop.attr.prange:  # the race check has said why it is serial
+            return False
+        if isinstance(operators := merge_operators(loop), str):
+            reason = operators
+        elif not self.dependence.trips_commute(loop):
+            reason = "its iterations are not proved independent"
+        elif not all(map(may_reorder, self.dependence.colliding(loop))):
+            reason = ROUNDED_IN_ORDER
+        else:
+            reason = PROVED
+        self.reasons[loop] = reason
+        return reason == PROVED
+
+
+class _Marker(Rewriter):
+    def __init__(self, finder: _Finder) -> None:
+        super().__init__()
+        self.reasons, self.spanning = finder.reasons, finder.spanning
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op not in self.reasons and op not in self.spanning:
+            return self.copy(op)
+        (count, threaded, *initial), body = self.each(op.args), self.region(op, op.regions[0])
+        reason = self.reasons.get(op, op.attr.reason)
+        threaded = TRUE if reason == PROVED else threaded
+        info = replace(op.attr, reason=reason, spans_inner=op in self.spanning)
+        return self.b.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(body,))

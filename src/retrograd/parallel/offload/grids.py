@@ -1,0 +1,135 @@
+"""Rewrites each outermost threaded loop as a kernel, with a thread for each trip of its nest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.dependence import Dependence
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Value
+from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import I64
+from retrograd.parallel.carried import LAST, Cells, may_reorder, merge_operators
+from retrograd.parallel.kernels.obstacles import obstacle
+from retrograd.parallel.kernels.structure import apart
+from retrograd.parallel.messages import ROUNDED_IN_ORDER
+from retrograd.parallel.offload.discovery import is_threaded
+from retrograd.parallel.offload.nests import nested_loop
+
+WIDTH = 128
+
+
+def form_grids(program: Program) -> Program:
+    """No threaded loop is left: each is in a grid, or made serial with a reason."""
+    dependence = Dependence(program, Aliases(program))
+    return program.map(lambda body: _GridFormer(dependence).function(body))
+
+
+@dataclass(slots=True)
+class _Plan:
+    nest: list[Op]  # outermost first
+    operators: list[str]  # that merge what the outermost carries
+    atomic: set[Op]
+
+
+def _plan_loop(dependence: Dependence, loop: Op) -> _Plan | str:
+    """A plan for it alone, or why it must stay serial."""
+    if isinstance(operators := merge_operators(loop), str):
+        return operators
+    colliding = dependence.colliding(loop)
+    return (
+        _Plan([loop], operators, colliding)
+        if all(map(may_reorder, colliding))
+        else ROUNDED_IN_ORDER
+    )
+
+
+def _plan_nest(dependence: Dependence, loop: Op) -> _Plan | str:
+    if reason := obstacle(loop, dependence.aliases):
+        return reason
+    if isinstance(plan := _plan_loop(dependence, loop), str):
+        return plan
+    while (inner := nested_loop(plan.nest[-1], dependence.aliases)) and inner.args[1] is TRUE:
+        own = _plan_loop(dependence, inner)
+        if isinstance(own, str) or LAST in (*plan.operators, *own.operators):
+            break
+        plan.nest.append(inner)
+        plan.atomic |= own.atomic
+    if len(plan.nest) == 1 and ops.static_extent(loop.args[0]) is not None:
+        inside = loop.regions[0].walk()
+        if any(is_threaded(op) and ops.static_extent(op.args[0]) is None for op in inside):
+            return "it is short, and a loop inside it is parallel"
+    return plan
+
+
+def _width(loop: Op) -> int:
+    """Each thread of a block gets a heap, whether it has a trip or not, so those are narrow."""
+    sizes = (n for op in loop.regions[0].walk() if op.code is ops.ALLOC for n in op.args)
+    return WIDTH if all(isinstance(size, Const) for size in sizes) else ops.WARP
+
+
+class _GridFormer(Rewriter):
+    def __init__(self, dependence: Dependence) -> None:
+        super().__init__()
+        self.dependence = dependence
+        self.plan: _Plan | None = None  # of the kernel that is being emitted
+        self.trips: dict[Op, Value] = {}  # this thread's, of each loop in its nest
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if self.plan and op in self.plan.atomic:
+            return self.b.emit_all(op.code, *self.each(op.args), attr=replace(op.attr, atomic=True))
+        if not is_threaded(op):
+            return self.copy(op)
+        if self.plan:
+            joined = op in self.plan.nest
+            return self.own_trip(op) if joined else self.serial(op, "a loop around it is parallel")
+        if isinstance(plan := _plan_nest(self.dependence, op), str):
+            return self.serial(op, plan)
+        return self.b.if_else(
+            self[op.args[1]],
+            lambda: self.launch(plan),
+            lambda: self.serial(op, "the test before it failed"),
+        )
+
+    def serial(self, loop: Op, reason: str) -> Sequence[Value]:
+        (count, _, *initial), body = self.each(loop.args), self.region(loop, loop.regions[0])
+        info = replace(loop.attr, reason=reason)
+        return self.b.emit_all(ops.FOR, count, FALSE, *initial, attr=info, regions=(body,))
+
+    def launch(self, plan: _Plan) -> Sequence[Value]:
+        b, (loop, *inner), width = self.b, plan.nest, _width(plan.nest[0])
+        # An inner loop with no trips still has a thread, for the checks before it.
+        extents = [b.emit(ops.MAX, self[each.args[0]], 1) for each in inner]
+        count = reduce(b.mul, extents, b.emit(ops.MAX, self[loop.args[0]], 0))
+        cells = Cells(b, self.each(loop.args[2:]), plan.operators)
+
+        def run(number: Value) -> None:
+            trip = number
+            for each, extent in zip(reversed(inner), reversed(extents), strict=True):
+                self.trips[each] = b.emit(ops.MOD, trip, extent)
+                trip = b.emit(ops.FLOORDIV, trip, extent)
+            parts = self.inline(loop.regions[0], [trip, *cells.starts])
+            b.at = loop.at
+            cells.merge(parts, number, count)
+
+        def each_thread(block: Value, thread: Value) -> None:
+            number = b.add(b.mul(block, width), thread)
+            b.if_else(b.emit(ops.LT, number, count), lambda: apart(b, lambda: run(number)))
+
+        self.plan = plan
+        body = b.region([I64, I64], each_thread, arm=False)
+        self.plan = None
+        reason = f"it is a kernel: {loop.attr.reason or 'its elements are independent'}"
+        grid = ops.Grid(width, reason, tuple(each.at for each in inner), loop.attr.fallback)
+        blocks = b.emit(ops.FLOORDIV, b.add(count, width - 1), width)
+        b.emit_all(ops.KERNEL, blocks, attr=grid, regions=(body,))
+        return cells.results()
+
+    def own_trip(self, loop: Op) -> Sequence[Value]:
+        (count, _, *initial), trip = self.each(loop.args), self.trips[loop]
+        return self.b.if_else(
+            self.b.emit(ops.LT, 0, count),
+            lambda: self.inline(loop.regions[0], [trip, *initial]),
+            lambda: initial,
+        )
