@@ -90,15 +90,8 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
                 "gemm", limit, b_order, a_order, *sizes, one, columns, b_step, rows, a_step, *result
             )
 
-    def multiply_strip(strip: Any) -> None:
-        low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
-        top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
-        multiply(top, bottom, left, right)
-
-    def multiply_band(strip: Any) -> None:
-        """The rows up to the diagonal, in bands of equal area, and their mirror image."""
-        top, bottom = int(m * (strip / strips) ** 0.5), int(m * ((strip + 1) / strips) ** 0.5)
-        multiply(top, bottom, 0, top)
+    def finish_band(top: Any, bottom: Any) -> None:
+        """The square on the diagonal, and the mirror image of all these rows."""
         columns, corner = block(b, 0, k, top, bottom), block(c, top, bottom, top, bottom)
         size = bottom - top
         routine("syrk", limit, UPPER, b_order, size, k, one, columns, b_step, zero, corner, n)
@@ -108,10 +101,17 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
                 for i in range(max(first, j + 1), last):
                     c[j, i] = c[i, j]
 
-    if symmetric:
-        in_parallel(strips, multiply_band)
-    else:
-        in_parallel(strips, multiply_strip)
+    def multiply_strip(strip: Any) -> None:
+        low, high = max(m, n) * strip // strips, max(m, n) * (strip + 1) // strips
+        top, bottom, left, right = (low, high, 0, n) if m >= n else (0, m, low, high)
+        if symmetric:  # the rows up to the diagonal, in bands of equal area
+            top, bottom = int(m * (strip / strips) ** 0.5), int(m * ((strip + 1) / strips) ** 0.5)
+            right = top
+        multiply(top, bottom, left, right)
+        if symmetric:
+            finish_band(top, bottom)
+
+    in_parallel(strips, multiply_strip)
 
 
 @internal
