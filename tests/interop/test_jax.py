@@ -101,3 +101,21 @@ def test_it_keeps_its_identity_and_travels():
     assert (ours.__name__, ours.__doc__) == ("diffuse", diffuse.__doc__)
     assert inspect.signature(ours) == inspect.signature(diffuse)
     assert_close(pickle.loads(pickle.dumps(ours))(U[0], 0.2), ours(U[0], 0.2))
+
+
+@pytest.mark.parametrize("stage", [lambda f: f, jax.jit])
+def test_outside_values_cannot_change_between_the_passes(stage):
+    scale, table = 2.0, np.ones(1)
+    run = stage(wrap(lambda x: scale * table[0] * x * x))
+
+    def pullback():
+        return jax.block_until_ready(jax.vjp(run, 1.0))[1]
+
+    pullbacks = [pullback()]
+    scale = 3.0
+    pullbacks.append(pullback())
+    table[0] = 5.0
+    assert pullback()(1.0) == (30,)
+    for stale in pullbacks:
+        with pytest.raises((RuntimeError, ValueError), match="changed since its forward pass"):
+            jax.block_until_ready(stale(1.0))

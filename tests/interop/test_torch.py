@@ -150,3 +150,26 @@ def test_refusals():
     for tensor in random(6).half(), torch.empty(6, device="meta"):
         with pytest.raises(TypeError, match="pass a dense CPU tensor"):
             ours(tensor, 0.2)
+
+
+@pytest.mark.parametrize("stage", [lambda f: f, lambda f: torch.compile(f, backend="aot_eager")])
+def test_outside_values_cannot_change_between_the_passes(stage):
+    scale, table = 2.0, np.ones(1)
+    layer = wrap(lambda x: scale * table[0] * np.sum(x * x))
+    run, x = stage(lambda x: layer(x) + 1), torch.ones(2, dtype=torch.float64, requires_grad=True)
+    losses = [run(x)]
+    scale = 3.0
+    losses.append(run(x))
+    table[0] = 5.0
+    latest = run(x)
+    for loss in losses:
+        with pytest.raises(RuntimeError, match="changed since its forward pass"):
+            loss.backward()
+    assert torch.autograd.grad(latest, x)[0].tolist() == [30, 30]
+
+
+def test_an_ndarray_argument_may_change_between_the_passes():
+    x, weights = torch.ones(2, dtype=torch.float64, requires_grad=True), np.ones(2)
+    loss = wrap(lambda x, weights: np.sum(x * weights))(x, weights)
+    weights[:] = 7
+    assert torch.autograd.grad(loss, x)[0].tolist() == [1, 1]

@@ -29,6 +29,7 @@ def elifs(count):
     return function("if x < -1: x = 0.0", *arms, "return x")
 
 
+PAIR = "import dataclasses\nPair = dataclasses.make_dataclass('Pair', 'ab')\n"
 LEVELS, ITEMS = "more than 500 branches, loops and calls deep", "at most 10,000 items"
 REFUSED = {
     "elifs": (elifs(510), LEVELS),
@@ -44,6 +45,7 @@ REFUSED = {
     ),
     "a repeated tuple": (function("return (x,) * 10**12"), ITEMS),
     "a doubled tuple": (function(*["x = x, x"] * 60), ITEMS),
+    "a doubled dataclass": (PAIR + function(*["x = Pair(x, x)"] * 60), ITEMS),
     "a global tuple": ("T = (1.0,) * 10_001\n" + function("return T[0]"), ITEMS),
     "a global list": ("T = [None] * 10_001\n" + function("return T[0]"), ITEMS),
     "a deep tuple": (function(*["x = (x,)"] * 101), "nest at most 100 deep"),

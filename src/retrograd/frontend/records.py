@@ -18,8 +18,10 @@ from retrograd.frontend.kinds import (
     Twin,
     ir_types,
     join,
+    parts,
     record_type,
 )
+from retrograd.frontend.limits import require_modest_value
 from retrograd.frontend.values import Instance, Object, assemble, kind_of
 from retrograd.ir.nodes import Value, const
 
@@ -87,6 +89,7 @@ def new_instance(
     frame: Frame, cls: object, fields: dict[str, Object], identity: int = NOT_AN_ARGUMENT
 ) -> Instance:
     given = InstanceKind(cls, tuple(fields), tuple(map(kind_of, fields.values())))
+    require_modest_value(sum(1 for _ in parts(given)) - 1)
     kind = frame.translator.layouts.layout(given)
     values: list[Value] = [const(identity)]
     for name, item in kind.fields.items():

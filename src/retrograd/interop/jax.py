@@ -10,7 +10,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from retrograd.api.arguments import rebuild
-from retrograd.interop.operators import Foreign, Operator
+from retrograd.frontend.flattening import native_copy, require_plain_array
+from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec
 
 __all__ = ["wrap"]
@@ -26,13 +27,14 @@ class JaxOperator(Foreign):
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         operator, operands = self._operator(args, keywords, jax.Array)
-        operands = list(map(jax.numpy.asarray, operands))
+        operands = list(map(_as_jax, operands))
         specs = _specs(operands)
         kind, stated = operator.structure(specs), self._result_shape
         if stated is not None:
             stated = stated(*args, **keywords) if callable(stated) else stated
             operator = replace(operator, stated=_stated(stated, operator.inferred(specs)))
-        return rebuild(kind, iter(_apply.bind(*operands, operator=operator)))
+        stamp = _apply.bind(*operands, operator=Stamper(operator.template))
+        return rebuild(kind, iter(_apply.bind(*operands, *stamp, operator=operator)))
 
 
 def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:
@@ -42,6 +44,14 @@ def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:
     shape or a `ShapeDtypeStruct`, a tuple of those, or a function of the arguments that gives them.
     """
     return JaxOperator(f, result_shape)
+
+
+def _as_jax(array: Any) -> Any:
+    """An ndarray is copied, since it could change before the backward pass."""
+    if not isinstance(array, np.ndarray):
+        return jax.numpy.asarray(array)
+    require_plain_array(array)
+    return jax.numpy.asarray(native_copy(array))
 
 
 def _specs(arrays: Sequence[Any]) -> list[Spec]:
@@ -134,7 +144,7 @@ def _derive(
 
 
 def _is_live(derivative: Any) -> bool:
-    return type(derivative) is not ad.Zero and derivative.dtype != jax.dtypes.float0
+    return type(derivative) is not ad.Zero and jax.typeof(derivative).dtype != jax.dtypes.float0
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], operator: Operator) -> Any:

@@ -2,6 +2,10 @@
 
 PyTorch and JAX each define one primitive that applies an `Operator`. Its derivative or its batch
 is the same primitive with another `Operator`, so their transforms compose to any depth.
+
+Note [Stamps]. A derivative runs the function again, perhaps long after its value was taken. So a
+call first takes a stamp, a digest of all that the function reads besides its operands. That is one
+more operand, which the library keeps for the backward pass even in a compiled graph.
 """
 
 from __future__ import annotations
@@ -9,7 +13,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,11 +25,16 @@ from retrograd.api.dispatch import Call, Specialisation
 from retrograd.api.jit import Jit
 from retrograd.api.selection import dtype_of
 from retrograd.autodiff.reverse import Taping
+from retrograd.frontend.flattening import Flat
 from retrograd.frontend.kinds import Kind, leaf_types
 from retrograd.interop.shapes import result_shapes
 from retrograd.interop.templates import Spec, Template
+from retrograd.ir.printer import format_program
 from retrograd.ir.types import Array
 from retrograd.pipeline import Step
+
+_STAMP = Spec((8,), np.dtype(np.int32))
+_code_digests: WeakKeyDictionary[Specialisation, bytes] = WeakKeyDictionary()
 
 
 class Foreign:
@@ -76,6 +87,8 @@ class Derivative:
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
 class Operator:
+    """It takes the template's operands, a stamp, and then what each derivative takes."""
+
     template: Template
     derivatives: tuple[Derivative, ...] = ()  # innermost first
     batch: tuple[int, ...] = ()  # leading extents of every operand and every result
@@ -138,7 +151,13 @@ class Operator:
 
     def _apply(self, operands: Sequence[Any]) -> list[Any]:
         call = self._prepare(operands[: self.template.count])
-        attempt = partial(self._attempt, call, operands[self.template.count :])
+        stamp, *incoming = operands[self.template.count :]
+        if self.derivatives and (stamp != self._stamp(call.specialisation, call.flat)).any():
+            raise RuntimeError(
+                "a global, an attribute or a closure's variable that the function reads has changed"
+                " since its forward pass; pass it as an argument, or change it later"
+            )
+        attempt = partial(self._attempt, call, incoming)
         reversals = [k for k, each in enumerate(self.derivatives) if each.reverse]
         if not reversals:
             found = attempt(None, Taping())
@@ -152,6 +171,17 @@ class Operator:
             if shared or not (array.flags.c_contiguous and array.flags.writeable):
                 found[k] = array.copy()
         return found
+
+    def _stamp(self, specialisation: Specialisation, flat: Flat) -> Any:
+        """Outside numbers and functions are in the code, and outside arrays among the leaves."""
+        if specialisation not in _code_digests:
+            text = format_program(specialisation.translation.program, positions=False)
+            _code_digests[specialisation] = sha256(text.encode()).digest()
+        digest, own = sha256(_code_digests[specialisation]), set(self.template.leaves)
+        for leaf in (leaf for k, leaf in enumerate(flat.leaves) if k not in own):
+            digest.update(repr(np.shape(leaf)).encode())
+            digest.update(np.ascontiguousarray(leaf).data)
+        return np.frombuffer(digest.digest(), _STAMP.dtype).copy()
 
     def _prepare(self, operands: Sequence[Any]) -> Call:
         """The call, on copies of just those operands that it writes."""
@@ -178,7 +208,7 @@ class Operator:
         yields = call.specialisation.translation.program.main.yields
         args, steps, given = list(call.flat.leaves), list[Step](), iter(incoming)
         forms = [(dtype_of(each.type), isinstance(each.type, Array)) for each in yields]
-        places = list(self.template.leaves)  # of the operands among the arguments
+        places = [*self.template.leaves, -1]  # of the operands among the arguments, and the stamp
         wanted = range(call.specialisation.translation.result_count)
         for number, derivative in enumerate(self.derivatives):
             wrt = tuple(places[k] for k in derivative.wrt)
@@ -202,6 +232,21 @@ class Operator:
             forms += by if derivative.reverse else of
         results = call.variant(*steps).function()(*args)
         return [np.asarray(results[k], forms[k][0]) for k in wanted]
+
+
+class Stamper(Operator):
+    """Takes the stamp for a template's operands. See Note [Stamps]."""
+
+    __slots__ = ()
+
+    def results(self, operands: Sequence[Spec]) -> list[Spec]:
+        return [Spec(self.batch + _STAMP.shape, _STAMP.dtype)]
+
+    def _apply(self, operands: Sequence[Any]) -> list[Any]:
+        specialisation, flat, _ = self.template.dispatcher.specialise(
+            *self.template.filled(operands)
+        )
+        return [self._stamp(specialisation, flat)]
 
 
 def _operand(array: Any, dtype: np.dtype[Any], is_array: bool) -> Any:

@@ -8,7 +8,8 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from retrograd.api.arguments import rebuild
-from retrograd.interop.operators import Foreign, Operator
+from retrograd.frontend.flattening import require_plain_array
+from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec, mapped
 
 __all__ = ["wrap"]
@@ -46,7 +47,8 @@ class TorchOperator(Foreign):
         args, keywords = mapped((args, keywords), _concrete)
         operator, tensors = self._operator(args, keywords, torch.Tensor)
         kind = operator.structure(_specs(tensors))
-        return rebuild(kind, iter(_Apply.apply(operator, *tensors)))
+        stamp = _Apply.apply(Stamper(operator.template), *tensors)
+        return rebuild(kind, iter(_Apply.apply(operator, *tensors, *stamp)))
 
 
 def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,9 +57,13 @@ def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _concrete(value: Any) -> Any:
-    """A symbolic number's value, which makes the graph depend on it. An ndarray as a tensor."""
+    """A symbolic number's value, which makes the graph depend on it. An ndarray as a tensor.
+
+    That is a copy, since autograd would not notice a change to the ndarray.
+    """
     if isinstance(value, np.ndarray):
-        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"]))
+        require_plain_array(value)
+        return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
     cast = _SYMBOLIC.get(type(value))
     return cast(value) if cast else value
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from retrograd.backends.cpu import elementary
 from retrograd.backends.cpu.layout import element_name, number
-from retrograd.backends.cpu.text import Code, Reg
+from retrograd.backends.cpu.text import Code, Module, Reg
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, OpCode
 from retrograd.ir.types import Scalar
@@ -30,6 +30,11 @@ def apply(code: Code, opcode: OpCode, type: Scalar, *operands: Reg, attr: Any = 
     if rule := _RULES.get(opcode):
         return rule(code, type, *operands)
     return elementary.apply(code, opcode.name, type, *operands)
+
+
+def calls_libm(opcode: OpCode, module: Module) -> bool:
+    is_function = opcode.elementwise and opcode is not ops.CONVERT and opcode not in _RULES
+    return is_function and not elementary.is_approximated(opcode.name, module)
 
 
 def convert(code: Code, x: Reg, source: Scalar, target: Scalar) -> Reg:

@@ -20,8 +20,12 @@ _WIDTHS = (2, 4, 8, 16)
 _MOST_INLINED = 200  # in one program; more would cost more to compile than they could save
 
 
+def is_approximated(name: str, module: Module) -> bool:
+    return name in BY_NAME and module.approximate
+
+
 def apply(code: Code, name: str, type: Scalar, *operands: Reg) -> Reg:
-    if name not in BY_NAME or not code.module.approximate:
+    if not is_approximated(name, code.module):
         lanes = zip(*map(code.split, operands), strict=True)
         return code.join([call_libm(code, name, *lane) for lane in lanes])
     module = code.module

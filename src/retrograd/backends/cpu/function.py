@@ -308,14 +308,14 @@ class Writer:
         if polling is Polling.EACH_STRIP:
             head, phis = self._open_loop([ZERO, *state])
             first, *state = (phi.reg for phi in phis)
-            done = self._continue_if(code.compare("slt", first, count))
-            self._poll_holding(op, state)
-            length = code.intrinsic("smin", code.binary("sub nsw", count, first), i64(STRIP))
-            last = code.binary("add nuw nsw", first, length)
-            after = self._trips(op, first, last, state, poll=False)
-            self._extend(phis, [last, *after], code.block)
-            code.jump(head, self.unit.loops.strip_hints())
-            code.begin(done)
+            following = code.binary("add nuw nsw", first, i64(STRIP))
+            last = code.intrinsic("smin", following, count)
+            state = self._trips(op, first, last, state, poll=False)
+            with code.rarely_unless(code.compare("sle", count, following)):
+                self._poll_holding(op, state)
+                code.jump(head, self.unit.loops.strip_hints())
+                latch = code.block
+            self._extend(phis, [following, *state], latch)
         else:
             state = self._trips(op, ZERO, count, state, poll=polling is Polling.EACH_TRIP)
         self.bind(op.results, state)

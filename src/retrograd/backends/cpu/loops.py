@@ -6,12 +6,14 @@ from enum import Enum, auto
 
 from retrograd.backends.cpu import approximations
 from retrograd.backends.cpu.aliasing import ACCESSES, Aliasing, indices
+from retrograd.backends.cpu.arithmetic import calls_libm
 from retrograd.backends.cpu.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
 
 STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
+_SLOW_TRIP = 100  # ops; beside so many, setting up a strip costs nothing
 _SHORT_BODY = 12  # ops; a longer body hides the latency of its own sums
 _AFFINE = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.WRAP})
 
@@ -29,7 +31,9 @@ class _Work:
 
 
 class LoopPlanner:
-    def __init__(self, module: Module, aliasing: Aliasing) -> None:
+    def __init__(self, module: Module, aliasing: Aliasing, prompt: bool = False) -> None:
+        """If `prompt`, even an inner loop that walks an array polls when its trips are slow."""
+        self._prompt = prompt
         self._aliasing = aliasing
         self._module = module
         self._work: dict[Region, _Work] = {}
@@ -43,7 +47,12 @@ class LoopPlanner:
         count = loop.args[0]
         if isinstance(count, Const) and count.value <= STRIP:
             return Polling.NEVER
-        return Polling.NEVER if nested and _walks_memory(body) else Polling.EACH_STRIP
+        ends_soon = nested and _walks_memory(body) and not (self._prompt and self._is_slow(body))
+        return Polling.NEVER if ends_soon else Polling.EACH_STRIP
+
+    def _is_slow(self, body: Region) -> bool:
+        is_long = self._work_of(body).ops > _SLOW_TRIP
+        return is_long or any(calls_libm(op.code, self._module) for op in body.walk())
 
     def _work_of(self, region: Region) -> _Work:
         if region not in self._work:

@@ -21,7 +21,7 @@ class Unit:
         self.module = Module(approximate=loader.has_fma() and not strict_float)
         self.reports = Reports()
         self.aliasing = Aliasing(program, self.module)
-        self.loops = LoopPlanner(self.module, self.aliasing)
+        self.loops = LoopPlanner(self.module, self.aliasing, prompt=True)
 
         needed = {name for root in self.exports for name in reachable_functions(program, root)}
         names = [name for name in program.functions if name in needed]
