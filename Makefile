@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
-	calls compile_time
+	calls compile_time scaling
 
 .PHONY: demo test test-all fuzz bench docs
 

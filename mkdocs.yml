@@ -13,6 +13,7 @@ nav:
   - kernels.md
   - memory.md
   - latency.md
+  - errors.md
   - interop.md
   - examples.md
   - migrating.md

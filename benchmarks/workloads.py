@@ -4,7 +4,8 @@ Each ``NAME(...)`` returns a scalar loss, updates its own state in place and
 leaves its arguments untouched.  It runs as is under CPython and under
 ``numba.njit`` (rebind the module's ``prange`` to ``numba.prange`` first for
 ``parallel=True``).  ``NAME_inputs(size)`` builds seeded arguments for size
-``"tiny"`` or ``"full"``; ``WRT[NAME]`` lists the arguments to differentiate.
+``"tiny"`` or ``"full"``, or for ten times the full job, ``"longer"`` or
+``"wider"``; ``WRT[NAME]`` lists the arguments to differentiate.
 
 Every ``prange`` loop is race-free under Numba's rules, so the two scatter-add
 loops (springs in ``cloth``, particle-to-grid in ``mpm``) use ``range``.
@@ -51,7 +52,8 @@ def wave(vel: np.ndarray, source: np.ndarray, observed: np.ndarray, row: int, dt
 
 def wave_inputs(size: str) -> tuple:
     """A layered medium with a fast lens, a Ricker source and noisy data."""
-    n, steps = {"tiny": (12, 16), "full": (256, 200)}[size]
+    sizes = {"tiny": (12, 16), "full": (256, 200), "longer": (256, 2000), "wider": (808, 200)}
+    n, steps = sizes[size]
     rng = np.random.default_rng(1)
     y, x = np.meshgrid(np.linspace(0, 1, n), np.linspace(0, 1, n), indexing="ij")
     vel = 1.0 + 0.2 * y + 0.1 * np.exp(-40.0 * ((x - 0.55) ** 2 + (y - 0.45) ** 2))
@@ -103,7 +105,8 @@ def nbody(
 
 def nbody_inputs(size: str) -> tuple:
     """A Gaussian cluster of total mass about one."""
-    n, steps = {"tiny": (8, 6), "full": (512, 20)}[size]
+    sizes = {"tiny": (8, 6), "full": (512, 20), "longer": (512, 200), "wider": (1619, 20)}
+    n, steps = sizes[size]
     rng = np.random.default_rng(2)
     x0 = rng.standard_normal((n, 3))
     v0 = 0.3 * rng.standard_normal((n, 3))
@@ -159,7 +162,8 @@ def cloth(
 
 def cloth_inputs(size: str) -> tuple:
     """A square sheet with stretch and shear springs, pinned along one side."""
-    n, steps = {"tiny": (4, 12), "full": (64, 100)}[size]
+    sizes = {"tiny": (4, 12), "full": (64, 100), "longer": (64, 1000), "wider": (202, 100)}
+    n, steps = sizes[size]
     rng = np.random.default_rng(3)
     ids = np.arange(n * n).reshape(n, n)
     pairs = [
@@ -209,7 +213,7 @@ def march(centres: np.ndarray, radii: np.ndarray, target: np.ndarray, sharpness:
 
 def march_inputs(size: str) -> tuple:
     """Eight overlapping spheres and a dome-shaped target depth map."""
-    n = {"tiny": 8, "full": 256}[size]
+    n = {"tiny": 8, "full": 256, "wider": 810}[size]
     rng = np.random.default_rng(4)
     centres = rng.uniform(-0.8, 0.8, (8, 3))
     radii = rng.uniform(0.3, 0.5, 8)
@@ -307,7 +311,12 @@ def mpm(
 
 def mpm_inputs(size: str) -> tuple:
     """A jittered square block thrown at the floor."""
-    side, n_grid, steps, dt = {"tiny": (4, 8, 8, 5e-3), "full": (64, 64, 50, 5e-4)}[size]
+    side, n_grid, steps, dt = {
+        "tiny": (4, 8, 8, 5e-3),
+        "full": (64, 64, 50, 5e-4),
+        "longer": (64, 64, 500, 5e-5),
+        "wider": (202, 202, 50, 1.5e-4),
+    }[size]
     rng = np.random.default_rng(5)
     ids = np.arange(side * side)
     cells = np.stack([ids // side, ids % side], axis=1) + rng.uniform(0.3, 0.7, (ids.size, 2))
@@ -364,7 +373,12 @@ def chain(lengths: np.ndarray, theta0: np.ndarray, steps: int, dt: float) -> flo
 
 def chain_inputs(size: str) -> tuple:
     """Chains of total length about one, released from rest."""
-    n_chains, n, steps = {"tiny": (2, 4, 10), "full": (256, 12, 50)}[size]
+    n_chains, n, steps = {
+        "tiny": (2, 4, 10),
+        "full": (256, 12, 50),
+        "longer": (256, 12, 500),
+        "wider": (2560, 12, 50),
+    }[size]
     rng = np.random.default_rng(6)
     lengths = rng.uniform(0.8, 1.2, (n_chains, n)) / n
     theta0 = 0.6 + 0.2 * rng.standard_normal((n_chains, n))

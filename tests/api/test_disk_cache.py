@@ -178,6 +178,18 @@ def test_a_full_disk_leaves_nothing_behind(project, monkeypatch):
     assert not entries()
 
 
+def test_a_read_only_disk_still_serves_what_it_has(project, monkeypatch):
+    def fail(*args):
+        raise OSError(errno.EROFS, "read-only")
+
+    project.run()
+    with monkeypatch.context() as disk:
+        disk.setattr(os, "open", fail)
+        disk.setattr(os, "utime", fail)
+        assert [project.run(), project.run("3.0", "5.0")] == [(12, False), (20, True)]
+    assert len(entries()) == 1
+
+
 def test_a_folder_that_cannot_be_made_is_no_error(project, monkeypatch):
     monkeypatch.setenv("RETROGRAD_CACHE_DIR", str(project.path / "beneath a file"))
     assert project.run() == project.run() == (12, True)

@@ -195,15 +195,15 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     run_script(
         tmp_path,
         """
-        class Slow:
-            def __getattr__(self, name):
-                inside.set()
-                time.sleep(0.05)
-                return 1.0
-
         import signal, types
+
+        def look_up_slowly(name):
+            inside.set()
+            time.sleep(0.05)
+            return 1.0
+
         inside, settings = threading.Event(), types.ModuleType("settings")
-        settings.__getattr__ = Slow().__getattr__
+        settings.__getattr__ = look_up_slowly
         thread = threading.Thread(target=rg.jit(lambda: settings.scale))
         thread.start()
         inside.wait()

@@ -20,7 +20,6 @@ from retrograd.ir.types import I64, Array, is_reference
 READ, STORE = "read", "store"  # any other kind of access is an accumulation's operator
 MOST_CALLS_FOLLOWED = 200
 
-_ACCESSES = frozenset({ops.LOAD, ops.STORE, ops.ACCUMULATE})
 Indices: TypeAlias = tuple[Symbol, ...]
 
 
@@ -61,7 +60,7 @@ class Access:
 
     @property
     def field(self) -> int | None:
-        return accessed_field(self.op) if self.op.code in _ACCESSES else None
+        return accessed_field(self.op) if self.op.code in ops.ACCESSES else None
 
     @property
     def indices(self) -> Indices:
@@ -70,10 +69,6 @@ class Access:
     @property
     def place(self) -> Place | None:
         return self.location.place
-
-
-def index_operands(access: Op) -> tuple[Value, ...]:
-    return access.args[1 if access.code is ops.LOAD else 2 :]
 
 
 def accesses(frame: FunctionFacts, outline: Callable[[str], Outline], own: Sites) -> list[Access]:
@@ -120,8 +115,8 @@ class _Collector:
 
     def _walk(self, frame: FunctionFacts, region: Region, active: tuple[str, ...]) -> None:
         for op in region.walk():
-            if op.code in _ACCESSES:
-                indices = tuple(map(frame.symbol, index_operands(op)))
+            if op.code in ops.ACCESSES:
+                indices = tuple(map(frame.symbol, ops.indices(op)))
                 self._record(op, frame, op, Location(frame, op.args[0], indices), _kind(op))
             elif op.code is ops.CALL and op.attr.name not in active and self.calls_left:
                 self.calls_left -= 1
@@ -144,7 +139,7 @@ class _Collector:
                 self._record(call, frame, call, starts[tangent], READ)
         for name in reachable_functions(program, *ops.callees(call)):
             for op in program.functions[name].walk():
-                plain = [(op.args[0], _kind(op))] if op.code in _ACCESSES else []
+                plain = [(op.args[0], _kind(op))] if op.code in ops.ACCESSES else []
                 for memory, kind in _sealed_accesses(op) if op.code in ops.SEALED else plain:
                     sites = aliases.sites(memory)
                     for array in arrays:
@@ -157,7 +152,7 @@ class _Collector:
     def _record(self, op: Op, frame: FunctionFacts, point: Op, start: Location, kind: str) -> None:
         for where in self._locate(start, set()):
             if sites := self.aliases.sites(where.reference) & self.shared:
-                own = frame is self.frame and op.code in _ACCESSES and op is point
+                own = frame is self.frame and op.code in ops.ACCESSES and op is point
                 direct = own and where.place is not None and where.place == frame.place(op.args[0])
                 self.found.append(Access([op], kind, where, sites, frame, point, direct))
 

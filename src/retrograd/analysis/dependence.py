@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import chain, combinations, combinations_with_replacement, product
 from typing import TypeAlias
 
-from retrograd.analysis.accesses import READ, Access, accesses, index_operands
+from retrograd.analysis.accesses import READ, Access, accesses
 from retrograd.analysis.aliases import Aliases, Sites
 from retrograd.analysis.facts import FunctionFacts, Scope, assuming, with_ranges
 from retrograd.analysis.meetings import Meeting, Side, meeting, side
@@ -178,7 +178,7 @@ class Trips:
         """By axis, indices that may be negative, and whose sign can be tested before the loop."""
         found = {}
         trip = self.loop.regions[0].params[0]
-        for axis, index in enumerate(index_operands(access.op) if access.direct else ()):
+        for axis, index in enumerate(ops.indices(access.op) if access.direct else ()):
             if index.op and index.op.code is ops.WRAP and self.lines(access)[axis] is None:
                 signed = index.op.args[0]
                 line = self._line(self.frame.symbol(signed), access)

@@ -62,7 +62,7 @@ class Builder:
             if code is not ops.CHECK or args[0] is not TRUE:
                 self._report(code, args, attr)
             return ()
-        if code in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
+        if code in ops.ACCESSES:
             args = fold_access(self, code, args)
         block = self.blocks[-1]
         results = tuple([Value(type, block.depth) for type in code.infer(args, attr)])

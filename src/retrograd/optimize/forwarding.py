@@ -31,7 +31,7 @@ class _Forwarder(Rewriter):
         self.known = outer
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if self.uniform and op.code in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
+        if self.uniform and op.code in ops.ACCESSES:
             return self.copy(op)
         if op.code is ops.LOAD:
             element = tuple(self.each(op.args[1:]))

@@ -174,7 +174,7 @@ class _Judge:
 
 
 def _is_fixed_access(op: Op, array: Value) -> bool:
-    if op.code not in (ops.LOAD, ops.STORE, ops.ACCUMULATE) or op.args[0] is not array:
+    if op.code not in ops.ACCESSES or op.args[0] is not array:
         return False
     return all(isinstance(index, Const) for index in ops.indices(op))
 

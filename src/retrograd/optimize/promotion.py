@@ -47,7 +47,7 @@ def _cell(access: Op) -> Cell:
 
 
 def _is_promotable_access(op: Op, nesting: Nesting) -> bool:
-    if op.code not in (ops.LOAD, ops.STORE, ops.ACCUMULATE):
+    if op.code not in ops.ACCESSES:
         return False
     memory, indices = _cell(op)
     if op.code is not ops.LOAD and isinstance(memory.type, Array):

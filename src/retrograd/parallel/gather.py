@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from retrograd.analysis.accesses import Access, index_operands
+from retrograd.analysis.accesses import Access
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence import Dependence, Trips, commute, follows_from
 from retrograd.ir import ops
@@ -81,7 +81,7 @@ def _position(trips: Trips, access: Access) -> tuple[Hashable, int, int, int]:
     lines, trip = trips.lines(access), trips.loop.regions[0].params[0]
     moving = [axis for axis, line in enumerate(lines) if line is None or line.slope]
     line = lines[moving[0]] if len(moving) == 1 else None
-    operands = access.op.args[0], *index_operands(access.op)
+    operands = access.op.args[0], *ops.indices(access.op)
     repeatable = all(follows_from(operand, trip.depth, [trip]) for operand in operands)
     if line is None or abs(line.slope) != 1 or not repeatable:
         return (access.place, access.indices), 0, 0, 0
@@ -146,7 +146,7 @@ class _Gatherer(Rewriter):
 
         def flush() -> None:
             last = {trip: b.sub(count, 1)}
-            indices = [replay(self, i, trip.depth, last) for i in index_operands(stencil.leader)]
+            indices = [replay(self, i, trip.depth, last) for i in ops.indices(stencil.leader)]
             indices[stencil.axis] = b.add(indices[stencil.axis], stencil.direction * ahead)
             memory = self[stencil.leader.args[0]]
             b.emit_all(ops.ACCUMULATE, memory, value, *indices, attr=stencil.leader.attr)

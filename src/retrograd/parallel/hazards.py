@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
-from retrograd.analysis.accesses import READ, STORE, Access, index_operands
+from retrograd.analysis.accesses import READ, STORE, Access
 from retrograd.analysis.dependence import Sharing, Trips, commute
 from retrograd.analysis.meetings import Meeting, meeting, side
 from retrograd.analysis.nesting import is_outside, use_counts
@@ -83,7 +83,7 @@ def _ordered_updates(body: Region) -> dict[Op, tuple[str, str]]:
             continue
         operator = "add" if update.code is ops.SUB else update.code.name
         converted = update.result is not store.args[1]
-        element = store.args[0], *index_operands(store)
+        element = store.args[0], *ops.indices(store)
         for load in map(source, update.args[: 1 if update.code is ops.SUB else 2]):
             if load and load.code is ops.LOAD and load.args == element:
                 why = NARROWED_EACH_TIME if converted else restarted_by_nan(operator)

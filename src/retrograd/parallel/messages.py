@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retrograd.analysis.accesses import READ, STORE, Access, index_operands
+from retrograd.analysis.accesses import READ, STORE, Access
 from retrograd.analysis.facts import FunctionFacts
 from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.symbols import Symbol
@@ -135,7 +135,7 @@ def _is_plain(access: Access, target: ast.Subscript) -> bool:
     extents = [frame.extent(access.location.reference, axis) for axis in range(len(subscripts))]
     return all(
         (_as_written(index, extent, frame), extent) in checked
-        for index, extent in zip(index_operands(access.op), extents, strict=True)
+        for index, extent in zip(ops.indices(access.op), extents, strict=True)
     )
 
 

@@ -82,7 +82,7 @@ class PrimalEmitter(Rewriter):
         if op.regions or not op.args:
             return self.copy(op)
         private = None if op.code in ops.CALLS else self.replay.private.get(op.args[0])
-        is_access = op.code in (ops.LOAD, ops.STORE, ops.ACCUMULATE)
+        is_access = op.code in ops.ACCESSES
         args = self.within(private, op) if private and is_access else self.each(op.args)
         attr = op.attr
         if op in self.replay.pinned:

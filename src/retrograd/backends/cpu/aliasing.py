@@ -9,12 +9,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Program, Region, Value
 from retrograd.ir.types import Array, Layout, is_reference
 
-ACCESSES = frozenset({ops.LOAD, ops.STORE, ops.ACCUMULATE})
 _MOST_COMPARED = 200  # accesses in one loop; each pair of them is examined
-
-
-def indices(access: Op) -> tuple[Value, ...]:
-    return access.args[1 if access.code is ops.LOAD else 2 :]
 
 
 class Aliasing:
@@ -25,7 +20,9 @@ class Aliasing:
         self._module = module
         self._leaders: dict[Value, Value] = {}
         self._tags: dict[Value, str] = {}
-        accessed = {self.aliases.sites(op.args[0]) for op in program.walk() if op.code in ACCESSES}
+        accessed = {
+            self.aliases.sites(op.args[0]) for op in program.walk() if op.code in ops.ACCESSES
+        }
         for first, *others in filter(None, accessed):
             for site in others:
                 self._leaders[self._leader(site)] = self._leader(first)
@@ -54,7 +51,7 @@ class Aliasing:
         It then drops the dependences within a trip too, and in merging strided accesses it moves
         loads up and stores down. So no write may meet a later access, unless neither is strided.
         """
-        accesses = [op for op in body.walk() if op.code in ACCESSES]
+        accesses = [op for op in body.walk() if op.code in ops.ACCESSES]
         if len(accesses) > _MOST_COMPARED:
             return False
         strided = {access for access in accesses if not _is_consecutive(access, body.params[0])}
@@ -77,7 +74,7 @@ class Aliasing:
             return self.aliases.may_alias(memory, other)
         if isinstance(memory.type, Array) and memory.type.layout is not Layout.CONTIGUOUS:
             return True  # a stride may be zero
-        pairs = zip(indices(first), indices(second), strict=True)
+        pairs = zip(ops.indices(first), ops.indices(second), strict=True)
         return not any(
             isinstance(i, Const) and isinstance(j, Const) and i is not j for i, j in pairs
         )
@@ -109,7 +106,7 @@ class Aliasing:
 
 def _is_consecutive(access: Op, trip: Value) -> bool:
     """Whether the access stays on one element, or moves by one with each trip."""
-    memory, where = access.args[0], indices(access)
+    memory, where = access.args[0], ops.indices(access)
     if any(value.depth >= trip.depth for value in (memory, *where[:-1])):
         return False
     if not where or where[-1].depth < trip.depth:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from retrograd.backends.cpu import approximations
-from retrograd.backends.cpu.aliasing import ACCESSES, Aliasing, indices
+from retrograd.backends.cpu.aliasing import Aliasing
 from retrograd.backends.cpu.arithmetic import calls_libm
 from retrograd.backends.cpu.text import Module
 from retrograd.ir import ops
@@ -114,7 +114,7 @@ def _walks_memory(body: Region) -> bool:
     for op in body.ops:
         if op.code in _AFFINE and not moving.isdisjoint(op.args):
             moving.add(op.result)
-        elif op.code in ACCESSES and not moving.isdisjoint(indices(op)):
+        elif op.code in ops.ACCESSES and not moving.isdisjoint(ops.indices(op)):
             return True
     return False
 

@@ -262,4 +262,5 @@ LANE = _view_op("lane", _lane_type, lambda op, a, lane: a[..., lane])
 # cast(reference; type): the same reference under a type that is also true of it.
 CAST = _view_op("cast", _cast_type, lambda op, reference: reference)
 
+ACCESSES = frozenset({LOAD, STORE, ACCUMULATE})
 VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, LANE, CAST})

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from retrograd.analysis.accesses import index_operands
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder, Operand
 from retrograd.ir.nodes import Op, Value, const
@@ -26,7 +25,7 @@ class Copies:
         self.element = private.ops[0].args[1].type
         self.neutral = identity(private.operator, self.element)
         self.fixed = {axis: r[index] for axis, index in private.fixed.items()}
-        rank = len(index_operands(private.ops[0]))
+        rank = len(ops.indices(private.ops[0]))
         self.axes = [axis for axis in range(rank) if axis not in self.fixed]
         self.shape = [self.b.dim(self.shared, axis) for axis in self.axes]
         self.size = reduce(self.b.mul, self.shape) if self.shape else const(1)

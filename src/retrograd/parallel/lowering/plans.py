@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from retrograd.analysis.accesses import Access, index_operands
+from retrograd.analysis.accesses import Access
 from retrograd.analysis.dependence import Dependence, Sharing, Trips, commute
 from retrograd.analysis.facts import Place
 from retrograd.analysis.nesting import is_outside
@@ -153,7 +153,7 @@ def _is_taped(dependence: Dependence, trips: Trips, access: Access) -> bool:
     op = access.location.reference.op
     while op is not None and (op.code is ops.LOAD or op.code in ops.VIEWS):
         if op.code is ops.LOAD and access.location.frame is trips.frame:
-            symbols = map(trips.frame.symbol, index_operands(op))
+            symbols = map(trips.frame.symbol, ops.indices(op))
             if any(trips.trip in index.terms for index in symbols):
                 return True
         op = op.args[0].op
@@ -181,7 +181,7 @@ def _private(trips: Trips, accesses: Sequence[Access]) -> Private:
     first = accesses[0]
     assert first.place is not None
     updates = tuple(op for access in accesses for op in access.ops)
-    axes = enumerate(zip(*map(index_operands, updates), strict=True))
+    axes = enumerate(zip(*map(ops.indices, updates), strict=True))
     fixed = {
         axis: at[0] for axis, at in axes if len(set(at)) == 1 and is_outside(at[0], trips.loop)
     }
