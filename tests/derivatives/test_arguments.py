@@ -259,3 +259,14 @@ def test_batched_seeds_need_their_lane_axis():
     _, pullback = rg.vjp(square_in_place, np.ones(3))
     with pytest.raises(ValueError, match="lane axis"):
         pullback.batched(1.0)
+
+
+def never_returns(x):
+    x[0] = 5.0
+    raise KeyError("its own")
+
+
+@pytest.mark.parametrize("transform", [rg.grad, rg.jacobian, lambda f: lambda x: rg.vjp(f, x)])
+def test_a_function_that_always_raises_gives_its_own_error(transform):
+    with pytest.raises(KeyError, match="its own"):
+        transform(never_returns)(np.ones(2))

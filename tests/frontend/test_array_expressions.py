@@ -85,6 +85,7 @@ z[i + 2]
 A[j, i]
 x[m], A[:, m], A[A > 0], T[A > 0], S[m, m], S[m, n], x[x > 9], T[:, m, 1:]
 z[m]
+x[none > 0] = s; A[none > 0] += 1; x[none > 0], A[:, none > 0]
 x[i] = y; A[j] = x; B[:, i] = s; S[i, i] = y; x
 x[i] = x; y[i] = y[::-1] * 2; i[i] = i; x
 x[i] += y; A[j] *= x; S[i, n] -= 1; x

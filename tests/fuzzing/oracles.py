@@ -86,7 +86,7 @@ class Oracle:
     @cached_property
     def slopes(self):
         """Of the flattened result: along `u`, along `w`, and the second derivative along both."""
-        with _judging():
+        with _judging(), np.errstate(divide="raise"):  # a path through infinity has no slope
             found = self._by_duals() if self.sample.duals else self._by_differences()
             assert np.abs(flat((self.value, found))).max() < 1e4
         return found

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 
 SIMULATED = 0.15  # the share of samples that run on the simulated GPU
+# How often each check is drawn. The rarer ones take the longest to compile.
+DERIVATIVES = {"grad": 8, "vjp": 3, "jvp": 2, "lanes": 1, "jvp_lanes": 0.6, "jacobian": 0.3}
+DERIVATIVES |= {"budget": 0.8, "hvp": 0.7, "nested": 0.3, "inside": 0.4}
 
 
 class Unfit(Exception):
@@ -44,6 +47,7 @@ class Sample:
         (check,) = rng.choices(list(weights), list(weights.values()))
         options = {"device": "cuda-sim"} if rng.random() < SIMULATED else {}
         options |= {"strict_float": True} if rng.random() < 0.1 else {}
+        options |= {"check_bounds": False} if rng.random() < 0.07 else {}
         inline = check == "budget" or rng.random() < 0.6  # only the entry's loops get checkpoints
         threads = rng.randint(1, 3)
         return replace(self, check=check, options=options, inline=inline, threads=threads)

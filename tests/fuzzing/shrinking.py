@@ -34,7 +34,7 @@ def _smaller_expressions(sample):
     except (SyntaxError, ValueError):  # it is IR
         return
     lines = sample.source.splitlines()
-    nodes = (node for each in functions if each.name != "arguments" for node in ast.walk(each))
+    nodes = (node for each in functions if "arguments" not in each.name for node in ast.walk(each))
     for node in sorted(_expressions(nodes), key=lambda node: (node.lineno, node.col_offset)):
         row, line = node.lineno - 1, lines[node.lineno - 1]
         parts = list(ast.iter_child_nodes(node))

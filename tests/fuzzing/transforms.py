@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 import retrograd as rg
-from fuzzing.oracles import RUN_TIME_ERRORS, Oracle, close, flat, leaves
+from fuzzing.oracles import Oracle, close, flat, leaves
 from fuzzing.samples import Unfit
 from retrograd.api.buffers import make_shadows
 from retrograd.api.dispatch import dispatcher_for
@@ -23,7 +23,8 @@ from retrograd.parallel.lowering import chunks
 from retrograd.pipeline import Step
 from retrograd.runtime.memory import live_blocks
 
-CHECKS = ("jit", "grad", "vjp", "lanes", "jvp", "jvp_lanes", "hvp", "nested", "inside", "budget")
+FIRST_ORDER = ("grad", "vjp", "lanes", "jvp", "jvp_lanes", "jacobian", "budget")
+CHECKS = ("jit", *FIRST_ORDER, "hvp", "nested", "inside")
 
 
 def dot(first, second):
@@ -65,25 +66,28 @@ class Trial:
             self.along_u, self.along_w, self.along_both = self.oracle.slopes
 
     def run(self):
-        if self.oracle.error and self.sample.check not in ("jit", "grad", "jvp", "hvp"):
+        checked = self.options.get("check_bounds", True)
+        if self.oracle.error and not (checked and self.sample.check in ("jit", "grad", "jvp")):
             raise Unfit
         try:
             getattr(self, self.sample.check)()
-        except RUN_TIME_ERRORS as error:
-            if type(error) is not self.oracle.error or 'File "' not in str(error):
+        except Exception as error:
+            if not self.oracle.error or isinstance(error, rg.CompileError):
                 raise
+            assert type(error) is self.oracle.error, f"another error than {self.oracle.error}"
+            assert 'File "' in str(error), f"an error without a line\n{error}"
+            if self.sample.orderly and self.sample.check == "jit":
+                self.check_arguments()
 
     @contextmanager
     def arguments(self):
-        args, oracle = self.oracle.args(self.module), self.oracle
-        try:
-            yield args
-        except RUN_TIME_ERRORS:
-            if oracle.error and self.sample.orderly and self.sample.check == "jit":
-                same(args, oracle.final_args, oracle.tolerance, "an argument after the error")
-            raise
-        assert not oracle.error, f"no error\nCPython raises {oracle.error}"
-        same(args, oracle.final_args, oracle.tolerance, "an argument after the call")
+        self.args = self.oracle.args(self.module)
+        yield self.args
+        assert not self.oracle.error, f"no error\nCPython raises {self.oracle.error}"
+        self.check_arguments()
+
+    def check_arguments(self):
+        same(self.args, self.oracle.final_args, self.oracle.tolerance, "an argument after the call")
 
     def check_value(self, value):
         same(value, self.oracle.value, self.oracle.tolerance, "the value")
@@ -160,6 +164,14 @@ class Trial:
         self.check_value(value)
         got = [[each[lane] for each in tangents] for lane in range(len(mixes))]
         self.check_slope(got, [s * self.along_u + t * self.along_w for s, t in mixes], "a lane")
+
+    def jacobian(self):
+        program, mode = self.program, str(self.rng.choice(["forward", "reverse"]))
+        with self.arguments() as args:
+            blocks = rg.jacobian(lambda *a: program(*a)[1], self.wrt, mode, **self.options)(*args)
+        pairs = zip(blocks, self.oracle.u, strict=True)
+        got = sum(np.tensordot(block, u, np.ndim(u)) for block, u in pairs)
+        self.check_slope(got, self.along_u[1:], "the Jacobian")
 
     def check_second(self, got):
         self.check_slope(got, self.along_both[0], "the second derivative", order=2)

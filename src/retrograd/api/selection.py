@@ -116,7 +116,10 @@ def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
 
 
 def select_result(call: Call, has_aux: bool = False) -> Selection:
-    kind = call.specialisation.translation.result
+    translation = call.specialisation.translation
+    if not translation.returns:  # its own error says more than that it has no result
+        call.variant().function()(*call.rehearsal().flat.leaves)
+    kind = translation.result
     if has_aux:
         if not (
             isinstance(kind, CompoundKind) and is_sequence_tag(kind.tag) and len(kind.items) == 2

@@ -101,7 +101,8 @@ def _store_where(frame: Frame, array: NdArray, mask: NdArray, value: Callable[[]
     _check_mask(frame, array, mask, 0)
     flags = _apart_from(frame, array, mask)
     watched = _may_overwrite(frame, array, mask)
-    sweep = Sweep(frame, b.shape(array.value), stretching=watched)  # which keeps it in order
+    shape = (*b.shape(mask.value), *b.shape(array.value)[mask.type.rank :])  # it may be empty
+    sweep = Sweep(frame, shape, stretching=watched)  # which keeps it in order
 
     def put(index: Index) -> None:
         flag = sweep.element(flags, index[: mask.type.rank])
@@ -211,4 +212,5 @@ def _check_mask(frame: Frame, array: NdArray, mask: Object, first: int) -> None:
     b = frame.b
     for axis, extent in enumerate(shape_of(b, mask), first):
         pair = b.dim(array.value, axis), extent
-        b.check(b.emit(ops.EQ, *pair), IndexError, _MASK_MISMATCH.format(axis), *pair)
+        fits = b.emit(ops.OR, b.emit(ops.EQ, *pair), b.emit(ops.EQ, extent, 0))  # as in NumPy
+        b.check(fits, IndexError, _MASK_MISMATCH.format(axis), *pair)

@@ -72,6 +72,7 @@ class Translation:
     kinds: tuple[Kind, ...]  # of the arguments, then of the captured values
     result: Kind
     result_count: int
+    returns: bool  # if not, every path raises or runs for ever, and `result` is that of None
     updates: tuple[FieldUpdate, ...]
     tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
     environment: Environment
@@ -128,7 +129,8 @@ def _translate(
     captured = flatten(translator.environment.captured()).kinds
     boundary = _Boundary(translator, function, kinds + captured, at)
     boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
-    result = _call(boundary, function, len(kinds))
+    returned = _call(boundary, function, len(kinds))
+    result = NONE if returned is None else returned
 
     leaves = boundary.export(result, "the result")
     result_count, updates = len(leaves), []
@@ -147,6 +149,7 @@ def _translate(
         kinds + captured,
         kind_of(result),
         result_count,
+        returned is not None,
         tuple(updates),
         frozenset(boundary.tied),
         translator.environment,
@@ -224,7 +227,7 @@ class _Boundary:
         return results[:count]
 
 
-def _call(boundary: _Boundary, function: Any, count: int) -> Object:
+def _call(boundary: _Boundary, function: Any, count: int) -> Object | None:
     frame, values = boundary.frame, boundary.values[:count]
     names = _keyword_only(function)
     split = len(values) - len(names)
@@ -232,7 +235,7 @@ def _call(boundary: _Boundary, function: Any, count: int) -> Object:
     try:
         return call(frame, read_fixed(frame, function), values[:split], keywords)
     except Unreachable:
-        return NONE
+        return None
 
 
 def _keyword_only(function: Any) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from retrograd.library.primitives import axis_number, flat
 from retrograd.library.registry import Arrays, implements, internal
-from retrograd.library.shapes import along
+from retrograd.library.shapes import along, as_lines
 
 _REDUCTIONS = (
     (np.add, np.sum),
@@ -54,11 +54,15 @@ def reduce(ufunc: Any, array: Any, axis: Any = 0, *, keepdims: bool = False) -> 
 
 @internal
 def _fold(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    rows = flat(a) if axis is None else np.moveaxis(a, axis, 0)
-    if len(rows) == 0:
-        raise ValueError("zero-size array to a reduction operation which has no identity here")
-    total = np.array(rows[0], ufunc(rows[0], rows[0]).dtype)
-    for row in rows[1:]:
+    rows = np.moveaxis(as_lines(a, axis), -1, 0)
+    dtype = ufunc(rows[:0], rows[:0]).dtype
+    if ufunc.identity is not None:
+        total = np.full(rows.shape[1:], np.asarray(ufunc.identity).astype(dtype))
+    elif len(rows) == 0:
+        raise ValueError("zero-size array to a reduction operation which has no identity")
+    else:
+        total, rows = np.array(rows[0], dtype), rows[1:]
+    for row in rows:
         total[...] = ufunc(total, row)
     if keepdims:
         return total.reshape((1,) * a.ndim) if axis is None else np.expand_dims(total, axis)

@@ -6,6 +6,7 @@ import numpy as np
 
 from retrograd.library.primitives import axis_number, flat
 from retrograd.library.registry import Arrays, implements, internal, internal_on
+from retrograd.library.shapes import as_lines
 
 _BLOCK = 64  # elements of a mask that are skipped together if none is set
 _RUN = 8  # elements that are sorted by insertion before merging starts
@@ -169,7 +170,7 @@ def unique(ar: Any) -> Any:
 
 @implements(np.median)
 def median(a: Any, axis: Any = None) -> Any:
-    ranked = np.sort(flat(a) if axis is None else np.moveaxis(a, axis, -1))
+    ranked = np.sort(as_lines(a, axis))
     n = ranked.shape[-1]
     middle = np.mean(ranked[..., (n - 1) // 2 : n // 2 + 1], -1)
     return np.where(np.isnan(ranked[..., -1:]).any(-1), np.nan, middle)

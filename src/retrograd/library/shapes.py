@@ -1,5 +1,6 @@
 """Arrays rearranged, joined and repeated."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,18 @@ def with_extent(shape: Any, axis: int, extent: Any) -> Any:
 def along(a: Any, axis: int, key: Any) -> Any:
     """The subscript that applies `key` to one axis."""
     return (*(slice(None),) * axis_number(axis, np.ndim(a)), key)
+
+
+@internal
+def as_lines(a: Any, axis: Any) -> Any:
+    """To be read at once, with all that a reduction over `axis` combines along the last axis."""
+    if axis is None:
+        return flat(a)
+    if not isinstance(axis, tuple):
+        return np.moveaxis(a, axis, -1)
+    moved = np.moveaxis(a, axis, tuple(range(-len(axis), 0)))
+    kept = moved.ndim - len(axis)
+    return flat(moved).reshape((*moved.shape[:kept], math.prod(moved.shape[kept:])))
 
 
 @implements(np.ndarray.flatten)

@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from fuzzing.oracles import strictly
-from fuzzing.samples import Inputs, Sample
+from fuzzing.samples import DERIVATIVES, Inputs, Sample
+from fuzzing.writers.contexts import sometimes_within
 from fuzzing.writers.grammar import Grammar, parse
 
 # `@a` is any array, and `@A` one that is a view of a variable. The rest fit the last of those:
@@ -24,6 +25,12 @@ elementwise:
     | np.clip(@a, -0.41, 0.53) | (@a > @b + 0.0137) | @a.astype(np.$dtype) | (@a // $constant)
     | (@a % $constant) | (@a & @b) | (~@a) | np.sqrt(@a ** 2 + 1) | np.nan_to_num(@a)
     | (@a * 5).astype(np.int64) | np.polyval(@a, @b) | np.round(@a, 1) | np.sinc(@a)
+    | np.$comparison(@a, @b) | ((abs(@a) + 1) ** @b) | np.fmod(@a, 0.37) | np.isclose(@a, @b, 0.3)
+    | np.clip(@a, @b, 0.5) | np.$integral(@a, @b) | np.modf(3 * @a)[0] | np.isin(@a, w)
+comparison:
+    less | greater_equal | not_equal
+integral:
+    gcd | lcm | floor_divide | remainder | bitwise_xor | left_shift | right_shift
 operator:
     + | - | *
 constant:
@@ -40,6 +47,10 @@ reduction:
     | np.linalg.norm(@a + 2, axis=@axis) | np.$ufunc.reduce(@a, @axis)
     | np.average(@a, weights=np.exp(@same)) | np.trapezoid(@a, axis=@axis)
     | np.var(@a, axis=@axis, ddof=1) | (@a - np.$reducer(@same, axis=@axis, keepdims=True))
+    | np.$binary.reduce(@a, @axis) | np.$integral.reduce(@a, @axis) | @a.sum(@axis, np.$dtype)
+    | np.linalg.norm(@a + 2, $order, @axis) | np.histogram(@a, 3, (-1.1, 1.3), weights=@same)[0]
+order:
+    1 | 2 | 3 | np.inf | -np.inf
 reducer:
     sum | sum | mean | max | min | prod | var | std | ptp | argmax | argmin | any | all
     | count_nonzero | median | nansum | nanmax | nanmean
@@ -53,6 +64,7 @@ scan:
     | np.convolve(@a, @a, '$mode') | np.correlate(@a, @a, '$mode')
     | np.argsort(@a, axis=@axis, kind='stable') | np.interp(@a, np.linspace(-1, 1, len(@a)), @same)
     | np.searchsorted(np.sort(@a), @a)
+    | np.$binary.accumulate(@a, @axis) | np.diff(@a, 2, @axis)
 mode:
     full | same | valid
 arrangement:
@@ -63,6 +75,8 @@ arrangement:
     | np.diag(@a, $shift).copy() | np.append(@a, @b) | np.full_like(@a, @b) | np.zeros_like(@a)
     | np.array([@a, @b]) | (np.broadcast_to(@a, (2, *@same.shape)) + 0) | np.arange(len(@a))
     | np.linspace(s, 1, len(@a)) | (@a.ravel() * 2) | np.sin(@a.reshape($shape))
+    | np.meshgrid(@a, @a)[k % 2] | np.tile(@a, (k + 1, 2)) | np.repeat(@a, w % 3, @axis)
+    | (np.diagonal(@a, $shift, -1, 0) * 1) | np.squeeze(@a[:1] * 1, 0) | np.atleast_2d(@a)
 shape:
     -1 | -1, 1 | 2, -1 | -1, 3 | 1, -1 | -1, 2, 2
 stack:
@@ -80,6 +94,8 @@ product:
     | np.vdot(@a, @b) | np.trace(@a) | np.cross(@a, @b) | np.kron(@a, @a) | np.$ufunc.outer(@a, @a)
     | np.linalg.$factorisation(@a @ @same.T + 3 * np.eye(len(@same)))
     | np.linalg.solve(np.sin(@a) + 9 * np.eye(len(@same)), @b) | np.cov(@a)
+    | np.linalg.slogdet(np.sin(@a) + 9 * np.eye(len(@same)))[1] | np.corrcoef(@a)
+    | abs(np.linalg.eigh(@a + np.swapaxes(@same, -1, -2))[1]) | abs(np.linalg.svd(@a, False)[0])
 factorisation:
     inv | det | cholesky | eigvalsh | svdvals
 write:
@@ -110,7 +126,7 @@ def draw(seed):
         writer.add_statement()
     sample = Sample(seed, writer.finish(), wrt=writer.wrt, calls=3, single=single)
     if smooth:
-        return sample.varied(grad=6, vjp=4, lanes=1, jvp=2, jvp_lanes=0.6, hvp=0.8, inside=0.3)
+        return sometimes_within(sample.varied(**DERIVATIVES))
     return sample.varied(jit=1)
 
 
@@ -119,21 +135,22 @@ class _Writer:
         self.rng, self.seed, self.smooth, self.single = rng, seed, smooth, single
         self.grammar, self.lines, self.made = Grammar(rng, RULES), ["t = 0"], []
         self.wrt = tuple(k for k in (0, 1, 4) if rng.random() < 0.7) or (0,)
-        n, m = rng.choices([1, 2, 3, 3, 4, 5, 6, 7, 9, 19] + [0] * (not smooth), k=2)
-        shapes = [(n,), (m,), (n, m), (n, m), (m, n), (n, n), (1, m), (n, 1), (m, n, m), (n, 2, m)]
+        extents = rng.choices([1, 2, 3, 3, 4, 5, 6, 7, 9, 19] + [0] * (not smooth), k=2)
+        n, m = (f"{each} + draw.int(0, 4)" if each > 4 else each for each in extents)
+        shapes = ["n", "m", "n, m", "n, m", "m, n", "n, n", "1, m", "n, 1", "m, n, m", "n, 2, m"]
         a, b, c, d = (self.argument(rng.choice(shapes), k > 1 or not smooth) for k in range(4))
         d = rng.choice([d, d, d, "c[::-1]", "c.T", "c[1:]"])
         self.header = (
             "import numpy as np\n"
             "def arguments(draw):\n"
+            f"    n, m = {n}, {m}\n"
             f"    a = {a}\n    b = {b}\n    c = {c}\n    d = {d}\n"
-            f"    return a, b, c, d, draw.float(), draw.int(0, 2), draw.ints(-3, 9, {n})\n"
+            "    return a, b, c, d, draw.float(), draw.int(0, 2), draw.ints(-3, 9, n)\n"
             "def program(a, b, c, d, s, k, w):\n"
         )
         self.names = self.run(self.lines)
 
-    def argument(self, shape, any_type):
-        extents = ", ".join(map(str, shape))
+    def argument(self, extents, any_type):
         kinds = [f"draw.floats({extents})"] * 4
         kinds += [f"draw.floats({extents}).astype(np.float32)"] * 4 * self.single
         if any_type:
@@ -191,7 +208,8 @@ class _Writer:
                 case "fitting":
                     return self.expression(2, fits=lambda value: _broadcast(value, shape) == shape)
                 case "mask":
-                    return self.expression(1, fits=lambda x: x.shape == shape[: x.ndim or 1])
+                    found = self.expression(1, fits=lambda x: x.shape == shape[: x.ndim or 1])
+                    return last if found == "s" else found
                 case "axis":
                     return str(self.rng.randrange(-len(shape), len(shape)) if shape else 0)
                 case "subscript" | "fancy":

@@ -2,12 +2,13 @@
 
 import random
 
-from fuzzing.samples import Sample
+from fuzzing.samples import DERIVATIVES, Sample
+from fuzzing.writers.contexts import sometimes_within
 from fuzzing.writers.grammar import Grammar, parse
 
 RULES = parse("""
 arguments:
-    x, y = draw.floats(size), draw.floats(draw.among([size, size, size + 3, n + 1])); $others
+    x, y = draw.floats(size)$single, draw.floats(size + draw.among([0, 0, 3, -1]))$single; $others
 others:
     $grid; z = $overlapping; w = draw.ints(draw.int(-3, 1), max(n, 1), size).astype($integer)
 grid:
@@ -46,6 +47,7 @@ value:
 update:
     $element = $value | $element += 0.3 * $value | total += $value | $vector[i] = $value
     $element *= math.cos($value) | total = max(total, $value) | $vector[i] -= 0.3 * $value
+    counts[$index] += $index | counts[$index] = max(counts[$index], $index) | m += $index
     $vector[$index:$index] = $value | y[j] = 0.5 * y[j] + math.sin($value) | $serial
 serial:
     m += 1 | m = $index | w[$index] = $index | x, y = y, x | a = math.sin(a + $value)
@@ -64,6 +66,8 @@ top:
     for i in $loop($trips): {$outer}
 loop:
     range
+result:
+    x | y | z | A
 """)
 PARALLEL = parse("""
 loop:
@@ -75,9 +79,9 @@ PROGRAM = """
 import math; import numpy as np; from retrograd import prange
 def arguments(draw): {
     n = draw.among([0, 1, 2, 3, 5, 8, 13, 21]); size = draw.among([n + 2, 2 * n + 6, 3 * n + 9])
-    $arguments; return x, A, draw.float(), y, z, w, n, draw.int(0, 4)
+    $arguments; return x, A, draw.float(), y, z, w, np.zeros(size, int), n, draw.int(0, 4)
 }
-def program(x, A, a, y, z, w, n, k): {
+def program(x, A, a, y, z, w, counts, n, k): {
     total = 0.0; m = 0; $loops; return total + a * y[0] * z[-1] + A[1, 1] + m, $result
 }
 """
@@ -85,10 +89,10 @@ def program(x, A, a, y, z, w, n, k): {
 
 def draw(seed):
     rng = random.Random(seed)
-    parallel = rng.random() < 0.45
-    rules = RULES | (PARALLEL if parallel else {}) | {"result": [["x", "y", "z", "A"]]}
+    parallel, single = rng.random() < 0.5, rng.random() < 0.2
+    rules = RULES | (PARALLEL if parallel else {})
+    rules |= {"single": [[".astype(np.float32)" * single]]}
     source = Grammar(rng, rules).source(PROGRAM, rng.choice([2, 3, 3]))
     wrt = tuple(k for k in range(3) if rng.random() < 0.7) or (0,)
-    orderly = not parallel
-    sample = Sample(seed, source, wrt=wrt, calls=10, orderly=orderly)
-    return sample.varied(jit=8, grad=8, vjp=2, lanes=1, jvp=1, hvp=0.7, nested=0.3, budget=0.5)
+    sample = Sample(seed, source, wrt=wrt, calls=10, single=single, orderly=not parallel)
+    return sometimes_within(sample.varied(jit=8, **DERIVATIVES))

@@ -8,7 +8,7 @@ free of races. "Views" may share it with anything.
 import random
 from dataclasses import replace
 
-from fuzzing.samples import Sample
+from fuzzing.samples import DERIVATIVES, Sample
 from fuzzing.writers.expressions import ExpressionWriter, Scope
 
 HEADER = """\
@@ -36,11 +36,10 @@ FLOAT_ARGUMENTS = (0, 1, 2, 4, 5)
 def draw(seed, **checks):
     rng = random.Random(seed)
     wrt = tuple(k for k in FLOAT_ARGUMENTS if rng.random() < 0.6) or (0,)
-    usual = {"jit": 3, "grad": 8, "vjp": 4, "lanes": 1, "jvp": 2, "jvp_lanes": 1, "hvp": 1}
-    usual |= {"nested": 0.7, "inside": 0.7, "budget": 1.5}
-    sample = Sample(seed, "", wrt=wrt, duals=True).varied(**checks or usual)
+    sample = Sample(seed, "", wrt=wrt, duals=True).varied(**checks or {"jit": 3, **DERIVATIVES})
     writer = Writer(rng.getrandbits(62), rng.choice([4, 5, 6, 7, 9, 11, 18, 35]))
-    return replace(sample, source=writer.module(simulation=sample.check == "budget"))
+    sample = replace(sample, source=writer.module(simulation=sample.check == "budget"))
+    return sample
 
 
 def indent(lines):

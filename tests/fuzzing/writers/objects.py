@@ -5,13 +5,14 @@ Every name has one type and is always assigned, but any two of one type may be t
 
 import random
 
-from fuzzing.samples import Sample
+from fuzzing.samples import DERIVATIVES, Sample
+from fuzzing.writers.contexts import sometimes_within
 from fuzzing.writers.grammar import Grammar, parse
 
 HEADER = """\
 import dataclasses, functools, math, typing
 import numpy as np
-from retrograd import prange
+from retrograd import custom_jvp, custom_vjp, prange
 
 @dataclasses.dataclass
 class Body:
@@ -33,6 +34,16 @@ class Link:
 class Pair(typing.NamedTuple):
     weight: float
     vector: np.ndarray
+
+@custom_jvp
+def soften(e, scale):
+    return math.tanh(e) * scale
+soften.defjvps(lambda t, _, e, s: t * s / math.cosh(e) ** 2, lambda t, _, e, s: t * math.tanh(e))
+
+@custom_vjp
+def turn(v):
+    return np.sin(v[::-1])
+turn.defvjp(lambda v: (turn(v), np.cos(v)), lambda slopes, seed: (slopes * seed[::-1],))
 
 def arguments(draw):
     n = draw.int(2, 8)
@@ -66,12 +77,14 @@ number:
     0.3 * np.sum($vector) | math.cos(np.linalg.norm($vector + 2.0)) | np.max($vector)
     sum(math.sin(e) for e in $vector) | math.sin(np.linalg.det($matrix)) | ($number, b, c)[$axis]
     (lambda e: e * $number)($number) | math.sin(np.trace($matrix)) | (c := math.sin($number))
+    soften($number, $number) | dict(u=$number, v=b)['u'] | math.hypot(2.0, *$vector)
     functools.reduce(lambda d, e: math.sin(d) * e, $vector, $number) | math.atan2($number, 1.5)
 vector:
     $stored | $stored | np.zeros(3)
     np.sin($vector) | $vector * $number | 0.5 * ($vector + $vector) | np.cross($vector, $vector)
     np.array([$number, $number, $number]) | $stored.copy() | np.tanh($matrix @ $vector)
     np.where($vector > 0.213, $vector, $number) | np.full(3, $number) | $vector * $vector
+    turn($vector) | np.array([e * $number for e in (a, b, c)]) | np.roll($vector, i)
     np.linalg.solve(np.sin($matrix) + 4 * np.eye(3), $vector) | np.mean(P, axis=0)
 matrix:
     M | M.T
@@ -147,6 +160,5 @@ def draw(seed):
         source = Grammar(rng, RULES | OWN_RULES | no_calls).source(HELPER, 2) + source
     wrt = tuple(k for k in range(3) if rng.random() < 0.7) or (0,)
     sample = Sample(seed, HEADER + source, wrt=wrt, calls=4)
-    return sample.varied(
-        jit=6, grad=8, vjp=2, lanes=1, jvp=2, jvp_lanes=0.5, hvp=0.7, inside=0.4, budget=0.3
-    )
+    checks = DERIVATIVES | {"jit": 8, "nested": 0}  # that one cannot pass a dataclass
+    return sometimes_within(sample.varied(**checks))
