@@ -1,5 +1,6 @@
 """However the numbers arrive, every transform gives the ordinary result."""
 
+import itertools
 import math
 import pickle
 import sys
@@ -138,6 +139,29 @@ def test_nan_infinity_and_negative_zero_come_back():
         value, gradient = rg.value_and_grad(negate)(x)
         assert repr(x) == repr(container([-math.inf, -0.0, math.nan]))
         np.testing.assert_array_equal([value, *gradient], [math.nan, math.nan, 0, math.inf])
+
+
+def test_slices_with_the_farthest_bounds():
+    def cuts(x, a, b, step):
+        open_ended = x[a:], x[:b], x[a::step], x[a::2], x[a::-2], x[:b:2], x[:b:-1]
+        return x[a:b], x[a:b:step], x[a:b:-2], x[a:-9], x[sys.maxsize : -9], *open_ended
+
+    compiled, far = rg.jit(cuts), (-(2**63), -sys.maxsize, -(2**62), -1, 2, 2**62, sys.maxsize)
+    for x in (np.arange(4.0), np.zeros(0)):
+        for args in itertools.product(far, repeat=3):
+            assert [*map(list, compiled(x, *args))] == [*map(list, cuts(x, *args))]
+
+
+def test_counting_without_end():
+    def first_square_above(start, level):
+        for k in range(start, sys.maxsize):
+            if k * k > level:
+                return k
+        return -1
+
+    assert rg.jit(first_square_above)(0, 50) == 8
+    with pytest.raises(OverflowError, match="ends of a range"):
+        rg.jit(first_square_above)(-3, 50)
 
 
 def test_built_in_functions_can_be_transformed():

@@ -14,8 +14,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+import z3
 
 import retrograd as rg
+from retrograd.prover import smt
+from retrograd.prover.intervals import Box
 from retrograd.runtime.memory import live_blocks
 
 HANG = 120  # seconds
@@ -42,6 +45,27 @@ def test_many_threads_compile_and_call_at_once():
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(work, range(8), timeout=HANG))
+
+
+def test_many_threads_have_their_races_judged_at_once():
+    def shift(a, k):
+        for i in rg.prange(100):
+            a[i + k] = a[i] + 1
+
+    def races(k):
+        try:
+            compiled(np.zeros(300), k)
+        except rg.RaceError:
+            return True
+        return False
+
+    compiled, usual = rg.jit(shift), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as threads:
+            assert list(threads.map(races, range(200))) == [0 < k < 100 for k in range(200)]
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def test_python_runs_while_compiled_code_does():
@@ -148,6 +172,18 @@ def test_ctrl_c_while_compiling_spoils_nothing(monkeypatch):
     assert (sys.getrecursionlimit(), gc.get_threshold()) == settings
 
 
+def test_ctrl_c_is_not_swallowed_by_the_solver(ctrl_c):
+    solver = smt._Integers(Box({})).solver
+    pigeons = z3.Ints(" ".join("abcdefghijkl"), solver.ctx)
+    solver.add(z3.Distinct(pigeons), *(z3.And(each >= 0, each < 11) for each in pigeons))
+    asked = []
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c(asked.copy)
+        asked.append(True)
+        for _ in range(20):
+            solver.check()
+
+
 PRELUDE = """
 import math, multiprocessing, os, threading, time
 import numpy as np
@@ -169,19 +205,25 @@ if __name__ == "__main__":
 """
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One for all the scripts, so that they share the prelude's code."""
+    return tmp_path_factory.mktemp("scripts")
+
+
 def run_script(folder, body):
     """With the pool started. It must end by itself, and quietly."""
     script = folder / "script.py"
     script.write_text(PRELUDE + textwrap.indent(textwrap.dedent(body), "    "))
     command = [sys.executable, "-W", "ignore::DeprecationWarning", script]
-    environment = {**os.environ, "RETROGRAD_NUM_THREADS": "3"}
+    environment = {**os.environ, "RETROGRAD_NUM_THREADS": "3", "RETROGRAD_CACHE_DIR": str(folder)}
     ended = subprocess.run(command, env=environment, timeout=HANG, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
-def test_children_of_every_sort(tmp_path):
+def test_children_of_every_sort(folder):
     run_script(
-        tmp_path,
+        folder,
         """
         for method in ("fork", "spawn"):
             with multiprocessing.get_context(method).Pool(1) as children:
@@ -191,9 +233,9 @@ def test_children_of_every_sort(tmp_path):
     )
 
 
-def test_a_fork_while_another_thread_compiles(tmp_path):
+def test_a_fork_while_another_thread_compiles(folder):
     run_script(
-        tmp_path,
+        folder,
         """
         import signal, types
 
@@ -216,9 +258,9 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' states from /proc")
-def test_idle_workers_fall_asleep(tmp_path):
+def test_idle_workers_fall_asleep(folder):
     run_script(
-        tmp_path,
+        folder,
         """
         def activity():
             others = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
@@ -234,9 +276,9 @@ def test_idle_workers_fall_asleep(tmp_path):
     )
 
 
-def test_the_process_exits_while_daemons_run_and_compile(tmp_path):
+def test_the_process_exits_while_daemons_run_and_compile(folder):
     run_script(
-        tmp_path,
+        folder,
         """
         import atexit, functools
 

@@ -165,7 +165,9 @@ class Dispatcher:
 
     def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
         specialisation, flat, names = self.specialise(args, keywords)
-        call = Call(specialisation, flat, names, specialisation.races.decide(flat.leaves))
+        call = Call(
+            specialisation, flat, names, specialisation.races.decide(flat.leaves, compiling)
+        )
         require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:
             warnings.warn(warning, stacklevel=3)

@@ -95,6 +95,11 @@ def array_item(frame: Frame, array: NdArray, index: Value) -> Object:
     return NdArray(frame.b.emit(ops.PICK, array.value, index, attr=0), array.listed)
 
 
+def is_modest(bound: Value) -> bool:
+    """Whether it is a constant that no sum with an extent can overflow."""
+    return isinstance(bound, Const) and abs(bound.value) < 2**61
+
+
 def range_length(b: Builder, start: Value, stop: Value, step: Value) -> Value:
     """How many values a range has; it may be negative if there are none."""
     if not isinstance(step, Const):
@@ -214,4 +219,10 @@ def _window(frame: Frame, extent: Value, *bounds: Object) -> tuple[Value, Value,
     forward = b.emit(ops.LT, 0, step)
     start = b.emit(ops.SELECT, forward, at_least(first, 0), at_most(first, b.sub(extent, 1)))
     stop = b.emit(ops.SELECT, forward, at_most(last, extent), at_least(last, -1))
+    is_open = last is None or (first is None and given_step is None)
+    if not is_open and not all(bound is None or is_modest(bound) for bound in (first, last)):
+        # Bounds that have crossed may lie further apart than an integer can say.
+        stop = b.emit(
+            ops.SELECT, forward, b.emit(ops.MAX, stop, start), b.emit(ops.MIN, stop, start)
+        )
     return start, b.emit(ops.MAX, range_length(b, start, stop, step), 0), step

@@ -7,7 +7,7 @@ from functools import reduce
 
 from retrograd.frontend.conversions import as_index
 from retrograd.frontend.frame import Frame, Unreachable
-from retrograd.frontend.indexing import array_item, pick_item, range_length
+from retrograd.frontend.indexing import array_item, is_modest, pick_item, range_length
 from retrograd.frontend.kinds import Keys, Static
 from retrograd.frontend.values import (
     Compound,
@@ -24,6 +24,7 @@ from retrograd.ir.nodes import FALSE, Const, Value, const
 
 _LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
 _LONGEST_UNPACKED = 1024
+_TOO_WIDE = "the ends of a range must be less than 2**63 apart"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,9 @@ def items_of(frame: Frame, iterable: Object) -> Items:
             return Items(b.dim(array.value, 0), lambda k: array_item(frame, array, k))
         case Compound(_, bounds) if is_range(iterable):
             start, stop, step = (as_index(frame, bound) for bound in bounds)
+            if any(isinstance(end, Const) and not is_modest(end) for end in (start, stop)):
+                low, high = b.emit(ops.MIN, start, stop), b.emit(ops.MAX, start, stop)
+                b.check(b.emit(ops.LE, 0, b.sub(high, low)), OverflowError, _TOO_WIDE)
             count = range_length(b, start, stop, step)
             return Items(count, lambda k: Number(b.add(b.mul(k, step), start)))
         case Compound(_, items) if is_sequence(iterable):

@@ -7,7 +7,8 @@ the integers and shapes of a call in place of their variables.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -49,14 +50,21 @@ class RaceCheck:
         self.measures = list(dict.fromkeys(m for each in hazards for m in each.measures.values()))
         self._verdicts: dict[tuple[int, ...], Verdict] = {}
 
-    def decide(self, leaves: Sequence[Any]) -> Verdict:
-        """The verdict for these arguments of the entry, or a RaceError."""
+    def decide(
+        self, leaves: Sequence[Any], alone: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> Verdict:
+        """The verdict for these arguments of the entry, or a RaceError.
+
+        `alone` keeps other threads out of the prover, whose tables they share.
+        """
         key = tuple([measure.take(leaves) for measure in self.measures])
         verdict = self._verdicts.get(key)
         if verdict is None:
             if len(self._verdicts) >= MOST_VERDICTS:
                 self._verdicts.clear()
-            verdict = self._verdicts[key] = self._judge(dict(zip(self.measures, key, strict=True)))
+            with alone():
+                verdict = self._judge(dict(zip(self.measures, key, strict=True)))
+            self._verdicts[key] = verdict
         return verdict
 
     def apply(self, verdict: Verdict) -> Program:
