@@ -33,7 +33,7 @@ class Sample:
     threads: int = 1  # above one, even the shortest parallel loop is shared out
     single: bool = False  # some of it is computed in float32
     typed: bool = False  # no paths join, so even its scalars have CPython's types
-    orderly: bool = False  # an error leaves its arguments as CPython does
+    orderly: bool = False  # on the CPU, an error leaves its arguments as CPython does
     duals: bool = False  # it also runs on dual numbers, which are more exact than differences
 
     def load(self, path="<random program>"):

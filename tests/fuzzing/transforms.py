@@ -76,7 +76,7 @@ class Trial:
                 raise
             assert type(error) is self.oracle.error, f"another error than {self.oracle.error}"
             assert 'File "' in str(error), f"an error without a line\n{error}"
-            if self.sample.orderly and self.sample.check == "jit":
+            if self.sample.orderly and self.sample.check == "jit" and "device" not in self.options:
                 self.check_arguments()
 
     @contextmanager

@@ -49,6 +49,8 @@ np.trapezoid(x), np.trapezoid(A, z, axis=0), np.trapezoid(A, B), np.trapezoid(x,
 np.gradient(x), np.gradient(A, s), np.gradient(j, axis=1), np.polyval(z, A), np.polyval((1, 2), s)
 np.hypot.reduce(-row), np.gcd.reduce(-i[:1]), np.logaddexp.reduce(none), np.bitwise_and.reduce(u8)
 np.median(T, (0, -1)), np.median(A, (1, 0)), np.nanmax(T, (2, 0), keepdims=True), np.nanmin(A, ())
+np.gradient(T, s, 2.0, axis=(2, 0)), np.gradient(A, axis=(1,))
+v = np.roll(A, 1, ()); v[0] = 1; A
 np.polyval(A, s), np.polyval(A, x), np.polyval(T, z)
 """
 

@@ -133,7 +133,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if isinstance(axis, tuple):
         for k, each in enumerate(axis):
             a = np.roll(a, shift[k] if isinstance(shift, tuple) else shift, each)
-        return a
+        return a if axis else a.copy()
     result, extent = np.empty_like(a), a.shape[axis_number(axis, a.ndim)]
     shift = int(shift) % max(extent, 1)
     result[along(a, axis, slice(shift, None))] = a[along(a, axis, slice(extent - shift))]

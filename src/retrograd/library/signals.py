@@ -46,15 +46,15 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 @implements(np.gradient)
 def gradient(f: Any, *spacing: Any, axis: Any = None) -> Any:
     f = np.asarray(f) * 1.0
-    count = f.ndim if axis is None else 1
+    axes = tuple(range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    count = len(axes)
     steps = spacing if len(spacing) > 1 else (spacing if spacing else (1.0,)) * count
     if len(steps) != count:
         raise TypeError("invalid number of arguments")
     if count > 1:
-        return tuple(np.gradient(f, steps[each], axis=each) for each in range(count))
+        return tuple(np.gradient(f, steps[each], axis=axes[each]) for each in range(count))
     result, step = np.empty_like(f), float(steps[0])
-    levels = np.moveaxis(f, 0 if axis is None else axis, 0)
-    slopes = np.moveaxis(result, 0 if axis is None else axis, 0)
+    levels, slopes = np.moveaxis(f, axes[0], 0), np.moveaxis(result, axes[0], 0)
     if len(levels) < 2:
         raise ValueError("a numerical gradient needs at least 2 elements along its axis")
     slopes[1:-1] = (levels[2:] - levels[:-2]) / (2.0 * step)

@@ -208,7 +208,7 @@ class _Writer:
                 case "fitting":
                     return self.expression(2, fits=lambda value: _broadcast(value, shape) == shape)
                 case "mask":
-                    found = self.expression(1, fits=lambda x: x.shape == shape[: x.ndim or 1])
+                    found = self.expression(depth, fits=lambda x: x.shape == shape[: x.ndim or 1])
                     return last if found == "s" else found
                 case "axis":
                     return str(self.rng.randrange(-len(shape), len(shape)) if shape else 0)

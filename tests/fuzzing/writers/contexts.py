@@ -29,6 +29,11 @@ CONTEXTS = {
         out[e] = own = {private}
         total += 0.3 * own
 """,
+    "final sum": """
+    for e in prange(count):
+        total += {private}
+    return total, out
+""",
     "kernel": """
     for block in blocks(2):
         for e in threads(3):
@@ -65,7 +70,7 @@ def _within(sample, context):
     args = sample.load().arguments(Inputs(sample.seed, 0))
     names = [f"arg{k}" for k in range(len(args))]
     text = PROGRAM + CONTEXTS[context]
-    text += "" if context == "recursion" else "    return total + np.sum(out), out\n"
+    text += "" if "return" in text else "    return total + np.sum(out), out\n"
     source = sample.source.replace("def program(", "def body(")
     source = source.replace("def arguments(", "def arguments_of_body(")
     source += "def arguments(draw):\n    return *arguments_of_body(draw), draw.int(3, 6)\n"

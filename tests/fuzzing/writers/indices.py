@@ -51,7 +51,7 @@ update:
     $vector[$index:$index] = $value | y[j] = 0.5 * y[j] + math.sin($value) | $serial
 serial:
     m += 1 | m = $index | w[$index] = $index | x, y = y, x | a = math.sin(a + $value)
-    if $test: {break} | if $test: {continue} | assert $test or $test | if $test: {return total, y}
+    if $test: {break} | if $test: {continue} | assert $test or $test | if $test: {return total, z}
 inner:
     $update | $update | $update; $update | if $test: {$update} | if $test: {$update} else: {$update}
 outer:
@@ -67,7 +67,7 @@ top:
 loop:
     range
 result:
-    x | y | z | A
+    x | y | z | A[0]
 """)
 PARALLEL = parse("""
 loop:
