@@ -42,6 +42,7 @@ class Kernel:
 
         placed = {*self.ownership.on_stack, *(each.result for each in self.shared_offsets)}
         self.heap = Heap(op, aliases, placed)
+        self.synchronises = any(each.code in ops.SYNCHRONISING for each in inside)
         self.can_fail = bool(self.heap.pools) or any(map(_can_raise, inside))
 
         self.arguments = {}  # the offset of each in the kernel's parameter, in words

@@ -42,6 +42,7 @@ class Grid:
     width: int  # the threads in a block
     reason: str = ""  # for the report; a kernel without one is serial code, on one thread
     joined: tuple[Position, ...] = ()  # the inner loops that share it
+    proved: bool = False  # free of races with no barrier, and on no promise of the user's
     fallback: bool = False  # as for a loop
 
 

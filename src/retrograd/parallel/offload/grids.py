@@ -121,7 +121,8 @@ class _GridFormer(Rewriter):
         body = b.region([I64, I64], each_thread, arm=False)
         self.plan = None
         reason = f"it is a kernel: {loop.attr.reason or 'its elements are independent'}"
-        grid = ops.Grid(width, reason, tuple(each.at for each in inner), loop.attr.fallback)
+        proved = not any(each.attr.promised for each in plan.nest)
+        grid = ops.Grid(width, reason, tuple(each.at for each in inner), proved, loop.attr.fallback)
         blocks = b.emit(ops.FLOORDIV, b.add(count, width - 1), width)
         b.emit_all(ops.KERNEL, blocks, attr=grid, regions=(body,))
         return cells.results()

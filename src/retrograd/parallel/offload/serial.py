@@ -99,7 +99,7 @@ class _Host(Rewriter):
                 b.store(cell, self[value], [0])
 
         body = b.region([I64, I64], alone, arm=False)
-        b.emit_all(ops.KERNEL, 1, attr=ops.Grid(1), regions=(body,))
+        b.emit_all(ops.KERNEL, 1, attr=ops.Grid(1, proved=True), regions=(body,))
         self.bind(outputs, [b.load(cell, [0]) for cell in cells])
         for op in views:
             self.visit(op)

@@ -3,13 +3,17 @@
 In a round, some of the warps that are ready run until they next synchronise. Races are found from
 what orders the accesses, not from how they fell, so one schedule shows those of all the others
 that take the same branches.
+
+A kernel that the compiler has proved free of races is watched only until it has made
+`MOST_WATCHED` accesses. That is enough to test the proof, and lets large inputs run.
 """
 
 import ctypes
 import os
 import random
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,17 +40,26 @@ from retrograd.language.errors import RaceError, located
 from retrograd.runtime import loader
 
 LOG_CAPACITY = 1 << 16
+MOST_WATCHED = 1 << 18
 _ADDRESS = ctypes.c_void_p
 _RunThreads = ctypes.PYFUNCTYPE(ctypes.c_bool, _ADDRESS, _ADDRESS, _ADDRESS, ctypes.c_int64)
+_RunStraight = ctypes.PYFUNCTYPE(ctypes.c_bool, _ADDRESS, _ADDRESS, ctypes.c_int64)
 _Free = ctypes.PYFUNCTYPE(None, _ADDRESS)
 _LANES = np.arange(ops.WARP)
 
 
-class SimulatedKernel(NamedTuple):
+@dataclass
+class SimulatedKernel:
     kernel: Kernel
     library: loader.Library
     sites: Sequence[Op]
     classes: Integers  # of the sites
+    watched: int = 0  # accesses, over all of its launches
+
+    @property
+    def is_watched(self) -> bool:
+        is_trusted = self.kernel.op.attr.proved
+        return not is_trusted or (self.watched < MOST_WATCHED and self.kernel.width > 1)
 
 
 def run_kernel(simulated: SimulatedKernel, blocks: int, parameters: int) -> None:
@@ -63,7 +76,8 @@ def _seed() -> str:
 
 class _Launch:
     def __init__(self, simulated: SimulatedKernel, parameters: int) -> None:
-        self.kernel, self.library, self.sites, self.classes = simulated
+        self.simulated, self.kernel, self.library = simulated, simulated.kernel, simulated.library
+        self.sites, self.classes = simulated.sites, simulated.classes
         self.run_threads = _RunThreads(self.library.address("run_threads"))
         self.random = random.Random(_seed())
         self.stops = np.empty((self.kernel.width, 2), np.int64)
@@ -76,7 +90,7 @@ class _Launch:
             shared=self.shared.ctypes.data | DEVICE_BIT,
             stops=self.stops.ctypes.data,
             log=self.log.ctypes.data,
-            capacity=LOG_CAPACITY,
+            capacity=LOG_CAPACITY if simulated.is_watched else 0,
             drain=id(self.drain),
             stray=-1,
         )
@@ -84,9 +98,16 @@ class _Launch:
         self.checked: list[Integers] = []  # all earlier ones, as other blocks see them
 
     def run(self, blocks: int) -> None:
+        if not self.machine.capacity and not self.kernel.synchronises:
+            run_straight = _RunStraight(self.library.address("run_straight"))
+            kernel = self.library.address(self.kernel.symbol)
+            if run_straight(ctypes.addressof(self.machine), kernel, blocks):
+                raise self._stray_access()
+            return
         for block in self.random.sample(range(blocks), blocks):
             self._run_block(block)
-        if blocks > 1 and (race := find_race(np.concatenate(self.checked), self.classes, None)):
+        log = np.concatenate(self.checked) if blocks > 1 and self.checked else self.log[:0]
+        if race := find_race(log, self.classes, None):
             raise self._race_error(race, "block", "")
 
     def release(self) -> None:
@@ -119,13 +140,16 @@ class _Launch:
         order, machine.round = np.array(threads, np.int64), barriers.begin_round()
         kernel = self.library.address(self.kernel.symbol)
         if self.run_threads(ctypes.addressof(machine), kernel, order.ctypes.data, len(order)):
-            message = "a kernel has touched memory that is not on the device"
-            raise RuntimeError(located(message, self.sites[machine.stray].at))
+            raise self._stray_access()
         self.random.shuffle(warps)
         if any([self._move_on(warp, barriers) for warp in warps]):  # noqa: C419
             self.stops[:, OFFER] = self.stops[:, OFFER].any()
             self._check_accesses(barriers)
             barriers.forget_history()
+
+    def _stray_access(self) -> RuntimeError:
+        message = "a kernel has touched memory that is not on the device"
+        return RuntimeError(located(message, self.sites[self.machine.stray].at))
 
     def _move_on(self, warp: int, barriers: Barriers) -> bool:
         """Deal with where a warp has stopped. Gives whether the whole block has now met."""
@@ -150,8 +174,13 @@ class _Launch:
     def _drain(self) -> None:
         log, self.machine.logged = self.log[: self.machine.logged], 0
         self.unchecked.append(distinct(log))
+        self.simulated.watched += len(log)
+        if not self.simulated.is_watched:
+            self.machine.capacity = 0
 
     def _check_accesses(self, barriers: Barriers) -> None:
+        if not self.machine.logged and not self.unchecked:
+            return
         self._drain()
         log, self.unchecked = np.concatenate(self.unchecked), []
         if race := find_race(log, self.classes, barriers.ordering()):

@@ -68,6 +68,39 @@ done:
   ret i1 %more
 }
 
+; Run whole blocks of a kernel that never synchronises, backwards. Returns the same.
+define zeroext i1 @run_straight(ptr %machine, ptr %kernel, i64 %blocks) {
+start:
+  %block_at = getelementptr %Machine, ptr %machine, i64 0, i32 2
+  %width_at = getelementptr %Machine, ptr %machine, i64 0, i32 3
+  %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
+  %stack_at = getelementptr %Machine, ptr %machine, i64 0, i32 10
+  %stack = call ptr @llvm.stacksave()
+  store ptr %stack, ptr %stack_at
+  %width = load i64, ptr %width_at
+  %count = mul i64 %blocks, %width
+  %python = call ptr @rg_enter(ptr %machine, ptr null)
+  br label %test
+test:
+  %left = phi i64 [%count, %start], [%number, %run]
+  %more = icmp sgt i64 %left, 0
+  br i1 %more, label %run, label %done
+run:
+  %number = sub i64 %left, 1
+  %block = udiv i64 %number, %width
+  %thread = urem i64 %number, %width
+  store i64 %block, ptr %block_at
+  store i64 %thread, ptr %thread_at
+  call void %kernel(ptr %machine)
+  %stop = call ptr @own_stop(ptr %machine)
+  %after = load i64, ptr %stop
+  %failed = icmp eq i64 %after, -3  ; INTERRUPTED
+  br i1 %failed, label %done, label %test
+done:
+  call void @rg_leave(ptr %python)
+  ret i1 %more
+}
+
 define internal ptr @own_stop(ptr %machine) {
   %thread_at = getelementptr %Machine, ptr %machine, i64 0, i32 4
   %stops_at = getelementptr %Machine, ptr %machine, i64 0, i32 7
