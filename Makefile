@@ -4,7 +4,7 @@ BIN := .venv/bin
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
 	calls compile_time scaling
 
-.PHONY: demo test test-all fuzz bench docs
+.PHONY: demo test test-all test-gpu fuzz bench bench-gpu docs
 
 demo: .venv/.examples
 	$(BIN)/python examples/waveform_inversion.py $(ARGS)
@@ -20,12 +20,19 @@ test: .venv/.test
 test-all: test .venv/.test-all
 	$(BIN)/pytest -q -n auto tests/interop
 
+# The tests that `test` runs on the simulator, on a real GPU.
+test-gpu: .venv/.test
+	$(BIN)/pytest -q tests/gpu --device=cuda
+
 # ARGS=--help lists the options.
 fuzz: .venv/.test
 	PYTHONPATH=tests $(BIN)/python -m fuzzing $(ARGS)
 
 bench: .venv/.bench
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
+
+bench-gpu: .venv/.bench-gpu
+	$(BIN)/python benchmarks/gradients.py --device=cuda --size=gpu
 
 docs: .venv/.docs
 	$(BIN)/mkdocs build

@@ -5,7 +5,8 @@ leaves its arguments untouched.  It runs as is under CPython and under
 ``numba.njit`` (rebind the module's ``prange`` to ``numba.prange`` first for
 ``parallel=True``).  ``NAME_inputs(size)`` builds seeded arguments for size
 ``"tiny"`` or ``"full"``, or for ten times the full job, ``"longer"`` or
-``"wider"``; ``WRT[NAME]`` lists the arguments to differentiate.
+``"wider"``, or to fill a GPU, ``"gpu"``; ``WRT[NAME]`` lists the arguments
+to differentiate.
 
 Every ``prange`` loop is race-free under Numba's rules, so the two scatter-add
 loops (springs in ``cloth``, particle-to-grid in ``mpm``) use ``range``.
@@ -52,7 +53,13 @@ def wave(vel: np.ndarray, source: np.ndarray, observed: np.ndarray, row: int, dt
 
 def wave_inputs(size: str) -> tuple:
     """A layered medium with a fast lens, a Ricker source and noisy data."""
-    sizes = {"tiny": (12, 16), "full": (256, 200), "longer": (256, 2000), "wider": (808, 200)}
+    sizes = {
+        "tiny": (12, 16),
+        "full": (256, 200),
+        "longer": (256, 2000),
+        "wider": (808, 200),
+        "gpu": (2048, 200),
+    }
     n, steps = sizes[size]
     rng = np.random.default_rng(1)
     y, x = np.meshgrid(np.linspace(0, 1, n), np.linspace(0, 1, n), indexing="ij")
@@ -105,7 +112,13 @@ def nbody(
 
 def nbody_inputs(size: str) -> tuple:
     """A Gaussian cluster of total mass about one."""
-    sizes = {"tiny": (8, 6), "full": (512, 20), "longer": (512, 200), "wider": (1619, 20)}
+    sizes = {
+        "tiny": (8, 6),
+        "full": (512, 20),
+        "longer": (512, 200),
+        "wider": (1619, 20),
+        "gpu": (8192, 20),
+    }
     n, steps = sizes[size]
     rng = np.random.default_rng(2)
     x0 = rng.standard_normal((n, 3))
@@ -162,7 +175,13 @@ def cloth(
 
 def cloth_inputs(size: str) -> tuple:
     """A square sheet with stretch and shear springs, pinned along one side."""
-    sizes = {"tiny": (4, 12), "full": (64, 100), "longer": (64, 1000), "wider": (202, 100)}
+    sizes = {
+        "tiny": (4, 12),
+        "full": (64, 100),
+        "longer": (64, 1000),
+        "wider": (202, 100),
+        "gpu": (1024, 100),
+    }
     n, steps = sizes[size]
     rng = np.random.default_rng(3)
     ids = np.arange(n * n).reshape(n, n)
@@ -213,7 +232,7 @@ def march(centres: np.ndarray, radii: np.ndarray, target: np.ndarray, sharpness:
 
 def march_inputs(size: str) -> tuple:
     """Eight overlapping spheres and a dome-shaped target depth map."""
-    n = {"tiny": 8, "full": 256, "wider": 810}[size]
+    n = {"tiny": 8, "full": 256, "wider": 810, "gpu": 1024}[size]
     rng = np.random.default_rng(4)
     centres = rng.uniform(-0.8, 0.8, (8, 3))
     radii = rng.uniform(0.3, 0.5, 8)
@@ -316,6 +335,7 @@ def mpm_inputs(size: str) -> tuple:
         "full": (64, 64, 50, 5e-4),
         "longer": (64, 64, 500, 5e-5),
         "wider": (202, 202, 50, 1.5e-4),
+        "gpu": (1024, 1024, 50, 3e-5),
     }[size]
     rng = np.random.default_rng(5)
     ids = np.arange(side * side)
@@ -378,6 +398,7 @@ def chain_inputs(size: str) -> tuple:
         "full": (256, 12, 50),
         "longer": (256, 12, 500),
         "wider": (2560, 12, 50),
+        "gpu": (32768, 12, 50),
     }[size]
     rng = np.random.default_rng(6)
     lengths = rng.uniform(0.8, 1.2, (n_chains, n)) / n

@@ -16,6 +16,7 @@ class Case:
     args: Callable
     wrt: tuple
     expect: tuple | None = None
+    options: dict = dataclasses.field(default_factory=dict)
 
     def moved(self, offsets):
         args = list(self.args())
@@ -87,7 +88,7 @@ def agree(got, want, tolerance=1e-12):
 
 def check_value(case):
     args, plain = case.args(), case.args()
-    agree(rg.jit(case.f)(*args), case.f(*plain), 1e-10)
+    agree(rg.jit(case.f, **case.options)(*args), case.f(*plain), 1e-10)
     agree(args, plain, 1e-10)
 
 
@@ -96,7 +97,7 @@ def check_gradient(case):
     value = case.f(*plain)
     for _ in range(2):
         args = case.args()
-        got_value, got_gradient = rg.value_and_grad(case.f, case.wrt)(*args)
+        got_value, got_gradient = rg.value_and_grad(case.f, case.wrt, **case.options)(*args)
         agree(got_value, value, 1e-10)
         agree(args, plain, 1e-10)
         for got, want in zip(got_gradient, gradient, strict=True):
@@ -106,7 +107,7 @@ def check_gradient(case):
 
 def check_lanes(case, widths=(3,)):
     gradient = flatten(case.gradient())
-    _, pullback = rg.vjp(case.f, *case.args(), argnums=case.wrt)
+    _, pullback = rg.vjp(case.f, *case.args(), argnums=case.wrt, **case.options)
     for width in widths:
         seeds = np.arange(1.0, width + 1)
         lanes = pullback.batched(seeds)
@@ -119,7 +120,7 @@ def check_lanes(case, widths=(3,)):
 def check_jvp(case):
     args, direction = case.args(), case.direction()
     terms = flatten(case.gradient()) * flatten(list(direction.values()))
-    _, tangent = rg.jvp(case.f, args, [direction.get(k) for k in range(len(args))])
+    _, tangent = rg.jvp(case.f, args, [direction.get(k) for k in range(len(args))], **case.options)
     np.testing.assert_allclose(tangent, terms.sum(), rtol=0, atol=1e-6 * np.abs(terms).sum())
 
 
@@ -127,5 +128,5 @@ def check_hvp(case):
     """Against differences of the gradient, which `check_gradient` vouches for."""
     direction = case.direction()
     want = case.difference(rg.grad(case.f, case.wrt), direction, 1e-6)
-    got = flatten(rg.hvp(case.f, case.args(), tuple(direction.values()), case.wrt))
+    got = flatten(rg.hvp(case.f, case.args(), tuple(direction.values()), case.wrt, **case.options))
     np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * (1 + np.abs(want).max(initial=0)))

@@ -8,6 +8,16 @@ from retrograd.pipeline import Pipeline
 Pipeline.verifying = True
 
 
+def pytest_addoption(parser):
+    choices = "cuda-sim", "cuda"
+    parser.addoption("--device", choices=choices, default=choices[0], help="for tests/gpu")
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("device")
+
+
 def pytest_configure(config):
     """Keeps even what is compiled outside any test away from the user's own cache."""
     folder = tempfile.TemporaryDirectory()

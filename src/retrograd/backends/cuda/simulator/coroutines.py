@@ -38,7 +38,12 @@ def compile_coroutines(code: Kernels) -> tuple[loader.Library, list[Op]]:
         builder = llvm.create_pass_builder(loader.target_machine(0), options)
         builder.getModulePassManager().run(module, builder)
         image = loader.target_machine(0).emit_object(module)
-    exports = ["run_threads", "run_straight", "free_frames", *(kernel.symbol for kernel in code.kernels)]
+    exports = [
+        "run_threads",
+        "run_straight",
+        "free_frames",
+        *(kernel.symbol for kernel in code.kernels),
+    ]
     return loader.Library(image, exports, [runtime().library]), sites
 
 

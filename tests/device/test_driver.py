@@ -1,0 +1,172 @@
+"""`device="cuda"` and other libraries' arrays, with only NVIDIA's driver itself replaced."""
+
+import gc
+import sys
+
+import checks
+import numpy as np
+import pytest
+import workloads
+from cuda.bindings import driver as real
+from cuda_bindings import Bindings, array_library
+
+import retrograd as rg
+from retrograd.api import dispatch
+from retrograd.backends.cuda import executable
+from retrograd.runtime.cuda import gpu
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    bindings, to_ptx = Bindings(), executable.to_ptx
+
+    def remembering(code):
+        bindings.code_by_ptx[ptx := to_ptx(code)] = code
+        return ptx
+
+    monkeypatch.setattr(executable, "to_ptx", remembering)
+    monkeypatch.setattr(gpu, "_bindings", lambda: bindings)
+    gpu.gpu.cache_clear()
+    yield bindings
+    gpu.gpu.cache_clear()
+    dispatch._recent.cache_clear()
+    assert not bindings.contexts
+    assert not any(bindings.queues.values())
+
+
+@pytest.fixture
+def install(cuda, monkeypatch):
+    def install(name):
+        monkeypatch.setitem(sys.modules, name, library := array_library(name))
+        return library
+
+    return install
+
+
+def named(cuda, name):
+    return [args for each, args in cuda.calls if each == name]
+
+
+def stir(a):
+    a *= 0.5
+    return np.sum(np.sin(a))
+
+
+@pytest.mark.parametrize("name", ["cloth", "march"])
+def test_a_workload_through_the_driver(name, cuda):
+    f, args = getattr(workloads, name), getattr(workloads, f"{name}_inputs")("tiny")
+    checks.agree(rg.value_and_grad(f, device="cuda")(*args), rg.value_and_grad(f)(*args))
+    assert named(cuda, "cuLaunchKernel")
+
+
+def test_a_time_loop_neither_waits_nor_copies_and_a_second_call_reuses_memory(cuda):
+    *arrays, _, dt, stiffness = workloads.cloth_inputs("tiny")
+    gradient, counts = rg.grad(workloads.cloth, device="cuda"), []
+    for steps in (2, 20, 20):
+        cuda.calls.clear()
+        gradient(*arrays, steps, dt, stiffness)
+        names = "cuStreamSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"
+        counts.append([len(named(cuda, name)) for name in names])
+    assert counts[0] == counts[1]
+    assert not named(cuda, "cuMemAlloc")
+
+
+def test_a_queued_failure_comes_before_a_later_one_on_the_host(cuda):
+    def both(x, where, n):
+        for i in rg.prange(len(where)):
+            x[where[i]] += 1
+        return 1 // n
+
+    with pytest.raises(IndexError, match="index 7 is out"):
+        rg.jit(both, device="cuda")(np.zeros(3), np.array([0, 7, 9]), 0)
+
+
+@pytest.mark.parametrize(("name", "stream"), [("torch", 77), ("cupy", 77), ("other", 1)])
+def test_a_device_array_chooses_the_device_and_is_used_in_place(name, stream, install, cuda):
+    library, x = install(name), checks.wiggle((300, 6))
+    whole = library.array(x)
+    a = whole[::2, 1:]
+    cuda.calls.clear()
+    value, gradient = rg.value_and_grad(stir)(a)
+    moved = named(cuda, "cuMemcpyHtoDAsync") + named(cuda, "cuMemcpyDtoHAsync")
+    assert max(size for _, _, size, _ in moved) < 500
+    assert {args[8] for args in named(cuda, "cuLaunchKernel")} == set(a.streams) == {stream}
+    assert isinstance(gradient, library.Array)
+    checks.agree(value, stir(x[::2, 1:]))
+    checks.agree([whole.get(), gradient.get()], [x, 0.5 * np.cos(x[::2, 1:])])
+
+
+def test_every_transform_gives_arrays_of_the_callers_library(install):
+    def f(a, b):
+        return a * a * b
+
+    library, x, b = install("cupy"), checks.wiggle(5), np.arange(5.0)
+    a, ones, slopes = library.array(x), library.array(np.ones(5)), 2 * x * b
+    value, pullback = rg.vjp(f, a, b, argnums=0)
+    found = {
+        "value": (value, x * x * b),
+        "pullback": (*pullback(ones), slopes),
+        "lanes": (*pullback.batched(library.array(np.eye(5))), np.diag(slopes)),
+        "jvp": (rg.jvp(f, (a, b), (ones, None))[1], slopes),
+        "jacobian": (rg.jacobian(f)(a, b), np.diag(slopes)),
+        "hvp": (rg.hvp(lambda a: np.sum(a**3), (a,), ones), 6 * x),
+        "reversed": (rg.jit(lambda a: a[::-1])(a), x[::-1]),
+    }
+    del pullback
+    gc.collect()
+    rg.jit(f)(ones, b)  # it would reuse any memory that the results had let go
+    for name, (got, want) in found.items():
+        np.testing.assert_allclose(got.get(), want, atol=1e-14, err_msg=name)
+    assert rg.jit(lambda a: a)(a) is a
+
+
+def test_mixed_devices_are_refused(install):
+    library, add = install("torch"), rg.jit(lambda a, b: a + b)
+    with pytest.raises(ValueError, match="different devices, cuda:0 and cuda:1"):
+        add(library.array(np.ones(3)), library.array(np.ones(3), ordinal=1))
+    for device in ("cpu", "cuda-sim"):
+        with pytest.raises(ValueError, match=f"device='{device}', but an argument is on cuda:0"):
+            rg.jit(stir, device=device)(library.array(np.ones(3)))
+    _, pullback = rg.vjp(np.sin, library.array(np.ones(3)))
+    with pytest.raises(ValueError, match="on cuda:1, but the call runs on cuda:0"):
+        pullback(library.array(np.ones(3), ordinal=1))
+
+
+def test_a_read_only_device_array_is_not_written(install):
+    a = install("other").array(np.ones(3))
+    a.held.window.flags.writeable = False
+    with pytest.raises(ValueError, match="'a' is read-only"):
+        rg.jit(stir)(a)
+
+
+def test_memory_that_is_kept_for_reuse_is_given_up_when_it_runs_short(cuda):
+    cuda.memory.total_memory = 1 << 20
+    ends = rg.jit(lambda n: np.cumsum(np.ones(n, np.uint8), dtype=np.uint8)[-1], device="cuda")
+    for n in (100_001, 450_001):
+        assert ends(n) == n % 256
+    with pytest.raises(MemoryError, match="on the GPU"):
+        ends(600_000)
+    with pytest.raises(MemoryError, match="on cuda:0, which has 1,048,576"):
+        rg.jit(stir, device="cuda")(np.ones(1 << 18))
+
+
+def test_each_reason_for_having_no_gpu_is_named(cuda, monkeypatch):
+    def complaint():
+        with pytest.raises(RuntimeError) as raised:
+            rg.jit(stir, device="cuda")(np.ones(3))
+        return str(raised.value)
+
+    def no_library(flags):
+        raise RuntimeError("libcuda.so.1 was not found")
+
+    cuda.capability = 7
+    assert "compute capability 7.0, and 8.0 is needed" in complaint()
+    cuda.status = real.CUresult.CUDA_ERROR_NO_DEVICE
+    assert "finds no GPU" in complaint()
+    cuda.status = real.CUresult.CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+    assert "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH" in complaint()
+    cuda.cuInit = no_library
+    assert "no NVIDIA driver" in complaint()
+    monkeypatch.undo()
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
+    assert "pip install 'retrograd[cuda]'" in complaint()
