@@ -48,7 +48,7 @@ def test_dicts_with_constant_keys():
 
 
 def test_keyword_only_parameters_come_last():
-    assert run(lambda x, *, scale: x * scale, 2, 3) == 6
+    assert run(lambda x, *, scale: x * scale, 2, 3, keywords=("scale",)) == 6
 
 
 def test_wrapped_functions_are_read_through():
@@ -56,7 +56,7 @@ def test_wrapped_functions_are_read_through():
         __wrapped__ = staticmethod(blend)
 
     marked = Marked()
-    assert run(marked, 1.0, 1.0, 1) == 2.0
+    assert run(marked, 1.0, 1.0, 1, keywords=("scale",)) == 2.0
     assert run(lambda x: marked(x), 1.0) == 9.0
 
 

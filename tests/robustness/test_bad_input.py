@@ -152,6 +152,21 @@ def test_a_list_of_numpy_scalars_rounds_nothing():
         rg.jit(put)([np.float32(1)])
 
 
+def test_a_subclass_with_its_own_arithmetic_is_not_taken_for_its_base():
+    class Angle(float):
+        def __mul__(self, other):
+            return float(self) * other % 360
+
+    class Ring(list):
+        def __getitem__(self, position):
+            return list.__getitem__(self, position % len(self))
+
+    angle = Angle(200)
+    for f, arg in ((lambda a: a * 2, angle), (lambda k: angle * k, 2), (lambda r: r[0], Ring([1]))):
+        with pytest.raises(rg.CompileError, match=r"Angle|Ring"):
+            rg.jit(f)(arg)
+
+
 def test_bad_options():
     with pytest.raises(TypeError, match="check_bounds must be True or False"):
         rg.jit(grid, check_bounds="no")

@@ -1,5 +1,6 @@
 """However the numbers arrive, every transform gives the ordinary result."""
 
+import functools
 import itertools
 import math
 import pickle
@@ -169,6 +170,48 @@ def test_built_in_functions_can_be_transformed():
     assert rg.grad(rg.grad(np.exp))(0.0) == 1.0
     assert rg.grad(max, 1)(1.0, 2.0) == 1.0
     assert rg.grad(np.sum)(np.zeros(2)).tolist() == [1, 1]
+
+
+def doubled(f):
+    @functools.wraps(f)
+    def wrapper(*args, **keywords):
+        return 2 * f(*args, **{"shift": 5.0, **keywords})
+
+    return wrapper
+
+
+class Model:
+    __gain = 3.0
+
+    @doubled
+    def predict(self, x, y=2.0, *, shift=0.0):
+        def __square(__value):
+            return __value * __value
+
+        return self.__gain * __square(x + shift) * y
+
+
+__gain, _Hidden__gain = 1.0, 2.0
+
+
+class Hidden:
+    def scale(self, x):
+        return __gain * x
+
+
+def test_decorators_and_methods():
+    model = Model()
+    plain = doubled(lambda x, y=2.0, *, shift=0.0: 3 * (x + shift) ** 2 * y)
+    for f in (plain, model.predict, functools.partial(Model.predict, model)):
+        assert rg.value_and_grad(f)(1.0) == (f(1.0), 144)
+        assert rg.grad(f, (0, "y"))(1.0, shift=0.0, y=4.0) == (48, 6)
+        assert rg.grad(f, (0, "y"))(1.0, y=4.0, shift=1.0) == (96, 24)
+        assert rg.grad(rg.grad(f))(1.0, y=4.0) == 48
+        with pytest.raises(ValueError, match="'y' has no position"):
+            rg.grad(f)(y=4.0, x=1.0)
+        with pytest.raises(rg.CompileError, match="argnums"):
+            rg.grad(rg.grad(f), "x")(y=4.0, x=1.0)
+    assert rg.jit(Hidden().scale)(1.0) == Hidden().scale(1.0) == 2
 
 
 def test_any_import_spelling(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """From a Python call to machine code: one translation for each signature, compiled on demand."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.api.arguments import Flat, finish, flatten
+from retrograd.api.binding import Binder, Names
 from retrograd.api.buffers import with_copies
 from retrograd.api.devices import Visit, driver_for
 from retrograd.api.options import Options
@@ -20,9 +20,8 @@ from retrograd.api.writes import require_writable
 from retrograd.backends.cpu import compile_program
 from retrograd.backends.cuda import compile_for_device
 from retrograd.frontend import Translation, translate
-from retrograd.frontend.source import is_built_in
 from retrograd.ir import ops
-from retrograd.language.transforms import undifferentiated, unwrap
+from retrograd.language.transforms import unwrap
 from retrograd.parallel.races import RaceCheck, Verdict
 from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
 from retrograd.runtime.cuda.driver import Driver
@@ -85,7 +84,7 @@ class Call:
 
     specialisation: Specialisation
     flat: Flat
-    names: Sequence[str]
+    names: Names
     verdict: Verdict
     visit: Visit | None = None  # on a device
 
@@ -115,42 +114,26 @@ class Call:
 
     def name_of(self, leaf: int) -> str:
         position = next(k for k, span in enumerate(self.flat.spans) if leaf in span)
-        return repr(self.names[position]) if position < len(self.names) else "a global array"
+        names = self.names.all
+        return repr(names[position]) if position < len(names) else "a global array"
 
 
 class Dispatcher:
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.function = function
         self.options = options
-        self._signature = _signature(function)
-        parameters = self._signature.parameters.values()
-        positional = all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
-        self._names = tuple(self._signature.parameters) if positional else None
+        self.bind = Binder(function)
         self._known: dict[Hashable, tuple[Translation, float, dict[Hashable, Specialisation]]] = {}
-
-    def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Sequence[str]]:
-        """Every parameter's value, in order, and its name."""
-        if not keywords and self._names is not None and len(args) == len(self._names):
-            return args, self._names
-        bound = _signature(self.function).bind(*args, **keywords)
-        bound.apply_defaults()
-        named: list[tuple[str, Any]] = []
-        for name, value in bound.arguments.items():
-            if self._signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:
-                named += ((f"{name}[{k}]", item) for k, item in enumerate(value))
-            else:
-                named.append((name, value))
-        return tuple(value for _, value in named), [name for name, _ in named]
 
     def specialise(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Specialisation, Flat, Sequence[str]]:
+    ) -> tuple[Specialisation, Flat, Names]:
         """As much of `prepare` as the arguments' types and overlaps decide."""
         values, names = self.bind(args, keywords)
         flat = flatten(values)
-        known = self._known.get(flat.kinds)
+        known = self._known.get(signature := (flat.kinds, names.keywords))
         if known is None or not known[0].is_current():
-            known = self._known[flat.kinds] = self._translate(flat.kinds)
+            known = self._known[signature] = self._translate(*signature)
         translation, seconds, by_overlap = known
         if captured := translation.captured():
             flat = flatten((*values, *captured))
@@ -176,13 +159,16 @@ class Dispatcher:
         call.visit = Visit(flat, specialisation.driver, specialisation.written)
         return call.on(call.visit.leaves)
 
-    def _translate(self, kinds: Any) -> tuple[Translation, float, dict[Hashable, Specialisation]]:
+    def _translate(
+        self, kinds: Any, keywords: tuple[str, ...]
+    ) -> tuple[Translation, float, dict[Hashable, Specialisation]]:
         pipeline, options = Pipeline(), self.options
         with compiling():
             translation = pipeline.timed(
                 translate,
                 self.function,
                 kinds,
+                keywords,
                 strict_float=options.strict_float,
                 check_bounds=options.check_bounds,
             )
@@ -198,9 +184,3 @@ def dispatcher_for(function: Callable[..., Any], options: Options) -> Dispatcher
 
 
 _recent = lru_cache(RECENT_FUNCTIONS)(Dispatcher)
-
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    if is_built_in(function := undifferentiated(function)):
-        return inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
-    return inspect.signature(function, follow_wrapped=not inspect.isfunction(function))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from retrograd.api.arguments import rebuild
+from retrograd.api.binding import Names
 from retrograd.api.devices import Visit
 from retrograd.api.dispatch import Call
-from retrograd.frontend.flattening import require_plain_array
 from retrograd.frontend.kinds import (
     ArrayKind,
     CompoundKind,
@@ -21,6 +21,7 @@ from retrograd.frontend.kinds import (
     is_sequence_tag,
     leaf_types,
 )
+from retrograd.frontend.subclasses import require_plain_array
 from retrograd.ir.types import Array, Type, holds_floats
 from retrograd.language.transforms import Argnums
 from retrograd.runtime.cuda.arrays import DeviceArray
@@ -86,12 +87,12 @@ class Selection:
 
 def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
     """By position or name; None selects every argument that holds floats."""
-    flat, names = call.flat, list(call.names)
+    flat, names = call.flat, call.names.all
     if argnums is None:
         argnums = tuple(k for k in range(len(names)) if _float_leaves(flat.kinds[k], 0))
     single = not isinstance(argnums, tuple | list)
     positions = [
-        _position(each, names)
+        _position(each, call.names)
         for each in (argnums if isinstance(argnums, tuple | list) else [argnums])
     ]
     leaves: list[int] = []
@@ -141,12 +142,15 @@ def select_scalar_result(call: Call, has_aux: bool = False) -> Selection:
     return result
 
 
-def _position(argnum: int | str, names: list[str]) -> int:
+def _position(argnum: int | str, given: Names) -> int:
+    names, placed = given.all, len(given.all) - given.unplaced
     if isinstance(argnum, str):
         if argnum in names:
             return names.index(argnum)
-    elif -len(names) <= argnum < len(names):
-        return int(argnum) % len(names)
+    elif -placed <= argnum < placed:
+        return int(argnum) % placed
+    elif given.unplaced:
+        raise ValueError(f"argnums has {argnum!r}, but {names[placed]!r} has no position; name it")
     raise ValueError(f"argnums has {argnum!r}, but the arguments are {', '.join(names) or 'none'}")
 
 

@@ -32,7 +32,7 @@ def shortcut_for(
     found = [test for test in tests if test is not None]
     if len(found) < len(tests) or (guards := translation.environment.standing_guards()) is None:
         return None
-    count = len(call.names)
+    count = len(call.names.all)
     outside = [(getter, shortcuts.is_object(value)) for getter, value in guards]
     outside += zip(translation.environment.getters, found[count:], strict=True)
     return shortcuts.shortcut(found[:count], outside, stages(call), otherwise)

@@ -53,7 +53,7 @@ class Compiled(Portable):
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         call = self.dispatcher.prepare(args, keywords)
         result = self._run(call)
-        if not keywords and len(args) == len(call.names):
+        if not keywords and len(args) == len(call.names.all):
             self._misses += 1
             # Not on the first call, which for `grad(f)(x)` is also the last.
             if 1 < self._misses < PATIENCE or self._misses % PATIENCE == 0:

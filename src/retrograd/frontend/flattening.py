@@ -24,6 +24,7 @@ from retrograd.frontend.kinds import (
     Twin,
 )
 from retrograd.frontend.limits import Excess, require_modest_value
+from retrograd.frontend.subclasses import acts_as, require_plain_array
 from retrograd.frontend.values import is_supported
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
 from retrograd.language.errors import CompileError
@@ -41,15 +42,6 @@ _NUMBER_KINDS: dict[type, NumberKind] = {
 _ARRAY_KINDS: dict[tuple[Any, ...], ArrayKind] = {}
 _OVERLAP_EFFORT = 1000  # candidate solutions that NumPy may try before we assume the worst
 _MOST_AXES = 64  # of an ndarray
-# What a subclass of ndarray may redefine, and still compute as an ndarray does.
-_COSMETIC = {
-    f"__{name}__"
-    for names in (
-        "new init doc module repr str format hash copy deepcopy reduce reduce_ex getstate setstate",
-        "array_finalize array_priority array_wrap",
-    )
-    for name in names.split()
-}
 
 
 class Flat:
@@ -115,7 +107,7 @@ class Flat:
             return self._add_array(np.asarray(value))
         if isinstance(value, complex | np.number):
             raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
-        if isinstance(value, int | float):
+        if acts_as(value, int) or acts_as(value, float):
             return self._add(int(value) if isinstance(value, int) else float(value))
         if is_on_gpu(value):
             return self._add_borrowed(value)
@@ -127,7 +119,7 @@ class Flat:
         return container
 
     def _add_container(self, value: Any) -> Kind:
-        if isinstance(value, list) and (classes := _numbers_in(value)) is not None:
+        if acts_as(value, list) and (classes := _numbers_in(value)) is not None:
             return self._add_list(value, classes)
         if (split := split_compound(value)) is not None:
             return CompoundKind(split[0], self._add_items(tuple(split[1])))
@@ -198,11 +190,6 @@ def flatten(values: tuple[Any, ...]) -> Flat:
         raise CompileError(f"the arguments are too large: {message}", hint=hint) from None
 
 
-def require_plain_array(array: np.ndarray[Any, Any]) -> None:
-    if not _computes_as_ndarray(cls := type(array)):
-        raise TypeError(f"a {cls.__name__} is not supported; pass a plain ndarray")
-
-
 def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """Aligned and in native byte order. It is contiguous, but what was broadcast stays so."""
     dtype = array.dtype.newbyteorder("=")
@@ -240,14 +227,6 @@ def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True
-
-
-def _computes_as_ndarray(cls: type) -> bool:
-    """Masked arrays, matrices and quantities with units do not."""
-    added = (each for each in cls.__mro__ if each not in np.memmap.__mro__)
-    return all(
-        name in _COSMETIC or name not in vars(np.ndarray) for each in added for name in vars(each)
-    )
 
 
 def _numbers_in(items: list[Any]) -> set[type] | None:

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from retrograd.frontend.mangling import mangle
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 
@@ -118,6 +119,8 @@ def _index(text: str, flags: int) -> tuple[dict[Any, list[Definition]], dict[Any
         elif isinstance(node, ast.FunctionDef):
             line = min(each.lineno for each in (node, *node.decorator_list))  # type: ignore[attr-defined]
             definitions.setdefault((node.name, line), []).append(node)
+    if "class" in text:
+        mangle(tree)
     codes: dict[Any, list[CodeType]] = {}
     for code in nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)

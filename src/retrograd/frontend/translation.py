@@ -1,7 +1,6 @@
 """A whole program: the entry function, which stands between Python's values and the user's code."""
 
 import ast
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +25,7 @@ from retrograd.frontend.kinds import (
 from retrograd.frontend.limits import Excess
 from retrograd.frontend.records import Restart, identity_of, load_field, new_instance
 from retrograd.frontend.scopes import Scope
-from retrograd.frontend.source import file_of, is_built_in
+from retrograd.frontend.source import file_of
 from retrograd.frontend.transforms import refuse_writes
 from retrograd.frontend.translator import Translator
 from retrograd.frontend.values import (
@@ -43,7 +42,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, Value, zero
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
-from retrograd.language.transforms import CustomDerivative, Differentiated, undifferentiated, unwrap
+from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
 
 ENTRY = "entry"
 _MOST_RESTARTS = 500
@@ -97,15 +96,16 @@ class Translation:
 def translate(
     function: Callable[..., Any],
     kinds: tuple[Kind, ...],
+    keywords: tuple[str, ...] = (),
     *,
     strict_float: bool = False,
     check_bounds: bool = True,
 ) -> Translation:
-    """`kinds` has one entry for each parameter, with keyword-only ones last."""
+    """`kinds` has one entry for each argument. The last of them are passed as these `keywords`."""
     translator, at = Translator(strict_float, check_bounds), _position_of(function)
     for _ in range(_MOST_RESTARTS):
         try:
-            return _translate(translator, function, kinds, at)
+            return _translate(translator, function, kinds, keywords, at)
         except Restart:
             translator.start_again()
         except CompileError as error:
@@ -121,15 +121,19 @@ def translate(
 
 
 def _translate(
-    translator: Translator, function: Any, kinds: tuple[Kind, ...], at: Position
+    translator: Translator,
+    function: Any,
+    kinds: tuple[Kind, ...],
+    keywords: tuple[str, ...],
+    at: Position,
 ) -> Translation:
     # Only translating the call shows what is captured, and the entry must build that first. So
     # the call is made twice, and the second time finds every function already translated.
-    _call(_Boundary(translator, function, kinds, at), function, len(kinds))
+    _call(_Boundary(translator, function, kinds, at), function, len(kinds), keywords)
     captured = flatten(translator.environment.captured()).kinds
     boundary = _Boundary(translator, function, kinds + captured, at)
     boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
-    returned = _call(boundary, function, len(kinds))
+    returned = _call(boundary, function, len(kinds), keywords)
     result = NONE if returned is None else returned
 
     leaves = boundary.export(result, "the result")
@@ -227,28 +231,14 @@ class _Boundary:
         return results[:count]
 
 
-def _call(boundary: _Boundary, function: Any, count: int) -> Object | None:
+def _call(boundary: _Boundary, function: Any, count: int, names: tuple[str, ...]) -> Object | None:
     frame, values = boundary.frame, boundary.values[:count]
-    names = _keyword_only(function)
     split = len(values) - len(names)
     keywords = dict(zip(names, values[split:], strict=True))
     try:
         return call(frame, read_fixed(frame, function), values[:split], keywords)
     except Unreachable:
         return None
-
-
-def _keyword_only(function: Any) -> list[str]:
-    """A wrapper that passes on any keywords has those of the function that it wraps."""
-    if is_built_in(undifferentiated(function)):
-        return []
-    try:
-        parameters = inspect.signature(unwrap(function), follow_wrapped=False).parameters
-        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            parameters = inspect.signature(unwrap(function)).parameters
-    except (TypeError, ValueError):
-        return []
-    return [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
 
 
 def _position_of(function: Any) -> Position:

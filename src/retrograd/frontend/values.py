@@ -25,6 +25,7 @@ from retrograd.frontend.kinds import (
     is_sequence_tag,
 )
 from retrograd.frontend.limits import require_modest_value
+from retrograd.frontend.subclasses import acts_as
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Value, const
 from retrograd.ir.types import BOOL, F64, I64, Array, Scalar
@@ -208,9 +209,9 @@ def literal(known: Any) -> Object:
             return Number(const(known, Scalar.of(known.dtype)), weak=False)
     elif isinstance(known, bool):
         return Number(const(known, BOOL))
-    elif isinstance(known, float):
+    elif acts_as(known, float):
         return Number(const(known, F64))
-    elif isinstance(known, int) and -(2**63) <= known < 2**63:
+    elif acts_as(known, int) and -(2**63) <= known < 2**63:
         return Number(const(known, I64))
     return Static(known)
 
@@ -219,7 +220,7 @@ def python_constant(value: Object) -> Any:
     """The Python bool, int or float that it is known to be, or else None."""
     if isinstance(value, Number) and value.weak and isinstance(value.value, Const):
         return value.value.value
-    return value.object if isinstance(value, Static) and isinstance(value.object, int) else None
+    return value.object if isinstance(value, Static) and acts_as(value.object, int) else None
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:

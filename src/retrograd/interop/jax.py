@@ -10,7 +10,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from retrograd.api.arguments import rebuild
-from retrograd.frontend.flattening import native_copy, require_plain_array
+from retrograd.frontend.flattening import native_copy
+from retrograd.frontend.subclasses import require_plain_array
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec
 

@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from retrograd.api.arguments import rebuild
-from retrograd.frontend.flattening import require_plain_array
+from retrograd.frontend.subclasses import require_plain_array
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec, mapped
 
