@@ -11,6 +11,7 @@ nav:
   - derivatives.md
   - parallel.md
   - kernels.md
+  - gpu.md
   - memory.md
   - latency.md
   - errors.md

@@ -13,6 +13,11 @@ def pytest_addoption(parser):
     parser.addoption("--device", choices=choices, default=choices[0], help="for tests/gpu")
 
 
+def pytest_ignore_collect(collection_path, config):
+    needs_hardware = collection_path.parts[-2:] == ("gpu", "test_libraries.py")
+    return (needs_hardware and config.getoption("device") != "cuda") or None
+
+
 @pytest.fixture
 def device(request):
     return request.config.getoption("device")

@@ -13,9 +13,7 @@ def stir(a):
 
 
 @pytest.fixture(params=["torch", "cupy"])
-def library(request, device):
-    if device != "cuda":
-        pytest.skip("needs a GPU")
+def library(request):
     return pytest.importorskip(request.param)
 
 
