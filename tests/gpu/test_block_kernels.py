@@ -3,6 +3,7 @@
 import gc
 import math
 
+import checks
 import numpy as np
 import pytest
 from block_kernels import CASES
@@ -12,6 +13,14 @@ from tiled_matmul import misfit, problem
 
 import retrograd as rg
 from retrograd.runtime import cache
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.races])
+def test_each_kernel_computes_what_python_does(name, device):
+    mine, theirs = CASES[name].args(), CASES[name].args()
+    rg.jit(CASES[name].f, device=device)(*mine)
+    CASES[name].f(*theirs)
+    checks.agree(mine, theirs)
 
 
 @pytest.mark.filterwarnings("ignore::retrograd.SerialLoopWarning")
@@ -68,11 +77,34 @@ def test_only_a_device_has_ptx():
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
-def test_lanes_pass_through_the_simulator(mode):
+def test_lanes_pass_through_a_kernel(mode, device):
     steps = 1e-7 * np.eye(len(X))
     expected = [(mirrored(X + step) - mirrored(X - step)) / 2e-7 for step in steps]
-    got = rg.jacobian(mirrored, mode=mode, device="cuda-sim")(X)
+    got = rg.jacobian(mirrored, mode=mode, device=device)(X)
     np.testing.assert_allclose(got.T, expected, atol=1e-7)
+
+
+def pipeline(x, sources, targets, out):
+    for b in rg.blocks(2):
+        ring = rg.shared((2, 64))
+        for k in range(sources.shape[1]):
+            for t in rg.threads(0, 64):
+                ring[k % 2, t] = x[sources[b, k, t]]
+            for t in rg.threads(64, 128):
+                out[b, t - 64] += ring[k % 2, 127 - t] * x[targets[b, k, t - 64]]
+
+
+@pytest.mark.parametrize("trip", [0, 3, 6])
+@pytest.mark.parametrize("threads", [slice(5, 6), slice(32, 64), slice(64)], ids=str)
+@pytest.mark.parametrize("side", [0, 1], ids=["producer", "consumer"])
+def test_threads_that_fail_in_a_pipeline_leave_nobody_waiting(side, threads, trip, device):
+    indices, compiled = np.ones((2, 2, 7, 64), int), rg.jit(pipeline, device=device)
+    compiled(X, *indices, out := np.zeros((2, 64)))
+    np.testing.assert_allclose(out, 7 * X[1] ** 2)
+    assert rg.explain(pipeline, X, *indices, out, device=device).flag_ids == 4
+    indices[side, 1, trip, threads] = 99
+    with pytest.raises(IndexError, match=f"(?s)index 99 .*{('sources', 'targets')[side]}"):
+        compiled(X, *indices, out)
 
 
 def test_simulated_code_stays_off_the_disk_and_outlives_a_collection():

@@ -1,7 +1,6 @@
 """Rewrites the accumulations that are not linear as loads and stores, which have rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from retrograd.analysis.activity import Activity
 from retrograd.analysis.dependence import Dependence
@@ -46,11 +45,7 @@ class _Expander(Rewriter):
                 memory, self.b.combine(op.attr, self.b.load(memory, indices), term), indices
             )
             return ()
-        if op.code is ops.FOR and op.args[1] is not FALSE and self.needs_order(op):
-            count, _, *initial = self.each(op.args)
-            info = replace(
-                op.attr, reason="the derivative of a product, min or max needs its order"
-            )
-            body = self.region(op, op.regions[0])
-            return self.b.emit_all(op.code, count, FALSE, *initial, attr=info, regions=(body,))
+        if ops.is_threaded(op) and self.needs_order(op):
+            reason = "the derivative of a product, min or max needs its order"
+            return self.restate(op, FALSE, reason=reason)
         return self.copy(op)

@@ -1,6 +1,8 @@
 """The one sweep that every pass is made of."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -64,6 +66,12 @@ class Rewriter:
     def region(self, op: Op, region: Region) -> Region:
         types = [param.type for param in region.params]
         return self.b.region(types, lambda *new: self.inline(region, new), arm=op.code is ops.IF)
+
+    def restate(self, loop: Op, threaded: Value, **changes: Any) -> Sequence[Value]:
+        """Copy a `for`, with another test for threads and these changes to its `LoopInfo`."""
+        (count, _, *initial), body = self.each(loop.args), self.region(loop, loop.regions[0])
+        info = replace(loop.attr, **changes)
+        return self.b.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(body,))
 
     def copy_loop(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from retrograd.analysis.nesting import Nesting, is_outside
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Effect, Op, Program, Region, Value, zero
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array
 
@@ -53,7 +53,7 @@ def _is_promotable_access(op: Op, nesting: Nesting) -> bool:
     if op.code is not ops.LOAD and isinstance(memory.type, Array):
         # An element that parallel trips share stays an element, for the race check to name.
         loops = (loop for loop in nesting.loops(nesting.home[op]) if is_outside(memory, loop))
-        if any(loop.code is ops.FOR and loop.args[1] is not FALSE for loop in loops):
+        if any(map(ops.is_threaded, loops)):
             return False
     return all(isinstance(index, Const) for index in indices)
 

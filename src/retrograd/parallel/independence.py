@@ -1,7 +1,6 @@
 """Marks the innermost loops that can be vectorised with no run-time test for aliasing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence import Dependence
@@ -50,7 +49,4 @@ class _Marker(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op not in self.proved:
             return self.copy(op)
-        args, body = self.each(op.args), self.region(op, op.regions[0])
-        return self.b.emit_all(
-            op.code, *args, attr=replace(op.attr, independent=True), regions=(body,)
-        )
+        return self.restate(op, self[op.args[1]], independent=True)

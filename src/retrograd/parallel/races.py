@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from retrograd.analysis.aliases import Aliases
@@ -169,7 +169,7 @@ class _Settler(Rewriter):
             return None
         if op not in self.findings:
             return self.copy(op)
-        b, (count, _, *initial) = self.b, self.each(op.args)
+        b, count = self.b, self[op.args[0]]
         threaded: Value
         if op in self.serial:
             threaded, reason = FALSE, self.serial[op]
@@ -178,8 +178,7 @@ class _Settler(Rewriter):
             if self.findings[op].provisos:
                 no_loss = b.emit(ops.OR, threaded, b.emit(ops.LE, count, 1))
                 b.check(no_loss, SerialLoopWarning, RUN_TIME_FAILURE)
-        info, body = replace(op.attr, reason=reason), self.region(op, op.regions[0])
-        return b.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(body,))
+        return self.restate(op, threaded, reason=reason)
 
     def _reason(self, loop: Op) -> str:
         found = self.findings[loop]

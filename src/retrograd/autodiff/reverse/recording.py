@@ -19,7 +19,7 @@ from retrograd.autodiff.reverse.sweep import Draft
 from retrograd.autodiff.reverse.tapes import Layout, Tape
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import FALSE, Op, Region, Value, const
+from retrograd.ir.nodes import Op, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
 
@@ -185,7 +185,7 @@ class Recorder(PrimalEmitter):
             return self.each(growing)
 
         outer = self.threaded
-        self.threaded |= op.code is ops.FOR and op.args[1] is not FALSE
+        self.threaded |= ops.is_threaded(op)
         self.bind(growing, self.copy_loop(op, ops.carried(op), self.each(growing), trip))
         if self.threaded and not outer:
             self.meter.require()

@@ -69,12 +69,14 @@ class Frame:
             words = [word for value, type in shown for word in shown_words(code, value, type)]
             if issubclass(failure.exception, Warning):
                 self._warn(self.reports.warning(failure, op.at, types), words, rejoin)
-                return
-            check = i64(self.reports.error(failure, op.at, types))
-            code.store_words(words[2:], CONTEXT, Context.FAILURE_VALUES + 2)
-            first_two = (*words, ZERO, ZERO)[:2]
-            code.call("void", "rg_fail", CONTEXT, check, *first_two, declare=_TOUCHES_CONTEXT)
-            code.jump(UNWIND)
+            else:
+                self._fail(i64(self.reports.error(failure, op.at, types)), words)
+
+    def _fail(self, check: Reg, words: Sequence[Reg]) -> None:
+        code, first_two = self.code, (*words, ZERO, ZERO)[:2]
+        code.store_words(words[2:], CONTEXT, Context.FAILURE_VALUES + 2)
+        code.call("void", "rg_fail", CONTEXT, check, *first_two, declare=_TOUCHES_CONTEXT)
+        code.jump(UNWIND)
 
     def _warnings(self) -> Reg:
         return self.context(Context.WARNINGS, "ptr")

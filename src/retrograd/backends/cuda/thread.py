@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 from retrograd.backends.cpu.frame import Frame
 from retrograd.backends.cpu.memory import Place
-from retrograd.backends.cpu.reports import Reports, shown_words
+from retrograd.backends.cpu.reports import Reports
 from retrograd.backends.cpu.text import NULL, ZERO, Code, Reg, i64
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
-from retrograd.ir.types import Scalar
 from retrograd.runtime.context import WORD
 from retrograd.runtime.cuda.launches import Parameter, Status
 
@@ -89,21 +88,13 @@ class Thread(Frame, ABC):
     def pointer(self, word: int) -> Reg:
         return self.code.load_word("ptr", self.parameters, word)
 
-    def require(
-        self, ok: Reg, op: Op, failure: ops.Failure, shown: Sequence[tuple[Reg, Scalar]] = ()
-    ) -> None:
-        code, types = self.code, tuple(type for _, type in shown)
-        with code.rarely_unless(ok) as rejoin:
-            words = [word for value, type in shown for word in shown_words(code, value, type)]
-            if issubclass(failure.exception, Warning):
-                self._warn(self.reports.warning(failure, op.at, types), words, rejoin)
-                return
-            check = i64(self.reports.error(failure, op.at, types))
-            rank, first_two = code.add(self._first_rank, self.number), (*words, ZERO, ZERO)[:2]
-            more = code.words(words[2:]) if words[2:] else NULL, i64(len(words[2:]))
-            code.call("void", "report_failure", self._status, rank, check, *first_two, *more)
-            code.do(f"store {_YES}, {self._failed}")
-            code.jump(self._after_failure)
+    def _fail(self, check: Reg, words: Sequence[Reg]) -> None:
+        code, first_two = self.code, (*words, ZERO, ZERO)[:2]
+        rank = code.add(self._first_rank, self.number)
+        more = code.words(words[2:]) if words[2:] else NULL, i64(len(words[2:]))
+        code.call("void", "report_failure", self._status, rank, check, *first_two, *more)
+        code.do(f"store {_YES}, {self._failed}")
+        code.jump(self._after_failure)
 
     def _warnings(self) -> Reg:
         return self.code.offset(self._status, WORD * Status.WARNINGS)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from retrograd.ir.nodes import Effect, Op, OpCode, Region, Value
+from retrograd.ir.nodes import FALSE, Effect, Op, OpCode, Region, Value
 from retrograd.ir.ops.external import EXTERNAL
 from retrograd.ir.ops.registry import register, require_types, takes_indices
 from retrograd.ir.types import BOOL, I64, Type, holds_floats
@@ -180,6 +180,10 @@ def cycle(every: Sequence[Carried], param: Value) -> list[Carried]:
     while (each := by_param.get(found[-1].next)) is not None and each not in found:
         found.append(each)
     return found if each is found[0] else []
+
+
+def is_threaded(op: Op) -> bool:
+    return op.code is FOR and op.args[1] is not FALSE
 
 
 def trip_count(loop: Op) -> Value:

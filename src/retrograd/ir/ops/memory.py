@@ -133,8 +133,6 @@ STORE = register(OpCode("store", Effect.WRITE, _write_type, _store))
 # accumulate(memory, value, *indices)
 ACCUMULATE = register(OpCode("accumulate", Effect.WRITE, _write_type, _accumulate))
 
-ACCESSES = frozenset({LOAD, STORE, ACCUMULATE})
-
 
 def _dim_type(args: tuple[Value, ...], axis: int) -> tuple[Type, ...]:
     require(len(args) == 1 and 0 <= axis < array_type(args[0]).rank, "no such axis")

@@ -9,7 +9,7 @@ from retrograd.analysis.facts import FunctionFacts
 from retrograd.analysis.symbols import Symbol, leaves_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region
-from retrograd.parallel.kernels.structure import ACCESSES, constant, is_threads, surely_runs
+from retrograd.parallel.kernels.structure import constant, is_threads, surely_runs
 
 MOST_CASES = 2**14  # of one access, that are tried one by one
 
@@ -31,7 +31,9 @@ def is_written_first(alloc: Op, home: Region, facts: FunctionFacts, aliases: Ali
                     return False
                 continue
             inside = op.regions[0].walk() if op.regions else [op]
-            uses = [u for u in inside if u.code in ACCESSES and array in aliases.sites(u.args[0])]
+            uses = [
+                u for u in inside if u.code in ops.ACCESSES and array in aliases.sites(u.args[0])
+            ]
             for use in sorted(uses, key=lambda use: use.code is ops.STORE):
                 elements, surely = _reached(use, region, facts) if use.args[0] is array else _ANY
                 if use.code is ops.STORE:

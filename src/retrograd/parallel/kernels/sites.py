@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region
-from retrograd.parallel.kernels.structure import ACCESSES, is_threads, surely_runs
+from retrograd.parallel.kernels.structure import is_threads, surely_runs
 
 Cut = frozenset[int]  # sites, by their number in source order; a barrier at any one will do
 
@@ -38,7 +38,7 @@ class Sites:
             self.number[before] = len(self.all)
             self.all.append(Site(before, cost))
 
-        for op in (op for op in region.ops if op.regions or op.code in ACCESSES):
+        for op in (op for op in region.ops if op.regions or op.code in ops.ACCESSES):
             add(op)
             self.home[op] = region
             if is_threads(op) or not op.regions:

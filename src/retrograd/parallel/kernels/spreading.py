@@ -40,21 +40,19 @@ class _Spreader(Rewriter):
             return self.copy(op)
         if is_blocks(op):
             if reason := obstacle(op, self.dependence.aliases):
-                return self.plain(op, FALSE, reason)
+                return self.plain(op, reason)
             self.on_device = True
             results = self.spread(op)
             self.on_device = False
             return results
         if is_threads(op):
-            return self.spread(op) if self.on_device else self.plain(op, FALSE, "it is on the host")
+            return self.spread(op) if self.on_device else self.plain(op, "it is on the host")
         if op.args[1] is not FALSE and self.on_device:
-            return self.plain(op, FALSE, "it is inside a kernel")
+            return self.plain(op, "it is inside a kernel")
         return self.copy(op)
 
-    def plain(self, loop: Op, threaded: Value, reason: str) -> Sequence[Value]:
-        (count, _, *initial), body = self.each(loop.args), self.region(loop, loop.regions[0])
-        info = replace(loop.attr, role="", first_thread=0, reason=reason)
-        return self.b.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(body,))
+    def plain(self, loop: Op, reason: str) -> Sequence[Value]:
+        return self.restate(loop, FALSE, role="", first_thread=0, reason=reason)
 
     def spread(self, loop: Op) -> Sequence[Value]:
         if loop.args[1] is FALSE:
@@ -74,7 +72,7 @@ class _Spreader(Rewriter):
         cells = [b.alloc(result.type, [1]) for result in loop.results]
 
         def whole(_: Value) -> None:
-            for cell, result in zip(cells, self.plain(loop, FALSE, reason), strict=True):
+            for cell, result in zip(cells, self.plain(loop, reason), strict=True):
                 b.store(cell, result, [0])
 
         info = ops.LoopInfo(role=loop.attr.role, first_thread=loop.attr.first_thread, reason=reason)

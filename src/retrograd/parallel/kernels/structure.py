@@ -10,8 +10,6 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Const, Op, Region, Value
 from retrograd.ir.types import Array, Scalar
 
-ACCESSES = frozenset({ops.LOAD, ops.STORE, ops.ACCUMULATE})
-
 
 def is_blocks(op: Op) -> bool:
     return op.code is ops.FOR and op.attr.role == "blocks"
@@ -79,7 +77,7 @@ def foreign_use(facts: FunctionFacts, array: Value, region: Region) -> Op | None
     """An op that uses the array other than at the number of the thread that runs it."""
 
     def is_own(op: Op, loop: Op | None) -> bool:
-        picks = op.code in ACCESSES or (op.code is ops.PICK and op.attr == 0)
+        picks = op.code in ops.ACCESSES or (op.code is ops.PICK and op.attr == 0)
         if loop is None or not picks or array in op.args[1:]:
             return False
         index = op.args[1] if op.code is ops.PICK else ops.indices(op)[0]

@@ -26,14 +26,14 @@ FEW_TRIPS = 4  # a loop this short leaves the threads to the parallel loops insi
 
 def lower_parallel(program: Program) -> Program:
     """No threaded loop is left: each is launched, or made serial with a reason."""
-    if not any(map(_is_threaded, program.walk())):
+    if not any(map(ops.is_threaded, program.walk())):
         return program
     dependence = Dependence(program, Aliases(program))
     plans: dict[Op, Plan | str] = {}
 
     def plan_region(region: Region, enclosed: bool) -> None:
         for op in region.ops:
-            if _is_threaded(op):
+            if ops.is_threaded(op):
                 plans[op] = _reason_to_defer(op, enclosed) or plan_loop(dependence, op)
             for inner in op.regions:
                 plan_region(inner, enclosed or isinstance(plans.get(op), Plan))
@@ -43,10 +43,6 @@ def lower_parallel(program: Program) -> Program:
     return program.map(_Launcher(plans, FunctionCosts(program)).function)
 
 
-def _is_threaded(op: Op) -> bool:
-    return op.code is ops.FOR and op.args[1] is not FALSE
-
-
 def _reason_to_defer(loop: Op, enclosed: bool) -> str:
     if is_threads(loop):
         return "a block's threads share one core"
@@ -54,7 +50,7 @@ def _reason_to_defer(loop: Op, enclosed: bool) -> str:
         return "a loop around it is parallel"
     count = loop.args[0]
     short = isinstance(count, Const) and count.value <= FEW_TRIPS
-    if short and any(_is_threaded(op) and not is_threads(op) for op in loop.regions[0].walk()):
+    if short and any(ops.is_threaded(op) and not is_threads(op) for op in loop.regions[0].walk()):
         return "it is short, and a loop inside it is parallel"
     return ""
 
@@ -78,11 +74,7 @@ class _Launcher(Rewriter):
         plan = self.plans.get(op)
         if isinstance(plan, Plan):
             return self._launch(op, plan)
-        if plan is None:
-            return self.copy(op)
-        (count, _, *initial), body = self.each(op.args), self.region(op, op.regions[0])
-        info = replace(op.attr, reason=plan)
-        return self.b.emit_all(ops.FOR, count, FALSE, *initial, attr=info, regions=(body,))
+        return self.copy(op) if plan is None else self.restate(op, FALSE, reason=plan)
 
     def _launch(self, loop: Op, plan: Plan) -> list[Value]:
         b, initial = self.b, self.each(loop.args[2:])

@@ -5,12 +5,11 @@ finds the loops that the derivative has added.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence import Dependence
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Region, Value
+from retrograd.ir.nodes import TRUE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.parallel.carried import may_reorder, merge_operators
 from retrograd.parallel.kernels.obstacles import obstacle
@@ -25,10 +24,6 @@ def thread_independent_loops(program: Program) -> Program:
     for body in program.functions.values():
         finder.search(body)
     return program.map(lambda body: _Marker(finder).function(body))
-
-
-def is_threaded(op: Op) -> bool:
-    return op.code is ops.FOR and op.args[1] is not FALSE
 
 
 class _Finder:
@@ -48,12 +43,12 @@ class _Finder:
                     self.search(inner)
 
     def is_parallel(self, loop: Op) -> bool:
-        if is_threaded(loop):
+        if ops.is_threaded(loop):
             return True
         count, inner = loop.args[0], nested_loop(loop, self.aliases)
         if inner is None:
             is_short = isinstance(count, Const) and count.value < ops.WARP
-            if is_short or any(map(is_threaded, loop.regions[0].walk())):
+            if is_short or any(map(ops.is_threaded, loop.regions[0].walk())):
                 return False
         return self.examine(loop)
 
@@ -62,7 +57,9 @@ class _Finder:
         inner = nested_loop(outer, self.aliases)
         if inner is None or inner.attr.role:
             return
-        if is_threaded(inner) or (not self.sums_into_one_element(inner) and self.examine(inner)):
+        if ops.is_threaded(inner) or (
+            not self.sums_into_one_element(inner) and self.examine(inner)
+        ):
             self.spanning.add(outer)
             self.extend(inner)
 
@@ -99,8 +96,6 @@ class _Marker(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op not in self.reasons and op not in self.spanning:
             return self.copy(op)
-        (count, threaded, *initial), body = self.each(op.args), self.region(op, op.regions[0])
         reason = self.reasons.get(op, op.attr.reason)
-        threaded = TRUE if reason == PROVED else threaded
-        info = replace(op.attr, reason=reason, spans_inner=op in self.spanning)
-        return self.b.emit_all(ops.FOR, count, threaded, *initial, attr=info, regions=(body,))
+        threaded = TRUE if reason == PROVED else self[op.args[1]]
+        return self.restate(op, threaded, reason=reason, spans_inner=op in self.spanning)

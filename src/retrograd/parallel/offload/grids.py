@@ -14,7 +14,6 @@ from retrograd.parallel.carried import LAST, Cells, may_reorder, merge_operators
 from retrograd.parallel.kernels.obstacles import obstacle
 from retrograd.parallel.kernels.structure import apart
 from retrograd.parallel.messages import ROUNDED_IN_ORDER
-from retrograd.parallel.offload.discovery import is_threaded
 from retrograd.parallel.offload.nests import nested_loop
 
 WIDTH = 128
@@ -58,7 +57,7 @@ def _plan_nest(dependence: Dependence, loop: Op) -> _Plan | str:
         plan.atomic |= own.atomic
     if len(plan.nest) == 1 and ops.static_extent(loop.args[0]) is not None:
         inside = loop.regions[0].walk()
-        if any(is_threaded(op) and ops.static_extent(op.args[0]) is None for op in inside):
+        if any(ops.is_threaded(op) and ops.static_extent(op.args[0]) is None for op in inside):
             return "it is short, and a loop inside it is parallel"
     return plan
 
@@ -79,7 +78,7 @@ class _GridFormer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if self.plan and op in self.plan.atomic:
             return self.b.emit_all(op.code, *self.each(op.args), attr=replace(op.attr, atomic=True))
-        if not is_threaded(op):
+        if not ops.is_threaded(op):
             return self.copy(op)
         if self.plan:
             joined = op in self.plan.nest
@@ -93,9 +92,7 @@ class _GridFormer(Rewriter):
         )
 
     def serial(self, loop: Op, reason: str) -> Sequence[Value]:
-        (count, _, *initial), body = self.each(loop.args), self.region(loop, loop.regions[0])
-        info = replace(loop.attr, reason=reason)
-        return self.b.emit_all(ops.FOR, count, FALSE, *initial, attr=info, regions=(body,))
+        return self.restate(loop, FALSE, reason=reason)
 
     def launch(self, plan: _Plan) -> Sequence[Value]:
         b, (loop, *inner), width = self.b, plan.nest, _width(plan.nest[0])
