@@ -40,6 +40,7 @@ from retrograd.parallel.offload import (
     offload_serial_code,
     sum_within_blocks,
     thread_independent_loops,
+    thread_outer_loops,
 )
 
 T = TypeVar("T")
@@ -172,7 +173,7 @@ class Pipeline:
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
         on_device = device != "cpu"
         if on_device and steps:
-            program = self.run([thread_independent_loops], program)
+            program = self.run([thread_outer_loops], program)
         for step in steps:
             derivatives.append(self.differentiate(program, step))
             program = derivatives[-1].program

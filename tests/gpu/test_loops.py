@@ -8,6 +8,8 @@ import pytest
 from device_code import assert_assembles
 
 import retrograd as rg
+from retrograd.api.devices import driver_for
+from retrograd.frontend.flattening import flatten
 
 
 def notes(f, *args, **options):
@@ -47,6 +49,29 @@ def test_the_checks_before_an_empty_inner_loop_still_run(device):
 
     with pytest.raises(IndexError, match=r"(?s)index 5 is out.*weight = weights\[i\]"):
         rg.jit(rows, device=device)(np.ones((8, 8)), np.ones(5), 0)
+
+
+def shots(speeds, n):
+    total = 0.0
+    for shot in rg.prange(len(speeds)):
+        field = np.zeros((n, n))
+        for _ in range(3):
+            for i in range(n):
+                for j in range(n):
+                    field[i, j] = math.sin(field[i, j] + speeds[shot] * (i + 2 * j) / n)
+        total += np.sum(field)
+    return total
+
+
+@pytest.mark.parametrize(("n", "most_blocks"), [(5, 1), (64, 32)])
+def test_a_few_long_iterations_give_way_to_the_loops_inside(n, most_blocks, device, monkeypatch):
+    driver, blocks = driver_for(device, flatten(())), []
+    launch = driver.launch
+    monkeypatch.setattr(driver, "launch", lambda *args: (blocks.append(args[1]), launch(*args)))
+    speeds = checks.wiggle(3)
+    got = rg.value_and_grad(shots, device=device)(speeds, n)
+    checks.agree(got, rg.value_and_grad(shots)(speeds, n))
+    assert max(blocks) == most_blocks
 
 
 def histogram(where, weights, bins):

@@ -1,7 +1,7 @@
 """Moves ordinary loops to a device: which become kernels, and which arrays then lie there."""
 
 from retrograd.parallel.offload.block_sums import sum_within_blocks
-from retrograd.parallel.offload.discovery import thread_independent_loops
+from retrograd.parallel.offload.discovery import thread_independent_loops, thread_outer_loops
 from retrograd.parallel.offload.grids import form_grids
 from retrograd.parallel.offload.queries import answer_for_device
 from retrograd.parallel.offload.serial import offload_serial_code
@@ -12,4 +12,5 @@ __all__ = [
     "offload_serial_code",
     "sum_within_blocks",
     "thread_independent_loops",
+    "thread_outer_loops",
 ]

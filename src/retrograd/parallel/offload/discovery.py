@@ -19,15 +19,25 @@ from retrograd.parallel.offload.nests import nested_loop
 PROVED = "its iterations are proved independent, or only accumulate"
 
 
+def thread_outer_loops(program: Program) -> Program:
+    return _thread(program, looks_inside=False)
+
+
 def thread_independent_loops(program: Program) -> Program:
-    finder = _Finder(Dependence(program, Aliases(program)))
+    """Also those inside a parallel loop, which can take its place if it has few trips."""
+    return _thread(program, looks_inside=True)
+
+
+def _thread(program: Program, looks_inside: bool) -> Program:
+    finder = _Finder(Dependence(program, Aliases(program)), looks_inside)
     for body in program.functions.values():
         finder.search(body)
     return program.map(lambda body: _Marker(finder).function(body))
 
 
 class _Finder:
-    def __init__(self, dependence: Dependence) -> None:
+    def __init__(self, dependence: Dependence, looks_inside: bool) -> None:
+        self.looks_inside = looks_inside
         self.dependence, self.aliases = dependence, dependence.aliases
         self.reasons: dict[Op, str] = {}  # for each serial loop that was examined
         self.spanning: set[Op] = set()
@@ -37,7 +47,9 @@ class _Finder:
             if op.code is ops.KERNEL or (op.code is ops.FOR and op.attr.role):
                 continue
             if op.code is ops.FOR and not obstacle(op, self.aliases) and self.is_parallel(op):
-                self.extend(op)
+                innermost = self.extend(op)
+                if self.looks_inside:
+                    self.search(innermost.regions[0])
             else:
                 for inner in op.regions:
                     self.search(inner)
@@ -52,16 +64,19 @@ class _Finder:
                 return False
         return self.examine(loop)
 
-    def extend(self, outer: Op) -> None:
-        """Take in the loops that can share its grid."""
+    def extend(self, outer: Op) -> Op:
+        """Take in the loops that can share its grid. Gives the innermost."""
         inner = nested_loop(outer, self.aliases)
         if inner is None or inner.attr.role:
-            return
-        if ops.is_threaded(inner) or (
-            not self.sums_into_one_element(inner) and self.examine(inner)
-        ):
-            self.spanning.add(outer)
-            self.extend(inner)
+            return outer
+        if not ops.is_threaded(inner):
+            if self.sums_into_one_element(inner):
+                self.reasons[inner] = "one thread sums it in a register"
+                return outer
+            if not self.examine(inner):
+                return outer
+        self.spanning.add(outer)
+        return self.extend(inner)
 
     def sums_into_one_element(self, loop: Op) -> bool:
         """One thread does that in a register, where many would need atomics."""
@@ -74,7 +89,7 @@ class _Finder:
         return any(max(value.depth for value in place) == depth - 1 for place in places)
 
     def examine(self, loop: Op) -> bool:
-        if loop.attr.prange:  # the race check has said why it is serial
+        if loop.attr.prange or loop in self.reasons:  # it is known why it is serial
             return False
         if isinstance(operators := merge_operators(loop), str):
             reason = operators

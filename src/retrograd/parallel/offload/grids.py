@@ -1,13 +1,15 @@
 """Rewrites each outermost threaded loop as a kernel, with a thread for each trip of its nest."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Value
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
 from retrograd.parallel.carried import LAST, Cells, may_reorder, merge_operators
@@ -17,6 +19,8 @@ from retrograd.parallel.messages import ROUNDED_IN_ORDER
 from retrograd.parallel.offload.nests import nested_loop
 
 WIDTH = 128
+# A loop gives way to one inside it that has this many trips, and this many times its own.
+LONG_LOOP, ADVANTAGE = 4096, 8
 
 
 def form_grids(program: Program) -> Program:
@@ -55,11 +59,22 @@ def _plan_nest(dependence: Dependence, loop: Op) -> _Plan | str:
             break
         plan.nest.append(inner)
         plan.atomic |= own.atomic
-    if len(plan.nest) == 1 and ops.static_extent(loop.args[0]) is not None:
-        inside = loop.regions[0].walk()
-        if any(ops.is_threaded(op) and ops.static_extent(op.args[0]) is None for op in inside):
-            return "it is short, and a loop inside it is parallel"
     return plan
+
+
+def _inner_nests(plan: _Plan, aliases: Aliases) -> list[list[Value]]:
+    """The counts, known beforehand, of each parallel nest within it that could be longer."""
+    nests, own = [], Counter(loop.args[0] for loop in plan.nest)
+    for loop in filter(ops.is_threaded, plan.nest[-1].regions[0].walk()):
+        counts, level = [], loop
+        while is_outside(level.args[0], plan.nest[0]):
+            counts.append(level.args[0])
+            if not level.attr.spans_inner or (inner := nested_loop(level, aliases)) is None:
+                break
+            level = inner
+        if Counter(counts) - own and not loop.attr.fallback:
+            nests.append(counts)
+    return nests
 
 
 def _width(loop: Op) -> int:
@@ -85,16 +100,32 @@ class _GridFormer(Rewriter):
             return self.own_trip(op) if joined else self.serial(op, "a loop around it is parallel")
         if isinstance(plan := _plan_nest(self.dependence, op), str):
             return self.serial(op, plan)
-        return self.b.if_else(
-            self[op.args[1]],
-            lambda: self.launch(plan),
-            lambda: self.serial(op, "the test before it failed"),
-        )
+        b, crowded = self.b, self.gives_way(plan)
+
+        def otherwise() -> Sequence[Value]:
+            reason = "the test before it failed, or a loop inside it is far longer"
+            return self.restate(op, FALSE, reason=reason, fallback=crowded is not TRUE)
+
+        allowed = b.emit(ops.AND, self[op.args[1]], b.emit(ops.NOT, crowded))
+        return b.if_else(allowed, lambda: self.launch(plan, crowded is not FALSE), otherwise)
+
+    def gives_way(self, plan: _Plan) -> Value:
+        """Whether its trips are better run in turn, each with kernels of its own."""
+        b = self.b
+
+        def trips(counts: Iterable[Value]) -> Value:
+            return reduce(b.mul, [b.emit(ops.MAX, count, 0) for count in self.each(counts)])
+
+        own = trips(loop.args[0] for loop in plan.nest)
+        others = map(trips, _inner_nests(plan, self.dependence.aliases))
+        longest = reduce(partial(b.emit, ops.MAX), [const(0), *others])
+        is_long = b.emit(ops.LE, LONG_LOOP, longest)
+        return b.emit(ops.AND, is_long, b.emit(ops.LE, b.mul(own, ADVANTAGE), longest))
 
     def serial(self, loop: Op, reason: str) -> Sequence[Value]:
         return self.restate(loop, FALSE, reason=reason)
 
-    def launch(self, plan: _Plan) -> Sequence[Value]:
+    def launch(self, plan: _Plan, may_give_way: bool) -> Sequence[Value]:
         b, (loop, *inner), width = self.b, plan.nest, _width(plan.nest[0])
         # An inner loop with no trips still has a thread, for the checks before it.
         extents = [b.emit(ops.MAX, self[each.args[0]], 1) for each in inner]
@@ -118,6 +149,7 @@ class _GridFormer(Rewriter):
         body = b.region([I64, I64], each_thread, arm=False)
         self.plan = None
         reason = f"it is a kernel: {loop.attr.reason or 'its elements are independent'}"
+        reason += "; if a loop inside it is far longer, that one is the kernel" * may_give_way
         proved = not any(each.attr.promised for each in plan.nest)
         grid = ops.Grid(width, reason, tuple(each.at for each in inner), proved, loop.attr.fallback)
         blocks = b.emit(ops.FLOORDIV, b.add(count, width - 1), width)
