@@ -73,7 +73,10 @@ WITHIN = {
     "elifs": (elifs(limits.MOST_LEVELS - 10), 2.0),
     "calls": (chain(490) + function("return f490(x)"), 1.0),
     "loops": (nest(16, "for i{} in range(int(x)):", "x = x * x"), 3.0),
-    "a sum": (function("return " + " + ".join(["x"] * 2000)), 2000.0),
+    "a sum of arrays": (
+        function("import numpy", "a = numpy.full(9, x)", f"return ({' + '.join('a' * 700)})[8]"),
+        700.0,
+    ),
 }
 
 

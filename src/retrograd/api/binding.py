@@ -31,30 +31,30 @@ class Binder:
             return args, self._plain
         bound = _signature(self._function).bind(*args, **keywords)  # the defaults may have changed
         bound.apply_defaults()
-        names, unplaced = list[str](), 0
+        placed, named, unplaced = dict[str, Any](), dict[str, Any](), 0
         for name, value in bound.arguments.items():
             kind = bound.signature.parameters[name].kind
             if kind is Parameter.VAR_POSITIONAL:
-                names += (f"{name}[{k}]" for k in range(len(value)))
+                placed |= {f"{name}[{k}]": item for k, item in enumerate(value)}
             elif kind is Parameter.VAR_KEYWORD:
-                unplaced = len(value)
-            elif kind is not Parameter.KEYWORD_ONLY:
-                names.append(name)
-        by_name = bound.kwargs
-        return (*bound.args, *by_name.values()), Names((*names, *by_name), (*by_name,), unplaced)
+                named, unplaced = named | value, len(value)
+            else:
+                (named if kind is Parameter.KEYWORD_ONLY else placed)[name] = value
+        return (*placed.values(), *named.values()), Names((*placed, *named), (*named,), unplaced)
 
 
 def _signature(function: Callable[..., Any]) -> Signature:
     """A decorator's wrapper has its own, since it need not pass on just what it is given."""
     function = undifferentiated(function)
+    if inspect.isfunction(function):
+        return inspect.signature(function, follow_wrapped=False)
     if is_built_in(function):
         return Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
     if isinstance(function, MethodType):
         function = MethodType(_taking(function.__func__), function.__self__)
     elif isinstance(function, partial):
         function = partial(_taking(function.func), *function.args, **function.keywords)
-    stands_for_another = not inspect.isfunction(function) and hasattr(function, "__wrapped__")
-    return inspect.signature(function, follow_wrapped=stands_for_another)
+    return inspect.signature(function, follow_wrapped=hasattr(function, "__wrapped__"))
 
 
 def _taking(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ def require_writable(flat: Flat, written: Iterable[int], name_of: Callable[[int]
         array = flat.leaves[leaf]
         if not array.flags.writeable:
             raise ValueError(f"{name_of(leaf)} is read-only, and the function writes to it")
-        original = flat.original_of(array)
+        original = flat.original_of(array) if flat.copies else array
         if isinstance(original, np.ndarray) and _overlaps_itself(original):
             raise ValueError(
                 f"the elements of {name_of(leaf)} overlap, and the function writes to it;"

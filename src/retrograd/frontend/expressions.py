@@ -34,6 +34,7 @@ _UNARY_METHODS: dict[type, str] = {
     ast.UAdd: "__pos__",
     ast.Invert: "__invert__",
 }
+_LONGEST_FORMULA = 200  # operators in a row; reading a formula recurses through them all
 _MEASURES = ("shape", "ndim", "size", "dtype")
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.JoinedStr: ("an f-string", "use f-strings only as the message of `raise` or `assert`"),
@@ -203,8 +204,10 @@ def _binary(frame: Frame, node: ast.BinOp) -> Object:
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
     value = evaluate_lazily(frame, chain[-1].left)
-    for link in reversed(chain):
+    for count, link in enumerate(reversed(chain), 1):
         value = operate(frame, link.op, *followed_by(frame, value, link.right))
+        if count % _LONGEST_FORMULA == 0:
+            value = computed(frame, value)
     return value
 
 
