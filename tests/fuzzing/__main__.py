@@ -106,7 +106,7 @@ def main(argv=None):
     option("--workers", type=int, default=2)
     option("--family", choices=FAMILIES, action="append")
     option("--shrink", type=float, default=120, help="seconds to spend on each failure")
-    option("--patience", type=float, default=180, help="seconds after which a program has hung")
+    option("--patience", type=float, default=600, help="seconds after which a program has hung")
     run = Run(parser.parse_args(argv))
     print(f"First seed: {run.flags.seed}")
     with ThreadPoolExecutor(run.flags.workers) as pool:

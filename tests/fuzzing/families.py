@@ -27,16 +27,16 @@ class Family:
 
 
 FAMILIES = {
-    "loops": Family(20, loops.draw),
-    "arrays": Family(25, arrays.draw, refusable=True),
-    "indices": Family(20, indices.draw, refusable=True),
-    "objects": Family(15, objects.draw, refusable=True),
-    "numbers": Family(15, numbers.draw, refusable=True),
-    "jumps": Family(10, jumps.draw),
+    "loops": Family(8, loops.draw),
+    "arrays": Family(17, arrays.draw, refusable=True),
+    "indices": Family(22, indices.draw, refusable=True),
+    "objects": Family(10, objects.draw, refusable=True),
+    "numbers": Family(22, numbers.draw, refusable=True),
+    "jumps": Family(17, jumps.draw),
     "kernels": Family(4, kernels.draw),
-    "ir-nests": Family(3, nests.draw, nests.judge),
-    "ir-races": Family(3, parallel_loops.draw, parallel_loops.judge),
-    "ir-text": Family(3, text.draw, text.judge),
+    "ir-nests": Family(2, nests.draw, nests.judge),
+    "ir-races": Family(2, parallel_loops.draw, parallel_loops.judge),
+    "ir-text": Family(2, text.draw, text.judge),
 }
 
 

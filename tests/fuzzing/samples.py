@@ -36,6 +36,11 @@ class Sample:
     orderly: bool = False  # on the CPU, an error leaves its arguments as CPython does
     duals: bool = False  # it also runs on dual numbers, which are more exact than differences
 
+    @property
+    def costly(self):
+        """Whether its check compiles so much code that its program should be short."""
+        return self.check in ("budget", "hvp", "nested", "inside")
+
     def load(self, path="<random program>"):
         module = types.ModuleType(__name__)
         exec(compile(self.source, path, "exec"), vars(module))

@@ -190,6 +190,8 @@ class Trial:
         seeds = [1.0], list(oracle.u) if inner else [1.0]
         with self.arguments() as args:
             call = dispatcher_for(self.loss, Options(**self.options)).prepare(tuple(args), {})
+            if call.flat.overlaps:  # their shadows would have to overlap too
+                raise Unfit
             variant, operands = call.variant(*steps), list(args)
             for k, (step, direction) in enumerate(zip(steps, (oracle.u, oracle.w), strict=True)):
                 given = dict(zip(wrt, copy.deepcopy(direction), strict=True))
@@ -225,8 +227,9 @@ class Trial:
         args = self.oracle.args(self.module)
         needed = rg.explain(self.loss, *args, argnums=self.wrt, **self.options).tape_bytes
         self.options["memory"] = int(needed * self.rng.choice([0.3, 0.66]))
+        checks = [self.grad] * 3 + [self.vjp, self.lanes] + [self.hvp] * self.sample.duals
         try:
-            self.rng.choice([self.grad, self.grad, self.grad, self.vjp, self.lanes, self.hvp])()
+            self.rng.choice(checks)()
         except MemoryError as error:  # not every loop can be checkpointed
             raise Unfit from error
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from fuzzing.writers.grammar import Grammar, parse
 RULES = parse("""
 view:
     @a[@subscript] | @a[@subscript] | @a[@subscript] | @a.T | np.flip(@a, @axis)
-    | np.swapaxes(@a, 0, @axis) | np.moveaxis(@a, @axis, 0) | np.expand_dims(@a, @axis)
+    | np.swapaxes(@a, 0, @axis) | np.moveaxis(@a, @axis, 0) | np.expand_dims(@a, @axis) | spoil(@a)
 expression:
     $view | $elementwise | $elementwise | $reduction | $arrangement | $selection | $product | $scan
 elementwise:
@@ -27,6 +28,7 @@ elementwise:
     | (@a * 5).astype(np.int64) | np.polyval(@a, @b) | np.round(@a, 1) | np.sinc(@a)
     | np.$comparison(@a, @b) | ((abs(@a) + 1) ** @b) | np.fmod(@a, 0.37) | np.isclose(@a, @b, 0.3)
     | np.clip(@a, @b, 0.5) | np.$integral(@a, @b) | np.modf(3 * @a)[0] | np.isin(@a, w)
+    | np.arctan2(@a, @b)
 comparison:
     less | greater_equal | not_equal
 integral:
@@ -40,7 +42,7 @@ dtype:
 unary:
     sin | cos | tanh | abs | exp | square | arctan | floor | sign | isnan | negative | logical_not
 binary:
-    maximum | minimum | hypot | arctan2 | logaddexp | add | multiply | fmax | copysign | logical_or
+    maximum | minimum | hypot | logaddexp | add | multiply | fmax | copysign | logical_or
 reduction:
     np.$reducer(@a) | np.$reducer(@a, axis=@axis) | np.$reducer(@a, axis=@axis, keepdims=True)
     | @a.$method(@axis) | np.$reducer(@a, axis=(0, -1)) | np.max(@a, axis=@axis, initial=0.3)
@@ -120,14 +122,11 @@ LAYOUTS = ["{}"] * 5 + ["np.asfortranarray({})", "{}[::-1]", "np.repeat({}, 2, -
 
 def draw(seed):
     rng = random.Random(seed)
-    smooth, single = rng.random() < 0.55, rng.random() < 0.2
-    writer = _Writer(rng, seed, smooth, single)
-    for _ in range(rng.choice([1, 2, 2, 3, 4])):
+    sample = Sample(seed, "", calls=3, single=rng.random() < 0.2).varied(jit=17, **DERIVATIVES)
+    writer = _Writer(rng, seed, sample.check != "jit", sample.single)
+    for _ in range(1 if sample.costly else rng.choice([1, 1, 2, 2, 3])):
         writer.add_statement()
-    sample = Sample(seed, writer.finish(), wrt=writer.wrt, calls=3, single=single)
-    if smooth:
-        return sometimes_within(sample.varied(**DERIVATIVES))
-    return sample.varied(jit=1)
+    return sometimes_within(replace(sample, source=writer.finish(), wrt=writer.wrt))
 
 
 class _Writer:
@@ -142,6 +141,7 @@ class _Writer:
         d = rng.choice([d, d, d, "c[::-1]", "c.T", "c[1:]"])
         self.header = (
             "import numpy as np\n"
+            "def spoil(x):\n    x[0] = x[-1] * x[0]\n    return x\n"
             "def arguments(draw):\n"
             f"    n, m = {n}, {m}\n"
             f"    a = {a}\n    b = {b}\n    c = {c}\n    d = {d}\n"
@@ -164,9 +164,14 @@ class _Writer:
         return self.header + "".join(f"    {line}\n" for line in lines)
 
     def run(self, lines):
+        """The variables after these lines. Trying an expression on them spoils nothing."""
         module = Sample(self.seed, self.source([*lines, "return locals()"])).load()
         with strictly():
-            return {"np": np, **module.program(*module.arguments(Inputs(self.seed, 0)))}
+            return {
+                "np": np,
+                "spoil": np.asanyarray,
+                **module.program(*module.arguments(Inputs(self.seed, 0))),
+            }
 
     def value(self, text):
         """None unless it is an array or a scalar of a fit type and size."""
@@ -264,7 +269,9 @@ class _Writer:
             return
 
     def finish(self):
-        last = self.expression(2, fits=lambda value: value.ndim and value.dtype.kind == "f")
+        last = self.expression(
+            1 if self.smooth else 2, fits=lambda value: value.ndim and value.dtype.kind == "f"
+        )
         if not self.smooth:
             return self.source([*self.lines, f"return {', '.join([last, *self.made])}"])
         terms = [f"total += np.sum(np.sin(1.0 * {name}))" for name in ("out", *self.made)]

@@ -95,4 +95,4 @@ def draw(seed):
     source = Grammar(rng, rules).source(PROGRAM, rng.choice([2, 3, 3]))
     wrt = tuple(k for k in range(3) if rng.random() < 0.7) or (0,)
     sample = Sample(seed, source, wrt=wrt, calls=10, single=single, orderly=not parallel)
-    return sometimes_within(sample.varied(jit=8, **DERIVATIVES))
+    return sometimes_within(sample.varied(jit=12, **DERIVATIVES))

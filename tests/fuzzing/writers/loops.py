@@ -37,8 +37,9 @@ def draw(seed, **checks):
     rng = random.Random(seed)
     wrt = tuple(k for k in FLOAT_ARGUMENTS if rng.random() < 0.6) or (0,)
     sample = Sample(seed, "", wrt=wrt, duals=True).varied(**checks or {"jit": 3, **DERIVATIVES})
+    statements = rng.choice([2, 4, 5] if sample.costly else [3, 4, 6, 10])
     writer = Writer(rng.getrandbits(62), rng.choice([4, 5, 6, 7, 9, 11, 18, 35]))
-    sample = replace(sample, source=writer.module(simulation=sample.check == "budget"))
+    sample = replace(sample, source=writer.module(statements, sample.check == "budget"))
     return sample
 
 
@@ -370,12 +371,12 @@ class Writer(ExpressionWriter):
         self.functions.append([f"def {name}(p, q, idx, a, depth):", *indent(body)])
         return name
 
-    def module(self, simulation):
+    def module(self, statements, simulation):
         """A `simulation` does nearly all its work in one long loop."""
         callees = ()
         for _ in range(self.pick(0, 0, 0, 0, 1, 1, 2)):
             callees += (self.helper(callees),)
-        self.statements_left = self.pick(3, 4, 6, 10)
+        self.statements_left = statements
         lines = ["n = len(x)", "c = 0.3", "z = np.zeros_like(x)"]
         buffers, targets, views = ("x", "y", "z"), ("b", "c"), self.pick((), ("v",), ("v", "w"))
         if self.chance(0.3):

@@ -4,6 +4,7 @@ Every name has one type and is always assigned, but any two of one type may be t
 """
 
 import random
+from dataclasses import replace
 
 from fuzzing.samples import DERIVATIVES, Sample
 from fuzzing.writers.contexts import sometimes_within
@@ -45,6 +46,14 @@ def turn(v):
     return np.sin(v[::-1])
 turn.defvjp(lambda v: (turn(v), np.cos(v)), lambda slopes, seed: (slopes * seed[::-1],))
 
+def spoil(v):
+    v[1] = math.cos(v[0] + v[1])
+    return v
+
+def nudge(body):
+    body.mass, body.pos, body.vel = math.sin(body.mass + 1), body.vel, body.pos
+    return body
+
 def arguments(draw):
     n = draw.int(2, 8)
     given = Body(draw.floats(3), draw.floats(3), draw.float())
@@ -62,14 +71,16 @@ name:
     p | q | r
 body:
     s | t
-    link.first | link.second | (s if $test else t) | (s, t)[i % 2]
+    nudge($body) | link.first | link.second | (s if $test else t) | (s, t)[i % 2]
 place:
     $scalar | $scalar | $name[$axis] | x[$row] | P[$row, $axis]
     $stored[$axis] | $body.mass | M[$axis, $axis] | levels[i % 2] | $body.mass
 stored:
     $name | $name | P[$row]
     $body.pos | $body.vel | M[$axis] | M[:, $axis] | pair.vector | $name[::-1] | both[i % 2]
-    ($stored if $test else $stored)
+    ($stored if $test else $stored) | spoil($stored) | (q := $stored) | $perhaps
+perhaps:
+    (u if held else p) | (w.pos if held else q) | (u if held else r) | u
 number:
     $place | $place | 0.37 | a
     $number * $number | math.sin($number + $number) | math.tanh($vector @ $vector) | $body.energy
@@ -77,6 +88,7 @@ number:
     0.3 * np.sum($vector) | math.cos(np.linalg.norm($vector + 2.0)) | np.max($vector)
     sum(math.sin(e) for e in $vector) | math.sin(np.linalg.det($matrix)) | ($number, b, c)[$axis]
     (lambda e: e * $number)($number) | math.sin(np.trace($matrix)) | (c := math.sin($number))
+    np.sum(np.sin(grown)) | grown[-1] | spoil($stored)[1]
     soften($number, $number) | dict(u=$number, v=b)['u'] | math.hypot(2.0, *$vector)
     functools.reduce(lambda d, e: math.sin(d) * e, $vector, $number) | math.atan2($number, 1.5)
 vector:
@@ -101,7 +113,10 @@ simple:
     s.pos, t.vel = t.vel, s.pos | t = dataclasses.replace($body, mass=$number) | M[:] = $matrix
     pair = Pair($number, $vector) | b, r = pair | both = $stored, $vector | p, q = both
     a, b, c = $vector | $place, $place = $number, $number | P[$row] -= 0.2 * $vector
-    $call | $call
+    $call | $call | u = $vector; w = $body; held = True
+    u = $stored; w = Body(p, u, a); held = True
+    grown = np.append(grown[-4:], $number) | grown = $stored | grown = grown[::2] | grown = x
+    grown[0] = $number | grown = np.sin(grown) * $number | $body.vel += $vector
 call:
     b, $name = helper($stored, $vector, $body, $number, P, x, k, levels) | $place = inner($number)
 statement:
@@ -112,6 +127,12 @@ statement:
     for t in (s, link.second): {$trip} | for i in range(n - 1, -1, -1): {$trip} else: {$simple}
     while fuel < 5 and $test:  # keep{fuel += 1  # keep; $trip} | if $test: {$simple; $exit}
     for j in prange(n): {d = np.sin(P[j] * $number); x[j] += 0.1 * d[$axis] * d[0]}
+    for j in prange(n): {$sharing} | for j in prange(n): {$sharing; $sharing}
+sharing:
+    $stored[:] += 0.1 * np.sin(P[j]) | $body.mass += 0.1 * x[j] * a
+    | b += 0.2 * math.sin(P[j] @ $name)
+    | P[j] = np.tanh(M @ P[j]) | $name += 0.1 * np.cross(P[j], M[0]) | c = max(c, x[j] * $name[0])
+    | M += 0.1 * np.outer(P[j], $name) | x[j] = Body(P[j], $name * x[j], a).energy
 block:
     $statement | $statement; $statement
 trip:
@@ -121,11 +142,13 @@ jump:
 exit:
     return math.sin($number), $vector
 start:
-    c = 0.3; i = fuel = 0; n = len(x); M = np.outer(p, q); link = Link(s, t); $bundles
+    c = 0.3; i = fuel = 0; n = len(x); M = np.outer(p, q); link = Link(s, t); $bundles; $optional
+optional:
+    grown = x[:2]; held = False; if k > 5: {u = p; w = s}
 bundles:
     pair = Pair(a, r); both = p, q | pair = Pair(b, p); both = r, r
 end:
-    return a * b + c + $place * $place + p[0] * q[1] + p[2] * r[0], $stored
+    return a * b + c + $place * $place + grown[0] + p[0] * q[1] + p[2] * r[0], $stored
 """)
 PROGRAM = """
 def program(P, x, a, k, given, levels): {
@@ -154,11 +177,12 @@ recursion:
 
 def draw(seed):
     rng = random.Random(seed)
-    no_calls = {"call": [["$place = $number"]]}
-    source = Grammar(rng, RULES | OWN_RULES).source(PROGRAM, rng.choice([2, 3, 3, 4]))
-    if "helper(" in source:
-        source = Grammar(rng, RULES | OWN_RULES | no_calls).source(HELPER, 2) + source
     wrt = tuple(k for k in range(3) if rng.random() < 0.7) or (0,)
-    sample = Sample(seed, HEADER + source, wrt=wrt, calls=4)
-    checks = DERIVATIVES | {"jit": 8, "nested": 0}  # that one cannot pass a dataclass
-    return sometimes_within(sample.varied(**checks))
+    checks = DERIVATIVES | {"jit": 10, "nested": 0}  # that one cannot pass a dataclass
+    sample = Sample(seed, "", wrt=wrt, calls=4).varied(**checks)
+    depth = 2 if sample.costly else rng.choice([2, 3, 3, 4])
+    source = Grammar(rng, RULES | OWN_RULES).source(PROGRAM, depth)
+    if "helper(" in source:
+        no_calls = {"call": [["$place = $number"]]}
+        source = Grammar(rng, RULES | OWN_RULES | no_calls).source(HELPER, 2) + source
+    return sometimes_within(replace(sample, source=HEADER + source))
