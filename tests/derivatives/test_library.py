@@ -45,3 +45,10 @@ def test_slopes_match_differences(name):
         want = case.gradient()
         np.testing.assert_allclose(rg.grad(f, (0, 1))(*point), want, rtol=1e-6, atol=1e-7)
         check_hvp(case)
+
+
+def test_a_length_or_a_spread_of_zero_has_slope_zero():
+    def f(a):
+        return np.sum(np.std(a, axis=0)) + math.hypot(a[0, 0] - a[0, 0], 0.0 * a[0, 1]) + a[0, 2]
+
+    assert rg.grad(f)(np.array([[1.0, 2.0, 3.0]])).tolist() == [[0, 0, 1]]

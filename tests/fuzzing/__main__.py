@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 from fuzzing import families
 from fuzzing.families import FAMILIES, Outcome
@@ -43,6 +44,8 @@ class Run:
                     sample = worker.call(families.draw, name, seed)
                 except Lost as lost:
                     raise Lost(f"{lost}, while drawing seed {seed} of {name}") from None
+                if self.flags.simulated:
+                    sample = replace(sample, options=sample.options | {"device": "cuda-sim"})
                 found = _outcome(worker, name, sample)
                 self.record(seed, name, sample, found, worker.cpu_seconds - start)
                 if found.verdict == "failed":
@@ -73,8 +76,10 @@ class Run:
                 found = again
             return alike
 
-        again = f"make fuzz ARGS='--family {name} --seed {sample.seed} --count 1'"
-        print(f"FAILED {found.reason}\n  {again}")
+        args = (
+            f"--family {name} --seed {sample.seed} --count 1{' --simulated' * self.flags.simulated}"
+        )
+        print(f"FAILED {found.reason}\n  make fuzz ARGS='{args}'")
         shrunk = shrink(sample, still_fails, self.flags.shrink)
         print(f"{'-' * 80}\n{shrunk}\n{found.detail}{'-' * 80}")
 
@@ -105,6 +110,7 @@ def main(argv=None):
     option("--seed", type=int, default=secrets.randbelow(10**12), help="the first; else random")
     option("--workers", type=int, default=2)
     option("--family", choices=FAMILIES, action="append")
+    option("--simulated", action="store_true", help="run every program on cuda-sim")
     option("--shrink", type=float, default=120, help="seconds to spend on each failure")
     option("--patience", type=float, default=600, help="seconds after which a program has hung")
     run = Run(parser.parse_args(argv))

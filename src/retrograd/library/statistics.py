@@ -32,9 +32,15 @@ def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> A
     return squares / float(max(_count(a, axis) - ddof, 0))
 
 
+@internal
+def root_of_squares(squares: Any) -> Any:
+    """As for `abs`, the slope at zero is zero."""
+    return np.sqrt(np.where(squares == 0, 0, squares))
+
+
 @implements(np.std, np.ndarray.std, arrays=Arrays.FUSED)
 def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+    return root_of_squares(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @implements(np.average)

@@ -28,7 +28,7 @@ elementwise:
     | (@a * 5).astype(np.int64) | np.polyval(@a, @b) | np.round(@a, 1) | np.sinc(@a)
     | np.$comparison(@a, @b) | ((abs(@a) + 1) ** @b) | np.fmod(@a, 0.37) | np.isclose(@a, @b, 0.3)
     | np.clip(@a, @b, 0.5) | np.$integral(@a, @b) | np.modf(3 * @a)[0] | np.isin(@a, w)
-    | np.arctan2(@a, @b)
+    | np.arctan2(@a, @b + 0.0137)
 comparison:
     less | greater_equal | not_equal
 integral:
@@ -97,7 +97,9 @@ product:
     | np.linalg.$factorisation(@a @ @same.T + 3 * np.eye(len(@same)))
     | np.linalg.solve(np.sin(@a) + 9 * np.eye(len(@same)), @b) | np.cov(@a)
     | np.linalg.slogdet(np.sin(@a) + 9 * np.eye(len(@same)))[1] | np.corrcoef(@a)
-    | abs(np.linalg.eigh(@a + np.swapaxes(@same, -1, -2))[1]) | abs(np.linalg.svd(@a, False)[0])
+    | abs(np.linalg.eigh(@a + $generic)[1]) | abs(np.linalg.svd(@a + $generic, False)[0])
+generic:
+    np.sin(s * np.arange(@same.size) ** 2).reshape(@same.shape)
 factorisation:
     inv | det | cholesky | eigvalsh | svdvals
 write:

@@ -1,12 +1,9 @@
 """Writes arithmetic on scalars of every type, and calls it with the values at their edges."""
 
-import ast
 import random
 
-import numpy as np
-
-from fuzzing.oracles import strictly
 from fuzzing.samples import Inputs, Sample, Unfit
+from fuzzing.writers.conditioning import judgeable
 from fuzzing.writers.grammar import Grammar, parse
 
 HEADER = """\
@@ -75,6 +72,7 @@ test:
 comparison:
     < | <= | == | != | > | >=
 """)
+CALLS = 16
 NAMES = ("x", "y", "f", "z", "m", "n", "t", "i", "j")
 
 
@@ -87,12 +85,13 @@ def draw(seed):
         *rng.choices(INTEGERS, k=2),
     )
     module = Sample(seed, header + "    pass").load()
-    calls = [dict(zip(NAMES, module.arguments(Inputs(seed, k)), strict=True)) for k in range(16)]
+    drawn = (module.arguments(Inputs(seed, call)) for call in range(CALLS))
+    calls = [vars(module) | dict(zip(NAMES, args, strict=True)) for args in drawn]
     kept = []
     for _ in range(100):
         text = grammar.expand("$float" if smooth else rng.choice(["$int", "$float", "$test"]), 4)
         try:
-            left = [names for names in calls if _has_value(text, vars(module) | names, single)]
+            left = judgeable(text, calls, single, smooth)
         except Unfit:
             continue
         if len(left) >= 10:
@@ -106,21 +105,5 @@ def draw(seed):
     else:
         lines.append(f"    return 0, {names}\n")
     source = header + "".join(lines)
-    sample = Sample(seed, source, wrt=(0, 1), calls=16, single=single, typed=True)
+    sample = Sample(seed, source, wrt=(0, 1), calls=CALLS, single=single, typed=True)
     return sample.varied(**{"vjp": 2, "jvp": 1, "hvp": 1} if smooth else {"jit": 1})
-
-
-def _has_value(text, names, single):
-    """Whether CPython gives one. It is unfit if compiled code has no type for some part of it."""
-    *parts, whole = reversed(list(ast.walk(ast.parse(text, mode="eval").body)))
-    for node in [*(each for each in parts if isinstance(each, ast.Call | ast.BinOp)), whole]:
-        try:
-            with strictly():
-                value = eval(compile(ast.Expression(node), "", "eval"), names)
-        except (ArithmeticError, TypeError, ValueError, Warning):
-            return False
-        too_narrow = np.float16 if single else np.float16 | np.float32
-        too_long = isinstance(value, int) and not -(2**63) <= value < 2**63
-        if too_long or isinstance(value, complex | too_narrow):
-            raise Unfit
-    return True

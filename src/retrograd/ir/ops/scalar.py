@@ -128,6 +128,11 @@ def _atan2_partials(y: Term, x: Term, out: Term) -> tuple[Term, Term]:
     return x / radius / radius, -y / radius / radius
 
 
+def _hypot_partials(x: Term, y: Term, out: Term) -> tuple[Term, Term]:
+    length = out.op("eq", 0).op("select", 1, out)  # as for `abs`, the slope at zero is zero
+    return x / length, y / length
+
+
 def _sign(x: Term) -> Term:
     return (x > 0).op("select", 1, (x < 0).op("select", -1, x - x))
 
@@ -210,7 +215,7 @@ ATANH = _function("atanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
 ERF = _function("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * (-x * x).op("exp"))
 ERFC = _function("erfc", math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * (-x * x).op("exp"))
 ATAN2 = _scalar_op("atan2", 2, "f", np.arctan2, _atan2_partials)
-HYPOT = _scalar_op("hypot", 2, "f", np.hypot, lambda x, y, out: (x / out, y / out))
+HYPOT = _scalar_op("hypot", 2, "f", np.hypot, _hypot_partials)
 
 # With no partials, these are refused where their operand is differentiated.
 GAMMA = _scalar_op("gamma", 1, "f", _from_math(math.gamma))

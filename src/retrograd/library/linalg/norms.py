@@ -7,6 +7,7 @@ import numpy as np
 
 from retrograd.library.linalg.tools import moved_last
 from retrograd.library.registry import Arrays, implements, internal
+from retrograd.library.statistics import root_of_squares
 
 
 @implements(np.linalg.norm, arrays=Arrays.FUSED)
@@ -16,7 +17,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if not np.issubdtype(x.dtype, np.floating):
         return np.linalg.norm(x * 1.0, ord, axis, keepdims)
     if axis is None and ord is None:
-        return _root(np.sum(x * x, keepdims=keepdims))
+        return root_of_squares(np.sum(x * x, keepdims=keepdims))
     count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
     if count == 1:
         return _of_vectors(x, 2 if ord is None else ord, axis, keepdims)
@@ -24,15 +25,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         raise ValueError("Improper number of dimensions to norm.")
     axes = (0, 1) if axis is None else axis
     if ord is None or (isinstance(ord, str) and ord in ("fro", "f")):
-        return _root(np.sum(x * x, axes, keepdims=keepdims))
+        return root_of_squares(np.sum(x * x, axes, keepdims=keepdims))
     result = _of_matrices(moved_last(x, axes), ord)
     return np.expand_dims(result, axes) if keepdims else result
-
-
-@internal
-def _root(squares: Any) -> Any:
-    """As for `abs`, the slope at zero is zero."""
-    return np.sqrt(np.where(squares == 0, 0, squares))
 
 
 @internal
@@ -40,7 +35,7 @@ def _of_vectors(x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord == 2:
-        return _root(np.sum(x * x, axis, keepdims=keepdims))
+        return root_of_squares(np.sum(x * x, axis, keepdims=keepdims))
     if ord == 1:
         return np.sum(np.abs(x), axis, keepdims=keepdims)
     if ord == 0:

@@ -1,0 +1,66 @@
+"""Screens out the scalar expressions on which compiled code may fairly differ from CPython."""
+
+import ast
+import re
+
+import numpy as np
+
+from fuzzing.oracles import close, flat, strictly
+from fuzzing.samples import Unfit
+
+_INEXACT = re.compile(r"sin|cos|tan|exp|log|cbrt|erf|gamma|pow|hypot")
+_DIFFERENTIATED = re.compile(r"\b[xy]\b")
+
+
+def judgeable(text, calls, single, smooth):
+    """The calls, each a namespace, for which CPython gives a value. None of them is in doubt."""
+    code = compile(
+        ast.fix_missing_locations(_Watcher().visit(ast.parse(text, "", "eval"))), "", "eval"
+    )
+    ulps = 1e-6 if single else 1e-14
+    shakes = [(ulps, 0), (-ulps, 0)] + [(0, 1e-10), (0, -1e-10)] * smooth
+    left = []
+    for names in calls:
+        if (value := _value(code, names, single, 0, 0)) is None:
+            continue
+        for shake in shakes:
+            shaken = _value(code, names, single, *shake)
+            if shaken is None or not close(flat(shaken), flat(value), 1e-4 if single else 5e-9):
+                raise Unfit
+        left.append(names)
+    return left
+
+
+class _Watcher(ast.NodeTransformer):
+    """Passes each intermediate result through `watch`."""
+
+    def visit(self, node):
+        if not isinstance(node, ast.Call | ast.BinOp):
+            return self.generic_visit(node)
+        is_power = isinstance(getattr(node, "op", None), ast.Pow)
+        inexact = is_power or (
+            isinstance(node, ast.Call) and _INEXACT.search(ast.unparse(node.func))
+        )
+        flags = inexact, _DIFFERENTIATED.search(ast.unparse(node))
+        operands = [self.generic_visit(node), *(ast.Constant(bool(flag)) for flag in flags)]
+        return ast.Call(ast.Name("watch", ast.Load()), operands, [])
+
+
+def _value(code, names, single, error, shift):
+    """With a relative `error` in inexact functions, and a `shift` that finds infinite slopes."""
+
+    def watch(value, inexact, differentiated):
+        too_narrow = np.float16 if single else np.float16 | np.float32
+        too_long = isinstance(value, int) and not -(2**63) <= value < 2**63
+        if too_long or isinstance(value, complex | too_narrow):
+            raise Unfit
+        if not isinstance(value, float | np.floating):
+            return value
+        value = value * (1 + error) if inexact and error else value
+        return value + shift if differentiated and shift else value
+
+    try:
+        with strictly():
+            return eval(code, names | {"watch": watch})
+    except (ArithmeticError, TypeError, ValueError, Warning):
+        return None
