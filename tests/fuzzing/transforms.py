@@ -190,7 +190,7 @@ class Trial:
         seeds = [1.0], list(oracle.u) if inner else [1.0]
         with self.arguments() as args:
             call = dispatcher_for(self.loss, Options(**self.options)).prepare(tuple(args), {})
-            if call.flat.overlaps:  # their shadows would have to overlap too
+            if call.flat.overlaps or "device" in self.options:  # only the API can pass those
                 raise Unfit
             variant, operands = call.variant(*steps), list(args)
             for k, (step, direction) in enumerate(zip(steps, (oracle.u, oracle.w), strict=True)):

@@ -494,3 +494,20 @@ def extremes(x, out):
 def test_nans_in_min_and_max_follow_python(start, position, eager):
     x = np.where(np.arange(12) == position, math.nan, ramp(12))
     assert_like_python(extremes, lambda: (x, np.full(2, start)))
+
+
+def test_a_sum_that_a_closure_shares_is_no_race_within_an_outer_loop():
+    def f(x, steps):
+        total = 0.0
+
+        def halve():
+            nonlocal total
+            total *= 0.5
+
+        for _ in range(steps):
+            for i in rg.prange(len(x)):
+                total += x[i]
+            halve()
+        return total
+
+    assert rg.jit(f)(np.ones(8), 2) == f(np.ones(8), 2)

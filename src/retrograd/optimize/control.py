@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value, const
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import is_reference
 
@@ -66,7 +66,7 @@ class _Simplifier(Rewriter):
     def loop(self, op: Op) -> None:
         changing = []
         for each in ops.carried(op):
-            if self.is_unchanged(each):
+            if self.is_unchanged(each) or _stays_set(each, self[each.initial]):
                 self.values[each.param] = self.values[each.result] = self[each.initial]
             else:
                 changing.append(each)
@@ -91,6 +91,27 @@ class _Simplifier(Rewriter):
         if count.value <= 0:
             return 0
         return int(count.value) if _unrolled_size(loop, count) <= UNROLLED_OPS else None
+
+
+def _stays_set(flag: ops.Carried, initial: Value) -> bool:
+    """Whether it starts true, and inner loops and branches only pass it on or set it again.
+
+    So it is with the flag that says that a variable is assigned, which must not look like a race.
+    """
+    pending, assumed = [flag.next], {TRUE, flag.param}
+    while initial is TRUE and pending:
+        if (value := pending.pop()) in assumed:
+            continue
+        if (op := value.op) is None or not op.regions:
+            return False
+        assumed.add(value)
+        if op.code is ops.IF:
+            pending += (arm.yields[op.results.index(value)] for arm in op.regions)
+        else:
+            (inner,) = (each for each in ops.carried(op) if each.result is value)
+            assumed.add(inner.param)
+            pending += inner.initial, inner.next
+    return initial is TRUE
 
 
 def _unrolled_size(op: Op, count: Value | None = None) -> float:
