@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fuzzing import transforms
 from fuzzing.ir import nests, parallel_loops, text
 from fuzzing.samples import Unfit
-from fuzzing.writers import arrays, indices, jumps, kernels, loops, numbers, objects
+from fuzzing.writers import arrays, indices, jumps, kernels, loops, numbers, objects, slices
 from retrograd import CompileError
 
 
@@ -28,7 +28,8 @@ class Family:
 
 FAMILIES = {
     "loops": Family(8, loops.draw),
-    "arrays": Family(17, arrays.draw, refusable=True),
+    "arrays": Family(15, arrays.draw, refusable=True),
+    "slices": Family(2, slices.draw, refusable=True),
     "indices": Family(22, indices.draw, refusable=True),
     "objects": Family(10, objects.draw, refusable=True),
     "numbers": Family(22, numbers.draw, refusable=True),
