@@ -201,9 +201,10 @@ def test_strict_float_pins_rounding():
     assert roundings(strict_float=True) == [None]
 
 
-def test_divisors_and_multiples_at_the_ends_of_the_integers():
+def test_divisors_multiples_and_roots_at_the_ends_of_the_integers():
     least, most = np.int64(-(2**63)), np.uint64(2**64 - 1)
     agrees(lambda m, n: math.gcd(m, n), (-7, least), (6, least), (15, most))
     agrees(lambda m, n: math.lcm(m, n, 0), (2**62, 3), (1, least))
+    agrees(lambda n: math.isqrt(n), (most,), (np.uint64(2**64 - 2**33),), (2**63 - 1,), (least,))
     pairs = [(least, 6), (least, 0), (most, 15), (np.int8(-128), 6), (np.int64(2**62 + 1), 7)]
     agrees(lambda m, n: (np.gcd(m, n), np.lcm(m, n)), *pairs)

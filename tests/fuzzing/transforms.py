@@ -7,6 +7,7 @@ import os
 import tempfile
 import warnings
 from contextlib import ExitStack, contextmanager
+from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
 
@@ -204,6 +205,9 @@ class Trial:
     def inside(self, modes=None):
         """A second derivative whose first is taken in compiled code. A true mode is reverse."""
         loss, wrt, u, tangents = self.loss, self.wrt, self.oracle.u, self.spread(self.oracle.u)
+        arrays = [each for each in leaves(self.oracle.final_args) if isinstance(each, np.ndarray)]
+        if any(np.may_share_memory(*pair) for pair in combinations(arrays, 2)):
+            raise Unfit  # a derivative in compiled code may not write to such arrays
         inner, outer = modes or self.rng.integers(2, size=2)
 
         def by_reverse(*args):

@@ -8,7 +8,7 @@ import numpy as np
 from retrograd.library.registry import implements, internal
 
 _LARGEST = 2**63 - 1
-_LARGEST_ROOT = math.isqrt(_LARGEST)
+_LARGEST_ROOT = math.isqrt(2**64 - 1)
 
 
 @internal
@@ -71,11 +71,11 @@ def numpy_lcm(x: Any, y: Any, /) -> Any:
 
 @implements(math.isqrt)
 def isqrt(n: Any, /) -> int:
-    n = _integer(n)
+    size = _magnitude(n)
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
     root = min(int(math.sqrt(n)) + 1, _LARGEST_ROOT)
-    while root * root > n:
+    while np.uint64(root) * np.uint64(root) > size:
         root -= 1
     return root
 
