@@ -56,6 +56,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
             a_min = int(np.maximum(a_min, limits.min))
         if type(a_max) is int and a.dtype != np.uint64:
             a_max = int(np.minimum(a_max, limits.max))
+    if a_min is not None and a_max is not None:  # all three promote together
+        a = a.astype(np.result_type(a, a_min, a_max))
     if a_min is not None:
         a = np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)

@@ -56,6 +56,8 @@ def _value(code, names, single, error, shift):
             raise Unfit
         if not isinstance(value, float | np.floating):
             return value
+        if shift and (abs(value) > 1e5 or (not differentiated and 0 < abs(value) < 1e-3)):
+            raise Unfit  # differences cannot follow such scales
         value = value * (1 + error) if inexact and error else value
         return value + shift if differentiated and shift else value
 
