@@ -4,10 +4,9 @@ import pytest
 from block_kernels import CASES
 
 import retrograd as rg
-from retrograd.backends.cuda import compile_for_device
+from retrograd.backends.cuda import compile_for_device, simulated_gpu
 from retrograd.backends.cuda.simulator.barriers import SynchronisationError
 from retrograd.ir import ops
-from retrograd.ir.nodes import Effect
 from retrograd.ir.parser import parse_program
 from retrograd.ir.rewriter import Rewriter
 
@@ -21,7 +20,7 @@ def without(program, unwanted):
 
 
 def run(program, case):
-    compile_for_device(program).functions[program.entry](*case.args())
+    compile_for_device(program, simulated_gpu()).functions[program.entry](*case.args())
 
 
 @pytest.mark.parametrize("name", [n for n, case in CASES.items() if case.barriers or case.flag_ids])
@@ -29,7 +28,7 @@ def test_removing_any_one_barrier_or_flag_is_caught(name):
     case = CASES[name]
     program = parse_program(rg.explain(case.f, *case.args(), device="cuda-sim").ir)
     run(program, case)
-    placed = [op for op in program.walk() if op.code.effect is Effect.SYNCHRONISE and op.attr]
+    placed = [op for op in program.walk() if isinstance(op.attr, ops.Conflict | ops.Flag)]
     assert len(placed) >= case.barriers + case.flag_ids
     for op in placed:
         with pytest.raises((rg.RaceError, SynchronisationError)):
