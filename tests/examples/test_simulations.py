@@ -4,6 +4,8 @@ import pendulum_swing_up
 import soft_body_throw
 from PIL import Image
 
+import retrograd as rg
+
 
 def test_the_soft_body_reaches_its_target(tmp_path):
     flags = ["--cells", "20", "--out", str(tmp_path / "throw.gif")]
@@ -14,9 +16,18 @@ def test_the_soft_body_reaches_its_target(tmp_path):
 
 
 def test_the_rendering_comes_to_match(tmp_path):
-    flags = ["--pixels", "16", "--iterations", "30", "--out", str(tmp_path / "spheres.png")]
-    assert inverse_rendering.main(flags) > 20
+    flags = ["--pixels", "16", "--iterations", "60", "--out", str(tmp_path / "spheres.png")]
+    assert inverse_rendering.main(flags) > 50
     assert (tmp_path / "spheres.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_renderings_gradient_agrees_with_differences():
+    photographs = rg.jit(inverse_rendering.render)(inverse_rendering.TRUTH, 16)
+    x = inverse_rendering.first_guess().ravel() + np.random.default_rng(0).normal(0, 0.03, 28)
+    _, gradient = rg.value_and_grad(inverse_rendering.mismatch)(x, photographs)
+    f = rg.jit(inverse_rendering.mismatch)
+    slopes = [(f(x + h, photographs) - f(x - h, photographs)) / 2e-7 for h in 1e-7 * np.eye(28)]
+    np.testing.assert_allclose(gradient, slopes, atol=1e-4)
 
 
 def test_the_chain_ends_upright_and_still(tmp_path):
