@@ -276,6 +276,29 @@ def test_idle_workers_fall_asleep(folder):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's size from /proc")
+def test_code_that_is_dropped_gives_its_memory_back(folder):
+    run_script(
+        folder,
+        """
+        import gc
+        from retrograd.backends.cpu.executable import compile_program
+        from retrograd.ir.parser import parse_program
+
+        program = parse_program(rg.explain(energy, x).ir)
+
+        def bytes_after(compilations):
+            for _ in range(compilations):
+                compile_program(program)
+                gc.collect()
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+        before = bytes_after(10)
+        assert bytes_after(30) - before < 30 * 50_000
+        """,
+    )
+
+
 def test_the_process_exits_while_daemons_run_and_compile(folder):
     run_script(
         folder,

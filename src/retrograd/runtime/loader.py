@@ -61,13 +61,24 @@ def parse(text: str, context: Any = None) -> Any:
     return module
 
 
+def run_passes(module: Any, builder: Any, passes: Any = None) -> None:
+    """Run `passes`, or else the builder's usual ones, and free them."""
+    passes = passes or builder.getModulePassManager()
+    try:
+        passes.run(module, builder)
+    finally:
+        # llvmlite's own `close` frees nothing: its first base class hides this method.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()
+
+
 def inline_marked(module: Any) -> None:
     """Inline the functions marked `alwaysinline`, and drop those left unused."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
     options = llvm.create_pipeline_tuning_options(speed_level=0)
-    passes.run(module, llvm.create_pass_builder(target_machine(2), options))
+    run_passes(module, llvm.create_pass_builder(target_machine(2), options), passes)
 
 
 def keep_forever(thing: object) -> None:

@@ -101,7 +101,7 @@ def _optimised(text: str, light: bool) -> Any:
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     with _ordered_reductions():
-        (_light_passes() if light else builder.getModulePassManager()).run(module, builder)
+        loader.run_passes(module, builder, _light_passes() if light else None)
     inline_menders(module, context)
     return module
 

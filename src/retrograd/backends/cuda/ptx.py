@@ -73,7 +73,7 @@ def _optimised(text: str, borrowed: Sequence[str], entries: Sequence[str]) -> An
         if not function.is_declaration and function.name not in entries:
             function.linkage = "internal"
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    builder.getModulePassManager().run(module, builder)
+    loader.run_passes(module, builder)
     return module
 
 

@@ -36,7 +36,7 @@ def compile_coroutines(code: Kernels) -> tuple[loader.Library, list[Op]]:
         # Checking the log takes longer than unoptimised code does to fill it.
         options = llvm.create_pipeline_tuning_options(speed_level=0)
         builder = llvm.create_pass_builder(loader.target_machine(0), options)
-        builder.getModulePassManager().run(module, builder)
+        loader.run_passes(module, builder)
         image = loader.target_machine(0).emit_object(module)
     exports = [
         "run_threads",
