@@ -52,6 +52,7 @@ np.median(T, (0, -1)), np.median(A, (1, 0)), np.nanmax(T, (2, 0), keepdims=True)
 np.gradient(T, s, 2.0, axis=(2, 0)), np.gradient(A, axis=(1,))
 v = np.roll(A, 1, ()); v[0] = 1; A
 np.clip(m, n, u8), np.clip(u8, s, f32), np.clip(u8, -1, 300), np.clip(f32, 0, s), np.clip(s, 0, x)
+np.signbit(np.clip(x * 0, -0.0, 0.0)), np.signbit(np.clip(x * 0, 0.0, -0.0)), np.clip(x, np.nan, 1)
 np.polyval(A, s), np.polyval(A, x), np.polyval(T, z)
 """
 

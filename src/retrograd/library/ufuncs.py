@@ -58,8 +58,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
             a_max = int(np.minimum(a_max, limits.max))
     if a_min is not None and a_max is not None:  # all three promote together
         a = a.astype(np.result_type(a, a_min, a_max))
+        raised = np.maximum(a, a_min)
+        raised = a if raised == a else raised  # a zero that ties with a bound keeps its sign
+        lowered = np.minimum(raised, a_max)
+        return raised if lowered == raised else lowered
     if a_min is not None:
-        a = np.maximum(a, a_min)
+        return np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)
 
 
