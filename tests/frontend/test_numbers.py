@@ -74,6 +74,7 @@ def test_powers():
         lambda x: np.floor(x),
         lambda x: np.int16(x),
         lambda x: (math.atan(x), math.fabs(x), math.isfinite(x), math.hypot(x, 2, 3)),
+        lambda x: (isinstance(x, bool | np.floating), isinstance(x, int | np.bool_ | None)),
         lambda x: (isinstance(x, int), isinstance(x, (float, np.integer)), x is None, x is True),
     ],
 )

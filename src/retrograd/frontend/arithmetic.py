@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,12 @@ OPERATORS: dict[type[ast.AST], Operator] = {
 def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
     if is_sequence(left) or is_sequence(right):
         return _on_sequences(frame, op, left, right)
+    match left, right:
+        case (
+            Static(type() | UnionType() as one),
+            Static(type() | UnionType() | None as other),
+        ) if op.code is ops.OR:
+            return Static(one | other)
     if (folded := _fold(op, python_constant(left), python_constant(right))) is not None:
         return folded
     if not (_is_python(left) and _is_python(right)):
