@@ -7,7 +7,7 @@ import pytest
 from differential import agrees, load, run, translated
 from fuzzing.writers import jumps
 
-from retrograd import prange
+from retrograd import CompileError, prange
 from retrograd.ir import ops
 
 X = np.array([0.5, -1.0, 2.0, 0.25])
@@ -30,6 +30,49 @@ def test_ranges_of_every_direction():
         return digest, i, len(range(start, stop, step))
 
     agrees(visit, *itertools.product([-3, 0, 4], [-4, 0, 5], [-3, -1, 0, 1, 2]))
+
+
+def test_products_of_ranges_and_tuples():
+    def visit(m, n, last):
+        digest = 0
+        for i, j in np.ndindex(m, n):
+            digest = 7 * digest % 1009 + 3 * i + j
+            if i + j == last:
+                break
+        else:
+            digest += 1
+        for k, (i, w, j) in enumerate(itertools.product(range(m, -2, -2), (5, 1), range(1, n))):
+            digest = 5 * digest % 1009 + k * i + w * j
+        for i, j in itertools.product((-1, 0, 1), repeat=2):
+            digest = 3 * digest % 1009 + 2 * i + j
+        for _ in itertools.product(range(m), ()):
+            digest = 0
+        return digest, sum(1 for _ in np.ndindex(()))
+
+    agrees(visit, *itertools.product([-1, 0, 1, 3], [-1, 0, 1, 4], [2, 9]))
+
+
+def test_a_loop_over_every_index():
+    def number(a):
+        for k, at in enumerate(np.ndindex(a.shape)):
+            a[at] += k
+
+    agrees(number, (np.zeros(5),), (np.zeros((2, 0)),), (np.zeros((2, 5, 3)),))
+
+
+def test_a_product_that_could_change_or_overflow_raises():
+    def pairs(x):
+        return sum(a * b for a, b in itertools.product(x, x))
+
+    def vast(n):
+        for i, j in np.ndindex(n, n):
+            return i + j
+        return -1
+
+    with pytest.raises(CompileError, match="ranges or tuples"):
+        translated(pairs, X)
+    with pytest.raises(OverflowError, match="fewer than"):
+        run(vast, 2**32)
 
 
 def test_iterating_over_arrays_and_tuples():

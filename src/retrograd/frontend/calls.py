@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from inspect import Parameter, Signature
@@ -109,7 +110,7 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
     raise frame.refusal(
         f"{what(Static(known))} is not supported in compiled code",
         "use a dataclass or a named tuple"
-        if isinstance(known, type) and package not in (*_FOREIGN_PACKAGES, "builtins")
+        if isinstance(known, type) and package not in _FOREIGN_PACKAGES | sys.stdlib_module_names
         else "write it with loops and scalar functions, or call it outside and pass in the result",
     )
 

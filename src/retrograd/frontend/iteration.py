@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 from retrograd.frontend.conversions import as_index
 from retrograd.frontend.frame import Frame, Unreachable
@@ -21,10 +22,12 @@ from retrograd.frontend.values import (
 )
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Value, const
+from retrograd.ir.types import F64
 
 _LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
 _LONGEST_UNPACKED = 1024
 _TOO_WIDE = "the ends of a range must be less than 2**63 apart"
+_TOO_MANY = "a product must have fewer than 2**62 items"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +68,7 @@ def is_iterator(value: Object) -> bool:
     """Whether Python would use it up by looping over it."""
     if not isinstance(value, Compound):
         return False
-    return value.tag in (enumerate, zip, reversed) or isinstance(value.tag, Generator)
+    return value.tag in (enumerate, zip, reversed, product) or isinstance(value.tag, Generator)
 
 
 def items_of(frame: Frame, iterable: Object) -> Items:
@@ -104,10 +107,32 @@ def items_of(frame: Frame, iterable: Object) -> Items:
                 lambda k: tuple_of(source.item(k) for source in sources),
                 any(source.unroll for source in sources),
             )
+        case Compound(tag, inners) if tag is product:
+            return _combinations(frame, [items_of(frame, inner) for inner in inners])
     raise frame.refusal(
         f"{what(iterable)} cannot be looped over",
         "loop over a range, an array or a tuple, or over enumerate, zip or reversed of them",
     )
+
+
+def _combinations(frame: Frame, sources: list[Items]) -> Items:
+    b = frame.b
+    counts = [b.emit(ops.MAX, source.count, 0) for source in sources]
+    total: Value = const(1)
+    size: Value = const(1.0, F64)  # the same, but it cannot wrap
+    for count in counts:
+        total, size = b.mul(total, count), b.mul(size, b.coerce(count, F64))
+    b.check(b.emit(ops.LT, size, const(2.0**62, F64)), OverflowError, _TOO_MANY)
+
+    def item(k: Value) -> Object:
+        items: list[Object] = []
+        for source, count in zip(sources[::-1], counts[::-1], strict=True):
+            radix = b.emit(ops.MAX, count, 1)
+            items.insert(0, source.item(b.emit(ops.MOD, k, radix)))
+            k = b.emit(ops.FLOORDIV, k, radix)
+        return tuple_of(items)
+
+    return Items(total, item, all(source.unroll for source in sources))
 
 
 def length(frame: Frame, iterable: Object) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.primitives import flat, ramp, stand_in
-from retrograd.library.registry import Arrays, implements, internal_on
+from retrograd.library.registry import Arrays, implements, internal, internal_on
 
 
 @implements(np.arange, arrays=Arrays.FUSED)
@@ -142,3 +142,23 @@ def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
         np.full(shape, flat(line)[(slice(None), *(None,) * (len(xi) - 1 - axis))])
         for axis, line in enumerate(xi)
     )
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> Any:
+    return tuple(
+        _index_line(line)[(None,) * axis + (slice(None),) + (None,) * (len(args) - 1 - axis)]
+        for axis, line in enumerate(args)
+    )
+
+
+@internal
+def _index_line(line: Any) -> Any:
+    if isinstance(line, range):
+        return np.arange(line.start, line.stop, line.step)
+    if np.ndim(line) != 1:
+        raise ValueError("Cross index must be 1 dimensional")
+    if not isinstance(line, np.ndarray) and len(line) == 0:
+        return np.zeros(0, np.intp)
+    array = np.asarray(line)
+    return np.flatnonzero(array) if array.dtype == np.bool_ else array

@@ -1,19 +1,25 @@
 """Builtins that make or consume something to loop over."""
 
+import ast
+import itertools
 from functools import partial, reduce
 
+import numpy as np
+
+from retrograd.frontend.arithmetic import OPERATORS, binary
 from retrograd.frontend.attributes import call_special
 from retrograd.frontend.calls import call
 from retrograd.frontend.closures import freeze
 from retrograd.frontend.comprehensions import Consumer, all_items, consume, is_generator
 from retrograd.frontend.conversions import as_index, as_number, constant_truth, widen
 from retrograd.frontend.frame import Frame
-from retrograd.frontend.iteration import Prange, is_iterator, items_of, length
+from retrograd.frontend.iteration import Prange, is_iterator, is_range, items_of, length
 from retrograd.frontend.kinds import NONE, NumberKind, Static
 from retrograd.frontend.values import (
     Compound,
     Number,
     Object,
+    class_of,
     is_sequence,
     kind_of,
     literal,
@@ -21,7 +27,7 @@ from retrograd.frontend.values import (
     what,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, OpCode, Value
+from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value
 from retrograd.ir.types import BOOL
 from retrograd.language.loops import prange
 from retrograd.library import sequences
@@ -81,6 +87,30 @@ def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
             same = frame.b.emit(ops.EQ, length(frame, iterables[0]), length(frame, other))
             frame.b.check(same, ValueError, "the arguments of zip() differ in length")
     return Compound(zip, iterables)
+
+
+@emits(itertools.product)
+def make_product(frame: Frame, *iterables: Object, repeat: Object = _ONE) -> Object:
+    for each in iterables:
+        # Python reads them all before the first trip, so they must not be able to change.
+        if not (is_range(each) or is_sequence(each)):
+            raise frame.refusal(f"`product` cannot take {what(each)}", "give it ranges or tuples")
+    if not isinstance(times := as_index(frame, repeat), Const):
+        raise frame.refusal("`repeat` must be a constant", "write the number in this call")
+    if times.value < 0:
+        frame.fail(ValueError, "repeat argument cannot be negative")
+    repeated = binary(frame, OPERATORS[ast.Mult], tuple_of(iterables), Number(times))
+    return Compound(itertools.product, tuple(all_items(frame, repeated)))
+
+
+@emits(np.ndindex)
+def make_ndindex(frame: Frame, *shape: Object) -> Object:
+    if len(shape) == 1 and is_sequence(shape[0]) and class_of(shape[0]) is not list:
+        shape = shape[0].items
+    for extent in shape:
+        usable = frame.b.emit(ops.LE, 0, as_index(frame, extent))
+        frame.b.check(usable, ValueError, "negative dimensions are not allowed")
+    return make_product(frame, *(make_range(frame, extent) for extent in shape))
 
 
 @emits(len)
