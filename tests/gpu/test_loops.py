@@ -40,6 +40,18 @@ def test_a_perfect_nest_shares_one_grid(depth, device):
     assert all(note.parallel for note in notes(box, x, depth, device=device).values())
 
 
+def test_a_count_that_follows_any_loop_around_it_stays_out_of_the_grid(device):
+    def wedge(x):
+        total = 0.0
+        for i in rg.prange(x.shape[0]):
+            for j in range(x.shape[1]):
+                for k in range(i):
+                    total += x[i, j, k] * (j + 2 * k)
+        return total
+
+    assert_like_python(wedge, device, checks.wiggle((7, 6, 7)))
+
+
 def test_the_checks_before_an_empty_inner_loop_still_run(device):
     def rows(x, weights, n):
         for i in rg.prange(len(x)):

@@ -54,6 +54,8 @@ def _plan_nest(dependence: Dependence, loop: Op) -> _Plan | str:
     if isinstance(plan := _plan_loop(dependence, loop), str):
         return plan
     while (inner := nested_loop(plan.nest[-1], dependence.aliases)) and inner.args[1] is TRUE:
+        if not is_outside(inner.args[0], loop):  # a grid has one extent for each level
+            break
         own = _plan_loop(dependence, inner)
         if isinstance(own, str) or LAST in (*plan.operators, *own.operators):
             break
