@@ -190,3 +190,15 @@ def test_updating_an_array_in_a_parallel_loop_is_an_accumulation():
 
     args = np.arange(60_000.0).reshape(-1, 6), np.ones((10_000, 3))
     np.testing.assert_array_equal(np.hstack(rg.jit(f)(*args)), np.hstack(f(*args)))
+
+
+@pytest.mark.parametrize("terms", [3, 2])
+def test_at_checks_every_index_before_its_terms_or_any_write(terms):
+    def f(a, where, b):
+        np.add.at(a, where, b)
+
+    for run in (f, rg.jit(f)):
+        a = np.zeros(5)
+        with pytest.raises(IndexError, match="index 5 is out of bounds for axis 0 with size 5"):
+            run(a, np.array([0, -5, 5]), np.ones(terms))
+        assert not a.any()

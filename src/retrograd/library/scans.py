@@ -112,6 +112,11 @@ def update_at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
     shape = np.shape(sum(np.asarray(key) * 0 for key in keys))
     places = [flat(np.full(shape, key)) for key in keys]
     count, item = len(places[0]), a.shape[len(keys) :]
+    for axis, line in enumerate(places):  # as in NumPy, before anything else can fail or change
+        size = a.shape[axis]
+        for index in line:
+            if index < -size or index >= size:
+                raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
     terms = np.full((*shape, *item), b).reshape((count, *item))
     for k in range(count):
         place = tuple(each[k] for each in places)
