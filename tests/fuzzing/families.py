@@ -18,7 +18,7 @@ class Family:
     share: float
     draw: Callable  # from a seed to a sample
     judge: Callable = transforms.judge
-    refusable: bool = False  # whether a CompileError is a fair answer
+    refusable: bool = False  # whether a refusal is a fair answer
 
     @property
     def compiled(self):
@@ -56,13 +56,19 @@ def draw(name, seed):
     return FAMILIES[name].draw(seed)
 
 
+def _is_refusal(error):
+    """A few can only be made at run time. Unlike a fault of the compiler, those name the line."""
+    at_run_time = isinstance(error, NotImplementedError) and 'File "' in str(error)
+    return at_run_time or isinstance(error, CompileError)
+
+
 def outcome(name, sample):
     try:
         FAMILIES[name].judge(sample)
     except Unfit:
         return Outcome("skipped")
     except Exception as error:
-        refused = isinstance(error, CompileError) and FAMILIES[name].refusable
+        refused = _is_refusal(error) and FAMILIES[name].refusable
         headline = re.sub(r"\d+", "N", str(error).partition("\n")[0])[:60]
         reason = f"{type(error).__name__}: {headline}"
         return Outcome("refused" if refused else "failed", reason, traceback.format_exc(-6))
