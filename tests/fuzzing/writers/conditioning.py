@@ -35,7 +35,7 @@ class _Watcher(ast.NodeTransformer):
     """Passes each intermediate result through `watch`."""
 
     def visit(self, node):
-        if not isinstance(node, ast.Call | ast.BinOp):
+        if not isinstance(node, ast.Call | ast.BinOp | ast.Subscript):
             return self.generic_visit(node)
         is_power = isinstance(getattr(node, "op", None), ast.Pow)
         inexact = is_power or (
