@@ -98,6 +98,7 @@ z[m] = 0; z
 x[:] = x[i] + x; x
 T[j, :, j] = x; T
 np.add.at(x, i, y); np.add.at(A, j, 1.0); np.maximum.at(S, (i, i), y); np.subtract.at(y, m, s); x
+v = i.astype(np.int8); np.multiply.at(v, i, 100); np.add.at(v, j, 0.5); v
 """
 
 COMPILED = """

@@ -120,4 +120,4 @@ def update_at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
     terms = np.full((*shape, *item), b).reshape((count, *item))
     for k in range(count):
         place = tuple(each[k] for each in places)
-        a[place] = ufunc(a[place], terms[k])
+        a[place] = ufunc(a[place], terms[k]).astype(a.dtype)
