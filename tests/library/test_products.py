@@ -264,11 +264,28 @@ def test_scipy_is_loaded_on_demand_even_for_cached_code(tmp_path):
         subprocess.run([sys.executable, script], check=True)
 
 
-def test_gram_matrices_and_their_near_misses():
-    gram = rg.jit(lambda a, b: a.T @ b)
-    base = np.random.default_rng(0).standard_normal((41, 201))
-    a, shifted, narrower = base[:40, :200], base[1:, :200], base[:40, :150]
-    for first, second in [(a, a), (a[:, :128], a[:, :128]), (a, shifted), (a, narrower)]:
-        np.testing.assert_allclose(gram(first, second), first.T @ second, atol=1e-12)
-    for each in (base.T, base[::2, ::3], base[:1], base[:, :16], base[:0]):
-        np.testing.assert_allclose(gram(each, each), each.T @ each, atol=1e-11)
+def grams(a):
+    return a.T @ a, a @ a.T
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_gram_matrices(threads):
+    base, before = sample(301, 201), rg.get_num_threads()
+    rg.set_num_threads(threads)
+    try:
+        for each in (base, base.T, base[::2, ::3], base[:1], base[:, :16], base[:0]):
+            assert_like_numpy(grams, each, compiled=True)
+    finally:
+        rg.set_num_threads(before)
+
+
+def test_only_a_matrix_and_its_own_transpose_take_half_the_work():
+    def near_miss(a):
+        return a[:-1].T @ a[1:]
+
+    a = sample(40, 20)
+    assert "dsyrk" in compiled_ir(grams, a)
+    assert "dsyrk" not in compiled_ir(near_miss, a)
+    assert_like_numpy(near_miss, a, compiled=True)
+    assert_like_numpy(grams, a.astype(np.float32), compiled=True)
+    checks.check_gradient(checks.Case(lambda a: np.sum(np.sin(a.T @ a)), lambda: (a.copy(),), (0,)))

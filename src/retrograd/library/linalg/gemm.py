@@ -14,7 +14,6 @@ from retrograd.library.linalg.tools import (
     builtin,
     has_blas,
     in_parallel,
-    overlaps,
     routine,
     stride,
     tabulate,
@@ -31,19 +30,22 @@ _MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
 
 
 @internal
-def product(a: Any, b: Any, absorbing: Any = False) -> Any:
-    """If `absorbing`, zero times anything is zero, as it is for a derivative."""
-    return builtin(_product, (a, b, absorbing), 2, _product_jvp, _product_vjp)[0]
+def product(a: Any, b: Any, absorbing: Any = False, gram: Any = False) -> Any:
+    """If `absorbing`, zero times anything is zero, as it is for a derivative.
+
+    `gram` promises that `b` is the transpose of `a`, so half of the product gives the other half.
+    """
+    return builtin(_product, (a, b, absorbing, gram), 2, _product_jvp, _product_vjp)[0]
 
 
 @internal
-def _product(a: Any, b: Any, absorbing: Any) -> Any:
+def _product(a: Any, b: Any, absorbing: Any, gram: Any) -> Any:
     (m, k), n = a.shape, b.shape[1]
     c = np.empty((m, n), a.dtype)
     work = float(m) * n * k
     by_loops = not has_blas() or work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
     if not by_loops:
-        _by_blas(a, b, c, work)
+        _by_blas(a, b, c, work, gram)
     if by_loops or (absorbing and _has_nan(c)):
         for i in range(m):
             for j in range(n):
@@ -65,12 +67,12 @@ def _has_nan(c: Any) -> Any:
 
 
 @internal
-def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
+def _by_blas(a: Any, b: Any, c: Any, work: Any, gram: Any) -> None:
     """Our own threads take strips of the result, so that BLAS's pool never competes with them."""
     if len(c) == 1:  # a row is the same memory as a column
         a, b, c = b.T, a.T, c.T
     (m, n), k = c.shape, a.shape[1]
-    symmetric = m >= _MIRRORED_ROWS and _are_transposes(a, b)
+    symmetric = gram and m >= _MIRRORED_ROWS
     a, a_order, a_step = _addressable(a)
     b, b_order, b_step = _addressable(b)
     strips = int(max(1.0, min(float(thread_count()), work / _LEAST_FOR_A_THREAD)))
@@ -115,14 +117,6 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any) -> None:
 
 
 @internal
-def _are_transposes(a: Any, b: Any) -> Any:
-    """As in a Gram or covariance matrix, where half of the product gives the other half."""
-    strides = stride(a, 0) == stride(b, 1) and stride(a, 1) == stride(b, 0)
-    same_start = overlaps(block(a, 0, 1, 0, 1), block(b, 0, 1, 0, 1))
-    return len(a) == b.shape[1] and strides and same_start
-
-
-@internal
 def _addressable(a: Any) -> Any:
     """The matrix, copied only if BLAS cannot walk it; its order; and its leading dimension."""
     rows, columns = a.shape
@@ -137,7 +131,7 @@ def _addressable(a: Any) -> Any:
 
 @internal
 def _product_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
-    (a, b, _), (da, db) = args, tangents
+    (a, b, _, _), (da, db) = args, tangents
     if not active[0]:
         return (product(a, db, True),)
     first = product(da, b, True)
@@ -149,7 +143,7 @@ def _product_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
 
 @internal
 def _product_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    (a, b, _), (g,) = args, seeds
+    (a, b, _, _), (g,) = args, seeds
     return (
         product(g, b.T, True) if active[0] else np.empty((0, 0), g.dtype),
         product(a.T, g, True) if active[1] else np.empty((0, 0), g.dtype),

@@ -29,7 +29,6 @@ builtin = _intrinsic("builtin")
 # routine(name, threads, *arguments): a call of BLAS or LAPACK, in the precision of its arrays.
 routine = _intrinsic("routine")
 stride = _intrinsic("stride")  # (array, axis), in elements
-overlaps = _intrinsic("overlaps")  # (a, b): whether their address ranges meet
 thread_count = _intrinsic("thread_count")
 has_blas = _intrinsic("has_blas")
 # in_parallel(count, function): `function(k)` for each k, in any order.

@@ -72,11 +72,6 @@ def routine(frame: Frame, name: Static, *operands: Object) -> Object:
     return NONE
 
 
-@emits(tools.overlaps)
-def overlaps(frame: Frame, a: NdArray, b: NdArray) -> Object:
-    return Number(frame.b.emit(ops.OVERLAPS, a.value, b.value))
-
-
 @emits(tools.stride)
 def stride(frame: Frame, array: NdArray, axis: Object) -> Object:
     (position,) = as_axes(frame, axis, array.type.rank)

@@ -132,7 +132,8 @@ def _of_matrices(frame: Frame, a: NdArray, b: NdArray, element: Scalar) -> Objec
 
 
 def _by_blas(frame: Frame, a: NdArray, b: NdArray) -> list[NdArray]:
-    result = invoke(frame, Static(gemm.product), [a, b])
+    gram = _swapped(frame, a).value is b.value or _swapped(frame, b).value is a.value
+    result = invoke(frame, Static(gemm.product), [a, b, literal(False), literal(gram)])
     assert isinstance(result, NdArray)
     return [result]
 
