@@ -27,6 +27,7 @@ _NEVER_SHARED = 1 << 13  # by BLAS itself
 _LEAST_FOR_A_THREAD = 1 << 19
 
 _MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
+_BANDS_FOR_A_THREAD = 3  # of a Gram matrix. They differ in speed, so threads must be able to trade.
 
 
 @internal
@@ -75,7 +76,8 @@ def _by_blas(a: Any, b: Any, c: Any, work: Any, gram: Any) -> None:
     symmetric = gram and m >= _MIRRORED_ROWS
     a, a_order, a_step = _addressable(a)
     b, b_order, b_step = _addressable(b)
-    strips = int(max(1.0, min(float(thread_count()), work / _LEAST_FOR_A_THREAD)))
+    most = thread_count() * (_BANDS_FOR_A_THREAD if symmetric else 1)
+    strips = int(max(1.0, min(float(most), work / _LEAST_FOR_A_THREAD)))
     one, zero, limit = a.dtype.type(1), a.dtype.type(0), int(work > _NEVER_SHARED)
 
     def multiply(top: Any, bottom: Any, left: Any, right: Any) -> None:
