@@ -47,7 +47,8 @@ value:
 update:
     $element = $value | $element += 0.3 * $value | total += $value | $vector[i] = $value
     $element *= math.cos($value) | total = max(total, $value) | $vector[i] -= 0.3 * $value
-    counts[$index] += $index | counts[$index] = max(counts[$index], $index) | m += $index
+    counts[$index] += $index | counts[$index] = max(counts[$index], $index)
+    | m += max(-99, min($index, 99))
     $vector[$index:$index] = $value | y[j] = 0.5 * y[j] + math.sin($value) | $serial
 serial:
     m += 1 | m = $index | w[$index] = $index | x, y = y, x | a = math.sin(a + $value)
