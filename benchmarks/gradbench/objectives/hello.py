@@ -9,9 +9,12 @@ def squared(x):
     return x * x
 
 
+compiled, slope = rg.jit(squared), rg.grad(squared)
+
+
 def square(x):
-    return partial(rg.jit(squared), float(x))
+    return partial(compiled, float(x))
 
 
 def double(x):
-    return partial(rg.grad(squared), float(x))
+    return partial(slope, float(x))
