@@ -178,3 +178,11 @@ def test_small_matrices_need_no_memory_and_no_calls():
     for argnums in (None, (0, 1)):
         ir = compiled_ir(energy, *args, argnums=argnums)
         assert "f64[3,3] = alloc" not in ir and "f64[3] = alloc" not in ir and "call(" not in ir
+
+
+@pytest.mark.parametrize("spoiled", [np.nan, np.inf])
+@pytest.mark.parametrize("n", [2, 3])
+def test_a_small_matrix_that_is_not_finite_has_no_eigenvectors(n, spoiled):
+    a = np.ones((n, n))
+    a[1, 0] = spoiled
+    assert all(np.isnan(part).all() for part in rg.jit(lambda a: np.linalg.eigh(a))(a))

@@ -97,7 +97,8 @@ product:
     | np.linalg.$factorisation(@a @ @same.T + 3 * np.eye(len(@same)))
     | np.linalg.solve(np.sin(@a) + 9 * np.eye(len(@same)), @b) | np.cov(@a)
     | np.linalg.slogdet(np.sin(@a) + 9 * np.eye(len(@same)))[1] | np.corrcoef(@a)
-    | abs(np.linalg.eigh(@a + $generic)[1]) | abs(np.linalg.svd(@a + $generic, False)[0])
+    | abs(np.linalg.eigh(np.nan_to_num(@a, posinf=2, neginf=2) + $generic)[1])
+    | abs(np.linalg.svd(@a + $generic, False)[0])
 generic:
     np.sin(s * np.arange(@same.size) ** 2).reshape(@same.shape)
 factorisation:

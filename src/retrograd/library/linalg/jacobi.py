@@ -33,7 +33,8 @@ def jacobi_eigh(a: Any) -> Any:
             break
     values = tabulate((n,), a.dtype, lambda k: a[k, k] * unit)
     _sort(values, 1, (v,))
-    return values, v
+    one = unit / unit  # or NaN, where no rotation was made because an element is not finite
+    return values, tabulate((n, n), a.dtype, lambda i, j: v[i, j] * one)
 
 
 @internal
