@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from retrograd.pipeline import Pipeline
+from retrograd.compiler.pipeline import Pipeline
 
 Pipeline.verifying = True
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would never end.

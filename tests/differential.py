@@ -7,10 +7,11 @@ import warnings
 
 import numpy as np
 
-from retrograd.api.arguments import finish, flatten
+from retrograd.dispatch.results import finish
 from retrograd.frontend import translate
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.verifier import verify
+from retrograd.trees.flatten import flatten
 
 
 def translated(function, *args, **options):

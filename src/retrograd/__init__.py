@@ -1,7 +1,7 @@
 """Exact, fast derivatives of ordinary Python and NumPy loop code."""
 
 from retrograd import interop
-from retrograd.api.checking import check_grads
+from retrograd.api.check_grads import check_grads
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
 from retrograd.api.forward import hvp, jvp

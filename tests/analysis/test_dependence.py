@@ -3,7 +3,7 @@
 import pytest
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.dependence.loops import Dependence
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, const

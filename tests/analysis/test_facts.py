@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.facts import FunctionFacts, Scope
-from retrograd.analysis.symbols import Source, type_bounds
+from retrograd.analysis.integers.bridge import FunctionFacts, WatchedRegion
+from retrograd.analysis.integers.symbols import Source, type_bounds
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
@@ -100,7 +100,7 @@ def test_two_loads_are_equal_only_from_memory_that_is_not_written(overwritten):
     if overwritten:
         b.store(table, const(7), [0])
     body = b.finish([first, b.load(table, [0])])
-    facts = FunctionFacts(body, Scope(Aliases(Program({"f": body}, "f")), body))
+    facts = FunctionFacts(body, WatchedRegion(Aliases(Program({"f": body}, "f")), body))
     before, after = map(facts.symbol, body.yields)
     assert (before is after) != overwritten
     assert {leaf.source for leaf in after.leaves} == {Source.UNKNOWN}

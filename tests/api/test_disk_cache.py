@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import retrograd as rg
-from retrograd.api import dispatch
+from retrograd.compiler import pipeline
 from retrograd.runtime import cache, loader
 
 SOURCE = """
@@ -60,13 +60,13 @@ class Project:
 def project(tmp_path, monkeypatch):
     rg.get_num_threads()  # so that the runtime is not among the entries
     monkeypatch.setenv("RETROGRAD_CACHE_DIR", str(tmp_path / "a cache"))
-    project, compile_program = Project(tmp_path / "model.py"), dispatch.compile_program
+    project, compile_program = Project(tmp_path / "model.py"), pipeline.compile_program
 
     def counted(*args, **keywords):
         project.compilations += 1
         return compile_program(*args, **keywords)
 
-    monkeypatch.setattr(dispatch, "compile_program", counted)
+    monkeypatch.setattr(pipeline, "compile_program", counted)
     return project
 
 
@@ -213,4 +213,4 @@ def test_racing_processes_leave_code_that_another_can_use(project):
 
     project.load()
     assert [racer.communicate()[0] for racer in (start(), start())] == [b"12.0\n"] * 2
-    assert start("del retrograd.api.dispatch.compile_program").communicate()[0] == b"12.0\n"
+    assert start("del retrograd.compiler.pipeline.compile_program").communicate()[0] == b"12.0\n"

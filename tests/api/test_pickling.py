@@ -119,7 +119,7 @@ sys.stdout.buffer.write(pickle.dumps(tasks))
 
 WORKER = """
 import pickle, sys
-from retrograd.api.dispatch import Dispatcher
+from retrograd.dispatch.dispatcher import Dispatcher
 
 translations, translate = [], Dispatcher._translate
 Dispatcher._translate = lambda *args: translations.append(1) or translate(*args)

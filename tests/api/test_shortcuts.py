@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import retrograd as rg
-from retrograd.api.dispatch import Dispatcher
+from retrograd.dispatch.dispatcher import Dispatcher
 
 SCALE = 2.0
 TABLE = np.arange(3.0)

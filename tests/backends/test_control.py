@@ -6,7 +6,7 @@ import pytest
 from machine_code import HERE, VECTOR, assert_agrees, compiled, function, launch, program
 
 from retrograd.backends.cpu import compile_program
-from retrograd.backends.cpu.loops import STRIP
+from retrograd.backends.llvm.loops import STRIP
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, const
 from retrograd.ir.types import BOOL, F32, F64, I64, Array

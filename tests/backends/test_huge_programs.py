@@ -6,7 +6,7 @@ import pytest
 import workloads
 
 import retrograd as rg
-from retrograd.analysis.outline import NEAREST_GUARDS, Outline
+from retrograd.analysis.dominators import NEAREST_GUARDS, Dominators
 from retrograd.backends.cpu import executable
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -34,5 +34,5 @@ def test_a_proof_sees_every_region_around_it_but_only_the_nearest_checks():
     b.for_loop(b.params[0], (), body)
     function = b.finish(())
     (loop,) = function.ops
-    guards = list(Outline(function).guards_at(loop.regions[0]))
+    guards = list(Dominators(function).guards_at(loop.regions[0]))
     assert [guard.op.code for guard in guards] == [ops.CHECK] * NEAREST_GUARDS + [ops.FOR]

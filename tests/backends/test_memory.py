@@ -17,7 +17,7 @@ from machine_code import (
 )
 
 from retrograd.backends.cpu import compile_program
-from retrograd.backends.cpu.splitting import split_huge_regions
+from retrograd.backends.llvm.splitting import split_huge_regions
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import TRUE, Program, const, zero

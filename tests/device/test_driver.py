@@ -11,8 +11,8 @@ from cuda.bindings import driver as real
 from cuda_bindings import Bindings, array_library
 
 import retrograd as rg
-from retrograd.api import dispatch
 from retrograd.backends.cuda import executable
+from retrograd.dispatch import dispatcher
 from retrograd.runtime.cuda import gpu
 
 
@@ -29,7 +29,7 @@ def cuda(monkeypatch):
     gpu.gpu.cache_clear()
     yield bindings
     gpu.gpu.cache_clear()
-    dispatch._recent.cache_clear()
+    dispatcher._recent.cache_clear()
     assert not bindings.contexts
     assert not any(bindings.queues.values())
 

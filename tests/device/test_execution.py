@@ -23,13 +23,13 @@ from device_code import (
 from machine_code import INTEGERS, VECTOR, function, program
 
 from retrograd import CompileError, RaceError
-from retrograd.backends.cpu import arithmetic
+from retrograd.analysis.blocks import apart
 from retrograd.backends.cuda import ptx
+from retrograd.backends.llvm import arithmetic
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import TRUE, const
 from retrograd.ir.types import BOOL, F32, F64, I64, Array, Scalar
-from retrograd.parallel.kernels.structure import apart
 from retrograd.runtime.memory import live_blocks
 
 ONE = const(1.0, F64)

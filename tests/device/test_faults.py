@@ -1,4 +1,4 @@
-"""The simulator reports each kind of race and misuse, and nothing once it is mended."""
+"""The simulator reports each kind of race and misuse, and nothing once it is fixed."""
 
 import itertools
 

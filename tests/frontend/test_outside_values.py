@@ -11,7 +11,8 @@ import pytest
 from differential import agrees, execute, load, run, translated
 
 from retrograd import CompileError
-from retrograd.api.arguments import flatten, leaf_count, rebuild
+from retrograd.dispatch.results import leaf_count, rebuild
+from retrograd.trees.flatten import flatten
 
 SETTINGS = """
 import numpy as np

@@ -16,13 +16,13 @@ import numpy as np
 import retrograd as rg
 from fuzzing.oracles import Oracle, close, flat, leaves
 from fuzzing.samples import Unfit
-from retrograd.api.buffers import make_shadows
-from retrograd.api.dispatch import dispatcher_for
-from retrograd.api.options import Options
+from retrograd.compiler.options import Options
+from retrograd.compiler.pipeline import Step
+from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.shadows import make_shadows
 from retrograd.optimize import inlining
-from retrograd.parallel.lowering import chunks
-from retrograd.pipeline import Step
 from retrograd.runtime.memory import live_blocks
+from retrograd.schedule.threads import chunks
 
 FIRST_ORDER = ("grad", "vjp", "lanes", "jvp", "jvp_lanes", "jacobian", "budget")
 CHECKS = ("jit", *FIRST_ORDER, "hvp", "nested", "inside")

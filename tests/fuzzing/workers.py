@@ -5,7 +5,7 @@ import multiprocessing
 import signal
 import time
 
-from retrograd.pipeline import Pipeline
+from retrograd.compiler.pipeline import Pipeline
 
 
 class Lost(Exception):

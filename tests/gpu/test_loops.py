@@ -8,8 +8,8 @@ import pytest
 from device_code import assert_assembles
 
 import retrograd as rg
-from retrograd.api.devices import driver_for
-from retrograd.frontend.flattening import flatten
+from retrograd.dispatch.transfers import driver_for
+from retrograd.trees.flatten import flatten
 
 
 def notes(f, *args, **options):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import retrograd as rg
-from retrograd.api.devices import driver_for
-from retrograd.frontend.flattening import flatten
+from retrograd.dispatch.transfers import driver_for
 from retrograd.runtime.cuda.streams import stream_on
 from retrograd.runtime.memory import live_blocks
+from retrograd.trees.flatten import flatten
 
 VIEWS = {
     "reversed": lambda a: a[::-1, ::-1],

@@ -45,7 +45,7 @@ def test_the_gradient_is_that_of_one_process(client, problem):
 
 def test_a_script_on_a_running_cluster_compiles_once_a_worker(client, tmp_path):
     def count_translations(dask_worker):
-        from retrograd.api.dispatch import Dispatcher
+        from retrograd.dispatch.dispatcher import Dispatcher
 
         dask_worker.translations, translate = [], Dispatcher._translate
         Dispatcher._translate = lambda *a: dask_worker.translations.append(1) or translate(*a)

@@ -11,7 +11,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import retrograd as rg
-from retrograd.api.dispatch import Dispatcher
+from retrograd.dispatch.dispatcher import Dispatcher
 
 wrap = rg.interop.torch.wrap
 ours, theirs = wrap(diffuse), partial(diffuse_with, torch)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from retrograd.compiler.pipeline import Pipeline, Step
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
@@ -13,7 +14,6 @@ from retrograd.ir.nodes import Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import F64, is_float
 from retrograd.language.errors import CompileError
-from retrograd.pipeline import Pipeline, Step
 
 WITHOUT_PARTIALS = {
     "gamma": "refused where it is differentiated: its slope needs the digamma function",

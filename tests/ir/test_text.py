@@ -6,14 +6,14 @@ import pytest
 from fuzzing.ir.text import check_damaged, draw, judge, read_back
 from pitfalls import loops, mutation, parallel, records
 
-from retrograd.api.arguments import flatten
-from retrograd.autodiff.reverse import Taping, pull_back
+from retrograd.autodiff.reverse.driver import Taping, pull_back
 from retrograd.frontend import translate
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import Program, const
 from retrograd.ir.parser import parse_program
 from retrograd.ir.types import BOOL, F32, F64, I64, OPAQUE, Array, Layout, Record
+from retrograd.trees.flatten import flatten
 
 PROGRAMS = [
     loops.while_until_converged,

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from retrograd.parallel.kernels.barriers import fewest_sites
+from retrograd.schedule.blocks.barriers import fewest_sites
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -8,10 +8,10 @@ import workloads
 
 import retrograd as rg
 from retrograd.analysis import stack_depth
-from retrograd.api.dispatch import dispatcher_for
-from retrograd.api.options import Options
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
+from retrograd.compiler.options import Options
+from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.runtime.memory import live_blocks
 
 

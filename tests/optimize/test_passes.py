@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from checks import agree, wiggle
 
-from retrograd.api.arguments import flatten
+from retrograd.compiler.pipeline import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret
-from retrograd.pipeline import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, Pipeline
+from retrograd.trees.flatten import flatten
 
 
 def simplified(f, *args, **options):

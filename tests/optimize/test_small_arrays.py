@@ -7,10 +7,10 @@ import workloads
 from checks import Case, agree, check_gradient, check_value, wiggle
 
 import retrograd as rg
-from retrograd.api.arguments import flatten
+from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
-from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline
+from retrograd.trees.flatten import flatten
 
 GRAVITY = np.array([0.0, 0.1, -1.0])
 

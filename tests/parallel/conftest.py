@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 from race_detector import run_watched
 
-from retrograd.api import dispatch, variants
-from retrograd.parallel.lowering import chunks
+from retrograd.compiler import pipeline, variants
+from retrograd.dispatch import dispatcher
+from retrograd.schedule.threads import chunks
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def watched(monkeypatch):
 
         return SimpleNamespace(functions={program.entry: run}, code=None, timings={})
 
-    monkeypatch.setattr(dispatch, "compile_program", compile_program)
+    monkeypatch.setattr(pipeline, "compile_program", compile_program)
     monkeypatch.setattr(variants, "_exceptions_by_name", lambda program: None)  # so, no caching
-    monkeypatch.setattr(dispatch, "_recent", dispatch.Dispatcher)
+    monkeypatch.setattr(dispatcher, "_recent", dispatcher.Dispatcher)
     return seen

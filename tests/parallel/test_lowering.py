@@ -195,7 +195,7 @@ def test_copies_that_outweigh_the_loop_are_not_made(watched, monkeypatch):
         for i in prange(len(index)):
             out[index[i]] += 1
 
-    monkeypatch.setattr("retrograd.parallel.lowering.chunks.LEAST_WORK", 1.0)
+    monkeypatch.setattr("retrograd.schedule.threads.chunks.LEAST_WORK", 1.0)
     rg.jit(deposit)(np.arange(60) % 5, np.zeros(5))
     assert watched.widest == 3
     rg.jit(deposit)(np.arange(60) % 5, np.zeros(5000))

@@ -7,8 +7,8 @@ from fuzzing.ir.parallel_loops import Statement, assert_same_outcome, build, dra
 
 from retrograd.ir import ops
 from retrograd.ir.rewriter import Rewriter
-from retrograd.parallel.gather import gather_stencils
-from retrograd.parallel.independence import mark_independent
+from retrograd.schedule.simd.gather import gather_stencils
+from retrograd.schedule.simd.independence import mark_independent
 
 
 @pytest.mark.parametrize("seed", range(90))

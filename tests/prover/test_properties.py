@@ -10,7 +10,7 @@ from retrograd import prover
 from retrograd.prover import Facts, Proved, Unknown, Unreachable, Var, Witness, context, smt
 from retrograd.prover.forms import TRUE, Model
 from retrograd.prover.intervals import Box
-from retrograd.prover.search import Verdict
+from retrograd.prover.search import NoModel
 
 
 def int8(x):
@@ -181,7 +181,7 @@ def test_the_z3_encoding_agrees_with_enumeration():
             [TRUE, facts._denial(expression(problem.claims[0])), *conditions], Box()
         )
         refuted = any(not value(problem.claims[0], point) for point in points)
-        assert isinstance(outcome, Model) if refuted else outcome is Verdict.IMPOSSIBLE, seed
+        assert isinstance(outcome, Model) if refuted else outcome is NoModel.IMPOSSIBLE, seed
 
 
 @pytest.mark.parametrize("seed", range(30))

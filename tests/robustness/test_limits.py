@@ -7,8 +7,8 @@ import pytest
 from differential import load
 
 import retrograd as rg
-from retrograd import pipeline
-from retrograd.frontend import limits
+from retrograd.compiler import pipeline
+from retrograd.trees import limits
 
 
 def function(*lines):

@@ -5,21 +5,22 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.listing import html_listing
-from retrograd.api.loop_notes import LoopNote, loop_notes, usual_path
-from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import select_arguments, select_result
-from retrograd.api.synchronisation import barriers, flags
-from retrograd.api.variants import Compilation
-from retrograd.autodiff.reverse import Reversed
-from retrograd.autodiff.reverse.report import TapeNote
+from retrograd.autodiff.reverse.driver import Reversed
+from retrograd.autodiff.reverse.tape_notes import TapeNote
+from retrograd.compiler.options import options_for
+from retrograd.compiler.pipeline import Compilation
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.ir.printer import format_program
 from retrograd.language.position import Position
 from retrograd.language.transforms import Argnums
+from retrograd.report.barriers import barriers, flags
+from retrograd.report.html import html_listing
+from retrograd.report.loops import LoopNote, loop_notes, usual_path
 from retrograd.runtime.cuda.gpu import NoGpu
 
 
@@ -116,14 +117,14 @@ def explain(
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
         return Report(name, call.variant().compilation, 0)
-    return Report(f"The gradient of {name}", *_weighed_gradient(call, argnums))
+    return Report(f"The gradient of {name}", *_measured_gradient(call, argnums))
 
 
-def _weighed_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
+def _measured_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
     inputs, output = select_arguments(call, argnums), select_result(call)
     seeds = output.checked(None, output.result_shapes(call), "seed", batched=False)
     variant, results = run_gradient(
-        call.rehearsal(), inputs, output, output.operands(seeds), weighed=True
+        call.dry_run(), inputs, output, output.operands(seeds), measured=True
     )
     return variant.compilation, results[-1]
 

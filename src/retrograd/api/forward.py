@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from retrograd.api.budget import within_budget
-from retrograd.api.buffers import Groups, make_shadows, shadow_groups
-from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.lanes import in_groups, map_lanes, width_for
-from retrograd.api.options import options_for
 from retrograd.api.selection import Selection, select_arguments, select_result, select_scalar_result
-from retrograd.autodiff.reverse import Taping
+from retrograd.autodiff.reverse.driver import Taping
+from retrograd.compiler.options import options_for
+from retrograd.compiler.pipeline import Step
+from retrograd.dispatch.budget import within_budget
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.lanes import in_groups, map_lanes, width_for
+from retrograd.dispatch.shadows import Groups, make_shadows, shadow_groups
 from retrograd.language.transforms import Argnums, transform
-from retrograd.pipeline import Step
 
 
 class Pushforward:
@@ -26,7 +27,7 @@ class Pushforward:
 
     def run(self, tangents: Sequence[Any], width: int = 1, final: bool = True) -> list[Any]:
         """Only the `final` run is made on the caller's own arrays."""
-        call = self.call if final else self.call.rehearsal()
+        call = self.call if final else self.call.dry_run()
         count = len(call.specialisation.translation.program.main.yields)
         if self.seeds is None:
             varied, results = self.output, self._attempt(call, tangents, width, None)
@@ -40,7 +41,7 @@ class Pushforward:
         self, call: Call, tangents: Sequence[Any], width: int, taping: Taping | None
     ) -> Sequence[Any]:
         known, wrt, args = call.specialisation, self.inputs.leaves, list(call.flat.leaves)
-        entangled: Groups = known.entangled
+        aliased: Groups = known.aliased
         if taping is None:
             variant = call.variant(Step(False, wrt, self.output.leaves, width))
         else:
@@ -50,12 +51,12 @@ class Pushforward:
                 gradient, Step(False, wrt, tuple(range(count, count + len(wrt))), width)
             )
             shadowed = variant.shadowed[0]
-            shadows = make_shadows(args, shadowed, entangled)
-            entangled = [*entangled, *shadow_groups(entangled, shadowed, len(args))]
+            shadows = make_shadows(args, shadowed, aliased)
+            aliased = [*aliased, *shadow_groups(aliased, shadowed, len(args))]
             args += [*shadows, *self.output.operands(self.seeds or ())]
             tangents = [each.copy() for each in tangents]  # a failed attempt may overwrite them
         given = dict(zip(wrt, self.inputs.operands(tangents), strict=True))
-        args += make_shadows(args, variant.shadowed[-1], entangled, width, given)
+        args += make_shadows(args, variant.shadowed[-1], aliased, width, given)
         return variant.function()(*args)
 
     def run_all(

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from retrograd.api.dispatch import Call
-from retrograd.api.shortcuts import Stages, reading
 from retrograd.api.wrapper import Compiled
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.fast_path import Stages, reading
 from retrograd.language.transforms import Wrapped, transform
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.dispatch import Call
 from retrograd.api.forward import Pushforward
-from retrograd.api.lanes import WIDEST
 from retrograd.api.pullback import ReverseSweeps
 from retrograd.api.selection import Selection, select_arguments, select_result
 from retrograd.api.sparsity import Colouring
 from retrograd.api.wrapper import Compiled
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.lanes import WIDEST
 from retrograd.ir.types import Array
 from retrograd.language.transforms import MODES, Argnums, Differentiated, transform
 

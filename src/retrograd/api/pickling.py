@@ -22,10 +22,15 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 
-from retrograd.frontend.source import receive_source
+from retrograd.frontend.source.definitions import receive_source
 from retrograd.language.transforms import unwrap
 
 MOST_REMEMBERED = 64
+# Modules that released pickles name, and where their contents are now. The pickle around a payload
+# names only this module and those of `interop`, which therefore never move.
+_MOVED = {
+    "retrograd.api.checking": "retrograd.api.check_grads",
+}
 _REPEATABLE_MARSHAL = 2  # later versions depend on reference counts
 
 # By the digest of its pickle: a function, and a digest of its state when it arrived.
@@ -92,6 +97,11 @@ class _StatePickler(_Pickler):
         return id(value) if isinstance(value, type) else None
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(_MOVED.get(module, module), name)
+
+
 def _blank(cls: type[Portable]) -> Portable:
     return cls._blank()
 
@@ -109,7 +119,7 @@ def _arrive(payload: bytes, sources: dict[str, list[str]]) -> Portable:
         key = sha256(payload).digest()
         known = _arrived.pop(key, None)
         if known is None or _digest(known[0]) != known[1]:  # it may write to arrays that it holds
-            function = pickle.loads(payload)
+            function = _Unpickler(io.BytesIO(payload)).load()
             known = function, _digest(function)
         _arrived[key], _companions[known[0]] = known, list(sources)
         if len(_arrived) > MOST_REMEMBERED:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.budget import budget_of, restoring
-from retrograd.api.buffers import ARRAYS, make_shadows, with_copies
-from retrograd.api.dispatch import Call, dispatcher_for
-from retrograd.api.lanes import in_groups, map_lanes, width_for
-from retrograd.api.options import options_for
 from retrograd.api.reverse import run_gradient
 from retrograd.api.selection import Selection, select_arguments, select_result
-from retrograd.autodiff.reverse import Taping
+from retrograd.autodiff.reverse.driver import Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
+from retrograd.compiler.options import options_for
+from retrograd.compiler.pipeline import Step
+from retrograd.dispatch.budget import budget_of, restoring
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.lanes import in_groups, map_lanes, width_for
+from retrograd.dispatch.shadows import ARRAYS, make_shadows, with_copies
 from retrograd.language.transforms import Argnums, transform
-from retrograd.pipeline import Step
 
 
 class _Recording:
@@ -24,9 +25,11 @@ class _Recording:
 
     def __init__(self, call: Call, step: Step, kept: Sequence[Any]) -> None:
         variant = call.variant(step)
-        args = [kept[k] if k in variant.lent else leaf for k, leaf in enumerate(call.flat.leaves)]
-        entangled = call.specialisation.entangled
-        self.shadows = make_shadows(args, variant.shadowed[0], entangled, step.lanes)
+        args = [
+            kept[k] if k in variant.borrowed else leaf for k, leaf in enumerate(call.flat.leaves)
+        ]
+        aliased = call.specialisation.aliased
+        self.shadows = make_shadows(args, variant.shadowed[0], aliased, step.lanes)
         *self.results, self.tape = variant.function(0)(*args, *self.shadows)
         self.backward = variant.function(1)
 
@@ -49,7 +52,7 @@ class ReverseSweeps:
         self.inputs, self.output = inputs, output
         known, leaves = call.specialisation, call.flat.leaves
         arrays = [k for k, leaf in enumerate(leaves) if isinstance(leaf, ARRAYS)]
-        self._entry = call.on(with_copies(leaves, arrays, known.entangled))
+        self._entry = call.on(with_copies(leaves, arrays, known.aliased))
         self._recordings: dict[int, _Recording] = {}
         with suppress(TapeOverflow), restoring(call):
             self._recordings[1] = self._record(call, 1)
@@ -65,11 +68,11 @@ class ReverseSweeps:
                 # An interrupted sweep leaves its shadows dirty, so it is put back only on success.
                 # Meanwhile another thread finds none, and makes its own.
                 recording = self._recordings.pop(width, None)
-                recording = recording or self._record(self._entry.rehearsal(), width)
+                recording = recording or self._record(self._entry.dry_run(), width)
                 adjoints = recording.sweep(seeds)
                 self._recordings[width] = recording
                 return adjoints
-        _, results = run_gradient(self._entry.rehearsal(), self.inputs, self.output, seeds, width)
+        _, results = run_gradient(self._entry.dry_run(), self.inputs, self.output, seeds, width)
         return results[len(results) - len(self.inputs.leaves) :]
 
     def sweep_all(self, batch: Callable[[int, int], Sequence[Any]], count: int) -> list[Any]:

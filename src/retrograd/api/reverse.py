@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.budget import budget_of, within_budget
-from retrograd.api.buffers import make_shadows
-from retrograd.api.dispatch import Call
 from retrograd.api.selection import Selection, select_arguments, select_scalar_result
-from retrograd.api.shortcuts import Stages, chained, reading
-from retrograd.api.variants import Variant
 from retrograd.api.wrapper import Compiled
-from retrograd.autodiff.reverse import Taping
+from retrograd.autodiff.reverse.driver import Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
-from retrograd.frontend.kinds import CompoundKind
+from retrograd.compiler.pipeline import Step
+from retrograd.compiler.variants import Variant
+from retrograd.dispatch.budget import budget_of, within_budget
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.fast_path import Stages, chained, reading
+from retrograd.dispatch.shadows import make_shadows
 from retrograd.language.transforms import Argnums, Differentiated, transform
-from retrograd.pipeline import Step
+from retrograd.trees.kinds import CompoundKind
 
 
 class Gradient(Compiled, Differentiated):
@@ -51,14 +51,14 @@ class Gradient(Compiled, Differentiated):
         known, (the_long_way,) = call.specialisation, super()._stages(call)
         inputs = select_arguments(call, self.argnums)
         output = select_scalar_result(call, self.has_aux)
-        if known.written or known.outgrown or not (read := self._reading(call, inputs)):
+        if known.written or known.over_budget or not (read := self._reading(call, inputs)):
             return [the_long_way]
         step = Step(True, inputs.leaves, output.leaves, taping=Taping(budget=budget_of(call)))
         variant, seeds = call.variant(step), output.operands(output.typed([1.0]))
         function, shadowed, answer = variant.function(), variant.shadowed[0], chained(*read)
 
         def run(*leaves: Any) -> Any:
-            if not known.outgrown:
+            if not known.over_budget:
                 args = [*leaves]
                 for k in shadowed:
                     args.append(np.zeros(leaves[k].shape, leaves[k].dtype))
@@ -91,14 +91,14 @@ def run_gradient(
     output: Selection,
     seeds: Sequence[Any],
     lanes: int = 1,
-    weighed: bool = False,
+    measured: bool = False,
 ) -> tuple[Variant, Sequence[Any]]:
     """Both sweeps in one call. Gives the code, and the entry's results followed by the gradient."""
 
     def attempt(taping: Taping) -> tuple[Variant, Sequence[Any]]:
-        step = Step(True, inputs.leaves, output.leaves, lanes, replace(taping, weighed=weighed))
+        step = Step(True, inputs.leaves, output.leaves, lanes, replace(taping, measured=measured))
         variant, leaves, known = call.variant(step), call.flat.leaves, call.specialisation
-        shadows = make_shadows(leaves, variant.shadowed[0], known.entangled, lanes)
+        shadows = make_shadows(leaves, variant.shadowed[0], known.aliased, lanes)
         return variant, variant.function()(*leaves, *shadows, *seeds)
 
     return within_budget(call, attempt)

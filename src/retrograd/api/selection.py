@@ -6,26 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.arguments import rebuild
-from retrograd.api.binding import Names
-from retrograd.api.devices import Visit
-from retrograd.api.dispatch import Call
-from retrograd.frontend.kinds import (
+from retrograd.dispatch.binding import Names
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.results import rebuild
+from retrograd.dispatch.transfers import DeviceTransfer
+from retrograd.ir.types import Array, Type, holds_floats
+from retrograd.language.transforms import Argnums
+from retrograd.runtime.cuda.arrays import DeviceArray
+from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
+from retrograd.trees.kinds import (
     ArrayKind,
     CompoundKind,
     InstanceKind,
     Kind,
     NumberKind,
-    Twin,
+    RepeatedInstance,
     describe,
     is_sequence_tag,
     leaf_types,
 )
-from retrograd.frontend.subclasses import require_plain_array
-from retrograd.ir.types import Array, Type, holds_floats
-from retrograd.language.transforms import Argnums
-from retrograd.runtime.cuda.arrays import DeviceArray
-from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
+from retrograd.trees.subclasses import require_plain_array
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Selection:
     kinds: tuple[Kind, ...]
     leaves: tuple[int, ...]
     single: bool  # one value, not a tuple of them
-    visit: Visit | None
+    transfer: DeviceTransfer | None
 
     @property
     def types(self) -> list[Type]:
@@ -43,7 +43,7 @@ class Selection:
 
     def shaped(self, derivatives: Iterable[Any]) -> Any:
         """One derivative for each float leaf, in the values' structure. Other leaves get None."""
-        remaining = map(self.visit.deliver, derivatives) if self.visit else iter(derivatives)
+        remaining = map(self.transfer.deliver, derivatives) if self.transfer else iter(derivatives)
         values = tuple(
             rebuild(kind, (next(remaining) if holds_floats(t) else None for t in leaf_types(kind)))
             for kind in self.kinds
@@ -64,7 +64,7 @@ class Selection:
         """Of selected results. Those of arrays take a run on copies to find."""
         if not any(isinstance(type, Array) for type in self.types):
             return [()] * len(self.leaves)
-        results = call.variant().function()(*call.rehearsal().flat.leaves)
+        results = call.variant().function()(*call.dry_run().flat.leaves)
         return [np.shape(results[k]) for k in self.leaves]
 
     def checked(
@@ -78,7 +78,7 @@ class Selection:
         if batched and not first:
             raise ValueError(f"batched {role}s need a leading lane axis")
         lane_axis = first[:1] if batched else ()
-        stays = self.visit is not None and not batched  # lanes are packed on the host
+        stays = self.transfer is not None and not batched  # lanes are packed on the host
         return [
             _checked_leaf(leaf, lane_axis + shape, dtype_of(type), role, stays)
             for leaf, shape, type in zip(leaves, shapes, self.types, strict=True)
@@ -106,20 +106,20 @@ def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
             raise ValueError(f"argnums names {names[k]!r} twice")
         leaves += own
     known = call.specialisation
-    for group in (*known.entangled, known.translation.tied):
+    for group in (*known.aliased, known.translation.tied):
         for leaf in set(group).intersection(leaves):
             other = max(group, key=lambda each: abs(each - leaf))
             raise ValueError(
                 f"the derivative by {call.name_of(leaf)} is ambiguous: it overlaps "
                 f"{call.name_of(other)}, and the function writes to one of them; pass a copy"
             )
-    return Selection(tuple(flat.kinds[k] for k in positions), tuple(leaves), single, call.visit)
+    return Selection(tuple(flat.kinds[k] for k in positions), tuple(leaves), single, call.transfer)
 
 
 def select_result(call: Call, has_aux: bool = False) -> Selection:
     translation = call.specialisation.translation
     if not translation.returns:  # its own error says more than that it has no result
-        call.variant().function()(*call.rehearsal().flat.leaves)
+        call.variant().function()(*call.dry_run().flat.leaves)
     kind = translation.result
     if has_aux:
         if not (
@@ -127,7 +127,7 @@ def select_result(call: Call, has_aux: bool = False) -> Selection:
         ):
             raise TypeError(f"has_aux needs a pair (value, aux), not {describe(kind)}")
         kind = kind.items[0]
-    return Selection((kind,), tuple(_float_leaves(kind, 0)), True, call.visit)
+    return Selection((kind,), tuple(_float_leaves(kind, 0)), True, call.transfer)
 
 
 def select_scalar_result(call: Call, has_aux: bool = False) -> Selection:
@@ -169,7 +169,7 @@ def _leaves(kind: Kind, value: Any, role: str) -> list[Any]:
     count = len(_float_leaves(kind, 0))
     if value is None or not count:
         return [None] * count
-    if isinstance(kind, Twin):
+    if isinstance(kind, RepeatedInstance):
         return _leaves(kind.kind, value, role)
     if isinstance(kind, InstanceKind) and isinstance(value, kind.cls):
         items = [getattr(value, name) for name in kind.names]

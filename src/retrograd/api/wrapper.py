@@ -6,10 +6,11 @@ import types
 from collections.abc import Callable
 from typing import Any, Self
 
-from retrograd.api.dispatch import Call, Dispatcher, dispatcher_for
-from retrograd.api.options import inherited, options_for
 from retrograd.api.pickling import Portable
-from retrograd.api.shortcuts import Stages, shortcut_for
+from retrograd.compiler.options import inherited, options_for
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for
+from retrograd.dispatch.fast_path import Stages, shortcut_for
 
 MOST_SHORTCUTS = 8
 PATIENCE = 32  # after so many calls have missed the shortcuts, only one in so many adds another

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from retrograd.autodiff.closed_forms import apply_rule, is_differentiated, prepare_builtins
+from retrograd.autodiff.call_rules import apply_rule, is_differentiated, prepare_builtins
+from retrograd.autodiff.chain_rule import chain, plus, slopes
+from retrograd.autodiff.choose_rules import require_shapes
 from retrograd.autodiff.preparation import prepare
-from retrograd.autodiff.rules import require_shapes
 from retrograd.autodiff.shadows import Shadowed, Shadower
-from retrograd.autodiff.slopes import chain, plus, slopes
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Value
 from retrograd.ir.types import is_reference
@@ -16,7 +16,7 @@ def push_forward(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
-    program = prepare_builtins(program, wrt, outputs, reverse=False, lasting=False)
+    program = prepare_builtins(program, wrt, outputs, reverse=False, reusable=False)
     program, activity = prepare(program, wrt, outputs)
     tangents = _Tangents(program, activity, lanes)
     return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))

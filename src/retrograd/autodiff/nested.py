@@ -105,10 +105,7 @@ class _Expander(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         wanted = self.request.attr
-        if (
-            op.code is not self.request.code
-            or replace(op.attr, rehearsal=wanted.rehearsal) != wanted
-        ):
+        if op.code is not self.request.code or replace(op.attr, dry_run=wanted.dry_run) != wanted:
             return self.copy(op)
         b, args = self.b, self.each(op.args)
         primals, given = args[: self.count], args[self.count :]
@@ -117,7 +114,7 @@ class _Expander(Rewriter):
             if j in self.written or k in self.written:
                 apart = b.emit(ops.NOT, b.emit(ops.OVERLAPS, primals[j], primals[k]))
                 b.check(apart, ValueError, _OVERLAP)
-        for k in self.written if op.attr.rehearsal else ():
+        for k in self.written if op.attr.dry_run else ():
             primals[k] = b.copy(primals[k])
         reverse = op.code is ops.GRADIENT
         tangents: Mapping[int, Value] = {} if reverse else dict(zip(wanted.wrt, given, strict=True))

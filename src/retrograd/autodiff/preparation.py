@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from retrograd.analysis.activity import Activity
-from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.dependence.loops import Dependence
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter

@@ -1,6 +1,6 @@
 """Python source to typed IR, by abstract interpretation."""
 
-from retrograd.frontend import emitters
-from retrograd.frontend.translation import Translation, translate
+from retrograd.frontend import intrinsics
+from retrograd.frontend.entry import Translation, translate
 
-__all__ = ["Translation", "emitters", "translate"]
+__all__ = ["Translation", "intrinsics", "translate"]

@@ -9,11 +9,11 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from retrograd.api.arguments import rebuild
-from retrograd.frontend.flattening import native_copy
-from retrograd.frontend.subclasses import require_plain_array
+from retrograd.dispatch.results import rebuild
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec
+from retrograd.trees.flatten import native_copy
+from retrograd.trees.subclasses import require_plain_array
 
 __all__ = ["wrap"]
 

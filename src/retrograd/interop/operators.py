@@ -19,19 +19,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from retrograd.api.budget import within_budget
-from retrograd.api.buffers import make_shadows
-from retrograd.api.dispatch import Call, Specialisation
 from retrograd.api.jit import Jit
 from retrograd.api.selection import dtype_of
-from retrograd.autodiff.reverse import Taping
-from retrograd.frontend.flattening import Flat
-from retrograd.frontend.kinds import Kind, leaf_types
+from retrograd.autodiff.reverse.driver import Taping
+from retrograd.compiler.pipeline import Step
+from retrograd.compiler.specialisation import Specialisation
+from retrograd.dispatch.budget import within_budget
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.shadows import make_shadows
 from retrograd.interop.shapes import result_shapes
 from retrograd.interop.templates import Spec, Template
 from retrograd.ir.printer import format_program
 from retrograd.ir.types import Array
-from retrograd.pipeline import Step
+from retrograd.trees.flatten import Flat
+from retrograd.trees.kinds import Kind, leaf_types
 
 _STAMP = Spec((8,), np.dtype(np.int32))
 _code_digests: WeakKeyDictionary[Specialisation, bytes] = WeakKeyDictionary()

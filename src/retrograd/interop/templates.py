@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.dispatch import Dispatcher
-from retrograd.frontend.flattening import flatten, is_instance
+from retrograd.dispatch.dispatcher import Dispatcher
+from retrograd.trees.flatten import flatten, is_instance
 
 
 @dataclass(frozen=True, slots=True)

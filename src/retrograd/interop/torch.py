@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from retrograd.api.arguments import rebuild
-from retrograd.frontend.subclasses import require_plain_array
+from retrograd.dispatch.results import rebuild
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec, mapped
+from retrograd.trees.subclasses import require_plain_array
 
 __all__ = ["wrap"]
 

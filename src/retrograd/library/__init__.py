@@ -4,19 +4,9 @@ They are translated in place of each call, so constant arguments stay constant a
 to the caller's line. Importing this package registers them.
 """
 
-from retrograd.library import (
-    floats,
-    grids,
-    integers,
-    linalg,
-    scans,
-    searching,
-    sequences,
-    shapes,
-    signals,
-    statistics,
-    ufuncs,
-)
+from retrograd.library import linalg
+from retrograd.library.numpy import grids, scans, searching, shapes, signals, statistics, ufuncs
+from retrograd.library.python import floats, integers, sequences
 
 __all__ = [
     "floats",

@@ -14,7 +14,9 @@ class Arrays(Enum):
     """How an implementation meets whole arrays."""
 
     STORED = auto()  # it is given them in memory
-    FUSED = auto()  # it takes and gives formulas, and writes to no argument; see Note [Formulas]
+    FUSED = (
+        auto()
+    )  # it takes and gives lazy arrays, and writes to no argument; see Note [Lazy arrays]
     ELEMENTWISE = auto()  # it is written for scalars, and runs at each element, as ufuncs do
 
 

@@ -8,7 +8,7 @@ from retrograd.prover import algebra
 from retrograd.prover.context import Context, Effort, prepared
 from retrograd.prover.forms import FALSE, TRUE, Form, Model, Symbol
 from retrograd.prover.intervals import INF, Interval
-from retrograd.prover.search import Outcome, Verdict
+from retrograd.prover.search import NoModel, Outcome
 
 # A form that can exceed this is called unbounded.
 _BEYOND_ANY_BOUND = 1 << 130
@@ -29,16 +29,16 @@ class Constraints:
     def contradictory(self, effort: Effort) -> bool:
         if effort not in self._contradictory:
             outcomes = (group.solve(TRUE, effort) for _, group in self._grouped())
-            self._contradictory[effort] = Verdict.IMPOSSIBLE in outcomes
+            self._contradictory[effort] = NoModel.IMPOSSIBLE in outcomes
         return self._contradictory[effort]
 
     def solve(self, goal: Form, effort: Effort) -> Outcome:
         """A model of `goal` and of the groups that it touches."""
         if goal is FALSE or FALSE in self._conditions:
-            return Verdict.IMPOSSIBLE
+            return NoModel.IMPOSSIBLE
         first = Effort.BUILT_IN if effort is Effort.THOROUGH else effort
-        if self._around(goal, near=True).solve(goal, first) is Verdict.IMPOSSIBLE:
-            return Verdict.IMPOSSIBLE
+        if self._around(goal, near=True).solve(goal, first) is NoModel.IMPOSSIBLE:
+            return NoModel.IMPOSSIBLE
         return self._around(goal, near=False).solve(goal, effort)
 
     def complete(self, partial: Model, goal: Form, effort: Effort) -> Model | None:
@@ -58,7 +58,7 @@ class Constraints:
             return low, high
 
         def greatest(y: Form, limit: float) -> float:
-            def reaches(level: int) -> int | Verdict:
+            def reaches(level: int) -> int | NoModel:
                 outcome = context.solve(algebra.nonnegative(y - level), effort)
                 return outcome.copy()[y] if isinstance(outcome, Model) else outcome
 
@@ -118,14 +118,14 @@ def _groups(conditions: frozenset[Form]) -> Iterable[tuple[set[Symbol], frozense
         yield symbols, frozenset(members)
 
 
-def _greatest(reaches: Callable[[int], int | Verdict], found: int | None, limit: float) -> float:
+def _greatest(reaches: Callable[[int], int | NoModel], found: int | None, limit: float) -> float:
     """The least upper bound that can be proved, given a value `found` and a proved `limit`.
 
     `reaches(level)` gives a value at or above the level. The answer tends to lie near one end,
     so probes step in from both by growing strides, and bisect once those meet.
     """
     if limit == INF:
-        if reaches(_BEYOND_ANY_BOUND) is not Verdict.IMPOSSIBLE:
+        if reaches(_BEYOND_ANY_BOUND) is not NoModel.IMPOSSIBLE:
             return INF
         limit = _BEYOND_ANY_BOUND - 1
     low, high = -_BEYOND_ANY_BOUND if found is None else found, int(limit)
@@ -134,7 +134,7 @@ def _greatest(reaches: Callable[[int], int | Verdict], found: int | None, limit:
         step = min(stride, (high - low + 1) // 2)
         level = high + 1 - step if from_above else low + step
         match reaches(level):
-            case Verdict.IMPOSSIBLE:
+            case NoModel.IMPOSSIBLE:
                 high = level - 1
             case int(value):
                 low = value

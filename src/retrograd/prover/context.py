@@ -7,7 +7,7 @@ from retrograd.prover.forms import FALSE, Form, Kind, order, single
 from retrograd.prover.intervals import EVERYTHING, Box, Interval, Simplifier, inequalities
 from retrograd.prover.lemmas import Case
 from retrograd.prover.linear import Budget, Conflict
-from retrograd.prover.search import Branch, Outcome, Verdict, search
+from retrograd.prover.search import Branch, NoModel, Outcome, search
 
 _SIMPLIFYING_ROUNDS = 3
 # What a search may spend, in rows of the linear solver.
@@ -77,13 +77,13 @@ class Context:
 
     def _search(self, goal: Form, effort: Effort) -> Outcome:
         if not self._possible or (simple := self._simplify(goal)) is FALSE or self._start is None:
-            return Verdict.IMPOSSIBLE
+            return NoModel.IMPOSSIBLE
         work = _WORK + _WORK_PER_CONDITION * len(self._sorted)
         budget = Budget(_HASTY_WORK if effort is Effort.HASTY else work)
         return search(self._start, simple, [goal, *self._sorted], budget)
 
     def _ask_z3(self, goal: Form) -> Outcome:
-        if (outcome := self.solve(goal, Effort.BUILT_IN)) is not Verdict.UNKNOWN:
+        if (outcome := self.solve(goal, Effort.BUILT_IN)) is not NoModel.UNKNOWN:
             return outcome
         from retrograd.prover import smt  # importing z3 takes longer than most compilations
 

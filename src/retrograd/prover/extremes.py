@@ -21,7 +21,7 @@ class Extremes:
     def __init__(self, ranks: Mapping[Symbol, int]) -> None:
         self._ranks = ranks
         self._steps = 0
-        self.provisos: list[Form] = []  # the bounds hold if none of these is negative
+        self.side_conditions: list[Form] = []  # the bounds hold if none of these is negative
 
     def varying(self, x: Form | Atom) -> frozenset[Symbol]:
         return frozenset(symbol for symbol in x.symbols if symbol in self._ranks)
@@ -94,7 +94,7 @@ class Extremes:
         if pivot.kind not in (Kind.QUOTIENT, Kind.REMAINDER) or self.varying(pivot.operands[1]):
             return []
         x, divisor = pivot.operands
-        self.provisos.append(divisor - 1)
+        self.side_conditions.append(divisor - 1)
         if pivot.kind is Kind.REMAINDER:
             return [ZERO if side > 0 else divisor - 1]
         end = self._least(x * side, rows)

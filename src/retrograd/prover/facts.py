@@ -20,7 +20,7 @@ from retrograd.prover.definitions import Definitions, Meaning
 from retrograd.prover.expressions import Expr, Operand, Var, as_expr, substitution
 from retrograd.prover.forms import Form, Model
 from retrograd.prover.intervals import Interval
-from retrograd.prover.search import Verdict
+from retrograd.prover.search import NoModel
 
 _Assumptions: TypeAlias = "tuple[Expr, _Assumptions] | None"
 
@@ -91,11 +91,11 @@ class Facts:
 
     def entails(self, claim: Operand, thorough: bool = True) -> bool:
         """Whether the claim is proved wherever the facts hold, even if that is nowhere."""
-        return self._solver().solve(self._denial(claim), _effort(thorough)) is Verdict.IMPOSSIBLE
+        return self._solver().solve(self._denial(claim), _effort(thorough)) is NoModel.IMPOSSIBLE
 
     def plainly_entails(self, claim: Operand) -> bool:
         """`entails`, giving up within milliseconds: for optimisations that are asked very often."""
-        return self._solver().solve(self._denial(claim), Effort.HASTY) is Verdict.IMPOSSIBLE
+        return self._solver().solve(self._denial(claim), Effort.HASTY) is NoModel.IMPOSSIBLE
 
     def decide(self, claim: Operand, thorough: bool = True) -> Answer:
         solver, effort = self._solver(), _effort(thorough)
@@ -103,7 +103,7 @@ class Facts:
             return Unreachable()
         denial = self._denial(claim)
         outcome = solver.solve(denial, effort)
-        if outcome is Verdict.IMPOSSIBLE:
+        if outcome is NoModel.IMPOSSIBLE:
             return Proved()
         if isinstance(outcome, Model) and (model := solver.complete(outcome, denial, effort)):
             return self._witness(model, as_expr(claim))

@@ -22,14 +22,14 @@ from retrograd.prover.linear import Budget, Conflict, Exhausted, Row
 _DEEPEST = 100
 
 
-class Verdict(Enum):
+class NoModel(Enum):
     """The outcome of a search that finds no model."""
 
     IMPOSSIBLE = auto()
     UNKNOWN = auto()
 
 
-Outcome: TypeAlias = Model | Verdict
+Outcome: TypeAlias = Model | NoModel
 
 
 class Branch:
@@ -102,9 +102,9 @@ def search(start: Branch, goal: Form, required: Sequence[Form], budget: Budget) 
         branch.add(Case(conditions=[goal]), 0)
         return _explore(branch, required, budget, 0)
     except Conflict:
-        return Verdict.IMPOSSIBLE
+        return NoModel.IMPOSSIBLE
     except (Exhausted, OverflowError):
-        return Verdict.UNKNOWN
+        return NoModel.UNKNOWN
 
 
 def _explore(branch: Branch, required: Sequence[Form], budget: Budget, depth: int) -> Model:

@@ -9,7 +9,7 @@ import z3
 from retrograd.prover import algebra
 from retrograd.prover.forms import TESTS, UNKNOWNS, Atom, Form, Kind, Model, atoms_below, single
 from retrograd.prover.intervals import INF, Box, inequalities
-from retrograd.prover.search import Outcome, Verdict
+from retrograd.prover.search import NoModel, Outcome
 
 # In z3's own units of work. Unlike a timeout it repeats exactly, given a fresh context.
 _RESOURCE_LIMIT = 1_000_000
@@ -20,7 +20,7 @@ def solve(conditions: Sequence[Form], known: Box) -> Outcome:
     """A model of the conditions, which imply the intervals in `known`."""
     box = Box(known.learnt)
     if not box.learn(inequalities(algebra.conjuncts(algebra.all_of(conditions)))):
-        return Verdict.IMPOSSIBLE
+        return NoModel.IMPOSSIBLE
     atoms: dict[Atom, None] = {}
     for each in atoms_below(conditions, atoms):
         atoms[each] = None
@@ -32,9 +32,9 @@ def solve(conditions: Sequence[Form], known: Box) -> Outcome:
     encoding.solver.add(*map(encoding.condition, conditions))
     answer = encoding.solver.check()
     if answer != z3.sat:
-        return Verdict.IMPOSSIBLE if answer == z3.unsat else Verdict.UNKNOWN
+        return NoModel.IMPOSSIBLE if answer == z3.unsat else NoModel.UNKNOWN
     model = Model({each: encoding.value(each) for each in atoms if each.kind in UNKNOWNS})
-    return model if model.satisfies(conditions) else Verdict.UNKNOWN
+    return model if model.satisfies(conditions) else NoModel.UNKNOWN
 
 
 def _width(forms: Sequence[Form], box: Box) -> float:

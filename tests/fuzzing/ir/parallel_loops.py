@@ -18,10 +18,10 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import FALSE, TRUE, Program, const
 from retrograd.ir.types import F64, I64, Array
-from retrograd.parallel.gather import gather_stencils
-from retrograd.parallel.independence import mark_independent
-from retrograd.parallel.lowering import chunks, lower_parallel
-from retrograd.parallel.races import RaceCheck
+from retrograd.races.check import RaceCheck
+from retrograd.schedule.simd.gather import gather_stencils
+from retrograd.schedule.simd.independence import mark_independent
+from retrograd.schedule.threads import chunks, lower_parallel
 
 EXTENT = 96  # beyond any index below
 SHAPES = [(EXTENT,), (EXTENT, 2)]

@@ -7,13 +7,13 @@ from contextlib import suppress
 from fuzzing.samples import Inputs, Unfit
 from fuzzing.transforms import loaded
 from fuzzing.writers import jumps, kernels, loops
-from retrograd.api.arguments import flatten
+from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.parser import parse_program
 from retrograd.ir.printer import format_program
 from retrograd.ir.verifier import InvalidProgram, verify
-from retrograd.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
+from retrograd.trees.flatten import flatten
 
 MUTANTS = 150
 LINES_OF_A_MUTANT = 12

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retrograd.analysis.activity import Activity
-from retrograd.analysis.dependence import Dependence
+from retrograd.analysis.dependence.loops import Dependence
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.nesting import Nesting
-from retrograd.autodiff.closed_forms import is_differentiated, prepare_builtins
+from retrograd.analysis.overwrites import Overwrites
+from retrograd.autodiff.call_rules import is_differentiated, prepare_builtins
 from retrograd.autodiff.preparation import prepare
-from retrograd.autodiff.reverse.overwrites import Overwrites
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Region, Value
@@ -17,7 +17,7 @@ from retrograd.ir.types import Array, Layout, Type, is_float, shadow_type
 
 
 class Primal:
-    """With `lasting`, the reverse sweep runs after the call has returned, any number of times."""
+    """With `reusable`, the reverse sweep runs after the call has returned, any number of times."""
 
     def __init__(
         self,
@@ -25,9 +25,9 @@ class Primal:
         wrt: Sequence[int],
         outputs: Sequence[int],
         lanes: int,
-        lasting: bool,
+        reusable: bool,
     ) -> None:
-        program = prepare_builtins(program, wrt, outputs, reverse=True, lasting=lasting)
+        program = prepare_builtins(program, wrt, outputs, reverse=True, reusable=reusable)
         program, activity = prepare(program, wrt, outputs)
         shadower = Shadower(program, activity, lanes)
         arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
@@ -36,12 +36,12 @@ class Primal:
         self.shadowed_params = shadowed.shadowed
         self.shadows = {shadower[value]: shadow for value, shadow in shadower.shadows.items()}
         self.lanes = lanes
-        self.lasting = lasting
+        self.reusable = reusable
         self.activity = Activity(self.program, wrt, outputs)
         self.aliases = self.activity.aliases
         self.nesting = Nesting(self.program.functions.values())
         self._dependence = Dependence(self.program, self.aliases)
-        self.overwrites = Overwrites(self._dependence, lasting)
+        self.overwrites = Overwrites(self._dependence, reusable)
         self.deferred = self._deferrable_shadows()
         self._has_adjoint: dict[Op | str, bool] = {}
 
@@ -93,7 +93,7 @@ class Primal:
             return self.activity.is_active_access(op)
         if op.code is ops.ALLOC:
             shadow = self.shadows.get(op.result)
-            return self.lasting and shadow is not None and shadow not in self.deferred
+            return self.reusable and shadow is not None and shadow not in self.deferred
         if op.code is ops.BUILTIN:
             return is_differentiated(op, self.activity)
         if op.code is ops.CUSTOM:

@@ -1,12 +1,12 @@
 """Writes the `METH_FASTCALL` function through which Python calls an exported function."""
 
-from retrograd.backends.cpu import memory
-from retrograd.backends.cpu.arithmetic import convert
-from retrograd.backends.cpu.frame import CONTEXT
-from retrograd.backends.cpu.function import call_function
-from retrograd.backends.cpu.layout import Lowered, Ref, assemble, parts, register_type, size_of
-from retrograd.backends.cpu.text import NULL, ONE, ZERO, Code, Reg, i64
-from retrograd.backends.cpu.unit import Unit
+from retrograd.backends.llvm import memory
+from retrograd.backends.llvm.arithmetic import convert
+from retrograd.backends.llvm.frame import CONTEXT
+from retrograd.backends.llvm.function import call_function
+from retrograd.backends.llvm.layout import Lowered, Ref, assemble, parts, register_type, size_of
+from retrograd.backends.llvm.text import NULL, ONE, ZERO, Code, Reg, i64
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir.types import F64, I64, Array, Layout, Scalar, Type
 from retrograd.runtime.context import CONTEXT_BYTES, WORD, ArrayField
 
@@ -137,6 +137,6 @@ def _box_array(code: Code, array: Ref, element: Scalar) -> Reg:
 
 def _box_lanes(code: Code, value: Reg, type: Scalar) -> Reg:
     data = code.reserve(size_of(type))
-    memory.store(code, memory.Place(type, data, data), value)
+    memory.store(code, memory.Address(type, data, data), value)
     dtype = Reg("i32", str(type.dtype.num))
     return _external(code, "ptr", "rg_box_copy", data, dtype, i64(type.lanes), i64(size_of(type)))

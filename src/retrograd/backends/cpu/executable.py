@@ -8,13 +8,13 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from retrograd.backends.cpu.elementary import inline_menders
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
-from retrograd.backends.cpu.function import Writer, write_function
-from retrograd.backends.cpu.loops import vectorised_loops
 from retrograd.backends.cpu.objects import Function, ObjectCode
-from retrograd.backends.cpu.splitting import split_huge_regions
-from retrograd.backends.cpu.unit import Unit
+from retrograd.backends.llvm.elementary import inline_fixups
+from retrograd.backends.llvm.function import Writer, write_function
+from retrograd.backends.llvm.loops import vectorised_loops
+from retrograd.backends.llvm.splitting import split_huge_regions
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region
 from retrograd.runtime import loader
@@ -102,7 +102,7 @@ def _optimised(text: str, light: bool) -> Any:
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     with _ordered_reductions():
         loader.run_passes(module, builder, _light_passes() if light else None)
-    inline_menders(module, context)
+    inline_fixups(module, context)
     return module
 
 

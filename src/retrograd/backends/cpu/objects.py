@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from retrograd.backends.cpu.reports import Reports
+from retrograd.backends.llvm.reports import Reports
 from retrograd.runtime import blas, loader
 from retrograd.runtime.core import builtin_function, runtime
 from retrograd.runtime.threads import get_num_threads

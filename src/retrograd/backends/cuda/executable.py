@@ -7,14 +7,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from retrograd.backends.cpu import Executable, Function
-from retrograd.backends.cpu.function import write_function
-from retrograd.backends.cpu.reports import Reports
-from retrograd.backends.cpu.splitting import split_huge_regions
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.host import HostWriter
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.cuda.ptx import to_ptx
 from retrograd.backends.cuda.writer import Kernels
+from retrograd.backends.llvm.function import write_function
+from retrograd.backends.llvm.reports import Reports
+from retrograd.backends.llvm.splitting import split_huge_regions
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.types import Array

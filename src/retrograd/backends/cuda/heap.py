@@ -13,7 +13,7 @@ from typing import NamedTuple
 from retrograd.analysis.aliases import Aliases, base
 from retrograd.analysis.flow import reach
 from retrograd.analysis.nesting import is_outside
-from retrograd.backends.cpu.layout import record_layout, size_of
+from retrograd.backends.llvm.layout import record_layout, size_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Region, Value
 from retrograd.ir.types import Array, Record, is_reference

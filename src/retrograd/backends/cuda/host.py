@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from retrograd.backends.cpu import memory
-from retrograd.backends.cpu.external import call_routine
-from retrograd.backends.cpu.frame import CONTEXT
-from retrograd.backends.cpu.function import Writer
-from retrograd.backends.cpu.layout import Lowered, Ref, conform, contiguous_strides, size_of
-from retrograd.backends.cpu.ownership import Ownership
-from retrograd.backends.cpu.text import NULL, ONE, ZERO, Reg, i64
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.heap import Written
 from retrograd.backends.cuda.kernel import Kernel
+from retrograd.backends.llvm import memory
+from retrograd.backends.llvm.foreign import call_routine
+from retrograd.backends.llvm.frame import CONTEXT
+from retrograd.backends.llvm.function import Writer
+from retrograd.backends.llvm.layout import Lowered, Ref, conform, contiguous_strides, size_of
+from retrograd.backends.llvm.ownership import Ownership
+from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Value
 from retrograd.ir.types import I64
@@ -69,7 +69,7 @@ class HostWriter(Writer):
         memory.store(self.code, copy, self.get(op.args[1]))
         self._request(requests.send, transfer)
 
-    def _stand_in(self, access: Op) -> tuple[memory.Place, list[Reg]]:
+    def _stand_in(self, access: Op) -> tuple[memory.Address, list[Reg]]:
         """A place on the stack for the element, and the request that moves it."""
         remote = self._place(access)
         local = self.code.reserve(size := size_of(remote.type))

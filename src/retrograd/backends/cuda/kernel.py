@@ -3,9 +3,9 @@
 import math
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.backends.cpu.layout import record_layout, size_of
-from retrograd.backends.cpu.ownership import Ownership
 from retrograd.backends.cuda.heap import Arrangement, Heap
+from retrograd.backends.llvm.layout import record_layout, size_of
+from retrograd.backends.llvm.ownership import Ownership
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op
 from retrograd.ir.types import Record

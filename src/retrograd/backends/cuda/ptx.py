@@ -10,12 +10,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from retrograd.backends.cpu.elementary import call_libm
-from retrograd.backends.cpu.text import Code, Reg, listed
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.cuda.thread import Thread
 from retrograd.backends.cuda.writer import Kernels
+from retrograd.backends.llvm.elementary import call_libm
+from retrograd.backends.llvm.text import Code, Reg, listed
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.language.errors import CompileError

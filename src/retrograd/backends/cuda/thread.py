@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from retrograd.backends.cpu.frame import Frame
-from retrograd.backends.cpu.memory import Place
-from retrograd.backends.cpu.reports import Reports
-from retrograd.backends.cpu.text import NULL, ZERO, Code, Reg, i64
 from retrograd.backends.cuda.kernel import Kernel
+from retrograd.backends.llvm.frame import StackFrame
+from retrograd.backends.llvm.memory import Address
+from retrograd.backends.llvm.reports import Reports
+from retrograd.backends.llvm.text import NULL, ZERO, Code, Reg, i64
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.runtime.context import WORD
@@ -18,7 +18,7 @@ LEAVE = "leave"
 _YES, _NO = Reg("i1", "true"), Reg("i1", "false")
 
 
-class Thread(Frame, ABC):
+class Thread(StackFrame, ABC):
     def __init__(self, kernel: Kernel, code: Code, reports: Reports) -> None:
         super().__init__(code, reports)
         self.kernel = kernel
@@ -52,7 +52,7 @@ class Thread(Frame, ABC):
         """What to load from, or store to, for an address on the device."""
         return pointer
 
-    def access(self, op: Op, place: Place) -> Place:
+    def access(self, op: Op, place: Address) -> Address:
         """The same, for an access that another thread could meet."""
         return place
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from retrograd.backends.cpu import memory
-from retrograd.backends.cpu.elementary import define_menders
-from retrograd.backends.cpu.function import Writer
-from retrograd.backends.cpu.layout import Ref, conform, contiguous_strides, element_name
-from retrograd.backends.cpu.loops import LoopPlanner, Polling
-from retrograd.backends.cpu.reports import Reports
-from retrograd.backends.cpu.text import NULL, ONE, ZERO, Reg, i64
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.heap import Arrangement, Pool
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.cuda.thread import Thread
+from retrograd.backends.llvm import memory
+from retrograd.backends.llvm.elementary import define_fixups
+from retrograd.backends.llvm.function import Writer
+from retrograd.backends.llvm.layout import Ref, conform, contiguous_strides, element_name
+from retrograd.backends.llvm.loops import LoopPlanner, Polling
+from retrograd.backends.llvm.reports import Reports
+from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.types import I64, Array, Record, Scalar, is_reference
@@ -34,7 +34,7 @@ class Kernels:
         unit.reports, unit.loops = self.reports, _DeviceLoops(unit.module, unit.aliasing)
         for kernel in self.kernels:
             _DeviceWriter(unit, kernel, new_thread(kernel, unit)).write()
-        define_menders(unit.module)
+        define_fixups(unit.module)
         return (resources.files(__package__) / "failures.ll").read_text() + str(unit.module)
 
 
@@ -116,7 +116,7 @@ class _DeviceWriter(Writer):
             return reference
         return replace(reference, strides=tuple(self.code.mul(n, width) for n in reference.strides))
 
-    def _place(self, access: Op) -> memory.Place:
+    def _place(self, access: Op) -> memory.Address:
         target, indices = access.args[0], self.regs(ops.indices(access))
         tags = self.unit.aliasing.tag(target)
         place = memory.place_of(self.code, self._spaced(target), target.type, indices, tags)

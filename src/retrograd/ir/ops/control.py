@@ -42,7 +42,7 @@ class Derivative:
     results: tuple[Type, ...]  # of the op, not of the function
     wrt: tuple[int, ...]
     outputs: tuple[int, ...]
-    rehearsal: bool = False  # it runs on copies of the arguments that it writes
+    dry_run: bool = False  # it runs on copies of the arguments that it writes
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +58,8 @@ class CustomRule:
     results: tuple[Type, ...]
     mode: str
     rule: str
-    unseen: tuple[int, ...] = ()  # arguments that the rule ignores, and so must not be active
-    complaint: str = ""  # if there is no rule, the error for a derivative that needs one
+    hidden_args: tuple[int, ...] = ()  # arguments that the rule ignores, and so must not be active
+    deferred_error: str = ""  # if there is no rule, the error for a derivative that needs one
     chosen: bool = False  # it holds for one derivative only; to the next, the op is a plain call
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.linalg.tools import moved_last
+from retrograd.library.numpy.statistics import root_of_squares
 from retrograd.library.registry import Arrays, implements, internal
-from retrograd.library.statistics import root_of_squares
 
 
 @implements(np.linalg.norm, arrays=Arrays.FUSED)

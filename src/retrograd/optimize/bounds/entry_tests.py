@@ -10,7 +10,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Op, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
-from retrograd.optimize.bounds.nests import Exact, Nest, Path, Site
+from retrograd.optimize.bounds.nests import Exact, IndexCheck, Nest, Path
 from retrograd.optimize.bounds.samples import Sample
 from retrograd.optimize.bounds.tails import is_below
 from retrograd.prover import algebra
@@ -33,7 +33,7 @@ _Bound: TypeAlias = tuple[Form, list[Form]]
 
 
 def entry_test(
-    loop: Op, sites: Sequence[tuple[Site, Path]], samples: Sequence[Sample]
+    loop: Op, sites: Sequence[tuple[IndexCheck, Path]], samples: Sequence[Sample]
 ) -> EntryTest:
     """The test that covers the most sites, with the highest limit that does."""
     tests = []
@@ -51,7 +51,7 @@ class EntryTest:
 
     def __init__(self, nest: Nest, samples: Sequence[Sample]) -> None:
         self.nest = nest
-        self.covered: set[Site] = set()
+        self.covered: set[IndexCheck] = set()
         self._samples = samples
         self._simplify = Simplifier(nest.box)
         self._relied: set[Symbol] = set()
@@ -61,7 +61,7 @@ class EntryTest:
         # forms that must not be negative. So `a[i - 1]` and `a[i]` share one comparison.
         self._rows: dict[Form, dict[object, Form]] = {}
 
-    def cover(self, site: Site, path: Path) -> None:
+    def cover(self, site: IndexCheck, path: Path) -> None:
         """Extend the test to a site, unless ordinary runs would then fail it."""
         nest, is_check = self.nest, site.op.code is ops.CHECK_INDEX
         if not is_check and nest.is_fixed(site.op.result):
@@ -100,7 +100,7 @@ class EntryTest:
             extremes = Extremes(self.nest.ranks)
             known = [self._simplify.constraint(each) for each in conditions if each.terms]
             bound = extremes.least(self._simplify(x), known)
-            self._bounds[key] = (self._simplify(bound), extremes.provisos) if bound else None
+            self._bounds[key] = (self._simplify(bound), extremes.side_conditions) if bound else None
         return self._bounds[key]
 
     def _looks_negative(self, bound: Form) -> bool:

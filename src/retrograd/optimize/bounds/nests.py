@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
-from retrograd.analysis.facts import is_modelled
-from retrograd.analysis.symbols import LARGEST_EXTENT, type_bounds
+from retrograd.analysis.integers.bridge import is_modelled
+from retrograd.analysis.integers.symbols import LARGEST_EXTENT, type_bounds
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, OpCode, Region, Value
 from retrograd.ir.types import BOOL, I64, Scalar
@@ -51,7 +51,7 @@ _LOGICAL: dict[OpCode, Callable[..., Form]] = {
 }
 
 
-class Site(NamedTuple):
+class IndexCheck(NamedTuple):
     """A `check_index`, or one `wrap` as one access uses it."""
 
     op: Op
@@ -70,11 +70,11 @@ class Exact:
 Path = tuple[tuple[Op, Region], ...]
 
 
-def sites_in(op: Op, path: Path = ()) -> Iterator[tuple[Site, Path]]:
+def sites_in(op: Op, path: Path = ()) -> Iterator[tuple[IndexCheck, Path]]:
     if op.code is ops.CHECK_INDEX:
-        yield Site(op, op), path
+        yield IndexCheck(op, op), path
     for wrap in wraps_of(op):
-        yield Site(wrap, op), path
+        yield IndexCheck(wrap, op), path
     for region in op.regions:
         inside = (*path, (op, region))
         for inner in region.ops:

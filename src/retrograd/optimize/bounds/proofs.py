@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from retrograd.analysis.facts import FunctionFacts, assuming, is_modelled, with_ranges
-from retrograd.analysis.outline import Guard
-from retrograd.analysis.symbols import Leaf, Symbol
+from retrograd.analysis.dominators import Guard
+from retrograd.analysis.integers.bridge import FunctionFacts, assuming, is_modelled, with_ranges
+from retrograd.analysis.integers.symbols import Leaf, Symbol
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
@@ -81,7 +81,7 @@ class _Remover(Rewriter):
         }
 
     def inline(self, region: Region, args: Sequence[Value] = ()) -> list[Value]:
-        mark, guards = self.known.mark(), self.facts.outline.guards
+        mark, guards = self.known.mark(), self.facts.dominators.guards
         self.bind(region.params, args)
         last = None
         for op in region.ops:

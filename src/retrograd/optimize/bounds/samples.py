@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from retrograd.analysis.facts import is_modelled
+from retrograd.analysis.integers.bridge import is_modelled
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.ir.types import BOOL, I64

@@ -11,7 +11,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Effect, Op, Region, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.optimize.bounds.nests import U64, Site, sites_in, split_offset
+from retrograd.optimize.bounds.nests import U64, IndexCheck, sites_in, split_offset
 
 _MOST_STARTS = 16
 
@@ -26,7 +26,7 @@ class TailTest:
     """A test before `ops[start:]` of a region. If it holds, no `covered` site does anything."""
 
     start: int
-    covered: set[Site] = field(default_factory=set)
+    covered: set[IndexCheck] = field(default_factory=set)
     offsets: dict[tuple[Value, Value], list[int]] = field(default_factory=dict)  # by base, extent
 
     @property
@@ -44,11 +44,11 @@ class TailTest:
         return test
 
 
-def tail_test(region: Region, dropped: Container[Site]) -> TailTest | None:
+def tail_test(region: Region, dropped: Container[IndexCheck]) -> TailTest | None:
     """The test that saves the most in the straight end of a region, if any saves enough."""
     places: dict[Value, int] = {}
     loaded: set[Value] = set()
-    sites: list[tuple[int, Site]] = []
+    sites: list[tuple[int, IndexCheck]] = []
     for place, op in enumerate(region.ops):
         places.update(dict.fromkeys(op.results, place))
         if op.code.effect is not Effect.NONE or not loaded.isdisjoint(op.args):

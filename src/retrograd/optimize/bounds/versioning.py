@@ -11,7 +11,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.optimize.bounds.entry_tests import EntryTest, entry_test
-from retrograd.optimize.bounds.nests import Path, Site, sites_in
+from retrograd.optimize.bounds.nests import IndexCheck, Path, sites_in
 from retrograd.optimize.bounds.samples import samples
 from retrograd.optimize.bounds.tails import TailTest, tail_test
 from retrograd.optimize.bounds.wraps import copy_access, wraps_of
@@ -43,8 +43,8 @@ class _Plan:
     stays_whole: bool = False  # it holds a launch or a long tail, so no loop around it is copied
 
     @property
-    def covered(self) -> set[Site]:
-        return set[Site]().union(*[test.covered for test in self.tests.values()])
+    def covered(self) -> set[IndexCheck]:
+        return set[IndexCheck]().union(*[test.covered for test in self.tests.values()])
 
 
 class _Versioner(Rewriter):
@@ -52,7 +52,7 @@ class _Versioner(Rewriter):
         super().__init__()
         self.samples = samples(body)
         self.tests = self._plan([body], in_loop=False).tests
-        self.dropped: set[Site] = set()
+        self.dropped: set[IndexCheck] = set()
         self.longest_tail: float = float("inf")
         self.in_loop = self.in_fallback = False
 
@@ -97,7 +97,7 @@ class _Versioner(Rewriter):
         return list(self._in_two_versions(tail, lambda: self.inline(rest), longest_tail=0))
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op.code is ops.CHECK_INDEX and Site(op, op) in self.dropped:
+        if op.code is ops.CHECK_INDEX and IndexCheck(op, op) in self.dropped:
             return ()
         if self.dropped and wraps_of(op):
             return copy_access(
@@ -138,6 +138,6 @@ def _is_fallback(op: Op) -> bool:
     return op.code is ops.FOR and bool(op.attr.fallback)
 
 
-def _worthwhile_tail(region: Region, dropped: set[Site]) -> TailTest | None:
+def _worthwhile_tail(region: Region, dropped: set[IndexCheck]) -> TailTest | None:
     tail = tail_test(region, dropped)
     return tail if tail and _size(region.ops[tail.start :]) <= _OPS_PER_SITE * tail.saving else None

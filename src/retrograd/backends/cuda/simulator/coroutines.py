@@ -5,15 +5,15 @@ from importlib import resources
 
 import llvmlite.binding as llvm
 
-from retrograd.backends.cpu.frame import CONTEXT, UNWIND
-from retrograd.backends.cpu.layout import size_of
-from retrograd.backends.cpu.memory import Place, load_owner
-from retrograd.backends.cpu.text import ZERO, Code, Reg, i64
-from retrograd.backends.cpu.unit import Unit
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.cuda.simulator.machine import CONTEXT_WORDS, DEVICE_BIT, Machine, Site
 from retrograd.backends.cuda.thread import Thread
 from retrograd.backends.cuda.writer import Kernels
+from retrograd.backends.llvm.frame import CONTEXT, UNWIND
+from retrograd.backends.llvm.layout import size_of
+from retrograd.backends.llvm.memory import Address, load_owner
+from retrograd.backends.llvm.text import ZERO, Code, Reg, i64
+from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.ir.types import is_reference
@@ -106,7 +106,7 @@ class _SimulatedThread(Thread):
     def reach(self, pointer: Reg) -> Reg:
         return self.code.call("ptr", "llvm.ptrmask", pointer, i64(DEVICE_BIT - 1))
 
-    def access(self, op: Op, place: Place) -> Place:
+    def access(self, op: Op, place: Address) -> Address:
         """A reference is written whole, so its owner stands for all of it."""
         code, holds_reference = self.code, is_reference(place.type)
         size = i64(WORD if holds_reference else size_of(place.type))

@@ -1,0 +1,118 @@
+"""The one test of whether the reverse sweep may read memory again. It denies by default."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from retrograd.analysis.aliases import Aliases, accessed_field, base
+from retrograd.analysis.dependence.last_writes import LastWrites
+from retrograd.analysis.dependence.loops import Dependence
+from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper
+from retrograd.ir import ops
+from retrograd.ir.nodes import Effect, Op, Program, Region, Value
+
+
+class _Write(NamedTuple):
+    site: Value
+    field: int | None  # None: any
+    direct: bool  # through the result of the site's own `alloc`, so only to its latest buffer
+
+
+Loops: TypeAlias = tuple[tuple[Op, frozenset[_Write]], ...]  # each with the writes after it
+
+
+class Overwrites:
+    """Finds the reads whose memory no later write can reach.
+
+    It walks backwards with the set of writes that are still to come. A direct write leaves that
+    set at its `alloc`: it cannot change a buffer that an earlier trip made.
+    """
+
+    def __init__(self, dependence: Dependence, reusable: bool) -> None:
+        program, aliases = dependence.program, dependence.aliases
+        self.aliases = aliases
+        self._last_writes = LastWrites(dependence)
+        self._summaries: dict[Op, frozenset[_Write]] = {}
+        self._unchanged: dict[Op, bool] = {}
+        self._changing: dict[Op, set[Value]] = {}
+        self._after: dict[str, set[_Write]] = {program.entry: set()}
+        if reusable:
+            self._after[program.entry] = {_Write(s, None, False) for s in exposed(program, aliases)}
+        self._pending = [program.entry]
+        while self._pending:
+            name = self._pending.pop()
+            self._walk(program.functions[name], self._after[name])
+
+    def is_unchanged(self, read: Op) -> bool:
+        """Whether a load, or all that a call reads, would give the same in the reverse sweep."""
+        return self._unchanged.get(read, False)
+
+    def changes_after(self, builtin: Op, operand: Value) -> bool:
+        return not self.aliases.sites(operand).isdisjoint(self._changing.get(builtin, ()))
+
+    def _walk(self, region: Region, after: set[_Write], loops: Loops = ()) -> None:
+        later = set(after)
+        for op in reversed(region.ops):
+            if op.code is ops.ALLOC:
+                later -= {write for write in later if write.direct and write.site is op.result}
+            elif op.code is ops.IF:
+                for arm in op.regions:
+                    self._walk(arm, later, loops)
+            inside = (*loops, (op, frozenset(later))) if op.code in ops.LOOPS else ()
+            later |= self._summary(op)
+            if inside:
+                self._walk(op.regions[0], later, inside)
+            elif op.code is ops.LOAD or op.code in ops.CALLS:
+                self._unchanged[op] = not self._reaches(later, op) or self._is_final(op, loops)
+            if op.code is ops.BUILTIN:
+                self._changing[op] = {write.site for write in later}
+            elif op.code is ops.CALL:
+                self._enter(op.attr.name, later)
+
+    def _reaches(self, writes: Iterable[_Write], read: Op) -> bool:
+        field = accessed_field(read) if read.code is ops.LOAD else None
+        sites = self.aliases.read(read)
+        return any(
+            write.site in sites and (None in (field, write.field) or field == write.field)
+            for write in writes
+        )
+
+    def _is_final(self, read: Op, loops: Loops) -> bool:
+        """Whether only the loops around a load write its array, and never again its element."""
+        if read.code is not ops.LOAD or accessed_field(read) is not None:
+            return False
+        free = [k for k, (_, after) in enumerate(loops) if not self._reaches(after, read)]
+        # Under a checkpointed loop, the trips of one segment are not all the trips.
+        whole = not any(is_wrapper(loop) for loop, _ in loops)
+        nest = [loop for loop, _ in loops[free[-1] :]] if free and whole else []
+        return self._last_writes.come_before(read, nest)
+
+    def _enter(self, callee: str, later: set[_Write]) -> None:
+        writes = {write._replace(direct=False) for write in later}
+        if callee not in self._after or not writes <= self._after[callee]:
+            self._after[callee] = writes | self._after.get(callee, set())
+            self._pending.append(callee)
+
+    def _summary(self, op: Op) -> frozenset[_Write]:
+        """The op's writes to memory that exists before it."""
+        if op.code.effect is Effect.WRITE:
+            target = base(op.args[0])
+            direct = target.op is not None and target.op.code is ops.ALLOC
+            return frozenset(_Write(*slot, direct) for slot in self.aliases.slots(op))
+        if not op.regions:
+            return frozenset(_Write(site, None, False) for site in self.aliases.written(op))
+        if op not in self._summaries:
+            inner = [each for region in op.regions for each in region.ops]
+            made = {each.result for each in inner if each.code is ops.ALLOC}
+            writes = (write for each in inner for write in self._summary(each))
+            self._summaries[op] = frozenset(w for w in writes if not (w.direct and w.site in made))
+        return self._summaries[op]
+
+
+def exposed(program: Program, aliases: Aliases) -> frozenset[Value]:
+    """The memory that a caller must be left with, and so may change afterwards.
+
+    A pullback runs on its own copies of the other arguments.
+    """
+    main = program.main
+    written = (main.params[k] for k in aliases.written_params())
+    return aliases.reachable((*main.yields, *written))

@@ -1,0 +1,128 @@
+"""Differentiates a `builtin` by calling its rules. See Note [Builtins]."""
+
+from collections.abc import Callable, Sequence
+
+from retrograd.analysis.activity import Activity
+from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.nesting import use_counts
+from retrograd.analysis.overwrites import Overwrites, exposed
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Op, Program, Region, Value, const, types_of, zero
+from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import BOOL, Array, Scalar
+
+
+def is_differentiated(op: Op, activity: Activity) -> bool:
+    if op.code is not ops.BUILTIN:
+        return False
+    ends = op.args[: op.attr.varied], op.results
+    return all(any(map(activity.is_active, values)) for values in ends)
+
+
+def prepare_builtins(
+    program: Program, wrt: Sequence[int], outputs: Sequence[int], reverse: bool, reusable: bool
+) -> Program:
+    """Tell each one that it is being differentiated, and keep what a reverse rule will read."""
+    if not any(op.code is ops.BUILTIN for op in program.walk()):
+        return program
+    activity = Activity(program, wrt, outputs)
+    return program.map(_Preparer(program, activity, reverse, reusable).function)
+
+
+class _Preparer(Rewriter):
+    def __init__(self, program: Program, activity: Activity, reverse: bool, reusable: bool) -> None:
+        super().__init__()
+        self.program, self.activity, self.reverse = program, activity, reverse
+        self.aliases = aliases = activity.aliases
+        self.overwrites = Overwrites(Dependence(program, aliases), reusable)
+        writes = (aliases.written(op) for op in program.walk() if not op.regions)
+        self.changeable = frozenset().union(*writes, exposed(program, aliases) if reusable else ())
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not is_differentiated(op, self.activity):
+            return self.copy(op)
+        b, args = self.b, self.each(op.args)
+        if count := op.attr.values:
+            parts = op.results[:count], op.results[count:]
+            coupled = all(any(map(self.activity.is_active, part)) for part in parts)
+            args[-2:] = b.add(args[-2], 1), b.add(args[-1], int(coupled))
+        if not self.reverse:
+            return b.emit_all(op.code, *args, attr=op.attr)
+        read = _read_by(self.program.functions[op.attr.vjp], op)
+        for k, arg in enumerate(op.args):
+            if arg in read and self.overwrites.changes_after(op, arg):
+                args[k] = b.coerce(b.copy(args[k]), arg.type)
+        results = b.emit_all(op.code, *args, attr=op.attr)
+        return [
+            b.copy(new) if old in read and self.aliases.sites(old) & self.changeable else new
+            for old, new in zip(op.results, results, strict=True)
+        ]
+
+
+def _read_by(rule: Region, op: Op) -> set[Value]:
+    uses = use_counts(rule)
+    pairs = zip((*op.args, *op.results), rule.params, strict=False)
+    return {value for value, param in pairs if uses[param]}
+
+
+def apply_rule(
+    b: Builder,
+    activity: Activity,
+    op: Op,
+    primal: Callable[[Value], Value],
+    derivatives: Sequence[Value],
+    reverse: bool,
+) -> list[tuple[Value, Value]]:
+    """Call a rule, once for each lane. Gives what it finds for each active value, in new memory."""
+    name = op.attr.vjp if reverse else op.attr.jvp
+    rule, varied = activity.aliases.program.functions[name], op.args[: op.attr.varied]
+    read = _read_by(rule, op)
+    given = [primal(v) if v in read else zero(v.type) for v in (*op.args, *op.results)]
+    flags = [const(activity.is_active(arg), BOOL) for arg in varied]
+    targets = varied if reverse else ops.differentiable(op.results)
+    wanted = [k for k, target in enumerate(targets) if activity.is_active(target)]
+
+    def call(derivatives: Sequence[Value]) -> list[Value]:
+        args = map(b.coerce, (*given, *derivatives, *flags), types_of(rule.params))
+        found = b.call(name, list(args), types_of(rule.yields))
+        return [found[k] for k in wanted]
+
+    lanes = _element(derivatives[0]).lanes
+    if lanes == 1:
+        return list(zip((targets[k] for k in wanted), call(derivatives), strict=True))
+    sources = [_in_memory(b, each) for each in derivatives]
+    joined = [
+        b.alloc(_element(targets[k]).with_lanes(lanes), _shape(b, primal, targets[k]))
+        for k in wanted
+    ]
+
+    def each_lane(lane: Value) -> None:
+        inputs = [_as_value(b, b.copy(b.emit(ops.LANE, source, lane))) for source in sources]
+        for whole, part in zip(joined, call(inputs), strict=True):
+            b.copy_into(b.emit(ops.LANE, whole, lane), _in_memory(b, part))
+
+    b.for_loop(lanes, (), each_lane)
+    return [(targets[k], _as_value(b, whole)) for k, whole in zip(wanted, joined, strict=True)]
+
+
+def _element(value: Value) -> Scalar:
+    element = value.type.element if isinstance(value.type, Array) else value.type
+    assert isinstance(element, Scalar)
+    return element
+
+
+def _shape(b: Builder, primal: Callable[[Value], Value], value: Value) -> Sequence[Value]:
+    return b.shape(primal(value)) if isinstance(value.type, Array) else ()
+
+
+def _in_memory(b: Builder, value: Value) -> Value:
+    if isinstance(value.type, Array):
+        return value
+    cell = b.alloc(value.type, [])
+    b.store(cell, value, [])
+    return cell
+
+
+def _as_value(b: Builder, array: Value) -> Value:
+    return array if ops.array_type(array).rank else b.load(array, [])

@@ -1,0 +1,198 @@
+"""The reverse sweep: a load becomes an accumulation, an accumulation a load, and a store a
+read-then-zero.
+
+The sweep only *asks* for primal values. What it builds is a draft whose regions mirror the
+primal's and use the primal's values as if they were in scope; the planner decides how each is
+supplied.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from retrograd.analysis.reductions import reductions
+from retrograd.autodiff.call_rules import apply_rule
+from retrograd.autodiff.chain_rule import chain, plus, slopes
+from retrograd.autodiff.reverse.primal import Primal
+from retrograd.ir import ops
+from retrograd.ir.builder import PLAIN_LOOP, Builder
+from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, Region, Value, const, zero
+from retrograd.ir.types import I64, OPAQUE, Array, Record, Type, is_float, is_reference, shadow_type
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    body: Region  # from the adjoints of results to those of parameters
+    mirrors: dict[Region, Region]  # the primal region that each draft region reverses
+    unordered: set[Op]  # primal loops whose mirror may run from the first trip to the last
+    frames: dict[Op, Value]  # for each call, a stand-in for the tape that its callee returns
+
+
+def draft_adjoints(
+    primal: Primal, body: Region, outputs: Sequence[Value], inputs: Sequence[Value]
+) -> Draft:
+    sweeper = _Sweeper(primal, body, [primal.seed_type(output) for output in outputs])
+    for output, seed in zip(outputs, sweeper.b.params, strict=True):
+        sweeper.contribute(output, seed)
+    sweeper.region(body)
+    adjoints = (primal.shadows.get(value) or sweeper.take([value])[0] for value in inputs)
+    draft = sweeper.b.finish(adjoints)
+    return Draft(draft, {**sweeper.mirrors, draft: body}, sweeper.unordered, sweeper.frames)
+
+
+class _Sweeper:
+    def __init__(self, primal: Primal, body: Region, seeds: Iterable[Type]) -> None:
+        self.primal = primal
+        self.body = body
+        self.b = Builder(seeds)
+        self.adjoints: dict[Value, Value] = {}
+        self.mirrors: dict[Region, Region] = {}
+        self.unordered: set[Op] = set()
+        self.frames: dict[Op, Value] = {}
+
+    def contribute(self, value: Value, adjoint: Value) -> None:
+        b = self.b
+        if not self.primal.activity.is_active(value):
+            return
+        if is_reference(value.type):
+            shadow = self.primal.shadows[value]
+            b.for_each(b.shape(adjoint), lambda at: b.accumulate(shadow, b.load(adjoint, at), at))
+        elif adjoint is not zero(adjoint.type):
+            adjoint = b.coerce(adjoint, self.primal.seed_type(value))
+            self.adjoints[value] = plus(b, self.adjoints.get(value), adjoint)
+
+    def take(self, values: Iterable[Value]) -> list[Value]:
+        return [self.adjoints.pop(v, zero(self.primal.seed_type(v))) for v in values]
+
+    def region(self, region: Region) -> None:
+        for op in filter(self.primal.has_adjoint, reversed(region.ops)):
+            self.b.at = op.at
+            self.op(op)
+
+    def op(self, op: Op) -> None:
+        b, shadows = self.b, self.primal.shadows
+        if op.code.elementwise:
+            if (adjoint := self.adjoints.pop(op.result, None)) is not None:
+                for arg, slope in zip(op.args, slopes(b, op, op.args, op.result), strict=True):
+                    if slope is not None and self.primal.is_active_scalar(arg):
+                        self.contribute(arg, chain(b, adjoint, slope))
+        elif op.code is ops.LOAD:
+            if op.result in self.adjoints:
+                b.accumulate(shadows[op.args[0]], self.adjoints.pop(op.result), op.args[1:])
+        elif op.code.effect is Effect.WRITE:
+            shadow, element = shadows[op.args[0]], op.args[2:]
+            adjoint = b.load(shadow, element)
+            if op.code is ops.STORE:
+                b.store(shadow, zero(adjoint.type), element)
+            self.contribute(op.args[1], adjoint)
+        elif op.code is ops.ALLOC:
+            self.clear(shadows[op.result])
+        elif op.code is ops.IF:
+            self.branch(op)
+        elif op.code is ops.CALL:
+            self.call(op)
+        elif op.code is ops.CUSTOM:
+            self.custom(op)
+        elif op.code is ops.BUILTIN:
+            seeds = list(map(self.withdraw, ops.differentiable(op.results)))
+            for found in apply_rule(b, self.primal.activity, op, lambda v: v, seeds, reverse=True):
+                self.contribute(*found)
+        else:
+            self.loop(op)
+
+    def clear(self, shadow: Value) -> None:
+        """Leave a shadow as the forward sweep made it, so that the tape can be swept again."""
+        b, type = self.b, shadow.type
+        if isinstance(type, Record):
+            for index, field in enumerate(type.fields):
+                if is_float(field):
+                    b.store(shadow, zero(field), [const(index)])
+        elif isinstance(type, Array) and is_float(element := type.element):
+            b.for_each(b.shape(shadow), lambda at: b.store(shadow, zero(element), at))
+
+    def free_scalars(self, op: Op) -> list[Value]:
+        free = dict.fromkeys(value for region in op.regions for value in region.free_values())
+        return list(filter(self.primal.is_active_scalar, free))
+
+    def resume(self, values: Sequence[Value], adjoints: Sequence[Value]) -> None:
+        for value, adjoint in zip(values, adjoints, strict=True):
+            self.contribute(value, adjoint)
+
+    def branch(self, op: Op) -> None:
+        positions = self.primal.active_positions(op.results)
+        incoming = self.take(op.results[k] for k in positions)
+        free = self.free_scalars(op)
+        before = self.take(free)
+
+        def mirror(arm: Region) -> Region:
+            def body() -> list[Value]:
+                self.resume(free, before)
+                self.resume([arm.yields[k] for k in positions], incoming)
+                self.region(arm)
+                return self.take(free)
+
+            draft = self.b.region((), body, arm=True)
+            self.mirrors[draft] = arm
+            return draft
+
+        self.resume(free, self.b.branch(op.args[0], *map(mirror, op.regions)))
+
+    def loop(self, op: Op) -> None:
+        body, is_active = op.regions[0], self.primal.is_active_scalar
+        active = [
+            each for each in ops.carried(op) if is_active(each.param) or is_active(each.result)
+        ]
+        # Every term of a sum has the sum's adjoint, so that one need not be carried.
+        summed = {param for param, found in reductions(op).items() if found.operator == "add"}
+        sums = [each for each in active if each.param in summed]
+        states = [each for each in active if each.param not in summed]
+        sum_adjoints = self.take(each.result for each in sums)
+        free = self.free_scalars(op)
+
+        def trip(counter: Value, *adjoints: Value) -> list[Value]:
+            self.resume([*free, *(each.next for each in states)], adjoints)
+            self.resume([each.next for each in sums], sum_adjoints)
+            self.region(body)
+            return self.take([*free, *(each.param for each in states)])
+
+        initial = self.take([*free, *(each.result for each in states)])
+        draft = self.b.region([I64, *(value.type for value in initial)], trip, arm=False)
+        self.mirrors[draft] = body
+        threaded, info = (op.args[1], op.attr) if op.code is ops.FOR else (FALSE, PLAIN_LOOP)
+        if len(summed) == len(ops.carried(op)) and (threaded is TRUE or self.primal.commutes(op)):
+            self.unordered.add(op)
+        final = self.b.emit_all(
+            ops.FOR, ops.trip_count(op), threaded, *initial, attr=info, regions=(draft,)
+        )
+        self.resume([*free, *(each.initial for each in states)], final)
+        self.resume([each.initial for each in sums], sum_adjoints)
+
+    def call(self, op: Op) -> None:
+        primal = self.primal
+        callee = primal.program.functions[op.attr.name]
+        is_pooled = callee is self.body and primal.is_pooled(callee)
+        frame = self.frames[op] = Value(I64 if is_pooled else OPAQUE, len(self.b.blocks) - 1)
+        seeds = self.take(op.results[k] for k in primal.active_positions(callee.yields))
+        args = [op.args[k] for k in primal.active_positions(callee.params)]
+        name = f"{op.attr.name}.backward"
+        self.resume(args, self.b.call(name, [frame, *seeds], map(primal.seed_type, args)))
+
+    def custom(self, op: Op) -> None:
+        seeds = list(map(self.withdraw, ops.differentiable(op.results)))
+        if not op.attr.chosen:  # its results become active only later
+            return
+        types = [value.type for value in self.primal.program.functions[op.attr.rule].yields]
+        self.resume(
+            ops.differentiable(op.args), self.b.call(op.attr.rule, [*op.args, *seeds], types)
+        )
+
+    def withdraw(self, result: Value) -> Value:
+        """The adjoint of a result that is new memory or a scalar."""
+        if not isinstance(result.type, Array):
+            return self.take([result])[0]
+        if (shadow := self.primal.shadows.get(result)) is None:
+            element = shadow_type(result.type.element, self.primal.lanes)
+            adjoint = self.b.alloc(element, self.b.shape(result), zeroed=True)
+        else:
+            adjoint = self.b.copy(shadow)
+            self.clear(shadow)
+        return self.b.coerce(adjoint, shadow_type(result.type, self.primal.lanes))

@@ -1,0 +1,176 @@
+"""Reverse mode: shadow, sweep, plan, lay out tapes, then emit both sweeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from retrograd.analysis.overwrites import exposed
+from retrograd.autodiff.reverse.adjoints import draft_adjoints
+from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper, loops_of, wrap_loops
+from retrograd.autodiff.reverse.emit_backward import Supplier
+from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
+from retrograd.autodiff.reverse.last_loop import postponed_ops
+from retrograd.autodiff.reverse.metering import Meter, bytes_for
+from retrograd.autodiff.reverse.planning.planner import plan_supply, scope_loops
+from retrograd.autodiff.reverse.planning.replay import Replay
+from retrograd.autodiff.reverse.pools import pooled_sweeps
+from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.tape_notes import TapeNote, describe_tapes
+from retrograd.autodiff.reverse.tapes.layout import lay_out
+from retrograd.autodiff.shadows import called_functions
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import FALSE, Op, Program, Region, Value, const, types_of
+from retrograd.ir.types import OPAQUE, Record
+
+
+@dataclass(frozen=True, slots=True)
+class Taping:
+    """How the tapes are to be kept."""
+
+    split: bool = False  # export the two sweeps, so that the second can run later, and often
+    budget: int | None = None  # in bytes; beyond it, the program raises TapeOverflow
+    checkpointed: bool = False  # run time loops again in parts, to stay within the budget
+    measured: bool = False  # also return, last, the most bytes that the tapes took
+
+
+@dataclass(frozen=True, slots=True)
+class Reversed:
+    """The entry takes its own parameters, a zeroed shadow for each of `shadowed`, and a seed for
+    each output. It returns its own results and the adjoint of each of `wrt`, which for an array
+    is its shadow. If it is split, the first export returns a tape after its results, and the
+    second takes that tape and the seeds."""
+
+    program: Program
+    shadowed: tuple[int, ...]
+    borrowed: tuple[int, ...]  # arrays that a reusable tape may read again: pass it private copies
+    tapes: tuple[TapeNote, ...]
+    stack_seconds: float
+
+
+def pull_back(
+    program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int, taping: Taping
+) -> Reversed:
+    def decide(program: Program) -> dict[str, Reversal]:
+        return _decide(Primal(program, wrt, outputs, lanes, taping.split), wrt, outputs)
+
+    reversals = decide(program)
+    numbers = _long_loops(reversals[program.entry]) if taping.checkpointed else []
+    while numbers:  # twice at most: the second time without the loops that cannot be checkpointed
+        attempt = decide(wrap_loops(program, numbers))
+        entry = attempt[program.entry]
+        able = [
+            op in entry.plan.states for op in entry.primal.program.main.walk() if is_wrapper(op)
+        ]
+        if all(able):
+            reversals = attempt
+            break
+        numbers = [number for number, is_able in zip(numbers, able, strict=True) if is_able]
+
+    primal = reversals[program.entry].primal
+    functions = dict(primal.program.functions)
+    exports = (f"{program.entry}.forward", f"{program.entry}.backward") if taping.split else ()
+    for name, reversal in reversals.items():
+        if name == program.entry and not taping.split:
+            functions[name] = _joined(reversal, functions[name], taping)
+        elif primal.is_pooled(functions[name]):
+            functions.update(pooled_sweeps(name, reversal, functions[name]))
+        else:
+            sweeps = _apart(reversal, functions[name], taping if name == program.entry else None)
+            functions[f"{name}.forward"], functions[f"{name}.backward"] = sweeps
+    if taping.split:
+        functions[program.entry] = _calling_both(functions, *exports)
+    changeable = exposed(primal.program, primal.aliases)
+    own = map(primal.aliases.sites, primal.program.main.params[: len(program.main.params)])
+    return Reversed(
+        replace(primal.program, functions=functions, exports=exports),
+        primal.shadowed_params,
+        borrowed=tuple(k for k, sites in enumerate(own) if sites and not sites & changeable),
+        tapes=tuple(sorted({note for each in reversals.values() for note in describe_tapes(each)})),
+        stack_seconds=sum(each.layout.stack_seconds for each in reversals.values()),
+    )
+
+
+def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[str, Reversal]:
+    reversals = {}
+    retained: set[Value] = set()
+    for name in called_functions(primal.program):
+        body = primal.program.functions[name]
+        if is_entry := name == primal.program.entry:
+            seeded, varied = [body.yields[k] for k in outputs], [body.params[k] for k in wrt]
+        elif primal.is_reversed(name):
+            seeded = list(filter(primal.is_active_scalar, body.yields))
+            varied = list(filter(primal.is_active_scalar, body.params))
+        else:
+            continue
+        draft = draft_adjoints(primal, body, seeded, varied)
+        plan = plan_supply(primal, draft, split=primal.reusable or not is_entry)
+        retained |= primal.aliases.reachable(plan.kept)
+        reversals[name] = Reversal(primal, draft, plan, lay_out(primal, plan, body), retained)
+    return reversals
+
+
+def _long_loops(entry: Reversal) -> list[int]:
+    """The serial loops that have tapes and are outermost in their scope, by number."""
+    primal, plan = entry.primal, entry.plan
+    taping: set[Op] = set()
+    for region in entry.layout.taped:
+        taping.update(scope_loops(primal, plan, region)[-1:])
+
+    def is_long(loop: Op) -> bool:
+        around = primal.nesting.loops(primal.nesting.home[loop])
+        on_copies = any(plan.replays[each].private for each in around if each in plan.replays)
+        return (
+            loop in taping and not on_copies and (loop.code is ops.WHILE or loop.args[1] is FALSE)
+        )
+
+    return [number for number, loop in enumerate(loops_of(primal.program.main)) if is_long(loop)]
+
+
+def _meter(b: Builder, taping: Taping | None) -> Meter:
+    return Meter(b, None if taping is None or taping.budget is None else const(taping.budget))
+
+
+def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:
+    draft, kept = reversal.draft.body, reversal.layout.direct[body]
+    b = Builder(types_of((*body.params, *draft.params)))
+    meter = _meter(b, taping)
+    postponed = postponed_ops(reversal, body)
+    recorder = Recorder(b, reversal, Replay(omitted=frozenset(postponed)), meter)
+    recorder.bind(body.params, b.params[: len(body.params)])
+    recorder.visit_all(body)
+    supplier = Supplier(b, reversal, meter)
+    supplier.bind(kept, recorder.each(kept))
+    supplier.sums = {loop: recorder.each(loop.args[2:]) for loop in postponed[:1]}
+    adjoints = supplier.inline(draft, b.params[len(body.params) :])
+    for op in postponed:
+        recorder.bind(op.results, supplier.sums[op] if op in supplier.sums else recorder.copy(op))
+    results = recorder.each(body.yields)
+    return b.finish([*results, *adjoints, *([meter.peak()] if taping.measured else [])])
+
+
+def _apart(reversal: Reversal, body: Region, taping: Taping | None) -> tuple[Region, Region]:
+    """A callee has no `taping` of its own: it tells its caller how many bytes it has kept."""
+    draft, kept = reversal.draft.body, reversal.layout.direct[body]
+    frame_type = Record(types_of(kept))
+
+    b = Builder(types_of(body.params))
+    recorder = Recorder(b, reversal, Replay(), _meter(b, taping))
+    results = recorder.inline(body, b.params)
+    results.append(b.coerce(b.record(frame_type, recorder.each(kept)), OPAQUE))
+    if taping is None:
+        results.append(b.add(recorder.meter.used(), bytes_for(b, frame_type, ())))
+    forward = b.finish(results)
+
+    b = Builder([OPAQUE, *types_of(draft.params)])
+    supplier = Supplier(b, reversal, _meter(b, taping))
+    frame = b.coerce(b.params[0], frame_type)
+    supplier.bind(kept, [b.load(frame, [const(k)]) for k in range(len(kept))])
+    return forward, b.finish(supplier.inline(draft, b.params[1:]))
+
+
+def _calling_both(functions: dict[str, Region], forward: str, backward: str) -> Region:
+    first, second = functions[forward], functions[backward]
+    b = Builder(types_of((*first.params, *second.params[1:])))
+    *results, tape = b.call(forward, b.params[: len(first.params)], types_of(first.yields))
+    seeds = b.params[len(first.params) :]
+    return b.finish([*results, *b.call(backward, [tape, *seeds], types_of(second.yields))])

@@ -1,0 +1,26 @@
+"""Skips the first run of a replayed loop that ends the function.
+
+If the reverse sweep does not need the loop's sums, as when they are the loss itself, the replay
+can compute them. Each trip then runs once, and is reversed while its tape is in the cache.
+"""
+
+from retrograd.autodiff.reverse.emit_forward import Reversal
+from retrograd.ir.nodes import Effect, Op, Region, Value
+
+
+def postponed_ops(reversal: Reversal, body: Region) -> list[Op]:
+    """Such a loop and the ops that use its sums; or nothing."""
+    plan = reversal.plan
+    loop = next((op for op in reversed(body.ops) if op.code.effect is not Effect.NONE), None)
+    if loop not in plan.replays or loop in plan.states or loop not in reversal.draft.unordered:
+        return []
+    replay = plan.replays[loop]
+    if replay.private or any(op.code.effect is Effect.WRITE for op in replay.omitted):
+        return []
+    postponed = [loop]
+    late: set[Value] = set(loop.results)
+    for op in body.ops[body.ops.index(loop) + 1 :]:
+        if not late.isdisjoint(op.args):
+            postponed.append(op)
+            late.update(op.results)
+    return postponed if late.isdisjoint(plan.kept) else []

@@ -1,0 +1,24 @@
+"""Calls a Fortran routine, which takes every argument by reference."""
+
+from collections.abc import Sequence
+
+from retrograd.backends.llvm.layout import Lowered, Ref
+from retrograd.backends.llvm.text import Code, Reg, listed
+from retrograd.runtime.blas import PREFIX
+from retrograd.runtime.context import WORD
+
+
+def call_routine(code: Code, name: str, threads: Reg, args: Sequence[Lowered]) -> None:
+    pointers = [arg.data if isinstance(arg, Ref) else _boxed(code, arg) for arg in args]
+    symbol = PREFIX + name
+    code.module.declarations[symbol] = f"@{symbol} = external global ptr"
+    routine = code.let("ptr", f"load ptr, ptr @{symbol}")
+    code.call("void", f"{PREFIX}enter", threads, declare="nounwind")
+    code.do(f"call void {routine.name}({listed(pointers)}) nounwind")
+    code.call("void", f"{PREFIX}leave", threads, declare="nounwind")
+
+
+def _boxed(code: Code, scalar: Reg) -> Reg:
+    box = code.reserve(WORD)
+    code.store_words([code.cast("trunc", scalar, "i32") if scalar.type == "i64" else scalar], box)
+    return box

@@ -1,0 +1,50 @@
+"""What the functions of one program share while they are written."""
+
+import re
+
+from retrograd.analysis.flow import reachable_functions
+from retrograd.backends.llvm.aliasing import Aliasing
+from retrograd.backends.llvm.layout import part_types
+from retrograd.backends.llvm.loops import LoopPlanner
+from retrograd.backends.llvm.ownership import stored_types
+from retrograd.backends.llvm.reports import Reports
+from retrograd.backends.llvm.text import Module, listed
+from retrograd.ir import ops
+from retrograd.ir.nodes import Program
+from retrograd.runtime import loader
+
+
+class Unit:
+    def __init__(self, program: Program, strict_float: bool) -> None:
+        self.program = program
+        self.exports = program.exports or (program.entry,)
+        self.module = Module(approximate=loader.has_fma() and not strict_float)
+        self.reports = Reports()
+        self.aliasing = Aliasing(program, self.module)
+        self.loops = LoopPlanner(self.module, self.aliasing, prompt=True)
+
+        needed = {name for root in self.exports for name in reachable_functions(program, root)}
+        names = [name for name in program.functions if name in needed]
+        self.symbols = {
+            name: f"f{k}.{re.sub(r'[^A-Za-z0-9]', '_', name)}" for k, name in enumerate(names)
+        }
+        # Everything that each function may call, however indirectly.
+        self._below: dict[str, set[str]] = {}
+        for name in names:
+            callees = {each for op in program.functions[name].walk() for each in ops.callees(op)}
+            self._below[name] = {f for each in callees for f in reachable_functions(program, each)}
+        called = set[str]().union(*self._below.values())
+        self.stored_by_calls = stored_types(
+            op for f in called for op in program.functions[f].walk()
+        )
+
+    def can_call(self, caller: str, callee: str) -> bool:
+        return callee in self._below[caller]
+
+    def result_parts(self, name: str) -> list[str]:
+        yields = self.program.functions[name].yields
+        return [part for value in yields for part in part_types(value.type)]
+
+    def result_type(self, name: str) -> str:
+        """A function returns whether it failed, and then the parts of its results."""
+        return f"{{{listed(['i1', *self.result_parts(name)])}}}"

@@ -1,0 +1,225 @@
+"""The whole way from source to machine code.
+
+    Python function --translate--> IR --check--> race-checked IR --compile--> machine code
+
+`translate` runs once for a signature, `check` once for each overlap of the arguments, and `compile`
+once for each derivative. The lists below name the passes of each stage, in order.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from retrograd.autodiff.choose_rules import adapt_rules
+from retrograd.autodiff.forward import push_forward
+from retrograd.autodiff.nested import expand_derivatives
+from retrograd.autodiff.reverse.driver import Reversed, Taping, pull_back
+from retrograd.autodiff.shadows import Shadowed
+from retrograd.backends.cpu import Executable, compile_program
+from retrograd.backends.cuda import compile_for_device
+from retrograd.compiler.options import Options
+from retrograd.frontend import Translation, translate
+from retrograd.ir.nodes import Program
+from retrograd.ir.verifier import InvalidProgram, verify
+from retrograd.optimize.accumulations import recognise_accumulations
+from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
+from retrograd.optimize.control import simplify_control
+from retrograd.optimize.dead_code import remove_dead_code
+from retrograd.optimize.forwarding import forward_loads
+from retrograd.optimize.inlining import inline_calls, inline_for_kernels
+from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
+from retrograd.optimize.lower_ad_ops import lower_to_primitives
+from retrograd.optimize.promotion import promote_to_registers
+from retrograd.optimize.rounding import settle_rounding
+from retrograd.optimize.scalar_replacement import replace_with_scalars
+from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
+from retrograd.races.check import RaceCheck
+from retrograd.races.kernel_limits import check_kernels
+from retrograd.runtime.cuda.driver import Driver
+from retrograd.schedule.blocks import place_kernel_memory, spread_kernels, synchronise_kernels
+from retrograd.schedule.offload import (
+    answer_for_device,
+    form_grids,
+    offload_serial_code,
+    sum_within_blocks,
+    thread_independent_loops,
+    thread_outer_loops,
+)
+from retrograd.schedule.simd.gather import gather_stencils
+from retrograd.schedule.simd.independence import mark_independent
+from retrograd.schedule.threads import lower_parallel
+from retrograd.trees.kinds import Kind
+
+T = TypeVar("T")
+Pass = Callable[[Program], Program]
+
+TIDY: list[Pass] = [inline_calls, simplify_control, promote_to_registers, remove_dead_code]
+
+BEFORE_RACE_CHECK: list[Pass] = [
+    *TIDY,
+    simplify_control,
+    replace_with_scalars,
+    hoist_field_loads,
+    promote_to_registers,
+    recognise_accumulations,
+    remove_dead_code,
+    forward_loads,
+    remove_dead_code,
+    check_kernels,
+]
+BEFORE_DERIVATIVES: list[Pass] = [
+    remove_proved_checks,
+    simplify_control,
+    forward_loads,
+    hoist_element_loads,
+    remove_dead_code,
+    settle_rounding,
+]
+AFTER_A_DERIVATIVE: list[Pass] = [
+    *TIDY,
+    simplify_control,
+    forward_loads,
+    remove_dead_code,
+    remove_proved_checks,
+    settle_rounding,
+]
+# Small arrays that had to be in memory to pass through a derivative op no longer do.
+AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, replace_with_scalars, *AFTER_A_DERIVATIVE]
+SCHEDULING: list[Pass] = [
+    lower_parallel,
+    hoist_checks,
+    gather_stencils,
+    sink_accumulations,
+    remove_dead_code,
+    mark_independent,
+]
+# No pass that moves or drops an access may follow the barriers.
+DEVICE_SCHEDULING: list[Pass] = [
+    answer_for_device,
+    remove_dead_code,
+    inline_for_kernels,
+    simplify_control,
+    hoist_field_loads,
+    promote_to_registers,
+    remove_dead_code,
+    spread_kernels,
+    place_kernel_memory,
+    synchronise_kernels,
+    thread_independent_loops,
+    form_grids,
+    sum_within_blocks,
+    offload_serial_code,
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One derivative: of the entry's results at `outputs`, by its parameters at `wrt`."""
+
+    reverse: bool
+    wrt: tuple[int, ...]
+    outputs: tuple[int, ...]
+    lanes: int = 1
+    taping: Taping = Taping()  # noqa: RUF009
+
+
+@dataclass(frozen=True, slots=True)
+class Compilation:
+    program: Program
+    derivatives: list[Reversed | Shadowed]
+    executable: Executable
+    timings: dict[str, float]
+
+
+class Pipeline:
+    """Runs passes, and adds up the seconds that each takes."""
+
+    verifying = False  # the tests check the IR after every pass
+
+    def __init__(self, earlier: Mapping[str, float] = {}) -> None:
+        self.timings: dict[str, float] = defaultdict(float, earlier)
+        self._expanding = 0
+
+    def translate(
+        self, function: Any, kinds: tuple[Kind, ...], keywords: tuple[str, ...], options: Options
+    ) -> Translation:
+        """Python to IR."""
+        flags = {"strict_float": options.strict_float, "check_bounds": options.check_bounds}
+        return self.timed(translate, function, kinds, keywords, **flags)
+
+    def check(self, program: Program) -> RaceCheck:
+        """Simplify, then prove what can be proved of the parallel loops for all arguments."""
+        return self.timed(RaceCheck, self.run(BEFORE_RACE_CHECK, program))
+
+    def compile(
+        self, checked: Program, steps: Sequence[Step], options: Options, driver: Driver | None
+    ) -> Compilation:
+        """Differentiate, schedule, and generate code."""
+        program, derivatives = self.schedule(checked, steps, "cuda" if driver else "cpu")
+        if driver is None:
+            executable = compile_program(program, options.strict_float)
+        else:
+            executable = compile_for_device(program, driver, options.strict_float, options.memory)
+        for name, seconds in executable.timings.items():
+            self.timings[name] += seconds
+        return Compilation(program, derivatives, executable, self.timings)
+
+    def timed(self, work: Callable[..., T], *args: Any, **keywords: Any) -> T:
+        start = time.perf_counter()
+        result = work(*args, **keywords)
+        self.timings[work.__name__.replace("_", " ")] += time.perf_counter() - start
+        return result
+
+    def run(self, passes: Sequence[Pass], program: Program) -> Program:
+        for each in passes:
+            program = self.timed(each, program)
+            if self.verifying:
+                try:
+                    verify(program)
+                except InvalidProgram as error:
+                    raise InvalidProgram(f"after {each.__name__}, {error}") from error
+        return program
+
+    def expand(self, program: Program) -> Program:
+        """Replace the derivatives that compiled code asks for by code that computes them."""
+
+        def inner(
+            program: Program, reverse: bool, wrt: Sequence[int], outputs: Sequence[int]
+        ) -> tuple[Program, Sequence[int]]:
+            step = Step(reverse, tuple(wrt), tuple(outputs))
+            derived = self.differentiate(self.run(AFTER_A_DERIVATIVE, program), step)
+            return self.run(AFTER_A_DERIVATIVE, derived.program), derived.shadowed
+
+        self._expanding += 1
+        expanded = expand_derivatives(program, inner, self._expanding)
+        self._expanding -= 1
+        return program if expanded is program else self.run(AFTER_EXPANSION, expanded)
+
+    def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
+        wrt, outputs = step.wrt, step.outputs
+        program = self.expand(adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs))
+        if step.reverse:
+            reversed_ = self.timed(pull_back, program, wrt, outputs, step.lanes, step.taping)
+            self.timings["stack depth"] += reversed_.stack_seconds
+            self.timings["pull back"] -= reversed_.stack_seconds
+            return reversed_
+        return self.timed(push_forward, program, wrt, outputs, step.lanes)
+
+    def schedule(
+        self, program: Program, steps: Sequence[Step], device: str = "cpu"
+    ) -> tuple[Program, list[Reversed | Shadowed]]:
+        """From a race-checked program to what the back end takes, by way of each derivative."""
+        program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
+        on_device = device != "cpu"
+        if on_device and steps:
+            program = self.run([thread_outer_loops], program)
+        for step in steps:
+            derivatives.append(self.differentiate(program, step))
+            program = derivatives[-1].program
+            if step is not steps[-1]:
+                program = self.run(AFTER_A_DERIVATIVE, program)
+        program = self.run([skip_zero_loops, lower_to_primitives], program)
+        program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
+        return self.run(DEVICE_SCHEDULING if on_device else SCHEDULING, program), derivatives

@@ -1,0 +1,53 @@
+"""A translation on its way to machine code, for one device and one overlap of its arguments."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.compiler.lock import compiling
+from retrograd.compiler.options import Options
+from retrograd.compiler.pipeline import Compilation, Pipeline, Step
+from retrograd.compiler.variants import Variant
+from retrograd.frontend import Translation
+from retrograd.ir import ops
+from retrograd.races.check import Verdict
+from retrograd.runtime.cuda.driver import Driver
+
+
+class Specialisation:
+    """A race-checked program, and the variants of it that calls have asked for."""
+
+    def __init__(
+        self,
+        translation: Translation,
+        overlaps: tuple[tuple[int, ...], ...],
+        options: Options,
+        driver: Driver | None,
+        timings: Mapping[str, float],
+    ) -> None:
+        self.translation, self.driver = translation, driver
+        self.options = replace(options, device=driver.name if driver else "cpu")
+        self.over_budget: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
+        self._source = replace(translation.program, overlaps=overlaps)
+        self._checked = Pipeline(timings)
+        self.races = self._checked.check(self._source)
+        self.written = Aliases(replace(self.races.program, overlaps=())).written_params()
+        # The groups of arguments that share memory, and of which one is written.
+        self.aliased = [group for group in overlaps if not set(group).isdisjoint(self.written)]
+        self.has_rules = any(op.code is ops.CUSTOM for op in self.races.program.walk())
+        self._variants: dict[Hashable, Variant] = {}
+
+    def variant(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
+        key = verdict, steps
+        if (found := self._variants.get(key)) is None:
+            choices = verdict.serial, steps, self.options
+            with compiling():
+                found = self._variants[key] = self._variants.get(key) or Variant(
+                    self._source, choices, partial(self._compile, *key)
+                )
+        return found
+
+    def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
+        pipeline = Pipeline(self._checked.timings)
+        return pipeline.compile(self.races.apply(verdict), steps, self.options, self.driver)

@@ -1,0 +1,76 @@
+"""Keeps a gradient's tapes within a memory budget.
+
+The plain gradient, which is faster, is tried first. If its tapes outgrow the budget, the call is
+undone and made again with checkpoints, as are later calls of the same size.
+"""
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from retrograd.autodiff.reverse.driver import Taping
+from retrograd.autodiff.reverse.metering import TapeOverflow
+from retrograd.dispatch.call import Call
+
+T = TypeVar("T")
+
+DEFAULT_SHARE = 0.5
+MOST_SIZES = 1024
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@cache
+def _default_budget() -> int:
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for limit in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            sizes.append(int(Path(limit).read_text()))
+    return int(min(sizes) * DEFAULT_SHARE)
+
+
+def budget_of(call: Call) -> int:
+    stated, driver = call.specialisation.options.memory, call.specialisation.driver
+    if stated is not None:
+        return min(stated, 1 << 62)
+    return int(driver.total_memory * DEFAULT_SHARE) if driver else _default_budget()
+
+
+@contextmanager
+def restoring(call: Call) -> Iterator[None]:
+    """Puts the arguments back if the tapes overflow."""
+    leaves = call.flat.leaves
+    before = {k: leaves[k].copy() for k in call.specialisation.written}
+    try:
+        yield
+    except TapeOverflow:
+        for k, contents in before.items():
+            leaves[k][...] = contents
+        raise
+
+
+def within_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -> T:
+    """`copies` counts the tape itself and each tangent that it will have."""
+    budget, over_budget = budget_of(call) // copies, call.specialisation.over_budget
+    if not over_budget or _size_of(call, budget) not in over_budget:
+        with suppress(TapeOverflow), restoring(call):
+            return attempt(Taping(budget=budget))
+        if len(over_budget) >= MOST_SIZES:
+            over_budget.clear()
+        over_budget.add(_size_of(call, budget))
+    try:
+        with restoring(call):
+            return attempt(Taping(budget=budget, checkpointed=True))
+    except TapeOverflow as overflow:
+        raise MemoryError(*overflow.args) from None
+
+
+def _size_of(call: Call, budget: int) -> Hashable:
+    sizes = (
+        leaf if isinstance(leaf, int | np.integer) else np.shape(leaf) for leaf in call.flat.leaves
+    )
+    return budget, *sizes

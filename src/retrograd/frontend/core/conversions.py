@@ -1,0 +1,196 @@
+"""Turns values into numbers, truth values and wider kinds, with Python's checks."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    LazyArray,
+    Maybe,
+    NdArray,
+    Number,
+    Object,
+    is_sequence,
+    is_supported,
+    what,
+)
+from retrograd.ir import ops
+from retrograd.ir.nodes import TRUE, Const, Value, const, zero
+from retrograd.ir.types import BOOL, F64, I64, Scalar
+from retrograd.trees.kinds import (
+    UNBOUND,
+    ArrayKind,
+    CompoundKind,
+    Keys,
+    Kind,
+    MaybeKind,
+    NumberKind,
+    Static,
+    ir_types,
+)
+
+_WIDEN_HINT = ", which this variable is on another path; convert the other value with int()"
+
+
+def as_number(frame: Frame, value: Object) -> Number:
+    match value:
+        case Number():
+            return value
+        case NdArray() if value.type.rank == 0:
+            return Number(frame.b.load(value.value, ()), weak=False)
+        case NdArray() | LazyArray():
+            raise frame.refusal(
+                f"expected a number, not {what(value)}",
+                "index one element, reduce it as with np.any, or use NumPy's function on arrays",
+            )
+        case Static(int()):
+            raise frame.refusal(f"{value.object} does not fit in 64 bits", "write it as a float")
+    raise frame.refusal(f"expected a number, not {what(value)}", "use a float, an int or a bool")
+
+
+def as_float(frame: Frame, value: Object) -> Value:
+    """A float64, as the functions of `math` take it."""
+    if isinstance(value, Static) and isinstance(value.object, int):
+        if value.object.bit_length() >= 1024:
+            frame.fail(OverflowError, "int too large to convert to float")
+        return const(float(value.object), F64)
+    return frame.b.coerce(as_number(frame, value).value, F64)
+
+
+def as_index(frame: Frame, value: Object) -> Value:
+    """An int64, from something that Python accepts as an integer."""
+    number = as_number(frame, value)
+    if number.type.kind == "f":
+        raise frame.refusal(
+            f"expected an integer, not {what(value)}",
+            "use int() or //; a variable is a float if any path makes it one",
+        )
+    return checked_cast(frame, number.value, I64)
+
+
+def as_dtype(frame: Frame, value: Object) -> Scalar:
+    try:
+        dtype = np.dtype(value.object) if isinstance(value, Static) else None
+    except TypeError:
+        dtype = None
+    if dtype is None or not is_supported(dtype) or not dtype.isnative:
+        raise frame.refusal(
+            f"{what(value) if dtype is None else dtype} is not a supported dtype",
+            "use float64, float32, an integer type or bool",
+        )
+    return Scalar.of(dtype)
+
+
+def truth(frame: Frame, value: Object) -> Value:
+    """What `bool` would say."""
+    match value:
+        case Compound() if is_sequence(value) or isinstance(value.tag, Keys):
+            return const(bool(value.items), BOOL)
+        case Static(known) if isinstance(known, str | int | Enum) or _always_one_truth(type(known)):
+            return const(bool(known), BOOL)
+        case Instance() if _always_one_truth(value.kind.cls):
+            return TRUE
+        case NdArray() if value.listed:
+            return frame.b.emit(ops.LT, 0, frame.b.dim(value.value, 0))
+        case Number() | NdArray():
+            number = as_number(frame, value).value
+            return number if number.type == BOOL else frame.b.emit(ops.NE, number, 0)
+    raise frame.refusal(f"{what(value)} cannot be used as a condition", "compare it explicitly")
+
+
+def constant_truth(frame: Frame, value: Object, name: str) -> bool:
+    if not isinstance(flag := truth(frame, value), Const):
+        raise frame.refusal(f"`{name}` must be a constant", "write True or False")
+    return bool(flag.value)
+
+
+def _always_one_truth(cls: type) -> bool:
+    return cls is type(None) or not (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
+
+
+def checked_cast(frame: Frame, value: Value, to: Scalar, remark: str = "") -> Value:
+    """Convert as `int` does, raising if an integer type cannot hold the result."""
+    b, source = frame.b, value.type
+    assert isinstance(source, Scalar)
+    if source in (to, BOOL) or to.kind in "fb":
+        return b.coerce(value, to)
+    limits = np.iinfo(to.dtype)
+    if source.kind == "f":
+        b.check(b.emit(ops.EQ, value, value), ValueError, "cannot convert float NaN to integer")
+        wide = b.coerce(value, F64)
+        below = min(limits.min - 1.0, np.nextafter(float(limits.min), -np.inf))
+        fits = [b.emit(ops.LT, below, wide), b.emit(ops.LT, wide, float(limits.max + 1))]
+    else:
+        own = np.iinfo(source.dtype)
+        fits = [
+            b.emit(ops.LE, limits.min, value) if own.min < limits.min else TRUE,
+            b.emit(ops.LE, value, limits.max) if own.max > limits.max else TRUE,
+        ]
+    message = f"{{0}} is out of bounds for {to.dtype.name}{remark}"
+    b.check(b.emit(ops.AND, *fits), OverflowError, message, value)
+    return b.coerce(value, to)
+
+
+def cast(frame: Frame, value: Object, to: Scalar) -> Value:
+    """Convert as NumPy does: its own scalars wrap, and Python's must fit."""
+    if isinstance(value, Static) and isinstance(value.object, int):
+        if to.kind == "f":
+            return frame.b.coerce(as_float(frame, value), to)
+        if to.kind == "u" and 0 <= value.object < 2**to.bits:
+            return const(value.object, to)
+    number = as_number(frame, value)
+    return (
+        checked_cast(frame, number.value, to) if number.weak else frame.b.coerce(number.value, to)
+    )
+
+
+def widen(frame: Frame, value: Object | None, kind: Kind) -> list[Value]:
+    """The IR values for `value` as a kind that includes its own. None is a dead value."""
+    if value is None or (value is UNBOUND and isinstance(kind, MaybeKind)):
+        return [zero(type) for type in ir_types(kind)]
+    match value, kind:
+        case Maybe(assigned, content), MaybeKind(inner):
+            return [assigned, *widen(frame, content, inner)]
+        case _, MaybeKind(inner):
+            return [TRUE, *widen(frame, value, inner)]
+        case Number(number), NumberKind(scalar):
+            return [checked_cast(frame, number, scalar, _WIDEN_HINT)]
+        case NdArray(reference), ArrayKind(array):
+            return [frame.b.coerce(reference, array)]
+        case Compound(_, items), CompoundKind(_, kinds):
+            pairs = zip(items, kinds, strict=True)
+            return [each for item, wider in pairs for each in widen(frame, item, wider)]
+        case Instance(record, own), _ if own == kind:
+            return [record]
+    assert not isinstance(value, LazyArray)
+    return []
+
+
+def numpy_types(frame: Frame, ufunc: np.ufunc, *operands: Object) -> list[Scalar]:
+    """The types that NumPy converts a ufunc's operands to, and then that of its result."""
+    inputs = [_promotion_key(frame, operand) for operand in operands]
+    if len(inputs) == 1:
+        inputs = [np.dtype(inputs[0])]
+    listed = " and ".join(map(what, operands))
+    try:
+        dtypes = ufunc.resolve_dtypes((*inputs, *[None] * ufunc.nout))
+    except TypeError:
+        hint = "convert with int() or float() first"
+        raise frame.refusal(f"{ufunc.__name__} is not defined for {listed}", hint) from None
+    if not all(map(is_supported, dtypes)):
+        message = f"{ufunc.__name__} of {listed} gives a float16, which is not supported"
+        raise frame.refusal(message, "convert with float() first")
+    return [Scalar.of(dtype) for dtype in dtypes]
+
+
+def _promotion_key(frame: Frame, value: Object) -> Any:
+    if isinstance(value, Static) and isinstance(value.object, int):
+        return int
+    number = as_number(frame, value)
+    weak_types: dict[Scalar, Callable[..., Any]] = {I64: int, F64: float} if number.weak else {}
+    return weak_types.get(number.type, number.type.dtype)

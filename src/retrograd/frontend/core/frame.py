@@ -1,0 +1,126 @@
+"""The state of one Python call while it is being translated."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import NoReturn, Protocol
+
+from retrograd.frontend.core.session import Session
+from retrograd.frontend.core.values import Closure, Maybe, Object
+from retrograd.frontend.source.scopes import Scope
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import FALSE, Region
+from retrograd.language.errors import CompileError
+from retrograd.language.position import Position
+from retrograd.trees.kinds import UNBOUND, Conflicting, Kind, join
+
+
+class PathEnds(Exception):
+    """Control never gets past the op just emitted, so the current path ends."""
+
+
+@dataclass(slots=True, eq=False)
+class IrFunction:
+    """An IR function under construction."""
+
+    builder: Builder
+    signature: Hashable
+    captures: dict[int, Object] = field(default_factory=dict)  # hidden parameters, by number
+
+
+class Functions(Protocol):
+    """The table of IR functions, as frames use it. It is in `frontend/functions.py`."""
+
+    def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object: ...
+    def inline(
+        self,
+        caller: Frame,
+        closure: Closure,
+        values: list[Object],
+        in_library: bool,
+        fusing: bool = False,
+    ) -> Object: ...
+    def function_for(
+        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
+    ) -> tuple[str, Kind | None]: ...
+    def promise(self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]) -> str: ...
+    def new_name(self, stem: str) -> str: ...
+    def define(
+        self, name: str, body: Region, key: Hashable = None, description: object = None
+    ) -> None: ...
+    def recall(self, key: Hashable) -> object: ...
+    def executed_by(self, code: Region) -> list[Region]: ...
+    def attempting_rule(self, rule: Hashable) -> AbstractContextManager[None]: ...
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """A function's variables, and the place where its ops go."""
+
+    session: Session
+    functions: Functions
+    unit: IrFunction
+    scope: Scope
+    function: FunctionType  # the outermost one around the scope, which supplies the globals
+    variables: dict[str, Object] = field(default_factory=dict)  # one that is absent is dead
+    enclosing: dict[str, Object] = field(default_factory=dict)  # what a closure captured
+    unsettled: frozenset[Scope] = frozenset()  # see Note [Closures]
+    loop_kinds: dict[Hashable, dict[str, Kind]] = field(default_factory=dict)  # fixed points
+    in_library: bool = False  # errors then belong to the user's line, not to this source
+    fusing_depth: int = 0  # of the block from which it may return a lazy array, if any
+
+    @property
+    def b(self) -> Builder:
+        return self.unit.builder
+
+    def move_to(self, node: ast.stmt | ast.expr) -> None:
+        """Attribute the ops and errors that follow to this node's line."""
+        at = self.b.at
+        if not self.in_library and (at.line != node.lineno or at.file != self.scope.file):
+            self.b.at = Position(self.scope.file, node.lineno)
+        self.session.enter(self.b)
+
+    def closure_of(self, function: FunctionType) -> Closure:
+        """A top-level function, which captures nothing."""
+        return Closure(self.session.scope_of(function, self.b.at), function, (), frozenset())
+
+    def refusal(self, message: str, hint: str) -> CompileError:
+        return CompileError(message, self.b.at, *self.session.nearest_callers(), hint=hint)
+
+    def fail(self, exception: type[BaseException], message: str) -> NoReturn:
+        """Raise at run time, if control gets here."""
+        self.b.check(FALSE, exception, escape(message))
+        raise PathEnds
+
+    def join(self, a: Kind, b: Kind) -> Kind:
+        return join(a, b, self.session.layouts.unify)
+
+    def content(self, held: Object, name: str, exception: type[Exception]) -> Object:
+        """What a variable or a field holds, now that it is read."""
+        message = f"`{name}` is read before it is assigned"
+        if isinstance(held, Maybe):
+            self.b.check(held.assigned, exception, message)
+            return held.content
+        if held is UNBOUND:
+            self.fail(exception, message)
+        return self.settled(held, f"`{name}`")
+
+    def settled(self, value: Object, subject: str) -> Object:
+        """The value, unless it has no one kind."""
+        if isinstance(value, Conflicting):
+            raise self.refusal(
+                f"{subject} is {value.between}",
+                value.hint
+                or "give it the same sort of value on every path (for arrays, one rank and dtype),"
+                " or use separate names; in place of None, start from a number such as math.inf",
+            )
+        return value
+
+
+def escape(text: str) -> str:
+    """Text as part of a check's format string."""
+    return text.replace("{", "{{").replace("}", "}}")

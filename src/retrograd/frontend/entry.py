@@ -1,0 +1,257 @@
+"""A whole program: the entry function, which stands between Python's values and the user's code."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from retrograd.frontend.core.environment import Environment
+from retrograd.frontend.core.frame import Frame, IrFunction, PathEnds
+from retrograd.frontend.core.globals import read_fixed
+from retrograd.frontend.core.layouts import Restart
+from retrograd.frontend.core.session import Session
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Maybe,
+    Object,
+    assemble,
+    ir_values,
+    kind_of,
+    what,
+)
+from retrograd.frontend.derivatives import refuse_writes
+from retrograd.frontend.functions import FunctionTable
+from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
+from retrograd.frontend.python.calls import call
+from retrograd.frontend.source.definitions import file_of
+from retrograd.frontend.source.scopes import Scope
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Program, Value, zero
+from retrograd.language.errors import CompileError
+from retrograd.language.position import NOWHERE, Position
+from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
+from retrograd.trees.flatten import flatten
+from retrograd.trees.kinds import (
+    NONE,
+    CompoundKind,
+    InstanceKind,
+    Keys,
+    Kind,
+    RepeatedInstance,
+    is_sequence_tag,
+    leaf_types,
+    parts,
+)
+from retrograd.trees.limits import LimitExceeded
+
+ENTRY = "entry"
+_MOST_RESTARTS = 500
+_NO_CODE = ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constant(None))
+
+
+@dataclass(frozen=True, slots=True)
+class FieldUpdate:
+    """A field of one of the caller's instances that the program may have assigned."""
+
+    instance: int  # a position in `Flat.instances`
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A function as IR, for one signature.
+
+    The entry takes the leaves of the arguments, then those of `captured()`. It gives the
+    `result_count` leaves of the result, then those of each of `updates`, then an integer for each
+    instance among all these, inner ones first: which of the caller's it is, or -1.
+    """
+
+    program: Program
+    kinds: tuple[Kind, ...]  # of the arguments, then of the captured values
+    result: Kind
+    result_count: int
+    returns: bool  # if not, every path raises or runs for ever, and `result` is that of None
+    updates: tuple[FieldUpdate, ...]
+    tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
+    environment: Environment
+    _captured_kinds: tuple[Kind, ...]
+
+    def captured(self) -> tuple[Any, ...]:
+        """The current values of the outside arrays and dataclasses that the code reads."""
+        return self.environment.captured() if self._captured_kinds else ()
+
+    def is_current(self) -> bool:
+        """Whether all that was baked in still holds."""
+        if not self.environment.guards_hold():
+            return False
+        try:
+            return (
+                not self._captured_kinds or flatten(self.captured()).kinds == self._captured_kinds
+            )
+        except (TypeError, OverflowError, CompileError):
+            return False
+
+
+def translate(
+    function: Callable[..., Any],
+    kinds: tuple[Kind, ...],
+    keywords: tuple[str, ...] = (),
+    *,
+    strict_float: bool = False,
+    check_bounds: bool = True,
+) -> Translation:
+    """`kinds` has one entry for each argument. The last of them are passed as these `keywords`."""
+    session, at = Session(strict_float, check_bounds), _position_of(function)
+    for _ in range(_MOST_RESTARTS):
+        try:
+            return _translate(FunctionTable(session), function, kinds, keywords, at)
+        except Restart:
+            session.start_again()
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # our own frames would bury the message
+        except LimitExceeded as exceeded:
+            message, hint = exceeded.args
+            raise CompileError(message, session.at, at, hint=hint) from None
+        except RecursionError:
+            hint = "split its longest expression into several statements"
+            raise CompileError("the code nests too deeply to compile", at, hint=hint) from None
+    hint = "keep each field to one type"
+    raise CompileError("the types of dataclass fields never settle", at, hint=hint)
+
+
+def _translate(
+    table: FunctionTable,
+    function: Any,
+    kinds: tuple[Kind, ...],
+    keywords: tuple[str, ...],
+    at: Position,
+) -> Translation:
+    # Only translating the call shows what is captured, and the entry must build that first. So
+    # the call is made twice, and the second time finds every function already translated.
+    _call(_Boundary(table, function, kinds, at), function, len(kinds), keywords)
+    captured = flatten(table.session.environment.captured()).kinds
+    boundary = _Boundary(table, function, kinds + captured, at)
+    boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
+    returned = _call(boundary, function, len(kinds), keywords)
+    result = NONE if returned is None else returned
+
+    leaves = boundary.export(result, "the result")
+    result_count, updates = len(leaves), []
+    for number, instance in enumerate(boundary.instances):
+        for name, kind in instance.kind.fields.items():
+            if (instance.kind, name) in table.session.layouts.assigned:
+                updates.append(FieldUpdate(number, name, kind))
+                final = load_field(boundary.frame, instance, name)
+                leaves += boundary.export(final, f"the field `{name}`")
+    entry = boundary.frame.b.finish([*leaves, *boundary.identities])
+    program = Program({ENTRY: entry, **table.needed_by(entry)}, ENTRY)
+    refuse_writes(program)
+    table.session.reshapes.check(program)
+    return Translation(
+        program,
+        kinds + captured,
+        kind_of(result),
+        result_count,
+        returned is not None,
+        tuple(updates),
+        frozenset(boundary.tied),
+        table.session.environment,
+        captured,
+    )
+
+
+class _Boundary:
+    """An entry function: it builds values from their leaves, and takes results apart."""
+
+    def __init__(
+        self, table: FunctionTable, function: Any, kinds: tuple[Kind, ...], at: Position
+    ) -> None:
+        b = Builder([type for kind in kinds for type in leaf_types(kind)], at)
+        self.frame = Frame(
+            table.session, table, IrFunction(b, ENTRY), Scope(_NO_CODE, at.file), function
+        )
+        self.instances: list[Instance] = []
+        self.identities: list[Value] = []
+        self.tied: set[int] = set()
+        self._spans: list[range] = []  # the leaves of each instance
+        self._taken = 0
+        self.values = [self._build(kind) for kind in kinds]
+
+    def _take(self) -> Iterator[Value]:
+        while True:
+            self._taken += 1
+            yield self.frame.b.params[self._taken - 1]
+
+    def _build(self, kind: Kind) -> Object:
+        if isinstance(kind, CompoundKind):
+            return Compound(kind.tag, tuple(map(self._build, kind.items)))
+        if not isinstance(kind, InstanceKind | RepeatedInstance):
+            return assemble(kind, self._take())
+        start, own = self._taken, kind.kind if isinstance(kind, RepeatedInstance) else kind
+        fields = {name: self._build(item) for name, item in own.fields.items()}
+        number = len(self.instances)
+        instance = new_instance(self.frame, own.cls, fields, number)
+        self._spans.append(range(start, self._taken))
+        # A repeated instance that nothing assigns to is built twice, so each has its own gradient.
+        assigned = {changed for changed, _ in self.frame.session.layouts.assigned}
+        if isinstance(kind, RepeatedInstance) and assigned.intersection(parts(instance.kind)):
+            instance = self.instances[number - kind.back]
+            self.tied.update(self._spans[number], self._spans[number - kind.back])
+        self.instances.append(instance)
+        return instance
+
+    def export(self, value: Object, subject: str) -> list[Value]:
+        """The leaves of a value that goes back to Python."""
+        frame = self.frame
+        match frame.settled(value, subject):
+            case Compound(tag, items):
+                if not (is_sequence_tag(tag) or isinstance(tag, Keys)):
+                    raise frame.refusal(
+                        f"{subject} holds {what(value)}, which cannot be handed back to Python",
+                        "return numbers, arrays, and tuples or dataclasses of them",
+                    )
+                return [leaf for item in items for leaf in self.export(item, subject)]
+            case Instance(_, kind) as instance:
+                fields = [load_field(frame, instance, name) for name in kind.names]
+                leaves = [leaf for field in fields for leaf in self.export(field, subject)]
+                self.identities.append(identity_of(frame, instance))
+                return leaves
+            case Maybe(assigned, content):
+                return [assigned, *self._export_if(assigned, content, subject)]
+        return ir_values(value)
+
+    def _export_if(self, assigned: Value, value: Object, subject: str) -> tuple[Value, ...]:
+        """As `export`, but touching no record unless the value is there."""
+        known, count = len(self.identities), len(leaf_types(kind_of(value)))
+        b = self.frame.b
+        with b.inside(b.block(conditional=True)) as block:
+            found = [*self.export(value, subject), *self.identities[known:]]
+        absent = b.block(conditional=True).close(zero(each.type) for each in found)
+        results = b.branch(assigned, block.close(found), absent)
+        self.identities[known:] = results[count:]
+        return results[:count]
+
+
+def _call(boundary: _Boundary, function: Any, count: int, names: tuple[str, ...]) -> Object | None:
+    frame, values = boundary.frame, boundary.values[:count]
+    split = len(values) - len(names)
+    keywords = dict(zip(names, values[split:], strict=True))
+    try:
+        return call(frame, read_fixed(frame, function), values[:split], keywords)
+    except PathEnds:
+        return None
+
+
+def _position_of(function: Any) -> Position:
+    function = unwrap(function)
+    if isinstance(function, CustomDerivative | Differentiated):
+        return _position_of(function.function)
+    if isinstance(function, MethodType | partial):
+        return _position_of(function.func if isinstance(function, partial) else function.__func__)
+    if not isinstance(function, FunctionType):
+        return NOWHERE
+    return Position(file_of(function), function.__code__.co_firstlineno)

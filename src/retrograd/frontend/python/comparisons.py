@@ -1,0 +1,159 @@
+"""Comparisons, identity and membership."""
+
+import ast
+import operator
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from retrograd.frontend.core.conversions import as_number, cast, numpy_types
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Number,
+    Object,
+    is_sequence,
+    literal,
+    python_constant,
+    what,
+)
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, const
+from retrograd.ir.types import BOOL, F64, I64, Scalar, is_float
+from retrograd.trees.kinds import Keys, Static
+
+_U64 = Scalar("u", 64)
+_PYTHON: dict[OpCode, Callable[[Any, Any], Any]] = {
+    ops.LT: operator.lt,
+    ops.LE: operator.le,
+    ops.EQ: operator.eq,
+    ops.NE: operator.ne,
+}
+_CODES: dict[type, OpCode] = {ast.Lt: ops.LT, ast.LtE: ops.LE, ast.Eq: ops.EQ, ast.NotEq: ops.NE}
+_MIRRORED: dict[type, OpCode] = {ast.Gt: ops.LT, ast.GtE: ops.LE}
+
+
+def compare(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Number:
+    if type(op) in _CODES:
+        return _relate(frame, _CODES[type(op)], left, right)
+    if type(op) in _MIRRORED:
+        return _relate(frame, _MIRRORED[type(op)], right, left)
+    test = _identical if isinstance(op, ast.Is | ast.IsNot) else _contained
+    holds = test(frame, left, right)
+    return Number(holds if isinstance(op, ast.Is | ast.In) else frame.b.emit(ops.NOT, holds))
+
+
+def _relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
+    x, y = python_constant(left), python_constant(right)
+    if x is not None and y is not None:
+        return Number(const(_PYTHON[code](x, y), BOOL))
+    if is_sequence(left) and is_sequence(right) and (left.tag is list) == (right.tag is list):
+        return Number(_relate_sequences(frame, code, left, right))
+    if code in (ops.EQ, ops.NE) and (_is_label(left) or _is_label(right)):
+        if isinstance(left, Static) and isinstance(right, Static):
+            return Number(const(_PYTHON[code](left.object, right.object), BOOL))
+        if any(isinstance(side, Number | Compound) for side in (left, right)):
+            return Number(const(code is ops.NE, BOOL))
+    if isinstance(left, Instance) or isinstance(right, Instance):
+        raise frame.refusal("dataclass instances cannot be compared", "compare their fields")
+    return _relate_numbers(frame, code, left, right)
+
+
+def _is_label(value: Object) -> bool:
+    """Whether it is an object whose equality is settled for good."""
+    labels = (str, type, Enum, np.dtype, type(None))
+    return isinstance(value, Static) and isinstance(value.object, labels)
+
+
+def _relate_sequences(frame: Frame, code: OpCode, left: Compound, right: Compound) -> Value:
+    holds: Value = const(_PYTHON[code](len(left.items), len(right.items)), BOOL)
+    for x, y in reversed(list(zip(left.items, right.items, strict=False))):
+        equal = _relate(frame, ops.EQ, x, y).value
+        holds = frame.b.emit(ops.SELECT, equal, holds, _relate(frame, code, x, y).value)
+    return holds
+
+
+def _relate_numbers(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
+    b = frame.b
+    x, y = _comparable(frame, left, right), _comparable(frame, right, left)
+    weak = x.weak and y.weak
+    floats = [is_float(side.type) for side in (x, y)]
+    if not any(floats):
+        return Number(_relate_integers(b, code, x.value, y.value), weak)
+    if weak and I64 in (x.type, y.type) and not any(map(_is_small, (x.value, y.value))):
+        return Number(_relate_exactly(b, code, x.value, y.value))
+    type = numpy_types(frame, np.less, x, y)[0]
+    return Number(b.emit(code, cast(frame, x, type), cast(frame, y, type)), weak)
+
+
+def _comparable(frame: Frame, value: Object, other: Object) -> Number:
+    """A number, even for an integer constant beyond int64."""
+    if isinstance(value, Static) and isinstance(value.object, int):
+        if as_number(frame, other).type.kind != "f" and 0 <= value.object < 2**64:
+            return Number(const(value.object, _U64))
+        return Number(cast(frame, value, F64))
+    return as_number(frame, value)
+
+
+def _is_small(value: Value) -> bool:
+    return isinstance(value, Const) and not 2**53 <= abs(value.value) < np.inf
+
+
+def _relate_integers(b: Builder, code: OpCode, x: Value, y: Value) -> Value:
+    if x.type == y.type != BOOL:
+        return b.emit(code, x, y)
+    if _U64 not in (x.type, y.type):
+        return b.emit(code, b.coerce(x, I64), b.coerce(y, I64))
+    signed = b.coerce(y if x.type == _U64 else x, I64)
+    if_negative = _PYTHON[code](0, -1) if x.type == _U64 else _PYTHON[code](-1, 0)
+    unsigned = b.emit(code, b.coerce(x, _U64), b.coerce(y, _U64))
+    return b.emit(ops.SELECT, b.emit(ops.LT, signed, 0), const(if_negative, BOOL), unsigned)
+
+
+def _relate_exactly(b: Builder, code: OpCode, x: Value, y: Value) -> Value:
+    """Python compares an int with a float without rounding it."""
+    rounded = b.coerce(x, F64), b.coerce(y, F64)
+    beyond = b.emit(ops.EQ, rounded[0], 2.0**63)
+    if_beyond = _PYTHON[code](0, 1) if x.type == I64 else _PYTHON[code](1, 0)
+    as_integers = b.emit(code, b.coerce(x, I64), b.coerce(y, I64))
+    on_tie = b.emit(ops.SELECT, beyond, const(if_beyond, BOOL), as_integers)
+    return b.emit(ops.SELECT, b.emit(ops.EQ, *rounded), on_tie, b.emit(code, *rounded))
+
+
+def _identical(frame: Frame, left: Object, right: Object) -> Value:
+    if isinstance(left, Static) and isinstance(right, Static):
+        return const(left.object is right.object, BOOL)
+    for known, other in ((left, right), (right, left)):
+        if isinstance(known, Static) and not isinstance(known.object, int):
+            return FALSE
+        if isinstance(python_constant(known), bool):
+            is_bool = isinstance(other, Number) and other.weak and other.type == BOOL
+            return _relate(frame, ops.EQ, known, other).value if is_bool else FALSE
+    raise frame.refusal(
+        f"`is` cannot compare {what(left)} with {what(right)}", "use ==, or compare with None"
+    )
+
+
+def _contained(frame: Frame, item: Object, container: Object) -> Value:
+    b = frame.b
+    match container:
+        case Compound(Keys(names)):
+            return _contained(frame, item, Compound(tuple, tuple(map(literal, names))))
+        case Compound(_, members) if is_sequence(container):
+            found: Value = FALSE
+            for member in members:
+                found = b.emit(ops.OR, found, _relate(frame, ops.EQ, item, member).value)
+            return found
+        case Compound(tag, (start, stop, step)) if tag is range and python_constant(step) == 1:
+            if as_number(frame, item).type.kind != "f":
+                inside: Value = TRUE
+                for code, x, y in ((ops.LE, start, item), (ops.LT, item, stop)):
+                    inside = b.emit(ops.AND, inside, _relate(frame, code, x, y).value)
+                return inside
+    raise frame.refusal(
+        f"`in` cannot search {what(container)} for {what(item)}", "write a loop or a comparison"
+    )

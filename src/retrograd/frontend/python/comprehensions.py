@@ -1,0 +1,93 @@
+"""Generator expressions and list comprehensions, rewritten as the loops that they stand for.
+
+A generator is only ever the argument of a call, so it is kept as its syntax until the callee
+says what to do with each item. That gives a small function, which is translated in place.
+"""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeGuard
+
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.values import Closure, Compound, Function, Object, tuple_of
+from retrograd.frontend.objects.closures import freeze
+from retrograd.frontend.objects.iterators import Generator, items_of, small_length, unpack
+from retrograd.frontend.source.scopes import Scope, bound_names
+from retrograd.ir.nodes import const
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    """Source that uses each `_item` of a generator. `_total` starts as a given value."""
+
+    each: str
+    end: str = "return _total"
+    helpers: Mapping[str, Object] = field(default_factory=dict)  # more names that it may use
+
+
+_COLLECT = Consumer("_total = (*_total, _item)")
+
+
+def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Object) -> Object:
+    """`first` is what the outermost `for` runs over, which Python evaluates at once."""
+    if bound_names([node]):
+        raise frame.refusal("`:=` is not supported in a comprehension", "write a `for` loop")
+    function = Compound(Function(Scope(_as_function(node, _COLLECT), frame.scope.file)), ())
+    generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
+    if isinstance(node, ast.GeneratorExp):
+        return generator
+    return Compound(list, tuple(all_items(frame, generator)))
+
+
+def is_generator(value: Object) -> TypeGuard[Compound]:
+    return isinstance(value, Compound) and isinstance(value.tag, Generator)
+
+
+def all_items(frame: Frame, iterable: Object) -> list[Object]:
+    """The items of something whose length is a constant."""
+    if not is_generator(iterable):
+        return unpack(frame, iterable)
+    assert isinstance(iterable.tag, Generator)
+    if any(isinstance(node, ast.Lambda) for node in ast.walk(iterable.tag.node)):
+        # Each item is made by a call of its own, so lambdas would not share the loop variable.
+        raise frame.refusal("a comprehension cannot collect lambdas", "write the tuple out")
+    first, function = iterable.items
+    source = items_of(frame, first)
+    items: list[Object] = []
+    with frame.session.limits.unrolling(count := small_length(frame, first)):
+        for position in range(count):
+            one = Compound(iterable.tag, (tuple_of([source.item(const(position))]), function))
+            items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
+    return items
+
+
+def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:
+    tag, (first, function) = generator.tag, generator.items
+    assert isinstance(tag, Generator)
+    assert isinstance(function, Compound) and isinstance(function.tag, Closure)
+    scope = Scope(_as_function(tag.node, consumer), function.tag.scope.file)
+    values = [*function.items, first, start, *consumer.helpers.values()]
+    result = frame.functions.inline(
+        frame, replace(function.tag, scope=scope), values, tag.in_library
+    )
+    return frame.settled(result, "what this comprehension builds")
+
+
+def _as_function(node: ast.GeneratorExp | ast.ListComp, consumer: Consumer) -> ast.FunctionDef:
+    def parsed(source: str) -> list[ast.stmt]:
+        tree = ast.parse(source)
+        for each in ast.walk(tree):
+            ast.copy_location(each, node)
+        return tree.body
+
+    body = [ast.Assign([ast.Name("_item", ast.Store())], node.elt), *parsed(consumer.each)]
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = [ast.If(test, body, [])]
+        source = ast.Name("_first", ast.Load()) if clause is node.generators[0] else clause.iter
+        body = [ast.For(clause.target, source, body, [])]
+    (function,) = parsed(f"def comprehension(_first, _total, {', '.join(consumer.helpers)}): pass")
+    assert isinstance(function, ast.FunctionDef)
+    function.body = [*body, *parsed(consumer.end)]
+    return ast.fix_missing_locations(function)

@@ -1,0 +1,72 @@
+"""Sums over samples: convolutions, integrals, slopes and polynomials."""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.numpy.shapes import along
+from retrograd.library.registry import implements
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = np.atleast_1d(a), np.atleast_1d(v)
+    if a.ndim > 1 or v.ndim > 1 or len(a) == 0 or len(v) == 0:
+        raise ValueError("both arrays must be 1-d, and neither may be empty")
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
+    full, shorter = np.zeros(len(a) + len(v) - 1, np.result_type(a, v)), min(len(a), len(v))
+    for k in range(shorter):
+        if len(v) == shorter:
+            full[k : k + len(a)] += v[k] * a
+        else:
+            full[k : k + len(v)] += a[k] * v
+    lost = 0 if mode == "full" else shorter - 1 if mode == "same" else 2 * (shorter - 1)
+    return full[lost // 2 : len(full) - (lost + 1) // 2]
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    if len(a) < len(v):  # which decides the side that "same" rounds to
+        return np.convolve(v, np.flip(a), mode)[::-1].copy()
+    return np.convolve(a, np.flip(v), mode)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = np.asarray(y)
+    if x is not None and np.ndim(x) == 1:
+        dx = np.moveaxis(np.diff(x)[(..., *(None,) * (y.ndim - 1))], 0, axis)
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    later, earlier = along(y, axis, slice(1, None)), along(y, axis, slice(-1))
+    return np.sum(dx * (y[later] + y[earlier]) / 2.0, axis)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *spacing: Any, axis: Any = None) -> Any:
+    f = np.asarray(f) * 1.0
+    axes = tuple(range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    count = len(axes)
+    steps = spacing if len(spacing) > 1 else (spacing if spacing else (1.0,)) * count
+    if len(steps) != count:
+        raise TypeError("invalid number of arguments")
+    if count > 1:
+        return tuple(np.gradient(f, steps[each], axis=axes[each]) for each in range(count))
+    result, step = np.empty_like(f), float(steps[0])
+    levels, slopes = np.moveaxis(f, axes[0], 0), np.moveaxis(result, axes[0], 0)
+    if len(levels) < 2:
+        raise ValueError("a numerical gradient needs at least 2 elements along its axis")
+    slopes[1:-1] = (levels[2:] - levels[:-2]) / (2.0 * step)
+    slopes[0] = (levels[1] - levels[0]) / step
+    slopes[-1] = (levels[-1] - levels[-2]) / step
+    return result
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = np.asarray(p), np.asarray(x)
+    total = np.zeros_like(x + np.zeros(p.shape[1:], p.dtype))  # each coefficient broadcasts
+    for coefficient in p:
+        total[...] = total * x + coefficient
+    return total if total.ndim else total[()]

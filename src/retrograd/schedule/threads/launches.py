@@ -1,0 +1,136 @@
+"""Rewrites each outermost threaded loop as a launch of chunks that each run a serial loop.
+
+The body is emitted once. A loop that must not or need not be split runs as one chunk, which
+starts from the real initial values and accumulates in place, exactly as the serial loop would.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.blocks import is_threads
+from retrograd.analysis.dependence.loops import Dependence
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+from retrograd.races.carried import LAST, identity
+from retrograd.races.guards import emit_test
+from retrograd.schedule.threads.chunks import Chunks, split
+from retrograd.schedule.threads.copies import Copies
+from retrograd.schedule.threads.plans import ThreadPlan, plan_loop
+from retrograd.schedule.threads.work import FunctionCosts, Work
+
+FEW_TRIPS = 4  # a loop this short leaves the threads to the parallel loops inside it
+
+
+def lower_parallel(program: Program) -> Program:
+    """No threaded loop is left: each is launched, or made serial with a reason."""
+    if not any(map(ops.is_threaded, program.walk())):
+        return program
+    dependence = Dependence(program, Aliases(program))
+    plans: dict[Op, ThreadPlan | str] = {}
+
+    def plan_region(region: Region, enclosed: bool) -> None:
+        for op in region.ops:
+            if ops.is_threaded(op):
+                plans[op] = _reason_to_defer(op, enclosed) or plan_loop(dependence, op)
+            for inner in op.regions:
+                plan_region(inner, enclosed or isinstance(plans.get(op), ThreadPlan))
+
+    for body in program.functions.values():
+        plan_region(body, enclosed=False)
+    return program.map(_Launcher(plans, FunctionCosts(program)).function)
+
+
+def _reason_to_defer(loop: Op, enclosed: bool) -> str:
+    if is_threads(loop):
+        return "a block's threads share one core"
+    if enclosed:
+        return "a loop around it is parallel"
+    count = loop.args[0]
+    short = isinstance(count, Const) and count.value <= FEW_TRIPS
+    if short and any(ops.is_threaded(op) and not is_threads(op) for op in loop.regions[0].walk()):
+        return "it is short, and a loop inside it is parallel"
+    return ""
+
+
+class _Launcher(Rewriter):
+    def __init__(self, plans: dict[Op, ThreadPlan | str], costs: FunctionCosts) -> None:
+        super().__init__()
+        self.plans, self.costs = plans, costs
+        self.atomic = {
+            op for plan in plans.values() if isinstance(plan, ThreadPlan) for op in plan.atomic
+        }
+        self.redirected: dict[Op, tuple[Copies, Value]] = {}
+
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op in self.redirected:
+            copies, target = self.redirected[op]
+            _, value, *indices = self.each(op.args)
+            return self.b.emit_all(op.code, target, value, *copies.indices(indices), attr=op.attr)
+        if op in self.atomic:
+            return self.b.emit_all(op.code, *self.each(op.args), attr=replace(op.attr, atomic=True))
+        plan = self.plans.get(op)
+        if isinstance(plan, ThreadPlan):
+            return self._launch(op, plan)
+        return self.copy(op) if plan is None else self.restate(op, FALSE, reason=plan)
+
+    def _launch(self, loop: Op, plan: ThreadPlan) -> list[Value]:
+        b, initial = self.b, self.each(loop.args[2:])
+        copies = [Copies(self, loop, private) for private in plan.private]
+        chunks = self._split(loop, plan, copies)
+        for each in copies:
+            each.allocate(chunks)
+        partials = [b.alloc(value.type, [chunks.count]) for value in initial]
+        reasons = filter(None, [loop.attr.reason, *plan.describe()])
+        info = replace(loop.attr, reason="; ".join(reasons))
+
+        def run_chunk(chunk: Value, start: Value, size: Value) -> None:
+            targets = [(each, each.open(chunk)) for each in copies]
+            for each, target in targets:
+                self.redirected.update(dict.fromkeys(each.private.ops, (each, target)))
+            starts = map(self._starting_value, [chunk] * len(initial), initial, plan.operators)
+            results = b.for_loop(
+                size,
+                list(starts),
+                lambda trip, *carried: self.inline(loop.regions[0], [b.add(trip, start), *carried]),
+                info=info,
+            )
+            for partial, result in zip(partials, results, strict=True):
+                b.store(partial, result, [chunk])
+            for each, target in targets:
+                each.close(chunk, target)
+
+        chunks.launch(run_chunk)
+        for each in copies:
+            each.merge()
+        return [self._merged(*each, chunks) for each in zip(partials, plan.operators, strict=True)]
+
+    def _split(self, loop: Op, plan: ThreadPlan, copies: Sequence[Copies]) -> Chunks:
+        b, work = self.b, Work(self, loop, self.costs)
+        return split(
+            b,
+            self[loop.args[0]],
+            work.total,
+            allowed=b.emit(ops.AND, self[loop.args[1]], emit_test(self, loop, plan.guards)),
+            uneven=work.uneven,
+            halo=plan.halo,
+            copied=reduce(b.add, [each.weight() for each in copies]) if copies else None,
+        )
+
+    def _starting_value(self, chunk: Value, initial: Value, operator: str) -> Value:
+        if operator == LAST:
+            return initial
+        first = self.b.emit(ops.EQ, chunk, 0)
+        return self.b.emit(ops.SELECT, first, initial, identity(operator, initial.type))
+
+    def _merged(self, partials: Value, operator: str, chunks: Chunks) -> Value:
+        b, others = self.b, self.b.sub(chunks.count, 1)
+        if operator == LAST:
+            return b.load(partials, [others])
+
+        def include(number: Value, total: Value) -> list[Value]:
+            return [b.emit(ops.BY_NAME[operator], total, b.load(partials, [b.add(number, 1)]))]
+
+        return b.for_loop(others, [b.load(partials, [0])], include)[0]

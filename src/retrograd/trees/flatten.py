@@ -1,0 +1,258 @@
+"""Takes Python values apart into their kinds and the scalars and arrays inside them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from retrograd.frontend.core.values import is_supported
+from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
+from retrograd.language.errors import CompileError
+from retrograd.language.transforms import Wrapped
+from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
+from retrograd.runtime.cuda.streams import Stream
+from retrograd.trees.kinds import (
+    PYTHON_TYPES,
+    ArrayKind,
+    CompoundKind,
+    InstanceKind,
+    Keys,
+    Kind,
+    Listed,
+    NumberKind,
+    RepeatedInstance,
+    Static,
+)
+from retrograd.trees.limits import LimitExceeded, require_modest_value
+from retrograd.trees.subclasses import acts_as, require_plain_array
+
+_NUMBER_KINDS: dict[type, NumberKind] = {
+    **{cls: NumberKind(scalar, True) for scalar, cls in PYTHON_TYPES.items()},
+    **{
+        np.dtype(code).type: NumberKind(Scalar.of(np.dtype(code)), False)
+        for code in "?bhilqBHILQfd"
+    },
+}
+_ARRAY_KINDS: dict[tuple[Any, ...], ArrayKind] = {}
+_OVERLAP_EFFORT = 1000  # candidate solutions that NumPy may try before we assume the worst
+_MOST_AXES = 64  # of an ndarray
+
+
+class Flat:
+    """Values as compiled code takes them."""
+
+    __slots__ = (
+        "_items",
+        "_open",
+        "borrowed",
+        "copies",
+        "instances",
+        "kinds",
+        "leaves",
+        "spans",
+        "stream",
+    )
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.leaves: list[Any] = []  # one scalar or array for each IR parameter
+        self.instances: list[Any] = []  # the dataclass instances met, inner ones first
+        self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
+        self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
+        self.stream: Stream | None = None  # on which those may be used
+        self._open: list[int] = []  # the containers being taken apart
+        self._items = 0  # of the containers met
+        self.spans: list[range] = []  # the leaves of each value
+        kinds = []
+        for value in values:
+            start = len(self.leaves)
+            kinds.append(self._add(value))
+            self.spans.append(range(start, len(self.leaves)))
+        self.kinds: tuple[Kind, ...] = tuple(kinds)
+
+    @property
+    def overlaps(self) -> tuple[tuple[int, ...], ...]:
+        """Groups of leaves whose arrays may share memory."""
+        arrays = [(k, leaf) for k, leaf in enumerate(self.leaves) if isinstance(leaf, np.ndarray)]
+        owners = {id(array) for _, array in arrays if array.base is None}
+        if len(owners) == len(arrays):
+            return ()
+        groups: list[list[int]] = []
+        for position, array in arrays:
+            met = [g for g in groups if any(share_memory(array, self.leaves[k]) for k in g)]
+            groups = [group for group in groups if group not in met]
+            groups.append([*(k for group in met for k in group), position])
+        return tuple(sorted(tuple(sorted(group)) for group in groups if len(group) > 1))
+
+    def original_of(self, array: np.ndarray[Any, Any]) -> Any:
+        """The list or the array that this one stands in for, or else itself."""
+        return next((each for each, copy in self.copies.values() if copy is array), array)
+
+    def _add(self, value: Any) -> Kind:
+        cls = type(value)
+        if cls is np.ndarray:
+            return self._add_array(value)
+        if (kind := _NUMBER_KINDS.get(cls)) is not None:
+            if cls is int and not -(2**63) <= value < 2**63:
+                raise OverflowError(f"{value} does not fit in 64 bits; pass it as a float")
+            self.leaves.append(value)
+            return kind
+        if isinstance(value, np.ndarray):
+            require_plain_array(value)
+            return self._add_array(np.asarray(value))
+        if isinstance(value, complex | np.number):
+            raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
+        if acts_as(value, int) or acts_as(value, float):
+            return self._add(int(value) if isinstance(value, int) else float(value))
+        if is_on_gpu(value):
+            return self._add_borrowed(value)
+        if id(value) in self._open:
+            raise TypeError(f"a {cls.__name__} that contains itself is not supported")
+        self._open.append(id(value))
+        container = self._add_container(value)
+        self._open.pop()
+        return container
+
+    def _add_container(self, value: Any) -> Kind:
+        if acts_as(value, list) and (classes := _numbers_in(value)) is not None:
+            return self._add_list(value, classes)
+        if (split := split_compound(value)) is not None:
+            return CompoundKind(split[0], self._add_items(tuple(split[1])))
+        if not is_instance(value):
+            return Static(value)
+        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
+        names += sorted(name for name in getattr(value, "__dict__", ()) if name not in names)
+        items = self._add_items([getattr(value, name) for name in names])
+        kind = InstanceKind(type(value), tuple(names), items)
+        earlier = [k for k, instance in enumerate(self.instances) if instance is value]
+        self.instances.append(value)
+        return RepeatedInstance(kind, len(self.instances) - 1 - earlier[0]) if earlier else kind
+
+    def _add_items(self, items: Sequence[Any]) -> tuple[Kind, ...]:
+        self._items += len(items)
+        require_modest_value(self._items, len(self._open))
+        return tuple(map(self._add, items))
+
+    def _add_array(self, array: np.ndarray[Any, Any]) -> ArrayKind:
+        flags = array.flags
+        layout = Layout.CONTIGUOUS if flags.c_contiguous else _loose_layout(array)
+        if layout is None or not flags.aligned or not array.dtype.isnative:
+            return self._add_array(self._native_copy(array))
+        shape = array.shape
+        small = shape[1:] and tuple([n if n <= LARGEST_STATIC_EXTENT else None for n in shape[1:]])
+        key = (array.dtype, len(shape), small, layout)
+        if (kind := _ARRAY_KINDS.get(key)) is None:
+            _require_supported(array.dtype)
+            extents = (None, *small) if shape else ()
+            kind = ArrayKind(Array(Scalar.of(array.dtype), extents, layout), Listed.NO)
+            _ARRAY_KINDS[key] = kind
+        self.leaves.append(array)
+        return kind
+
+    def _add_borrowed(self, array: Any) -> ArrayKind:
+        borrowed = borrow(array, self.stream)
+        if not borrowed.flags.aligned:
+            raise TypeError("an array on a GPU must be aligned; pass a copy")
+        self.stream, self.borrowed[len(self.leaves)] = borrowed.stream, array
+        return self._add_array(borrowed.window)
+
+    def _native_copy(self, array: np.ndarray[Any, Any]) -> Any:
+        _require_supported(array.dtype)
+        if id(array) not in self.copies:
+            copy = native_copy(array)
+            if not array.flags.writeable:
+                copy.flags.writeable = False
+            self.copies[id(array)] = array, copy
+        return self.copies[id(array)][1]
+
+    def _add_list(self, items: list[Any], classes: set[type]) -> ArrayKind:
+        if id(items) not in self.copies:
+            array = np.array(items)
+            if int in classes and array.dtype.kind != ("i" if classes <= {bool, int} else "f"):
+                raise OverflowError("an integer in a list does not fit in 64 bits")
+            self.copies[id(items)] = items, array
+        weak = not classes or not classes.isdisjoint(PYTHON_TYPES.values())
+        listed = Listed.PYTHON_NUMBERS if weak else Listed.NUMPY_SCALARS
+        return ArrayKind(self._add_array(self.copies[id(items)][1]).type, listed)
+
+
+def flatten(values: tuple[Any, ...]) -> Flat:
+    """The kinds and leaves of these values. TypeError for what compiled code cannot hold."""
+    try:
+        return Flat(values)
+    except LimitExceeded as exceeded:
+        message, hint = exceeded.args
+        raise CompileError(f"the arguments are too large: {message}", hint=hint) from None
+
+
+def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Aligned and in native byte order. It is contiguous, but what was broadcast stays so."""
+    dtype = array.dtype.newbyteorder("=")
+    if 0 not in array.strides or array.flags.c_contiguous:
+        return array.astype(dtype, order="C")
+    once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    copy = once.astype(dtype, order="C")
+    strides = [new if old else 0 for new, old in zip(copy.strides, array.strides, strict=True)]
+    return as_strided(copy, array.shape, strides)
+
+
+def is_instance(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type | Wrapped)
+
+
+def split_compound(value: Any) -> tuple[Any, Iterable[Any]] | None:
+    """The tag and items of a value that compiled code holds as a compound."""
+    cls = type(value)
+    if cls in (tuple, list) or (isinstance(value, tuple) and hasattr(cls, "_fields")):
+        return cls, value
+    if cls is dict and all(isinstance(key, str) for key in value):
+        return Keys(tuple(value)), value.values()
+    if cls in (range, slice):
+        return cls, (value.start, value.stop, value.step)
+    if cls is MethodType:
+        return cls, (value.__func__, value.__self__)
+    if cls is partial:
+        return cls, (value.func, value.args, value.keywords)
+    return None
+
+
+def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+    """False only if no byte belongs to both."""
+    try:
+        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+    except (np.exceptions.TooHardError, OverflowError):
+        return True
+
+
+def _numbers_in(items: list[Any]) -> set[type] | None:
+    """The classes in a list, or a rectangular nest of distinct lists, that one array can hold."""
+    level = items
+    for _ in range(_MOST_AXES):
+        if (classes := set(map(type, level))) != {list}:
+            alike = len(classes) == 1 and classes <= _NUMBER_KINDS.keys()
+            return classes if alike or classes <= {bool, int, float, np.float64} else None
+        if len(set(map(len, level))) > 1 or len(set(map(id, level))) < len(level):
+            return None
+        level = [item for row in level for item in row]
+    return None
+
+
+def _loose_layout(array: np.ndarray[Any, Any]) -> Layout | None:
+    """The layout of an array with gaps, or None if its strides split elements."""
+    size = array.itemsize
+    if any(stride % size for stride in array.strides):
+        return None
+    return Layout.ROWS if array.strides[-1] == size else Layout.STRIDED
+
+
+def _require_supported(dtype: np.dtype[Any]) -> None:
+    if not is_supported(dtype):
+        raise TypeError(
+            f"an array of dtype {dtype} is not supported;"
+            " use float64, float32, an integer type or bool"
+        )
