@@ -4,11 +4,8 @@ from retrograd import interop
 from retrograd.api.check_grads import check_grads
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
-from retrograd.api.forward import hvp, jvp
 from retrograd.api.jit import jit
-from retrograd.api.matrices import hessian, jacobian
-from retrograd.api.pullback import vjp
-from retrograd.api.reverse import grad, value_and_grad
+from retrograd.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from retrograd.language.errors import CompileError, RaceError, SerialLoopWarning
 from retrograd.language.kernels import blocks, private, shared, threads
 from retrograd.language.loops import prange

@@ -240,7 +240,7 @@ def own_slope(x, n):
         (lambda x: rg.grad(chain)(x), rg.CompileError, "needs a scalar float result"),
         (lambda x: rg.grad(chain, "y")(x), rg.CompileError, "argnums has 'y'"),
         (lambda x: rg.grad(chain, len(x))(x), rg.CompileError, "argnums must be constant"),
-        (lambda x: rg.grad(math.sin)(1), rg.CompileError, "cannot differentiate by an int"),
+        (lambda x: rg.grad(math.sin)(1), rg.CompileError, "by 'x', which is an int"),
         (lambda x: rg.grad(chain, typo=1)(x), rg.CompileError, "typo"),
         (lambda x: own_slope(x[0], 2), rg.CompileError, "its own derivative"),
         (lambda x: rg.custom_jvp(chain)(x), rg.CompileError, "cannot be applied"),

@@ -11,8 +11,8 @@ import pytest
 from differential import agrees, execute, load, run, translated
 
 from retrograd import CompileError
-from retrograd.dispatch.results import leaf_count, rebuild
-from retrograd.trees.flatten import flatten
+from retrograd.trees.flatten import flatten, unflatten
+from retrograd.trees.kinds import leaf_types
 
 SETTINGS = """
 import numpy as np
@@ -92,10 +92,10 @@ def test_overlaps_are_grouped():
     )
 
 
-def test_rebuild_keeps_structure_and_checks_nothing():
+def test_unflatten_keeps_structure_and_checks_nothing():
     flat = flatten((1, (State(1.0, np.zeros(2)), None, 3)))
-    assert (flat.spans, leaf_count(flat.kinds[1])) == ([range(1), range(1, 4)], 3)
-    assert rebuild(flat.kinds[1], iter("abc")) == (State("a", "b"), None, "c")
+    assert (flat.spans, len(leaf_types(flat.kinds[1]))) == ([range(1), range(1, 4)], 3)
+    assert unflatten(flat.kinds[1], iter("abc")) == (State("a", "b"), None, "c")
 
 
 @pytest.mark.parametrize(

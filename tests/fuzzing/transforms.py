@@ -16,8 +16,8 @@ import numpy as np
 import retrograd as rg
 from fuzzing.oracles import Oracle, close, flat, leaves
 from fuzzing.samples import Unfit
+from retrograd.autodiff.nested import Step
 from retrograd.compiler.options import Options
-from retrograd.compiler.pipeline import Step
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.shadows import make_shadows
 from retrograd.optimize import inlining

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from retrograd.compiler.pipeline import Pipeline, Step
+from retrograd.autodiff.nested import Step
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret

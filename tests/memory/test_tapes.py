@@ -8,11 +8,11 @@ import workloads
 
 import retrograd as rg
 from retrograd.analysis import stack_depth
-from retrograd.api.reverse import run_gradient
-from retrograd.api.selection import select_arguments, select_result
 from retrograd.compiler.options import Options
 from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.reverse import run_gradient
 from retrograd.runtime.memory import live_blocks
+from retrograd.transforms.selection import select_arguments, select_result
 
 
 def sizings(f, *args, argnums=0):

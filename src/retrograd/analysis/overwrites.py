@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeAlias
 from retrograd.analysis.aliases import Aliases, accessed_field, base
 from retrograd.analysis.dependence.last_writes import LastWrites
 from retrograd.analysis.dependence.loops import Dependence
-from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Region, Value
 
@@ -82,7 +81,7 @@ class Overwrites:
             return False
         free = [k for k, (_, after) in enumerate(loops) if not self._reaches(after, read)]
         # Under a checkpointed loop, the trips of one segment are not all the trips.
-        whole = not any(is_wrapper(loop) for loop, _ in loops)
+        whole = not any(ops.is_segmented(loop) for loop, _ in loops)
         nest = [loop for loop, _ in loops[free[-1] :]] if free and whole else []
         return self._last_writes.come_before(read, nest)
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.api.forward import jvp
 from retrograd.api.jit import jit
-from retrograd.api.pullback import vjp
-from retrograd.dispatch.results import rebuild
+from retrograd.api.transforms import jvp, vjp
 from retrograd.language.transforms import Wrapped
 from retrograd.library.registry import internal
-from retrograd.trees.flatten import flatten
+from retrograd.trees.flatten import flatten, unflatten
 
 Function = Callable[..., Any]
 
@@ -89,7 +87,9 @@ class _Checker:
             for leaf in map(np.asarray, flat.leaves)
         )
         pairs = zip(leaves, flat.leaves, strict=True)
-        return rebuild(flat.kinds[0], (new if new is None else _as(old, new) for new, old in pairs))
+        return unflatten(
+            flat.kinds[0], (new if new is None else _as(old, new) for new, old in pairs)
+        )
 
     def compare(self, found: Any, wanted: Any, name: str, size: float = 0.0) -> None:
         atol = self.atol + self.rtol * size
@@ -135,7 +135,7 @@ def _moved(args: tuple[Any, ...], direction: Any, step: float) -> tuple[Any, ...
         _as(leaf, leaf + step * next(offsets)) if step and _floats(leaf) else copy.copy(leaf)
         for leaf in flat.leaves
     )
-    return tuple(rebuild(flat.kinds[0], leaves))
+    return tuple(unflatten(flat.kinds[0], leaves))
 
 
 def _as(model: Any, value: Any) -> Any:

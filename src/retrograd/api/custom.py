@@ -1,7 +1,5 @@
 """Derivatives that the user defines, or cuts."""
 
-import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -11,6 +9,7 @@ import numpy as np
 
 from retrograd.api.pickling import Portable
 from retrograd.language.transforms import CustomDerivative, F, transform
+from retrograd.trees.sorts import map_leaves
 
 T = TypeVar("T")
 
@@ -67,17 +66,4 @@ def stop_gradient(value: T) -> T:
 
 def _copied(value: Any) -> Any:
     """Compiled code gives these values new memory, so plain Python must do the same."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_copied, value))
-    if isinstance(value, list):
-        return list(map(_copied, value))
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = copy.copy(value)
-        for field in dataclasses.fields(value):
-            if hasattr(value, field.name):
-                object.__setattr__(value, field.name, _copied(getattr(value, field.name)))
-    return value
+    return map_leaves(value, lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf)

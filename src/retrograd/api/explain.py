@@ -1,105 +1,23 @@
 """A report on what the compiler made of a function, or of its gradient."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
-from retrograd.api.reverse import run_gradient
-from retrograd.api.selection import select_arguments, select_result
-from retrograd.autodiff.reverse.driver import Reversed
-from retrograd.autodiff.reverse.tape_notes import TapeNote
+import numpy as np
+
 from retrograd.compiler.options import options_for
 from retrograd.compiler.pipeline import Compilation
+from retrograd.dispatch.budget import output_shapes
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import dispatcher_for
-from retrograd.ir import ops
-from retrograd.ir.nodes import Op
-from retrograd.ir.printer import format_program
-from retrograd.language.position import Position
+from retrograd.dispatch.eager import EagerCall
+from retrograd.dispatch.reverse import run_gradient
+from retrograd.dispatch.values import as_arrays, as_operands
 from retrograd.language.transforms import Argnums
-from retrograd.report.barriers import barriers, flags
-from retrograd.report.html import html_listing
-from retrograd.report.loops import LoopNote, loop_notes, usual_path
+from retrograd.report.summary import Report
 from retrograd.runtime.cuda.gpu import NoGpu
-
-
-class Report:
-    """Print it for a summary, or read its fields."""
-
-    def __init__(self, title: str, compiled: Compilation, tape_bytes: int) -> None:
-        self._title, self._compiled = title, compiled
-        reverse = (each for each in compiled.derivatives if isinstance(each, Reversed))
-        self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
-        self.tape_bytes = tape_bytes
-        usual = [op for body in compiled.program.functions.values() for op, _ in usual_path(body)]
-        self.atomics = _positions(
-            op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic
-        )
-        self.bounds_checks = _positions(op for op in usual if op.code is ops.CHECK_INDEX)
-        self.barriers, self.flags = barriers(compiled.program), flags(compiled.program)
-        self.flag_ids = len({number for flag in self.flags for number in flag.ids})
-        self._has_kernels = any(op.code is ops.KERNEL for op in usual)
-        self.timings = dict(compiled.timings)
-
-    @cached_property
-    def loops(self) -> list[LoopNote]:
-        """In the order that they run. A gradient lists a loop again if its reverse differs."""
-        return loop_notes(self._compiled.program, self._compiled.executable.vectorised)
-
-    @cached_property
-    def ir(self) -> str:
-        return format_program(self._compiled.program)
-
-    @property
-    def llvm(self) -> str:
-        return self._compiled.executable.llvm
-
-    @property
-    def ptx(self) -> str:
-        return self._compiled.executable.ptx
-
-    def _timing(self) -> str:
-        slowest = sorted(self.timings, key=self.timings.__getitem__, reverse=True)[:3]
-        shares = ", ".join(f"{name} {self.timings[name]:.2f} s" for name in slowest)
-        return f"Compiled in {sum(self.timings.values()):.2f} s ({shares})"
-
-    def _repr_html_(self) -> str:
-        """For notebooks: the source, with each remark beside its line."""
-        remarks = [
-            *((note.at, "loop", note.summary) for note in self.loops),
-            *((tape.at, "tape", f"{tape.sizing}: {tape.reason}") for tape in self.tapes),
-            *((at, "atomic", "") for at in self.atomics),
-            *((note.at, "barrier", note.reason) for note in self.barriers),
-            *((note.at, "flag", note.reason) for note in self.flags),
-            *((at, "bounds check", "") for at in self.bounds_checks),
-        ]
-        lines = {op.at for op in self._compiled.program.walk()}
-        footer = f"Tapes take {self.tape_bytes:,} bytes at most. {self._timing()}"
-        return html_listing(self._title, lines, remarks, footer)
-
-    def __str__(self) -> str:
-        return "\n".join(
-            [
-                self._title,
-                *_section("Loops", [(note.at, note.summary) for note in self.loops]),
-                *_section(
-                    f"Tapes, {self.tape_bytes:,} bytes at most",
-                    [(tape.at, f"{tape.sizing}: {tape.reason}") for tape in self.tapes],
-                ),
-                *_section("Atomics", [(at, "") for at in self.atomics]),
-                *(self._synchronisation() if self._has_kernels else ()),
-                *_section("Bounds checks", [(at, "") for at in self.bounds_checks]),
-                f"\n{self._timing()}",
-            ]
-        )
-
-    __repr__ = __str__
-
-    def _synchronisation(self) -> Iterator[str]:
-        yield from _section("Barriers", [(note.at, note.reason) for note in self.barriers])
-        title = f"Flags, with {self.flag_ids} ids" if self.flags else "Flags"
-        yield from _section(title, [(note.at, note.reason) for note in self.flags])
+from retrograd.transforms.selection import select_arguments, select_result
 
 
 def explain(
@@ -107,12 +25,12 @@ def explain(
 ) -> Report:
     """A report on `f` for these arguments, or on its gradient if `argnums` is given.
 
-    To weigh its tapes, a gradient is run once, on copies. `args` are left untouched.
+    To measure its tapes, a gradient is run once, on copies. `args` are left untouched.
     """
     chosen = options_for(f, options)
     try:
         call = dispatcher_for(f, chosen).prepare(args, {})
-    except NoGpu:  # the same code, which the simulator can run to weigh it
+    except NoGpu:  # the same code, which the simulator can run to measure it
         call = dispatcher_for(f, replace(chosen, device="cuda-sim")).prepare(args, {})
     name = getattr(f, "__name__", repr(f))
     if argnums is None:
@@ -121,24 +39,9 @@ def explain(
 
 
 def _measured_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
-    inputs, output = select_arguments(call, argnums), select_result(call)
-    seeds = output.checked(None, output.result_shapes(call), "seed", batched=False)
-    variant, results = run_gradient(
-        call.dry_run(), inputs, output, output.operands(seeds), measured=True
-    )
+    eager = EagerCall(call)
+    inputs, output = select_arguments(eager, argnums), select_result(eager)
+    zeros = map(np.zeros, output_shapes(eager.varying(inputs), output))
+    seeds = as_operands(as_arrays(list(zeros), output.types), output.types)
+    variant, results = run_gradient(call.dry_run(), inputs, output, seeds, measured=True)
     return variant.compilation, results[-1]
-
-
-def _positions(found: Iterable[Op]) -> list[Position]:
-    return sorted({op.at for op in found})
-
-
-def _section(title: str, entries: list[tuple[Position, str]]) -> Iterator[str]:
-    yield f"\n{title}:{'' if entries else ' none'}"
-    previous = None
-    for at, remark in sorted(entries, key=lambda entry: entry[0]):
-        if at != previous:
-            yield f"  {at.line:4}  {at.text}"
-        if remark:
-            yield f"          {remark}"
-        previous = at

@@ -1,24 +1,23 @@
 """Compilation with no derivative."""
 
 import functools
-import itertools
 import os
 from collections.abc import Callable
 from typing import Any
 
 from retrograd.api.wrapper import Compiled
+from retrograd.dispatch.budget import evaluate
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.fast_path import Stages, reading
+from retrograd.dispatch.fast_path import Stages, value_stages
 from retrograd.language.transforms import Wrapped, transform
 
 
 class Jit(Compiled, Wrapped):
     def _run(self, call: Call) -> Any:
-        return call.finish(call.variant().function()(*call.flat.leaves))
+        return call.finish(evaluate(call))
 
     def _stages(self, call: Call) -> Stages:
-        read = reading(call.specialisation.translation.result, itertools.count())
-        return [call.variant().function(), *read] if read else super()._stages(call)
+        return value_stages(call, self._long_way(call))
 
 
 @transform

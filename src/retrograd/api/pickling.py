@@ -30,6 +30,10 @@ MOST_REMEMBERED = 64
 # names only this module and those of `interop`, which therefore never move.
 _MOVED = {
     "retrograd.api.checking": "retrograd.api.check_grads",
+    "retrograd.api.forward": "retrograd.api.transforms",
+    "retrograd.api.matrices": "retrograd.api.transforms",
+    "retrograd.api.pullback": "retrograd.api.transforms",
+    "retrograd.api.reverse": "retrograd.api.transforms",
 }
 _REPEATABLE_MARSHAL = 2  # later versions depend on reference counts
 

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from retrograd.dispatch.eager import EagerCall
+from retrograd.dispatch.lanes import total_size
+from retrograd.dispatch.reverse import ReverseSweeps
+from retrograd.language.transforms import Argnums
+from retrograd.transforms.selection import select_arguments, select_float_result
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +33,28 @@ class Colouring:
         by_column = mode == "forward" or (mode == "auto" and fullest_row <= 4 * fullest_column + 8)
         return Colouring(pattern, by_column, _colour(pattern if by_column else pattern.T.tocsr()))
 
-    def require_shape(self, rows: int | None, columns: int) -> None:
+    def jacobian(self, call: EagerCall, argnums: Argnums) -> Any:
+        """One sweep for each colour, over the flattened result and arguments."""
+        inputs, output = select_arguments(call, argnums), select_float_result(call, "Jacobian")
+        columns = call.size(inputs, of_result=False)
+        self._require_shape(None, columns)
+        linear = call.linearise(inputs, output, reverse=not self.by_column)
+        if isinstance(linear, ReverseSweeps):
+            self._require_shape(total_size(linear.shapes), columns)
+            stacks = linear.rows(self.colours)
+        else:
+            stacks = linear.columns(self.colours)
+            linear.finish()
+            self._require_shape(total_size([each.shape[1:] for each in stacks]), columns)
+        flat = [each.reshape(len(each), math.prod(each.shape[1:])) for each in stacks]
+        return self._expand(np.concatenate(flat, axis=1))
+
+    def _require_shape(self, rows: int | None, columns: int) -> None:
         if rows not in (None, self.pattern.shape[0]) or columns != self.pattern.shape[1]:
             expected = f"({'any' if rows is None else rows}, {columns})"
             raise ValueError(f"expected a sparsity of shape {expected}, got {self.pattern.shape}")
 
-    def expand(self, compressed: Any) -> Any:
+    def _expand(self, compressed: Any) -> Any:
         """The matrix, from one derivative for each colour."""
         pattern = self.pattern
         rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))

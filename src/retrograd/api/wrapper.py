@@ -48,8 +48,11 @@ class Compiled(Portable):
 
     def _stages(self, call: Call) -> Stages:
         """The same as `_run`, for any call that differs from this one only in its leaves."""
+        return [self._long_way(call)]
+
+    def _long_way(self, call: Call) -> Callable[..., Any]:
         like = call.on([])
-        return [lambda *leaves: self._run(like.on(list(leaves)))]
+        return lambda *leaves: self._run(like.on(list(leaves)))
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         call = self.dispatcher.prepare(args, keywords)

@@ -4,28 +4,57 @@ Each becomes a call to ordinary IR before the next is taken, so no two levels ca
 perturbations.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TypeAlias
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.flow import reachable_functions
+from retrograd.autodiff.lanes import pack_lanes, unpack_lanes
+from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Program, Region, Value, types_of
+from retrograd.ir.nodes import Op, Program, Region, Value, const, types_of, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Array
+from retrograd.ir.types import Array, element_of
 from retrograd.language.errors import CompileError
-
-# (program, reverse, wrt, outputs) -> the derivative, and the parameters that it takes shadows of
-Differentiate = Callable[
-    [Program, bool, Sequence[int], Sequence[int]], tuple[Program, Sequence[int]]
-]
 
 DEEPEST = 12  # expansions within expansions, which only rules cause
 _OVERLAP = "the derivative is ambiguous: two of its arguments overlap, and one is written"
 
 
-def expand_derivatives(program: Program, differentiate: Differentiate, depth: int) -> Program:
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One derivative: of the entry's results at `outputs`, by its parameters at `wrt`."""
+
+    reverse: bool
+    wrt: tuple[int, ...]
+    outputs: tuple[int, ...]
+    lanes: int = 1
+    taping: Taping = UNLIMITED
+
+
+@dataclass(frozen=True, slots=True)
+class Freedom:
+    """What the derivatives still to be taken of some code allow of those that it asks for.
+
+    Lanes cannot be differentiated again, and an outer gradient tapes all that an inner one does.
+    """
+
+    lanes: bool = False
+    taping: Taping = UNLIMITED
+
+    def beneath(self, reverse: bool) -> "Freedom":
+        return Freedom(False, UNLIMITED if reverse else self.taping)
+
+
+# Gives the derivative, and the parameters that it takes shadows of.
+Differentiate: TypeAlias = Callable[[Program, Step], tuple[Program, Sequence[int]]]
+
+
+def expand_derivatives(
+    program: Program, differentiate: Differentiate, freedom: Freedom, depth: int
+) -> Program:
     while requests := list(_requests(program, program.entry)):
         ready = (op for op in requests if not any(_requests(program, op.attr.name)))
         if (request := next(ready, None)) is None or depth > DEEPEST:
@@ -34,7 +63,11 @@ def expand_derivatives(program: Program, differentiate: Differentiate, depth: in
                 requests[0].at,
                 hint="move the part to differentiate into a function of its own",
             )
-        program = _expand(program, request, differentiate)
+        own = freedom
+        for outer in (op for op in requests if op.attr.wrt):
+            if any(_are_alike(op, request) for op in _requests(program, outer.attr.name)):
+                own = own.beneath(outer.code is ops.GRADIENT)
+        program = _expand(program, request, differentiate, own)
     return program
 
 
@@ -64,15 +97,20 @@ def _requests(program: Program, root: str) -> Iterator[Op]:
             names += (f for f in ops.callees(op)[: 1 if unchosen else None] if f not in names)
 
 
-def _expand(program: Program, request: Op, differentiate: Differentiate) -> Program:
+def _are_alike(one: Op, other: Op) -> bool:
+    """Whether two ops ask for the same derivative."""
+    return one.code is other.code and replace(one.attr, dry_run=other.attr.dry_run) == other.attr
+
+
+def _expand(
+    program: Program, request: Op, differentiate: Differentiate, freedom: Freedom
+) -> Program:
     attr, functions = request.attr, dict(program.functions)
-    inner = alone(program, attr.name)
-    derived, shadowed = inner, tuple[int, ...]()
-    if attr.wrt or attr.outputs:
-        derived, found = differentiate(inner, request.code is ops.GRADIENT, attr.wrt, attr.outputs)
-        shadowed = tuple(found)
+    inner, lanes = alone(program, attr.name), max(attr.lanes * freedom.lanes, 1)
+    step = Step(request.code is ops.GRADIENT, attr.wrt, attr.outputs, lanes, freedom.taping)
+    derived, shadowed = differentiate(inner, step) if attr.wrt or attr.outputs else (inner, ())
     name = attr.name if derived is inner else adopt(functions, derived, request.code.name)
-    expander = _Expander(request, inner, shadowed, name, derived.main)
+    expander = _Expander(request, step, inner, shadowed, name, derived.main)
     return replace(program, functions={**functions, **program.map(expander.function).functions})
 
 
@@ -93,35 +131,78 @@ class _Expander(Rewriter):
     """Replaces every op that asks for the same derivative as `request`."""
 
     def __init__(
-        self, request: Op, inner: Program, shadowed: Sequence[int], name: str, derived: Region
+        self,
+        request: Op,
+        step: Step,
+        inner: Program,
+        shadowed: Sequence[int],
+        name: str,
+        derived: Region,
     ) -> None:
         super().__init__()
-        self.request = request
-        self.count = len(inner.main.params)
-        self.written = Aliases(inner).written_params()
-        self.shadowed = shadowed
-        self.name = name
-        self.derived = derived
+        self.request, self.step = request, step
+        self.inner, self.written = inner.main, Aliases(inner).written_params()
+        self.shadowed, self.name, self.derived = shadowed, name, derived
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        wanted = self.request.attr
-        if op.code is not self.request.code or replace(op.attr, dry_run=wanted.dry_run) != wanted:
+        if not _are_alike(op, self.request):
             return self.copy(op)
-        b, args = self.b, self.each(op.args)
-        primals, given = args[: self.count], args[self.count :]
+        b, args, own = self.b, self.each(op.args), len(self.inner.yields)
+        primals, given = args[: len(self.inner.params)], args[len(self.inner.params) :]
         arrays = [k for k, primal in enumerate(primals) if isinstance(primal.type, Array)]
         for j, k in combinations(arrays, 2):
             if j in self.written or k in self.written:
                 apart = b.emit(ops.NOT, b.emit(ops.OVERLAPS, primals[j], primals[k]))
                 b.check(apart, ValueError, _OVERLAP)
-        for k in self.written if op.attr.dry_run else ():
-            primals[k] = b.copy(primals[k])
-        reverse = op.code is ops.GRADIENT
-        tangents: Mapping[int, Value] = {} if reverse else dict(zip(wanted.wrt, given, strict=True))
-        shadows = [tangents.get(k) or self.zeros_like(primals[k]) for k in self.shadowed]
-        operands = (*primals, *shadows, *(given if reverse else ()))
+        if not op.attr.lanes:
+            return self._call(op, primals, given)
+        count = b.dim(given[0], 0)
+        if op.attr.lanes == 1 or self.step.lanes > 1:
+            results = self._call(op, primals, self._incoming(given, const(0)))
+            stacks = [self._stack_for(each, count) for each in results[own:]]
+            for stack, found in zip(stacks, results[own:], strict=True):
+                unpack_lanes(b, stack, found, const(0))
+            return [*results[:own], *stacks]
+        return self._one_by_one(op, primals, given, count)
+
+    def _one_by_one(
+        self, op: Op, primals: Sequence[Value], given: Sequence[Value], count: Value
+    ) -> list[Value]:
+        """The first sweep makes the stacks, since only it can tell the shapes of the results."""
+        b, own = self.b, len(self.inner.yields)
+
+        def trip(k: Value, *carried: Value) -> list[Value]:
+            results = self._call(op, primals, self._incoming(given, k))
+
+            def new_stacks() -> list[Value]:
+                made = (self._stack_for(each, count) for each in results[own:])
+                return list(map(b.coerce, made, types_of(carried)))
+
+            stacks = b.if_else(b.emit(ops.EQ, k, 0), new_stacks, lambda: carried)
+            for stack, found in zip(stacks, results[own:], strict=True):
+                unpack_lanes(b, stack, found, k)
+            return list(stacks)
+
+        stacks = b.for_loop(count, [zero(each.type) for each in op.results[own:]], trip)
+        return [*(zero(each.type) for each in op.results[:own]), *stacks]
+
+    def _incoming(self, stacks: Sequence[Value], first: Value) -> list[Value]:
+        places = self.step.outputs if self.step.reverse else self.step.wrt
+        likes = self.inner.yields if self.step.reverse else self.inner.params
+        return [
+            pack_lanes(self.b, stack, first, self.step.lanes, isinstance(likes[k].type, Array))
+            for stack, k in zip(stacks, places, strict=True)
+        ]
+
+    def _stack_for(self, found: Value, count: Value) -> Value:
+        return self.b.alloc(element_of(found.type).with_lanes(1), [count, *self.b.shape(found)])
+
+    def _call(self, op: Op, args: Sequence[Value], given: Sequence[Value]) -> Sequence[Value]:
+        b, step = self.b, self.step
+        is_copied = self.written if op.attr.dry_run else ()
+        primals = [b.copy(arg) if k in is_copied else arg for k, arg in enumerate(args)]
+        tangents = {} if step.reverse else dict(zip(step.wrt, given, strict=True))
+        shadows = [tangents.get(k) or b.zeros_like(primals[k], step.lanes) for k in self.shadowed]
+        operands = (*primals, *shadows, *(given if step.reverse else ()))
         passed = list(map(b.coerce, operands, types_of(self.derived.params)))
         return b.call(self.name, passed, types_of(self.derived.yields))
-
-    def zeros_like(self, array: Value) -> Value:
-        return self.b.alloc(ops.array_type(array).element, self.b.shape(array), zeroed=True)

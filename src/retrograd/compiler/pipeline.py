@@ -10,12 +10,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 from retrograd.autodiff.choose_rules import adapt_rules
 from retrograd.autodiff.forward import push_forward
-from retrograd.autodiff.nested import expand_derivatives
-from retrograd.autodiff.reverse.driver import Reversed, Taping, pull_back
+from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
+from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
 from retrograd.autodiff.shadows import Shadowed
 from retrograd.backends.cpu import Executable, compile_program
 from retrograd.backends.cuda import compile_for_device
@@ -115,17 +116,6 @@ DEVICE_SCHEDULING: list[Pass] = [
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """One derivative: of the entry's results at `outputs`, by its parameters at `wrt`."""
-
-    reverse: bool
-    wrt: tuple[int, ...]
-    outputs: tuple[int, ...]
-    lanes: int = 1
-    taping: Taping = Taping()  # noqa: RUF009
-
-
-@dataclass(frozen=True, slots=True)
 class Compilation:
     program: Program
     derivatives: list[Reversed | Shadowed]
@@ -154,10 +144,15 @@ class Pipeline:
         return self.timed(RaceCheck, self.run(BEFORE_RACE_CHECK, program))
 
     def compile(
-        self, checked: Program, steps: Sequence[Step], options: Options, driver: Driver | None
+        self,
+        checked: Program,
+        steps: Sequence[Step],
+        inner: Taping,
+        options: Options,
+        driver: Driver | None,
     ) -> Compilation:
-        """Differentiate, schedule, and generate code."""
-        program, derivatives = self.schedule(checked, steps, "cuda" if driver else "cpu")
+        """Differentiate, schedule, and generate code. `inner` is for the code's own gradients."""
+        program, derivatives = self.schedule(checked, steps, "cuda" if driver else "cpu", inner)
         if driver is None:
             executable = compile_program(program, options.strict_float)
         else:
@@ -182,24 +177,23 @@ class Pipeline:
                     raise InvalidProgram(f"after {each.__name__}, {error}") from error
         return program
 
-    def expand(self, program: Program) -> Program:
+    def expand(self, program: Program, freedom: Freedom) -> Program:
         """Replace the derivatives that compiled code asks for by code that computes them."""
 
-        def inner(
-            program: Program, reverse: bool, wrt: Sequence[int], outputs: Sequence[int]
-        ) -> tuple[Program, Sequence[int]]:
-            step = Step(reverse, tuple(wrt), tuple(outputs))
+        def inner(program: Program, step: Step) -> tuple[Program, Sequence[int]]:
             derived = self.differentiate(self.run(AFTER_A_DERIVATIVE, program), step)
             return self.run(AFTER_A_DERIVATIVE, derived.program), derived.shadowed
 
         self._expanding += 1
-        expanded = expand_derivatives(program, inner, self._expanding)
+        expanded = expand_derivatives(program, inner, freedom, self._expanding)
         self._expanding -= 1
         return program if expanded is program else self.run(AFTER_EXPANSION, expanded)
 
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
         wrt, outputs = step.wrt, step.outputs
-        program = self.expand(adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs))
+        program = self.expand(
+            adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs), Freedom()
+        )
         if step.reverse:
             reversed_ = self.timed(pull_back, program, wrt, outputs, step.lanes, step.taping)
             self.timings["stack depth"] += reversed_.stack_seconds
@@ -208,10 +202,15 @@ class Pipeline:
         return self.timed(push_forward, program, wrt, outputs, step.lanes)
 
     def schedule(
-        self, program: Program, steps: Sequence[Step], device: str = "cpu"
+        self,
+        program: Program,
+        steps: Sequence[Step],
+        device: str = "cpu",
+        inner: Taping = UNLIMITED,
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
-        program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program)), []
+        freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
+        program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
         on_device = device != "cpu"
         if on_device and steps:
             program = self.run([thread_outer_loops], program)

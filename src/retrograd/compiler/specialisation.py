@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from retrograd.analysis.aliases import Aliases
+from retrograd.autodiff.nested import Step
+from retrograd.autodiff.reverse.driver import Taping
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
-from retrograd.compiler.pipeline import Compilation, Pipeline, Step
+from retrograd.compiler.pipeline import Compilation, Pipeline
 from retrograd.compiler.variants import Variant
 from retrograd.frontend import Translation
 from retrograd.ir import ops
@@ -35,19 +37,19 @@ class Specialisation:
         self.written = Aliases(replace(self.races.program, overlaps=())).written_params()
         # The groups of arguments that share memory, and of which one is written.
         self.aliased = [group for group in overlaps if not set(group).isdisjoint(self.written)]
-        self.has_rules = any(op.code is ops.CUSTOM for op in self.races.program.walk())
+        self.has_gradients = any(op.code is ops.GRADIENT for op in self.races.program.walk())
         self._variants: dict[Hashable, Variant] = {}
 
-    def variant(self, verdict: Verdict, steps: tuple[Step, ...]) -> Variant:
-        key = verdict, steps
+    def variant(self, verdict: Verdict, steps: tuple[Step, ...], inner: Taping) -> Variant:
+        key = verdict, steps, inner
         if (found := self._variants.get(key)) is None:
-            choices = verdict.serial, steps, self.options
+            choices = verdict.serial, steps, inner, self.options
             with compiling():
                 found = self._variants[key] = self._variants.get(key) or Variant(
                     self._source, choices, partial(self._compile, *key)
                 )
         return found
 
-    def _compile(self, verdict: Verdict, steps: tuple[Step, ...]) -> Compilation:
+    def _compile(self, verdict: Verdict, steps: tuple[Step, ...], inner: Taping) -> Compilation:
         pipeline = Pipeline(self._checked.timings)
-        return pipeline.compile(self.races.apply(verdict), steps, self.options, self.driver)
+        return pipeline.compile(self.races.apply(verdict), steps, inner, self.options, self.driver)

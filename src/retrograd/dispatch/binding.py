@@ -5,18 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, Signature
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from retrograd.frontend.source.definitions import is_built_in
 from retrograd.language.transforms import undifferentiated
-
-
-class Names(NamedTuple):
-    """Of a call's values, with defaults filled in."""
-
-    all: tuple[str, ...]
-    keywords: tuple[str, ...] = ()  # the last of them, which are passed by name
-    unplaced: int = 0  # how many of those go to `**`, and so have no position
+from retrograd.transforms.protocols import Names
 
 
 class Binder:

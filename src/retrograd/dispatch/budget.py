@@ -5,17 +5,18 @@ undone and made again with checkpoints, as are later calls of the same size.
 """
 
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from retrograd.autodiff.reverse.driver import Taping
+from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
 from retrograd.dispatch.call import Call
+from retrograd.transforms.protocols import Selection
 
 T = TypeVar("T")
 
@@ -67,6 +68,26 @@ def within_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -
             return attempt(Taping(budget=budget, checkpointed=True))
     except TapeOverflow as overflow:
         raise MemoryError(*overflow.args) from None
+
+
+def within_inner_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -> T:
+    """The same for code whose only tapes are those of gradients that it asks for itself."""
+    has_tapes = call.specialisation.has_gradients
+    return within_budget(call, attempt, copies) if has_tapes else attempt(UNLIMITED)
+
+
+def evaluate(call: Call) -> Sequence[Any]:
+    """Make the call, with no derivative."""
+    leaves = call.flat.leaves
+    return within_inner_budget(call, lambda inner: call.run(call.variant(inner=inner), *leaves))
+
+
+def output_shapes(call: Call, output: Selection) -> list[tuple[int, ...]]:
+    """The shapes of selected results. Those of arrays take a dry run to find."""
+    if output.is_scalars:
+        return [()] * len(output.leaves)
+    results = evaluate(call.dry_run())
+    return [np.shape(results[k]) for k in output.leaves]
 
 
 def _size_of(call: Call, budget: int) -> Hashable:

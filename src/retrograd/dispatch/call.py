@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.compiler.pipeline import Step
+from retrograd.autodiff.nested import Step
+from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.compiler.variants import Variant
-from retrograd.dispatch.binding import Names
 from retrograd.dispatch.results import finish
 from retrograd.dispatch.shadows import with_copies
 from retrograd.dispatch.transfers import DeviceTransfer
 from retrograd.races.check import Verdict
+from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat
 
 
@@ -28,8 +29,18 @@ class Call:
     verdict: Verdict
     transfer: DeviceTransfer | None = None  # on a device
 
-    def variant(self, *steps: Step) -> Variant:
-        return self.specialisation.variant(self.verdict, steps)
+    @property
+    def result_count(self) -> int:
+        """How many results the code gives before those of any derivative."""
+        return len(self.specialisation.translation.program.main.yields)
+
+    def variant(self, *steps: Step, inner: Taping = UNLIMITED) -> Variant:
+        """The code for these derivatives. `inner` is for the gradients that the code asks for."""
+        return self.specialisation.variant(self.verdict, steps, inner)
+
+    def run(self, variant: Variant, *args: Any) -> Sequence[Any]:
+        """Run code that makes this call, or its forward sweep."""
+        return variant.function()(*args)
 
     def on(self, leaves: list[Any]) -> "Call":
         """The same call, on other arrays of the same shapes."""

@@ -9,12 +9,13 @@ from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
 from retrograd.compiler.pipeline import Pipeline
 from retrograd.compiler.specialisation import Specialisation
-from retrograd.dispatch.binding import Binder, Names
+from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
 from retrograd.language.transforms import unwrap
+from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat, flatten
 
 RECENT_FUNCTIONS = 512
@@ -51,14 +52,15 @@ class Dispatcher:
             by_overlap[key] = specialisation
         return specialisation, flat, names
 
-    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any], depth: int = 3) -> Call:
+        """Check a call's arguments. The user's own code is `depth` frames up, for warnings."""
         specialisation, flat, names = self.specialise(args, keywords)
         call = Call(
             specialisation, flat, names, specialisation.races.decide(flat.leaves, compiling)
         )
         require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=depth)
         if specialisation.driver is None:
             return call
         call.transfer = DeviceTransfer(flat, specialisation.driver, specialisation.written)

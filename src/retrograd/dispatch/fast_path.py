@@ -5,18 +5,38 @@ positional arguments and captured values that are numbers, ndarrays or objects k
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from retrograd.autodiff.nested import Step
+from retrograd.autodiff.reverse.driver import Taping
+from retrograd.autodiff.reverse.metering import TapeOverflow
+from retrograd.compiler.variants import Variant
+from retrograd.dispatch.budget import budget_of
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.results import compound
+from retrograd.dispatch.eager import EagerCall
+from retrograd.dispatch.reverse import unit_seed
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
 from retrograd.races.call_values import Measure
 from retrograd.runtime import call_guards
 from retrograd.runtime.call_guards import LARGEST, Range, Test
-from retrograd.trees.kinds import ArrayKind, CompoundKind, Kind, Listed, NumberKind, Static
+from retrograd.transforms.derivatives import Request
+from retrograd.transforms.selection import select_arguments, select_scalar_result
+from retrograd.trees.kinds import (
+    ArrayKind,
+    CompoundKind,
+    Container,
+    Kind,
+    Listed,
+    NumberKind,
+    Static,
+    leaf_types,
+)
+from retrograd.trees.sorts import TUPLE, Sort
+from retrograd.trees.walk import fold
 
 # The first takes a call's leaves, and each later one the result of the one before.
 Stages: TypeAlias = Sequence[Callable[..., Any]]
@@ -32,10 +52,10 @@ def shortcut_for(
     found = [test for test in tests if test is not None]
     if len(found) < len(tests) or (guards := translation.environment.standing_guards()) is None:
         return None
-    count = len(call.names.all)
+    passed = len(call.names.all)
     outside = [(getter, call_guards.is_object(value)) for getter, value in guards]
-    outside += zip(translation.environment.getters, found[count:], strict=True)
-    return call_guards.shortcut(found[:count], outside, stages(call), otherwise)
+    outside += zip(translation.environment.getters, found[passed:], strict=True)
+    return call_guards.shortcut(found[:passed], outside, stages(call), otherwise)
 
 
 def _test(call: Call, kind: Kind, leaves: range) -> Test | None:
@@ -68,28 +88,92 @@ def _extent_range(axis: int, extent: int, measured: bool) -> Range:
     return LARGEST_STATIC_EXTENT + 1 if axis else 0, LARGEST
 
 
-def reading(kind: Kind, positions: Iterator[int]) -> Stages | None:
+def value_stages(call: Call, the_long_way: Callable[..., Any]) -> Stages:
+    """The stages of a call with no derivative."""
+    known = call.specialisation
+    if not (read := _reading(known.translation.result, count())):
+        return [the_long_way]
+    if not known.has_gradients:
+        return [call.variant().function(), *read]
+    variant = call.variant(inner=Taping(budget=budget_of(call)))
+    return _first_attempt(call, variant, (), (), read, the_long_way)
+
+
+def gradient_stages(call: Call, request: Request, the_long_way: Callable[..., Any]) -> Stages:
+    """The stages of `grad` or `value_and_grad`."""
+    eager, value = EagerCall(call), call.specialisation.translation.result
+    inputs, output = (
+        select_arguments(eager, request.argnums),
+        select_scalar_result(eager, request.has_aux),
+    )
+    own = call.specialisation.translation.result_count
+    kind, positions = inputs.kind, chain(range(own, own + len(inputs.leaves)), count(1))
+    if request.transform == "value_and_grad":
+        kind, positions = CompoundKind(TUPLE, (value, kind)), chain(count())
+    elif request.has_aux:
+        assert isinstance(value, CompoundKind)
+        kind = CompoundKind(TUPLE, (kind, value.items[1]))
+    is_all_floats = len(leaf_types(inputs.kind)) == len(inputs.leaves)
+    if not (is_all_floats and _reading(value, count()) and (read := _reading(kind, positions))):
+        return [the_long_way]
+    variant = call.variant(
+        Step(True, inputs.leaves, output.leaves, taping=Taping(budget=budget_of(call)))
+    )
+    return _first_attempt(call, variant, variant.shadowed[0], unit_seed(output), read, the_long_way)
+
+
+def _first_attempt(
+    call: Call,
+    variant: Variant,
+    shadowed: Sequence[int],
+    seeds: Sequence[Any],
+    read: Stages,
+    the_long_way: Callable[..., Any],
+) -> Stages:
+    """Where an overflow of the tapes leaves nothing to undo, go straight to the code."""
+    known, function, answer = call.specialisation, variant.function(), _chained(*read)
+
+    def run(*leaves: Any) -> Any:
+        if not known.over_budget:
+            args = [*leaves]
+            for k in shadowed:
+                args.append(np.zeros(leaves[k].shape, leaves[k].dtype))
+            try:
+                return answer(function(*args, *seeds))
+            except TapeOverflow:
+                pass
+        return the_long_way(*leaves)
+
+    return [the_long_way if known.written else run]
+
+
+def _reading(kind: Kind, positions: Iterator[int]) -> Stages | None:
     """What makes a value from the results at these positions, if it needs nothing else."""
-    match kind:
-        case NumberKind(weak=True) | ArrayKind(listed=Listed.NO):
-            return [itemgetter(next(positions))]
-        case NumberKind():
-            return [itemgetter(next(positions)), kind.type.dtype.type]
-        case Static(known):
-            return [lambda _: known]
-        case CompoundKind():
-            items = [reading(item, positions) for item in kind.items]
-            readers = [chained(*stages) for stages in items if stages]
-            return [_joined(kind, readers)] if len(readers) == len(items) else None
-    return None
+
+    def leaf(kind: Kind) -> Stages | None:
+        match kind:
+            case NumberKind(weak=True) | ArrayKind(listed=Listed.NO):
+                return [itemgetter(next(positions))]
+            case NumberKind():
+                return [itemgetter(next(positions)), kind.type.dtype.type]
+            case Static(known):
+                return [lambda _: known]
+        return None
+
+    def node(kind: Container, items: list[Stages | None]) -> Stages | None:
+        readers = [_chained(*stages) for stages in items if stages]
+        is_whole = isinstance(kind, CompoundKind) and len(readers) == len(items)
+        return [_joined(kind.sort, readers)] if is_whole else None
+
+    return fold(kind, leaf, node)
 
 
-def chained(first: Callable[..., Any], second: Callable[..., Any] | None = None) -> Any:
+def _chained(first: Callable[..., Any], second: Callable[..., Any] | None = None) -> Any:
     return first if second is None else lambda results: second(first(results))
 
 
-def _joined(kind: CompoundKind, readers: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
-    if kind.tag is tuple and len(readers) == 2:  # as a value and its gradient are
+def _joined(sort: Sort, readers: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    if sort == TUPLE and len(readers) == 2:  # as a value and its gradient are
         first, second = readers
         return lambda results: (first(results), second(results))
-    return lambda results: compound(kind, [read(results) for read in readers])
+    return lambda results: sort.build([read(results) for read in readers])

@@ -1,54 +1,25 @@
-"""Python values on their way into compiled code and back."""
+"""Turns what compiled code gives back into Python's result, and updates the caller's objects."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import reduce
 from operator import getitem
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from retrograd.frontend import Translation
-from retrograd.trees.flatten import Flat, flatten
+from retrograd.trees.flatten import Flat, python_atom, python_number
 from retrograd.trees.kinds import (
-    PYTHON_TYPES,
-    UNBOUND,
     ArrayKind,
-    CompoundKind,
+    Container,
     InstanceKind,
-    Keys,
     Kind,
     Listed,
-    MaybeKind,
     NumberKind,
-    RepeatedInstance,
-    Static,
     leaf_types,
 )
-
-__all__ = ["Flat", "compound", "finish", "flatten", "leaf_count", "rebuild"]
-
-
-def leaf_count(kind: Kind) -> int:
-    return len(leaf_types(kind))
-
-
-def rebuild(kind: Kind, leaves: Iterator[Any]) -> Any:
-    """A new value with the structure of `kind`, holding these leaves. A float takes its dtype."""
-    match kind:
-        case CompoundKind():
-            return compound(kind, [rebuild(item, leaves) for item in kind.items])
-        case InstanceKind():
-            return _instance(kind, [rebuild(item, leaves) for item in kind.items])
-        case MaybeKind():
-            next(leaves)
-            return rebuild(kind.kind, leaves)
-        case RepeatedInstance():
-            return rebuild(kind.kind, leaves)
-        case Static():
-            return kind.object
-    leaf = next(leaves)
-    return _number(kind, leaf) if isinstance(kind, NumberKind) and type(leaf) is float else leaf
+from retrograd.trees.sorts import MISSING
+from retrograd.trees.walk import fold
 
 
 def finish(
@@ -62,17 +33,17 @@ def finish(
         _write_back_copies(flat)
     kind, updates = translation.result, translation.updates
     if type(kind) is NumberKind and not updates:
-        return _number(kind, results[0])
+        return python_number(kind, results[0])
     if updates and flat.kinds != translation.kinds:
         raise ValueError(
             "a dataclass instance is both an argument and a global that the function reads,"
             " and its fields are assigned; pass it as an argument only"
         )
-    count = translation.result_count + sum(leaf_count(update.kind) for update in updates)
+    count = translation.result_count + sum(len(leaf_types(update.kind)) for update in updates)
     reader = _Reader(flat, iter(results), iter(results[count:]), deliver)
     result = reader.read(kind)
     for update in updates:
-        if (value := reader.read(update.kind)) is not UNBOUND.object:
+        if (value := reader.read(update.kind)) is not MISSING:
             object.__setattr__(flat.instances[update.instance], update.name, value)
     return result
 
@@ -90,22 +61,19 @@ class _Reader:
         self.flat, self.leaves, self.identities, self.deliver = flat, leaves, identities, deliver
 
     def read(self, kind: Kind) -> Any:
-        match kind:
-            case NumberKind():
-                return _number(kind, next(self.leaves))
-            case ArrayKind():
-                return self._array(kind, next(self.leaves))
-            case CompoundKind():
-                return compound(kind, [self.read(item) for item in kind.items])
-            case InstanceKind():
-                fields = [self.read(item) for item in kind.items]
-                identity = next(self.identities)
-                known = 0 <= identity < len(self.flat.instances)
-                return self.flat.instances[identity] if known else _instance(kind, fields)
-            case MaybeKind():
-                assigned, content = next(self.leaves), self.read(kind.kind)
-                return content if assigned else UNBOUND.object
-        return rebuild(kind, self.leaves)
+        return fold(kind, self._leaf, self._container)
+
+    def _leaf(self, kind: Kind) -> Any:
+        if isinstance(kind, ArrayKind):
+            return self._array(kind, next(self.leaves))
+        if isinstance(kind, NumberKind):
+            return python_number(kind, next(self.leaves))
+        return python_atom(kind, self.leaves)
+
+    def _container(self, kind: Container, items: list[Any]) -> Any:
+        identity = next(self.identities) if isinstance(kind, InstanceKind) else -1
+        known = 0 <= identity < len(self.flat.instances)
+        return self.flat.instances[identity] if known else kind.sort.build(items)
 
     def _array(self, kind: ArrayKind, array: Any) -> Any:
         if array is None:
@@ -119,29 +87,6 @@ class _Reader:
             return _as_list(array, kind.listed)
         arguments = (leaf for leaf in self.flat.leaves if type(leaf) is np.ndarray)
         return next((argument for argument in arguments if same_view(array, argument)), array)
-
-
-def _number(kind: NumberKind, leaf: Any) -> Any:
-    return PYTHON_TYPES[kind.type](leaf) if kind.weak else kind.type.dtype.type(leaf)
-
-
-def compound(kind: CompoundKind, items: list[Any]) -> Any:
-    tag: Any = kind.tag
-    if isinstance(tag, Keys):
-        return dict(zip(tag.names, items, strict=True))
-    if tag is partial:
-        return partial(items[0], *items[1], **items[2])
-    if tag in (range, slice, MethodType):
-        return None  # their leaves, once replaced, make no such object
-    return items if tag is list else tuple.__new__(tag, items)
-
-
-def _instance(kind: InstanceKind, fields: list[Any]) -> Any:
-    instance = object.__new__(kind.cls)
-    for name, value in zip(kind.names, fields, strict=True):
-        if value is not UNBOUND.object:
-            object.__setattr__(instance, name, value)
-    return instance
 
 
 def same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:

@@ -1,9 +1,10 @@
 """A whole program: the entry function, which stands between Python's values and the user's code."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import length_hint
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -13,23 +14,19 @@ from retrograd.frontend.core.globals import read_fixed
 from retrograd.frontend.core.layouts import Restart
 from retrograd.frontend.core.session import Session
 from retrograd.frontend.core.values import (
-    Compound,
     Instance,
-    Maybe,
     Object,
-    assemble,
-    ir_values,
     kind_of,
-    what,
 )
 from retrograd.frontend.derivatives import refuse_writes
 from retrograd.frontend.functions import FunctionTable
 from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
+from retrograd.frontend.objects.leaves import put_together, take_apart
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.source.definitions import file_of
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Program, Value, zero
+from retrograd.ir.nodes import Program, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
 from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
@@ -37,15 +34,15 @@ from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import (
     NONE,
     CompoundKind,
+    Conflicting,
     InstanceKind,
-    Keys,
     Kind,
     RepeatedInstance,
-    is_sequence_tag,
+    describe,
     leaf_types,
-    parts,
 )
 from retrograd.trees.limits import LimitExceeded
+from retrograd.trees.walk import nodes
 
 ENTRY = "entry"
 _MOST_RESTARTS = 500
@@ -178,27 +175,19 @@ class _Boundary:
         self.identities: list[Value] = []
         self.tied: set[int] = set()
         self._spans: list[range] = []  # the leaves of each instance
-        self._taken = 0
-        self.values = [self._build(kind) for kind in kinds]
+        self._leaves = iter(b.params)
+        self.values = [put_together(self.frame, k, self._leaves, self._instance) for k in kinds]
 
-    def _take(self) -> Iterator[Value]:
-        while True:
-            self._taken += 1
-            yield self.frame.b.params[self._taken - 1]
-
-    def _build(self, kind: Kind) -> Object:
-        if isinstance(kind, CompoundKind):
-            return Compound(kind.tag, tuple(map(self._build, kind.items)))
-        if not isinstance(kind, InstanceKind | RepeatedInstance):
-            return assemble(kind, self._take())
-        start, own = self._taken, kind.kind if isinstance(kind, RepeatedInstance) else kind
-        fields = {name: self._build(item) for name, item in own.fields.items()}
-        number = len(self.instances)
-        instance = new_instance(self.frame, own.cls, fields, number)
-        self._spans.append(range(start, self._taken))
+    def _instance(
+        self, kind: InstanceKind | RepeatedInstance, fields: dict[str, Object]
+    ) -> Instance:
+        frame, number = self.frame, len(self.instances)
+        instance = new_instance(frame, kind.sort.cls, fields, number)
+        stop = len(frame.b.params) - length_hint(self._leaves)
+        self._spans.append(range(stop - len(leaf_types(kind)), stop))
         # A repeated instance that nothing assigns to is built twice, so each has its own gradient.
-        assigned = {changed for changed, _ in self.frame.session.layouts.assigned}
-        if isinstance(kind, RepeatedInstance) and assigned.intersection(parts(instance.kind)):
+        assigned = {changed for changed, _ in frame.session.layouts.assigned}
+        if isinstance(kind, RepeatedInstance) and assigned.intersection(nodes(instance.kind)):
             instance = self.instances[number - kind.back]
             self.tied.update(self._spans[number], self._spans[number - kind.back])
         self.instances.append(instance)
@@ -206,34 +195,18 @@ class _Boundary:
 
     def export(self, value: Object, subject: str) -> list[Value]:
         """The leaves of a value that goes back to Python."""
-        frame = self.frame
-        match frame.settled(value, subject):
-            case Compound(tag, items):
-                if not (is_sequence_tag(tag) or isinstance(tag, Keys)):
-                    raise frame.refusal(
-                        f"{subject} holds {what(value)}, which cannot be handed back to Python",
-                        "return numbers, arrays, and tuples or dataclasses of them",
-                    )
-                return [leaf for item in items for leaf in self.export(item, subject)]
-            case Instance(_, kind) as instance:
-                fields = [load_field(frame, instance, name) for name in kind.names]
-                leaves = [leaf for field in fields for leaf in self.export(field, subject)]
-                self.identities.append(identity_of(frame, instance))
-                return leaves
-            case Maybe(assigned, content):
-                return [assigned, *self._export_if(assigned, content, subject)]
-        return ir_values(value)
-
-    def _export_if(self, assigned: Value, value: Object, subject: str) -> tuple[Value, ...]:
-        """As `export`, but touching no record unless the value is there."""
-        known, count = len(self.identities), len(leaf_types(kind_of(value)))
-        b = self.frame.b
-        with b.inside(b.block(conditional=True)) as block:
-            found = [*self.export(value, subject), *self.identities[known:]]
-        absent = b.block(conditional=True).close(zero(each.type) for each in found)
-        results = b.branch(assigned, block.close(found), absent)
-        self.identities[known:] = results[count:]
-        return results[:count]
+        frame, met = self.frame, list[Instance]()
+        for part in nodes(kind_of(value)):
+            if isinstance(part, Conflicting):
+                frame.settled(part, subject)
+            if isinstance(part, CompoundKind) and not part.sort.is_data:
+                raise frame.refusal(
+                    f"{subject} holds {describe(part)}, which cannot be handed back to Python",
+                    "return numbers, arrays, and tuples or dataclasses of them",
+                )
+        leaves = take_apart(frame, value, met)
+        self.identities += [identity_of(frame, instance) for instance in met]
+        return leaves
 
 
 def _call(boundary: _Boundary, function: Any, count: int, names: tuple[str, ...]) -> Object | None:

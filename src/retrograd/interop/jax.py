@@ -9,10 +9,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from retrograd.dispatch.results import rebuild
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec
-from retrograd.trees.flatten import native_copy
+from retrograd.trees.flatten import native_copy, unflatten
 from retrograd.trees.subclasses import require_plain_array
 
 __all__ = ["wrap"]
@@ -35,7 +34,7 @@ class JaxOperator(Foreign):
             stated = stated(*args, **keywords) if callable(stated) else stated
             operator = replace(operator, stated=_stated(stated, operator.inferred(specs)))
         stamp = _apply.bind(*operands, operator=Stamper(operator.template))
-        return rebuild(kind, iter(_apply.bind(*operands, *stamp, operator=operator)))
+        return unflatten(kind, iter(_apply.bind(*operands, *stamp, operator=operator)))
 
 
 def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:

@@ -20,9 +20,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from retrograd.api.jit import Jit
-from retrograd.api.selection import dtype_of
+from retrograd.autodiff.nested import Step
 from retrograd.autodiff.reverse.driver import Taping
-from retrograd.compiler.pipeline import Step
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.budget import within_budget
 from retrograd.dispatch.call import Call
@@ -30,7 +29,7 @@ from retrograd.dispatch.shadows import make_shadows
 from retrograd.interop.shapes import result_shapes
 from retrograd.interop.templates import Spec, Template
 from retrograd.ir.printer import format_program
-from retrograd.ir.types import Array
+from retrograd.ir.types import Array, dtype_of
 from retrograd.trees.flatten import Flat
 from retrograd.trees.kinds import Kind, leaf_types
 
@@ -231,7 +230,7 @@ class Operator:
                 args += make_shadows(args, shadowed, (), given=tangents)
             wanted = range(len(forms), len(forms) + len(derivative.outgoing))
             forms += by if derivative.reverse else of
-        results = call.variant(*steps).function()(*args)
+        results = call.run(call.variant(*steps), *args)
         return [np.asarray(results[k], forms[k][0]) for k in wanted]
 
 

@@ -1,7 +1,5 @@
 """A call's arguments, with holes where another library's arrays go."""
 
-import copy
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from retrograd.dispatch.dispatcher import Dispatcher
-from retrograd.trees.flatten import flatten, is_instance
+from retrograd.trees.flatten import flatten
+from retrograd.trees.sorts import copy_with, map_leaves
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,7 @@ class Template:
             return _Hole(len(operands) - 1, getattr(value, "weak_type", False))
 
         self.dispatcher = dispatcher
-        self._arguments = mapped((args, keywords), hole)
+        self._arguments = _with_holes((args, keywords), hole)
         self.count = len(operands)
         markers = [np.empty(1) for _ in operands]
         flat = flatten(dispatcher.bind(*self.filled(markers))[0])
@@ -59,27 +58,17 @@ class Template:
         self.leaf_count, self.instance_count = len(flat.leaves), len(flat.instances)
 
     def filled(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        args, keywords = mapped(
+        args, keywords = map_leaves(
             self._arguments, lambda each: each.take(arrays) if type(each) is _Hole else each
         )
         return args, keywords
 
 
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of the containers in `value`, with everything else changed."""
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [mapped(item, change) for item in value])
-    if type(value) is list:
-        items = [mapped(item, change) for item in value]
-        # A list of numbers would become one array, where each operand must be a leaf of its own.
-        return tuple(items) if _Hole in map(type, items) else items
-    if type(value) is dict:
-        return {key: mapped(item, change) for key, item in value.items()}
-    if is_instance(value):
-        names = {field.name: None for field in dataclasses.fields(value)}
-        made = copy.copy(value)
-        for name in names | getattr(value, "__dict__", {}):
-            if hasattr(value, name):
-                object.__setattr__(made, name, mapped(getattr(value, name), change))
-        return made
-    return change(value)
+def _with_holes(value: Any, hole: Callable[[Any], Any]) -> Any:
+    """A list of numbers would become one array, where each operand must be a leaf of its own."""
+
+    def build(container: Any, items: list[Any]) -> Any:
+        is_numbers = type(container) is list and _Hole in map(type, items)
+        return tuple(items) if is_numbers else copy_with(container, items)
+
+    return map_leaves(value, hole, build)

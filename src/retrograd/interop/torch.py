@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from retrograd.dispatch.results import rebuild
 from retrograd.interop.operators import Foreign, Operator, Stamper
-from retrograd.interop.templates import Spec, mapped
+from retrograd.interop.templates import Spec
+from retrograd.trees.flatten import unflatten
+from retrograd.trees.sorts import map_leaves
 from retrograd.trees.subclasses import require_plain_array
 
 __all__ = ["wrap"]
@@ -44,11 +45,11 @@ class TorchOperator(Foreign):
 
     @torch.compiler.disable  # for when the graph breaks here
     def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        args, keywords = mapped((args, keywords), _concrete)
+        args, keywords = map_leaves((args, keywords), _concrete)
         operator, tensors = self._operator(args, keywords, torch.Tensor)
         kind = operator.structure(_specs(tensors))
         stamp = _Apply.apply(Stamper(operator.template), *tensors)
-        return rebuild(kind, iter(_Apply.apply(operator, *tensors, *stamp)))
+        return unflatten(kind, iter(_Apply.apply(operator, *tensors, *stamp)))
 
 
 def wrap(f: Callable[..., Any]) -> Callable[..., Any]:

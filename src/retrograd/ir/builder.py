@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from retrograd.ir import ops
 from retrograd.ir.folding import fold, fold_access
-from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, OpCode, Region, Value, const
+from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, OpCode, Region, Value, const, zero
 from retrograd.ir.terms import Term
-from retrograd.ir.types import I64, Array, Record, Scalar, Type, is_float
+from retrograd.ir.types import I64, Array, Record, Scalar, Type, is_float, shadow_type
 from retrograd.language.position import NOWHERE, Position
 
 Operand: TypeAlias = Value | float
@@ -143,8 +143,21 @@ class Builder:
     def dim(self, array: Value, axis: int) -> Value:
         return self.emit(ops.DIM, array, attr=axis)
 
-    def shape(self, array: Value) -> tuple[Value, ...]:
-        return tuple(self.dim(array, axis) for axis in range(ops.array_type(array).rank))
+    def shape(self, value: Value) -> tuple[Value, ...]:
+        """The extents of an array. A scalar has none."""
+        rank = 0 if isinstance(value.type, Scalar) else ops.array_type(value).rank
+        return tuple(self.dim(value, axis) for axis in range(rank))
+
+    def element(self, value: Value, indices: Iterable[Operand]) -> Value:
+        """An element of an array, or a scalar itself."""
+        return value if isinstance(value.type, Scalar) else self.load(value, indices)
+
+    def zeros_like(self, value: Value, lanes: int = 1) -> Value:
+        """A zero derivative for a scalar or an array."""
+        type = shadow_type(value.type, lanes)
+        if not isinstance(type, Array):
+            return zero(type)
+        return self.alloc(type.element, self.shape(value), zeroed=True)
 
     def in_range(self, array: Value, indices: Sequence[Value]) -> Value:
         inside: Value = TRUE
@@ -171,7 +184,8 @@ class Builder:
 
     def copy_into(self, target: Value, source: Value) -> None:
         """Copy all of `source` to the leading corner of `target`, which it must not overlap."""
-        self.for_each(self.shape(source), lambda at: self.store(target, self.load(source, at), at))
+        shape = self.shape(source)
+        self.for_each(shape, lambda at: self.store(target, self.element(source, at), at))
 
     def copy(self, array: Value) -> Value:
         """A contiguous copy."""

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 LARGEST_STATIC_EXTENT = 4
+MOST_LANES = 8
 
 _scalars: dict[tuple[str, int, int], Scalar] = {}
 
@@ -136,3 +137,19 @@ def shadow_type(type: Type, lanes: int) -> Type:
         case Record():
             return Record(tuple(shadow_type(field, lanes) for field in type.fields))
     return type
+
+
+def element_of(type: Type) -> Scalar:
+    """A scalar type itself, or the element type of an array of scalars."""
+    element = type.element if isinstance(type, Array) else type
+    assert isinstance(element, Scalar)
+    return element
+
+
+def dtype_of(type: Type) -> np.dtype[Any]:
+    return element_of(type).dtype
+
+
+def lanes_for(count: int) -> int:
+    """The lanes for so many seeds: a power of two, so that few widths are ever compiled."""
+    return min(MOST_LANES, 1 << max(int(count) - 1, 0).bit_length())

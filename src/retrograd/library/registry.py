@@ -57,6 +57,11 @@ def emits(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Functio
     return _registering(targets, True, arrays)
 
 
+def emitter(function: Function) -> Function:
+    """An emitter that is its own target, such as a method of a sort of value."""
+    return emits(function)(function)
+
+
 def _registering(
     targets: tuple[object, ...], emits_ir: bool, arrays: Arrays
 ) -> Callable[[Function], Function]:

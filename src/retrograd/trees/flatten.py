@@ -1,20 +1,15 @@
-"""Takes Python values apart into their kinds and the scalars and arrays inside them."""
+"""Takes Python values apart into their kinds and the scalars and arrays inside them, and back."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterable, Sequence
-from functools import partial
-from types import MethodType
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from retrograd.frontend.core.values import is_supported
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
 from retrograd.language.errors import CompileError
-from retrograd.language.transforms import Wrapped
 from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
 from retrograd.runtime.cuda.streams import Stream
 from retrograd.trees.kinds import (
@@ -22,15 +17,17 @@ from retrograd.trees.kinds import (
     ArrayKind,
     CompoundKind,
     InstanceKind,
-    Keys,
     Kind,
     Listed,
     NumberKind,
     RepeatedInstance,
     Static,
+    is_supported,
 )
 from retrograd.trees.limits import LimitExceeded, require_modest_value
+from retrograd.trees.sorts import InstanceSort, split
 from retrograd.trees.subclasses import acts_as, require_plain_array
+from retrograd.trees.walk import fold
 
 _NUMBER_KINDS: dict[type, NumberKind] = {
     **{cls: NumberKind(scalar, True) for scalar, cls in PYTHON_TYPES.items()},
@@ -121,14 +118,12 @@ class Flat:
     def _add_container(self, value: Any) -> Kind:
         if acts_as(value, list) and (classes := _numbers_in(value)) is not None:
             return self._add_list(value, classes)
-        if (split := split_compound(value)) is not None:
-            return CompoundKind(split[0], self._add_items(tuple(split[1])))
-        if not is_instance(value):
+        if (found := split(value)) is None:
             return Static(value)
-        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-        names += sorted(name for name in getattr(value, "__dict__", ()) if name not in names)
-        items = self._add_items([getattr(value, name) for name in names])
-        kind = InstanceKind(type(value), tuple(names), items)
+        sort, items = found[0], self._add_items(found[1])
+        if not isinstance(sort, InstanceSort):
+            return CompoundKind(sort, items)
+        kind = InstanceKind(sort.cls, sort.names, items)
         earlier = [k for k, instance in enumerate(self.instances) if instance is value]
         self.instances.append(value)
         return RepeatedInstance(kind, len(self.instances) - 1 - earlier[0]) if earlier else kind
@@ -201,26 +196,6 @@ def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return as_strided(copy, array.shape, strides)
 
 
-def is_instance(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type | Wrapped)
-
-
-def split_compound(value: Any) -> tuple[Any, Iterable[Any]] | None:
-    """The tag and items of a value that compiled code holds as a compound."""
-    cls = type(value)
-    if cls in (tuple, list) or (isinstance(value, tuple) and hasattr(cls, "_fields")):
-        return cls, value
-    if cls is dict and all(isinstance(key, str) for key in value):
-        return Keys(tuple(value)), value.values()
-    if cls in (range, slice):
-        return cls, (value.start, value.stop, value.step)
-    if cls is MethodType:
-        return cls, (value.__func__, value.__self__)
-    if cls is partial:
-        return cls, (value.func, value.args, value.keywords)
-    return None
-
-
 def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     """False only if no byte belongs to both."""
     try:
@@ -256,3 +231,22 @@ def _require_supported(dtype: np.dtype[Any]) -> None:
             f"an array of dtype {dtype} is not supported;"
             " use float64, float32, an integer type or bool"
         )
+
+
+def unflatten(kind: Kind, leaves: Iterator[Any]) -> Any:
+    """A new Python value with the structure of `kind`, holding these leaves."""
+    return fold(kind, lambda leaf: python_atom(leaf, leaves), lambda k, items: k.sort.build(items))
+
+
+def python_atom(kind: Kind, leaves: Iterator[Any]) -> Any:
+    """A Python value that is no container. It takes one of `leaves`, or none."""
+    if isinstance(kind, Static):
+        return kind.object
+    leaf = next(leaves)
+    return (
+        python_number(kind, leaf) if isinstance(kind, NumberKind) and type(leaf) is float else leaf
+    )
+
+
+def python_number(kind: NumberKind, leaf: Any) -> Any:
+    return PYTHON_TYPES[kind.type](leaf) if kind.weak else kind.type.dtype.type(leaf)

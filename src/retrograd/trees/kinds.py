@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from retrograd.ir.types import BOOL, F64, I64, Array, Record, Scalar, Type
+from retrograd.ir.types import BOOL, F64, I64, Array, Record, Scalar, Type, holds_floats
+from retrograd.trees.sorts import MAYBE, MISSING, InstanceSort, Sort
+from retrograd.trees.walk import nodes
+
+
+class Atom:
+    """A kind or a front-end value in which `trees.walk` finds nothing."""
+
+    __slots__ = ()
+    children = None
 
 
 class _Interned(type):
@@ -23,7 +32,7 @@ class _Interned(type):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class NumberKind(metaclass=_Interned):
+class NumberKind(Atom, metaclass=_Interned):
     """A NumPy scalar or, if `weak`, a Python bool, int or float."""
 
     type: Scalar
@@ -39,7 +48,7 @@ class Listed(IntEnum):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ArrayKind(metaclass=_Interned):
+class ArrayKind(Atom, metaclass=_Interned):
     """An ndarray or, if `listed`, a list of numbers that the caller passed in."""
 
     type: Array
@@ -48,17 +57,17 @@ class ArrayKind(metaclass=_Interned):
 
 @dataclass(frozen=True, slots=True)
 class CompoundKind:
-    """An immutable bundle, such as a tuple, a range or a closure. `tag` says which."""
+    """A container that compiled code holds as its items, such as a tuple, a range or a closure."""
 
-    tag: Hashable
+    sort: Sort
     items: tuple[Kind, ...]
 
+    @property
+    def children(self) -> tuple[Kind, ...]:
+        return self.items
 
-@dataclass(frozen=True, slots=True)
-class Keys:
-    """The tag of a dict with these string keys."""
-
-    names: tuple[str, ...]
+    def rebuild(self, children: Sequence[Kind]) -> CompoundKind:
+        return CompoundKind(self.sort, tuple(children))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +82,17 @@ class InstanceKind:
     def fields(self) -> dict[str, Kind]:
         return dict(zip(self.names, self.items, strict=True))
 
+    @property
+    def sort(self) -> InstanceSort:
+        return InstanceSort(self.cls, self.names)
+
+    @property
+    def children(self) -> tuple[Kind, ...]:
+        return self.items
+
+    def rebuild(self, children: Sequence[Kind]) -> InstanceKind:
+        return InstanceKind(self.cls, self.names, tuple(children))
+
 
 @dataclass(frozen=True, slots=True)
 class RepeatedInstance:
@@ -81,9 +101,20 @@ class RepeatedInstance:
     kind: InstanceKind
     back: int
 
+    @property
+    def sort(self) -> InstanceSort:
+        return self.kind.sort
+
+    @property
+    def children(self) -> tuple[Kind, ...]:
+        return self.kind.items
+
+    def rebuild(self, children: Sequence[Kind]) -> InstanceKind:
+        return self.kind.rebuild(children)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Static:
+class Static(Atom):
     """An object known in full at compile time. It is both a value and its own kind."""
 
     object: Any
@@ -105,9 +136,18 @@ class MaybeKind:
 
     kind: Kind
 
+    sort = MAYBE
+
+    @property
+    def children(self) -> tuple[Kind, ...]:
+        return NumberKind(BOOL, True), self.kind
+
+    def rebuild(self, children: Sequence[Kind]) -> MaybeKind:
+        return MaybeKind(children[1])
+
 
 @dataclass(frozen=True, slots=True)
-class Conflicting:
+class Conflicting(Atom):
     """Kinds with no join, which is an error only if it is read. Both a value and a kind."""
 
     between: str = field(compare=False)
@@ -124,39 +164,30 @@ Kind: TypeAlias = (
     | MaybeKind
     | Conflicting
 )
+Container: TypeAlias = CompoundKind | InstanceKind | RepeatedInstance | MaybeKind
 Unifier: TypeAlias = Callable[[InstanceKind, InstanceKind], Kind]
 
 NONE = Static(None)
-UNBOUND = Static(object())
+UNBOUND = Static(MISSING)
 PYTHON_TYPES: dict[Scalar, type] = {BOOL: bool, I64: int, F64: float}
-_TUPLE_METHODS = [f"__{n}__" for n in ("eq", "ne", "lt", "le", "gt", "ge", "iter", "len", "bool")]
 _START_FROM_AN_ARRAY = (
     "make it an array on every path; start a sum of arrays from np.zeros(shape) or"
     " np.zeros_like(x), not from 0"
 )
 
 
-def is_sequence_tag(tag: Hashable) -> bool:
-    """Whether a compound with this tag is a tuple, a list or a named tuple that acts as one."""
-    if tag is tuple or tag is list:
-        return True
-    if not (isinstance(tag, type) and issubclass(tag, tuple)):
-        return False
-    return all(getattr(tag, name, None) is getattr(tuple, name, None) for name in _TUPLE_METHODS)
+def held_children(kind: Kind) -> Sequence[Kind] | None:
+    """The `children` of a walk that stops at instances, which are held by reference."""
+    return None if isinstance(kind, InstanceKind) else kind.children
 
 
 def ir_types(kind: Kind) -> list[Type]:
     """The types of the IR values that hold a value of this kind."""
-    match kind:
-        case NumberKind() | ArrayKind():
-            return [kind.type]
-        case CompoundKind():
-            return [type for item in kind.items for type in ir_types(item)]
-        case InstanceKind():
-            return [record_type(kind)]
-        case MaybeKind():
-            return [BOOL, *ir_types(kind.kind)]
-    return []
+    return [
+        record_type(each) if isinstance(each, InstanceKind) else each.type
+        for each in nodes(kind, held_children)
+        if isinstance(each, NumberKind | ArrayKind | InstanceKind)
+    ]
 
 
 def record_type(kind: InstanceKind) -> Record:
@@ -166,24 +197,7 @@ def record_type(kind: InstanceKind) -> Record:
 
 def leaf_types(kind: Kind) -> list[Type]:
     """The scalars and arrays that carry a value between Python and compiled code."""
-    match kind:
-        case CompoundKind() | InstanceKind():
-            return [type for item in kind.items for type in leaf_types(item)]
-        case RepeatedInstance():
-            return leaf_types(kind.kind)
-        case MaybeKind():
-            return [BOOL, *leaf_types(kind.kind)]
-    return ir_types(kind)
-
-
-def parts(kind: Kind) -> Iterator[Kind]:
-    """A kind and all those inside it."""
-    yield kind
-    if isinstance(kind, CompoundKind | InstanceKind):
-        for item in kind.items:
-            yield from parts(item)
-    elif isinstance(kind, MaybeKind | RepeatedInstance):
-        yield from parts(kind.kind)
+    return [each.type for each in nodes(kind) if isinstance(each, NumberKind | ArrayKind)]
 
 
 def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
@@ -205,10 +219,10 @@ def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
                 pairs = zip(x.extents, y.extents, strict=True)
                 extents = tuple(m if m == n else None for m, n in pairs)
                 return ArrayKind(Array(x.element, extents, max(x.layout, y.layout)), listed)
-        case CompoundKind(tag, xs), CompoundKind(other, ys) if (tag, len(xs)) == (other, len(ys)):
+        case CompoundKind(sort, xs), CompoundKind(other, ys) if (sort, len(xs)) == (other, len(ys)):
             items = tuple(join(x, y, unify) for x, y in zip(xs, ys, strict=True))
-            clashes = (item for item in items if isinstance(item, Conflicting))
-            return next(clashes, None) or CompoundKind(tag, items)
+            conflicts = (item for item in items if isinstance(item, Conflicting))
+            return next(conflicts, None) or CompoundKind(sort, items)
         case InstanceKind() as first, InstanceKind() as second if first.cls == second.cls:
             return unify(first, second)
     hint = _START_FROM_AN_ARRAY if {type(a), type(b)} == {NumberKind, ArrayKind} else ""
@@ -230,10 +244,8 @@ def describe(kind: Kind) -> str:
             name = PYTHON_TYPES[scalar].__name__ if weak else scalar.dtype.name
         case ArrayKind(Array(Scalar() as element) as array, listed):
             name = f"{array.rank}-d {element.dtype.name} {'list' if listed else 'array'}"
-        case CompoundKind(type() as tag, items):
-            name = f"{tag.__name__} of {len(items)}" if is_sequence_tag(tag) else tag.__name__
-        case CompoundKind(tag):
-            name = "dict" if isinstance(tag, Keys) else type(tag).__name__.lower()
+        case CompoundKind(sort, items):
+            name = sort.describe(len(items))
         case InstanceKind(cls):
             name = cls.__name__
         case MaybeKind(inner) | RepeatedInstance(inner):
@@ -246,3 +258,25 @@ def describe(kind: Kind) -> str:
         case _:
             name = type(getattr(kind, "object", kind)).__name__
     return f"{'an' if name[0].lower() in 'aeio' else 'a'} {name}"
+
+
+def is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
+
+
+def differentiable_children(kind: Kind) -> Sequence[Kind] | None:
+    """The `children` of a walk that leaves out what a function captures."""
+    is_closed = isinstance(kind, CompoundKind) and not kind.sort.is_differentiable
+    return None if is_closed else kind.children
+
+
+def float_leaves(kind: Kind, start: int = 0) -> list[int]:
+    """The positions of the leaves that have derivatives, counting all leaves from `start`."""
+    found = []
+    for part in nodes(kind, differentiable_children):
+        if isinstance(part, NumberKind | ArrayKind):
+            found += [start] if holds_floats(part.type) else []
+            start += 1
+        elif differentiable_children(part) is None:
+            start += len(leaf_types(part))
+    return found

@@ -7,7 +7,8 @@ from contextlib import suppress
 from fuzzing.samples import Inputs, Unfit
 from fuzzing.transforms import loaded
 from fuzzing.writers import jumps, kernels, loops
-from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline, Step
+from retrograd.autodiff.nested import Step
+from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.parser import parse_program

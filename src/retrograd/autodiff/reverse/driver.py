@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from retrograd.analysis.overwrites import exposed
 from retrograd.autodiff.reverse.adjoints import draft_adjoints
-from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper, loops_of, wrap_loops
+from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
 from retrograd.autodiff.reverse.emit_backward import Supplier
 from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
 from retrograd.autodiff.reverse.last_loop import postponed_ops
@@ -31,6 +31,9 @@ class Taping:
     budget: int | None = None  # in bytes; beyond it, the program raises TapeOverflow
     checkpointed: bool = False  # run time loops again in parts, to stay within the budget
     measured: bool = False  # also return, last, the most bytes that the tapes took
+
+
+UNLIMITED = Taping()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,9 @@ def pull_back(
         attempt = decide(wrap_loops(program, numbers))
         entry = attempt[program.entry]
         able = [
-            op in entry.plan.states for op in entry.primal.program.main.walk() if is_wrapper(op)
+            op in entry.plan.states
+            for op in entry.primal.program.main.walk()
+            if ops.is_segmented(op)
         ]
         if all(able):
             reversals = attempt

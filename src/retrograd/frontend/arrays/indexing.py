@@ -1,66 +1,34 @@
-"""Subscripts of arrays, tuples and dicts."""
-
-from collections.abc import Sequence
-from functools import reduce
+"""Subscripts of arrays by integers and slices."""
 
 from retrograd.frontend.arrays.assignment import assign_all
 from retrograd.frontend.arrays.creation import element_value
 from retrograd.frontend.arrays.lazy import is_array_like
 from retrograd.frontend.arrays.loop_nests import stored
-from retrograd.frontend.core.conversions import as_index, widen
+from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import Items, get_item, items_of, set_item
 from retrograd.frontend.core.values import (
     Compound,
     NdArray,
     Number,
     Object,
-    assemble,
+    has_sort,
     is_sequence,
-    kind_of,
     what,
 )
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Value, const
-from retrograd.ir.types import BOOL, Scalar
-from retrograd.trees.kinds import NONE, Conflicting, Keys, Static
+from retrograd.ir.types import BOOL
+from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import LIST, SLICE, SliceSort
 
 ELLIPSIS = Static(...)
-WHOLE = Compound(slice, (NONE, NONE, NONE))
+WHOLE = Compound(SLICE, (NONE, NONE, NONE))
 
 
-def get_item(frame: Frame, container: Object, key: Object) -> Object:
-    match container, key:
-        case NdArray() as array, _:
-            return _from_array(frame, array, key)
-        case Compound(Keys(names), items), Static(str(name)):
-            if name not in names:
-                frame.fail(KeyError, name)
-            return items[names.index(name)]
-        case Compound(tag, items), Compound(_, bounds) if is_sequence(container) and is_slice(key):
-            window = slice(*(_constant_bound(frame, bound) for bound in bounds))
-            if window.step == 0:
-                frame.fail(ValueError, "slice step cannot be zero")
-            return Compound(list if tag is list else tuple, items[window])
-        case Compound(_, items), _ if is_sequence(container):
-            index, b = as_index(frame, key), frame.b
-            if not items:
-                frame.fail(IndexError, "tuple index out of range")
-            inside = b.emit(ops.LE, -len(items), index), b.emit(ops.LT, index, len(items))
-            b.check(b.emit(ops.AND, *inside), IndexError, "tuple index out of range")
-            return pick_item(frame, items, b.emit(ops.WRAP, index, len(items)))
-    raise frame.refusal(
-        f"{what(container)} cannot be indexed by {what(key)}",
-        "index arrays and tuples by integers, and dicts by constant strings",
-    )
-
-
-def set_item(frame: Frame, container: Object, key: Object, value: Object) -> None:
-    if not isinstance(container, NdArray):
-        raise frame.refusal(
-            f"the items of {what(container)} cannot be assigned",
-            "use an array, such as np.zeros(n)",
-        )
+@set_item.register(NdArray)
+def _into_array(frame: Frame, container: NdArray, key: Object, value: Object) -> None:
     keys = _keys(frame, container, key)
     if (indices := _element_indices(frame, container, keys)) is not None:
         frame.b.store(container.value, element_value(frame, container, value), indices)
@@ -70,29 +38,18 @@ def set_item(frame: Frame, container: Object, key: Object, value: Object) -> Non
         assign_all(frame, view_of(frame, container, keys), value)
 
 
-def pick_item(frame: Frame, items: Sequence[Object], index: Value) -> Object:
-    """The item at an index that is in range."""
-    if isinstance(index, Const):
-        return items[int(index.value) % len(items)]
-    b, kind = frame.b, reduce(frame.join, map(kind_of, items))
-    if isinstance(kind, Conflicting):
-        raise frame.refusal(
-            f"a tuple of {', '.join(dict.fromkeys(map(what, items)))} needs a constant index",
-            "give its items one type, or loop over the tuple itself",
-        )
-    chosen = widen(frame, items[-1], kind)
-    for position in reversed(range(len(items) - 1)):
-        here = b.emit(ops.EQ, index, position)
-        pairs = zip(widen(frame, items[position], kind), chosen, strict=True)
-        chosen = [_either(b, here, x, y) for x, y in pairs]
-    return assemble(kind, iter(chosen))
-
-
 def array_item(frame: Frame, array: NdArray, index: Value) -> Object:
     """`array[index]` for an index that is in range."""
     if array.type.rank == 1:
         return Number(frame.b.load(array.value, [index]), array.weak)
     return NdArray(frame.b.emit(ops.PICK, array.value, index, attr=0), array.listed)
+
+
+@items_of.register(NdArray)
+def _rows(frame: Frame, array: NdArray) -> Items:
+    if not array.type.rank:
+        return items_of.default(frame, array)
+    return Items(frame.b.dim(array.value, 0), lambda k: array_item(frame, array, k))
 
 
 def is_modest(bound: Value) -> bool:
@@ -110,24 +67,11 @@ def range_length(b: Builder, start: Value, stop: Value, step: Value) -> Value:
     return b.add(b.emit(ops.FLOORDIV, b.sub(span, 1), abs(step.value)), 1)
 
 
-def _either(b: Builder, condition: Value, x: Value, y: Value) -> Value:
-    if isinstance(x.type, Scalar):
-        return b.emit(ops.SELECT, condition, x, y)
-    return b.if_else(condition, lambda: [x], lambda: [y])[0]
-
-
 def is_slice(key: Object) -> bool:
-    return isinstance(key, Compound) and key.tag is slice
+    return has_sort(key, SliceSort)
 
 
-def _constant_bound(frame: Frame, bound: Object) -> int | None:
-    if bound == NONE:
-        return None
-    if not isinstance(index := as_index(frame, bound), Const):
-        raise frame.refusal("a slice of a tuple needs constant bounds", "use an array")
-    return int(index.value)
-
-
+@get_item.register(NdArray)
 def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
     keys = _keys(frame, array, key)
     if (indices := _element_indices(frame, array, keys)) is not None:
@@ -143,7 +87,7 @@ def _from_array(frame: Frame, array: NdArray, key: Object) -> Object:
 
 
 def _keys(frame: Frame, array: NdArray, key: Object) -> list[Object]:
-    keys = list(key.items) if is_sequence(key) and key.tag is not list else [key]
+    keys = list(key.items) if is_sequence(key) and key.sort != LIST else [key]
     for each in keys:
         is_flag = isinstance(each, Number) and each.type == BOOL and not array.listed
         if is_flag or is_array_like(each):
@@ -184,7 +128,7 @@ def view_of(frame: Frame, array: NdArray, keys: list[Object]) -> NdArray:
         elif key == NONE:
             view = b.emit(ops.EXPAND, view, 1, attr=axis)
             axis += 1
-        elif isinstance(key, Compound) and key.tag is slice:
+        elif has_sort(key, SliceSort):
             if key != WHOLE:
                 window = _window(frame, b.dim(view, axis), *key.items)
                 view = b.emit(ops.SLICE, view, *window, attr=axis)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import (
     Compound,
     Instance,
@@ -15,8 +16,7 @@ from retrograd.frontend.core.values import (
     NdArray,
     Number,
     Object,
-    is_sequence,
-    is_supported,
+    class_of,
     what,
 )
 from retrograd.ir import ops
@@ -26,12 +26,12 @@ from retrograd.trees.kinds import (
     UNBOUND,
     ArrayKind,
     CompoundKind,
-    Keys,
     Kind,
     MaybeKind,
     NumberKind,
     Static,
     ir_types,
+    is_supported,
 )
 
 _WIDEN_HINT = ", which this variable is on another path; convert the other value with int()"
@@ -86,31 +86,27 @@ def as_dtype(frame: Frame, value: Object) -> Scalar:
     return Scalar.of(dtype)
 
 
-def truth(frame: Frame, value: Object) -> Value:
-    """What `bool` would say."""
-    match value:
-        case Compound() if is_sequence(value) or isinstance(value.tag, Keys):
-            return const(bool(value.items), BOOL)
-        case Static(known) if isinstance(known, str | int | Enum) or _always_one_truth(type(known)):
-            return const(bool(known), BOOL)
-        case Instance() if _always_one_truth(value.kind.cls):
-            return TRUE
-        case NdArray() if value.listed:
-            return frame.b.emit(ops.LT, 0, frame.b.dim(value.value, 0))
-        case Number() | NdArray():
-            number = as_number(frame, value).value
-            return number if number.type == BOOL else frame.b.emit(ops.NE, number, 0)
-    raise frame.refusal(f"{what(value)} cannot be used as a condition", "compare it explicitly")
+@truth.register(Number, NdArray)
+def _truth_of_number(frame: Frame, value: Number | NdArray) -> Value:
+    if isinstance(value, NdArray) and value.listed:
+        return frame.b.emit(ops.LT, 0, frame.b.dim(value.value, 0))
+    number = as_number(frame, value).value
+    return number if number.type == BOOL else frame.b.emit(ops.NE, number, 0)
+
+
+@truth.register(Static, Instance)
+def _truth_of_object(frame: Frame, value: Static | Instance) -> Value:
+    cls = class_of(value)
+    overridden = cls is not type(None) and (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
+    if overridden and not issubclass(cls, str | int | Enum):
+        return truth.default(frame, value)
+    return const(bool(value.object), BOOL) if isinstance(value, Static) else TRUE
 
 
 def constant_truth(frame: Frame, value: Object, name: str) -> bool:
     if not isinstance(flag := truth(frame, value), Const):
         raise frame.refusal(f"`{name}` must be a constant", "write True or False")
     return bool(flag.value)
-
-
-def _always_one_truth(cls: type) -> bool:
-    return cls is type(None) or not (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
 
 
 def checked_cast(frame: Frame, value: Value, to: Scalar, remark: str = "") -> Value:

@@ -13,11 +13,9 @@ import numpy as np
 from retrograd.frontend.source.definitions import nested_code
 from retrograd.trees.flatten import Flat
 from retrograd.trees.kinds import Kind
+from retrograd.trees.sorts import MISSING
 
 Getter: TypeAlias = Callable[[], Any]
-
-
-MISSING = object()
 
 
 class Environment:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.core.environment import MISSING, Getter, cell_contents
+from retrograd.frontend.core.environment import Getter, cell_contents
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Compound, NdArray, Object, assemble, literal
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
-from retrograd.trees.flatten import is_instance, split_compound
 from retrograd.trees.kinds import ir_types
+from retrograd.trees.sorts import MISSING, python_children, sort_of, split
+from retrograd.trees.walk import fold, nodes
 
 
 def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:
@@ -76,11 +77,14 @@ def _small_length(getter: Getter) -> int | None:
 
 
 def _is_constant(value: Any) -> bool:
-    if (split := split_compound(value)) is None:
-        return not (isinstance(value, np.ndarray | list) or is_instance(value))
-    return not isinstance(value, list | dict) and all(map(_is_constant, split[1]))
+    def is_mutable(part: Any) -> bool:
+        found = split(part)
+        return found[0].is_mutable if found else isinstance(part, np.ndarray | list)
+
+    return not any(map(is_mutable, nodes(value, python_children)))
 
 
 def _constant(value: Any) -> Object:
-    split = split_compound(value)
-    return literal(value) if split is None else Compound(split[0], tuple(map(_constant, split[1])))
+    return fold(
+        value, literal, lambda part, items: Compound(sort_of(part), tuple(items)), python_children
+    )

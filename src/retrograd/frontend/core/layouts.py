@@ -6,16 +6,16 @@ translation starts again, this time making the object with that layout from the 
 """
 
 import dataclasses
+from typing import cast
 
 from retrograd.trees.kinds import (
     UNBOUND,
-    CompoundKind,
+    Container,
     InstanceKind,
     Kind,
-    MaybeKind,
-    RepeatedInstance,
     join,
 )
+from retrograd.trees.walk import fold
 
 
 class Restart(Exception):
@@ -26,25 +26,20 @@ class Layouts:
     """What the attempts so far have learnt about instances."""
 
     def __init__(self) -> None:
-        self._wider: dict[InstanceKind, InstanceKind] = {}
+        self._wider: dict[Kind, InstanceKind] = {}
         self.assigned: set[tuple[InstanceKind, str]] = set()  # fields set after construction
 
     def resolve(self, kind: Kind) -> Kind:
         """A kind with the current layout for every instance in it."""
-        match kind:
-            case CompoundKind():
-                return CompoundKind(kind.tag, tuple(map(self.resolve, kind.items)))
-            case MaybeKind():
-                return MaybeKind(self.resolve(kind.kind))
-            case RepeatedInstance():
-                return self.layout(kind.kind)
-            case InstanceKind():
-                return self.layout(kind)
-        return kind
+
+        def node(old: Container, children: list[Kind]) -> Kind:
+            new = old.rebuild(children)
+            return self.resolve(self._wider[new]) if new in self._wider else new
+
+        return fold(kind, lambda leaf: leaf, node)
 
     def layout(self, kind: InstanceKind) -> InstanceKind:
-        kind = InstanceKind(kind.cls, kind.names, tuple(map(self.resolve, kind.items)))
-        return self.layout(self._wider[kind]) if kind in self._wider else kind
+        return cast(InstanceKind, self.resolve(kind))
 
     def unify(self, a: InstanceKind, b: InstanceKind) -> Kind:
         """Give two sorts of instance of one class the same layout."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -17,25 +17,28 @@ from retrograd.language.position import Position
 from retrograd.trees.kinds import (
     PYTHON_TYPES,
     ArrayKind,
+    Atom,
     CompoundKind,
     Conflicting,
+    Container,
     InstanceKind,
-    Keys,
     Kind,
     Listed,
     MaybeKind,
     NumberKind,
-    RepeatedInstance,
     Static,
     describe,
-    is_sequence_tag,
+    held_children,
+    is_supported,
 )
 from retrograd.trees.limits import require_modest_value
+from retrograd.trees.sorts import TUPLE, DictSort, Sort, is_sequence_sort
 from retrograd.trees.subclasses import acts_as
+from retrograd.trees.walk import fold, nodes
 
 
 @dataclass(frozen=True, slots=True)
-class Number:
+class Number(Atom):
     """A NumPy scalar or, if `weak`, a Python one."""
 
     value: Value
@@ -48,7 +51,7 @@ class Number:
 
 
 @dataclass(frozen=True, slots=True)
-class NdArray:
+class NdArray(Atom):
     """An array or, if `listed`, a list of numbers that the caller passed in."""
 
     value: Value
@@ -70,7 +73,7 @@ class NdArray:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class LazyArray:
+class LazyArray(Atom):
     """An array whose elements have not been computed. See Note [Lazy arrays]."""
 
     shape: tuple[Value, ...]
@@ -88,9 +91,9 @@ class LazyArray:
 
 @dataclass(frozen=True, slots=True)
 class Compound:
-    """An immutable bundle, such as a tuple, a range or a closure. `tag` says which."""
+    """A container that is held as its items, such as a tuple, a range or a closure."""
 
-    tag: Hashable
+    sort: Sort
     items: tuple[Object, ...]
     size: int = field(init=False, compare=False)  # counting the items of its items
     depth: int = field(init=False, compare=False)
@@ -104,9 +107,16 @@ class Compound:
         object.__setattr__(self, "size", size)
         object.__setattr__(self, "depth", depth + 1)
 
+    @property
+    def children(self) -> tuple[Object, ...]:
+        return self.items
+
+    def rebuild(self, children: Sequence[Object]) -> Compound:
+        return Compound(self.sort, tuple(children))
+
 
 @dataclass(frozen=True, slots=True)
-class Instance:
+class Instance(Atom):
     """A mutable object, held in a record."""
 
     value: Value
@@ -119,6 +129,13 @@ class Maybe:
 
     assigned: Value
     content: Object
+
+    @property
+    def children(self) -> tuple[Object, ...]:
+        return Number(self.assigned), self.content
+
+    def rebuild(self, children: Sequence[Object]) -> Maybe:
+        return Maybe(self.assigned, children[1])
 
 
 Object: TypeAlias = (
@@ -135,7 +152,7 @@ def kind_of(value: Object) -> Kind:
         case LazyArray():
             return ArrayKind(value.type, Listed.NO)
         case Compound():
-            return CompoundKind(value.tag, tuple(map(kind_of, value.items)))
+            return CompoundKind(value.sort, tuple(map(kind_of, value.items)))
         case Instance():
             return value.kind
         case Maybe():
@@ -155,8 +172,8 @@ def class_of(value: Object) -> type:
         case Instance():
             cls: type = value.kind.cls
             return cls
-        case Compound(tag):
-            return tag if isinstance(tag, type) else dict if isinstance(tag, Keys) else object
+        case Compound(sort):
+            return sort.python_class
         case Static(known):
             return type(known)
     return object
@@ -169,41 +186,42 @@ def what(value: Object) -> str:
 
 def ir_values(value: Object) -> list[Value]:
     """The IR values that hold it, matching `ir_types` of its kind."""
-    match value:
-        case Number() | NdArray() | Instance():
-            return [value.value]
-        case Compound():
-            return [each for item in value.items for each in ir_values(item)]
-        case Maybe():
-            return [value.assigned, *ir_values(value.content)]
     assert not isinstance(value, LazyArray)
-    return []
+    return [each.value for each in nodes(value) if isinstance(each, Number | NdArray | Instance)]
 
 
 def assemble(kind: Kind, values: Iterator[Value]) -> Object:
     """The inverse of `ir_values`."""
+    return fold(kind, lambda leaf: atom(leaf, values), container, held_children)
+
+
+def atom(kind: Kind, values: Iterator[Value]) -> Object:
+    """The value of a kind that is not held as its items. It takes one of `values`, or none."""
     match kind:
         case NumberKind():
             return Number(next(values), kind.weak)
         case ArrayKind():
             return NdArray(next(values), kind.listed)
-        case CompoundKind():
-            return Compound(kind.tag, tuple(assemble(item, values) for item in kind.items))
         case InstanceKind():
             return Instance(next(values), kind)
-        case MaybeKind():
-            return Maybe(next(values), assemble(kind.kind, values))
-    assert not isinstance(kind, RepeatedInstance)
+    assert isinstance(kind, Static | Conflicting)
     return kind
 
 
+def container(kind: Container, items: Sequence[Object]) -> Object:
+    """The value of a kind that is held as its items."""
+    if isinstance(kind, MaybeKind):
+        return Maybe(ir_values(items[0])[0], items[1])
+    return Compound(kind.sort, tuple(items))
+
+
 def tuple_of(items: Iterable[Object]) -> Compound:
-    return Compound(tuple, tuple(items))
+    return Compound(TUPLE, tuple(items))
 
 
 def is_sequence(value: Object) -> TypeGuard[Compound]:
     """Whether it is a tuple, a named tuple or a list display."""
-    return isinstance(value, Compound) and is_sequence_tag(value.tag)
+    return isinstance(value, Compound) and is_sequence_sort(value.sort)
 
 
 def literal(known: Any) -> Object:
@@ -227,22 +245,33 @@ def python_constant(value: Object) -> Any:
     return value.object if isinstance(value, Static) and acts_as(value.object, int) else None
 
 
-def is_supported(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biu" or (dtype.kind == "f" and dtype.itemsize in (4, 8))
-
-
-@dataclass(frozen=True, slots=True)
-class Function:
-    """The tag of a nested function in its defining frame. The items are its defaults."""
+@dataclass(frozen=True)
+class Function(Sort):
+    """The sort of a nested function in its defining frame. The items are its defaults."""
 
     scope: Scope
 
 
-@dataclass(frozen=True, slots=True)
-class Closure:
-    """The tag of a frozen function. The items are the values of `names`, then its defaults."""
+@dataclass(frozen=True)
+class Closure(Sort):
+    """The sort of a frozen function. The items are the values of `names`, then its defaults."""
 
     scope: Scope
     outermost: FunctionType
     names: tuple[str, ...]
     unsettled: frozenset[Scope]
+
+
+def dict_of(entries: Mapping[str, Object]) -> Compound:
+    return Compound(DictSort(tuple(entries)), tuple(entries.values()))
+
+
+def entries_of(value: Object) -> dict[str, Object] | None:
+    """The inverse of `dict_of`; None for anything but a dict."""
+    if isinstance(value, Compound) and isinstance(value.sort, DictSort):
+        return dict(zip(value.sort.names, value.items, strict=True))
+    return None
+
+
+def has_sort(value: Object, sort: type[Sort] | UnionType) -> TypeGuard[Compound]:
+    return isinstance(value, Compound) and isinstance(value.sort, sort)

@@ -13,30 +13,25 @@ from retrograd.frontend.core.values import (
     Compound,
     NdArray,
     Object,
+    dict_of,
     is_sequence,
     kind_of,
     tuple_of,
     what,
 )
-from retrograd.frontend.derivatives.leaves import (
-    derivative_of,
-    fitted,
-    float_leaves,
-    parts_of,
-    put_together,
-    take_apart,
-    zeros_like,
-)
 from retrograd.frontend.derivatives.outlining import Interior, OutlinedCall
+from retrograd.frontend.derivatives.values import StagedValues
 from retrograd.frontend.objects.closures import freeze
-from retrograd.frontend.python.calls import Keywords, call, dict_of
+from retrograd.frontend.objects.leaves import put_together, take_apart
+from retrograd.frontend.python.calls import Keywords, call
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Effect, Program, Region, Value, zero
 from retrograd.ir.types import Array, Type, holds_floats, is_float
 from retrograd.language.errors import CompileError
 from retrograd.language.transforms import CustomDerivative
-from retrograd.trees.kinds import NONE, Kind, Static, leaf_types
+from retrograd.transforms.structure import derivative_of, parts_of
+from retrograd.trees.kinds import NONE, Kind, Static, float_leaves, leaf_types
 
 _MOST_OPEN_RULES = 3  # of one function, whose rule passes it ever larger closures
 _WRITES = "a function with a custom rule, or its rule, writes to an argument or an outside array"
@@ -154,7 +149,9 @@ class _Rule:
         frame, args, result = inside.frame, _items(inside.values[1]), self.primal.result
         given = dict(zip(ops.differentiable(inside.leaves), inside.extra, strict=True))
         remaining = (given[inside.leaves[k]] for k in self.seen)
-        tangents = [derivative_of(frame, kind, remaining) for kind in self.varied.values()]
+        tangents = [
+            derivative_of(StagedValues(frame), kind, remaining) for kind in self.varied.values()
+        ]
         primals, rules = [args[k] for k in self.varied], self._rules(frame)
         if self.custom.mode == "jvps":
             self._require_count(frame, len(rules), "defjvps", "rule")
@@ -172,15 +169,15 @@ class _Rule:
         role = f"the tangent that the rule of {self.name} returns"
         totals: list[Value] = []
         for term in terms or [NONE]:
-            pairs = zip(parts_of(frame, result, term, role), likes, strict=True)
-            found = [fitted(frame, part, like, role) for part, like in pairs]
+            pairs = zip(parts_of(StagedValues(frame), result, term, role), likes, strict=True)
+            found = [StagedValues(frame).fitted(part, like, role) for part, like in pairs]
             totals = list(map(partial(_add, frame.b), totals, found)) if totals else found
         return totals
 
     def _result_leaves(self, frame: Frame, value: Object) -> list[Value]:
         """The floats of the result as the rule gives it, which have the tangents' shapes."""
         role = f"the result that the rule of {self.name} returns"
-        parts = parts_of(frame, self.primal.result, value, role)
+        parts = parts_of(StagedValues(frame), self.primal.result, value, role)
         likes: list[Value] = []
         for part, type in zip(parts, self.result_types, strict=True):
             if not isinstance(type, Array):
@@ -198,7 +195,7 @@ class _Rule:
         frame, args = inside.frame, _items(inside.values[1])
         forward, backward = self._rules(frame)
         _, residuals = self._pair(frame, call(frame, forward, list(args)), "residuals")
-        seed = derivative_of(frame, self.primal.result, iter(inside.extra))
+        seed = derivative_of(StagedValues(frame), self.primal.result, iter(inside.extra))
         returned = call(frame, backward, [*(args[k] for k in self.fixed), residuals, seed])
         if not is_sequence(returned := frame.settled(returned, "the result of the rule")):
             raise frame.refusal(
@@ -209,10 +206,10 @@ class _Rule:
         found, positions = {}, iter(self.seen)
         for (k, kind), gradient in zip(self.varied.items(), returned.items, strict=True):
             role = f"the gradient that the rule of {self.name} returns for argument {k}"
-            for part in parts_of(frame, kind, gradient, role):
+            for part in parts_of(StagedValues(frame), kind, gradient, role):
                 leaf = inside.leaves[next(positions)]
-                found[leaf] = fitted(frame, part, leaf, role)
-        return [found.get(v) or zeros_like(frame.b, v) for v in ops.differentiable(inside.leaves)]
+                found[leaf] = StagedValues(frame).fitted(part, leaf, role)
+        return [found.get(v) or frame.b.zeros_like(v) for v in ops.differentiable(inside.leaves)]
 
     def _rules(self, frame: Frame) -> list[Object]:
         return [read_fixed(frame, rule) for rule in self.custom.rules]

@@ -14,8 +14,8 @@ from itertools import combinations
 
 from retrograd.frontend.core.frame import Frame, IrFunction, PathEnds
 from retrograd.frontend.core.globals import captured_value
-from retrograd.frontend.core.values import Compound, Instance, Object, kind_of
-from retrograd.frontend.derivatives.leaves import copies, put_together, take_apart
+from retrograd.frontend.core.values import Compound, Instance, Object, entries_of, kind_of
+from retrograd.frontend.derivatives.values import copies
 from retrograd.frontend.objects.closures import received
 from retrograd.frontend.objects.instances import (
     identity_of,
@@ -24,12 +24,14 @@ from retrograd.frontend.objects.instances import (
     slots,
     store_field,
 )
+from retrograd.frontend.objects.leaves import put_together, take_apart
 from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Region, Value, const, types_of
 from retrograd.ir.types import Type
-from retrograd.trees.kinds import InstanceKind, Keys, Kind, leaf_types
+from retrograd.trees.kinds import InstanceKind, Kind, leaf_types
+from retrograd.trees.sorts import TUPLE
 
 _MARK = -2  # an identity that no instance has
 
@@ -115,10 +117,9 @@ def outline(
         return known
     inside = Interior(caller, kinds, captures)
     frame, (callee, args, keywords) = inside.frame, inside.values
-    assert isinstance(args, Compound) and isinstance(keywords, Compound)
-    assert isinstance(keywords.tag, Keys)
+    assert isinstance(args, Compound)
     try:
-        named = dict(zip(keywords.tag.names, keywords.items, strict=True))
+        named = entries_of(keywords) or {}
         result = frame.settled(call(frame, callee, list(args.items), named), "the result")
     except PathEnds:
         result = None
@@ -129,7 +130,7 @@ def outline(
     if result is not None:
         fields = [load_field(frame, inside.instances[number], name) for number, name in updates]
         met: list[Instance] = []
-        yields = take_apart(frame, Compound(tuple, (result, *fields)), met)
+        yields = take_apart(frame, Compound(TUPLE, (result, *fields)), met)
         yields = copies(frame.b, yields) if fresh else yields + [identity_of(frame, i) for i in met]
     kind = None if result is None else kind_of(result)
     made = Outline(caller.functions.new_name("outline"), types_of(yields), captures, kind, updates)
@@ -151,7 +152,7 @@ class OutlinedCall:
         self.outline = outline(frame, tuple(map(kind_of, values)), captures, fresh)
         hidden = [captured_value(frame, number) for number in self.outline.captures]
         self._instances: list[Instance] = []
-        self.leaves = take_apart(frame, Compound(tuple, (*values, *hidden)), self._instances)
+        self.leaves = take_apart(frame, Compound(TUPLE, (*values, *hidden)), self._instances)
         if self.outline.result is None:
             frame.b.call(self.outline.name, self.leaves, ())
             raise PathEnds

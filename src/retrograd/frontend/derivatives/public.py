@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -15,16 +15,14 @@ from retrograd.frontend.core.values import (
     Object,
     ir_values,
     is_sequence,
-    kind_of,
     python_constant,
     tuple_of,
     what,
 )
-from retrograd.frontend.derivatives import custom_rules, staged
-from retrograd.frontend.derivatives.leaves import copies, float_leaves
-from retrograd.frontend.derivatives.parameters import Forwarding, locate
-from retrograd.frontend.derivatives.staged import Linearisation, linearise
-from retrograd.frontend.python.calls import Keywords
+from retrograd.frontend.derivatives import custom_rules
+from retrograd.frontend.derivatives.linear_maps import Linearisation, StagedMap
+from retrograd.frontend.derivatives.staged import StagedCall, derivative_function
+from retrograd.frontend.derivatives.values import copies
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import Array
 from retrograd.language.transforms import (
@@ -36,53 +34,41 @@ from retrograd.language.transforms import (
     Differentiated,
     is_transform,
 )
-from retrograd.library.registry import emits
+from retrograd.library.registry import emits, emitter
+from retrograd.transforms import derivatives
+from retrograd.transforms.derivatives import Request
 from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import Sort
 
 _FIRST, _FALSE, _AUTO = Static(0), Static(False), Static("auto")
 
 
-@dataclass(frozen=True, slots=True)
-class _Request:
-    transform: str
-    argnums: Argnums
-    has_aux: bool = False
-    mode: str = "auto"
+@dataclass(frozen=True)
+class PullbackSort(Sort):
+    """Its items are copies of the call's leaves on entry, and the outputs that seeds must fit."""
 
+    derivative: Linearisation
 
-@cache
-def _static(description: _Request | Linearisation) -> Static:
-    """Static values are told apart by identity, so equal descriptions must be one object."""
-    return Static(description)
+    @property
+    def python_class(self) -> type:
+        return PullbackSort
 
+    def describe(self, count: int) -> str:
+        return "pullback"
 
-def _described(value: Object) -> Any:
-    assert isinstance(value, Static)
-    return value.object
-
-
-def _method(emitter: Callable[..., Object]) -> Callable[..., Object]:
-    return emits(emitter)(emitter)
-
-
-class Derivative(Forwarding):
-    """The tag of what `grad` and its like return. The items are the function and a request."""
-
-    @_method
-    def __call__(frame: Any, this: Compound, /, *args: Object, **keywords: Object) -> Object:
-        return _differentiate(frame, this.items[0], _described(this.items[1]), args, keywords)
-
-
-class Pullback:
-    """A tag. The items are a linearisation, copies of its leaves on entry, and its outputs."""
-
-    @_method
+    @emitter
     def __call__(frame: Any, this: Compound, seed: Object) -> Object:
-        return _pull_back(frame, this, seed, batched=False)
+        return derivatives.pull_back(_reverse_map(frame, this), seed, batched=False)
 
-    @_method
+    @emitter
     def batched(frame: Any, this: Compound, seeds: Object) -> Object:
-        return _pull_back(frame, this, seeds, batched=True)
+        return derivatives.pull_back(_reverse_map(frame, this), seeds, batched=True)
+
+
+def _reverse_map(frame: Frame, pullback: Compound) -> StagedMap:
+    assert isinstance(pullback.sort, PullbackSort)
+    leaves, outputs = map(ir_values, pullback.items)
+    return StagedMap(frame, pullback.sort.derivative, leaves, outputs=outputs)
 
 
 @emits(is_transform)
@@ -92,46 +78,26 @@ def _call_transform(frame: Frame, callee: Static, /, *args: Object, **keywords: 
         return custom_rules.call_custom(frame, known, args, keywords)
     if isinstance(known, Differentiated):
         _refuse_sparsity(frame, known.colouring is not None)
-        argnums = tuple(known.argnums) if isinstance(known.argnums, list) else known.argnums
-        request = _Request(known.transform, argnums, known.has_aux, known.mode)
-        return _differentiate(frame, read_fixed(frame, known.function), request, args, keywords)
+        call = StagedCall(frame, read_fixed(frame, known.function), args, keywords)
+        return derivatives.differentiate(call, Request.of(known))
     if known not in TRANSFORMS:
         raise frame.refusal(
             f"{what(callee)} cannot be applied in compiled code",
             "apply it outside, and pass what the function would capture as arguments",
         )
-    emitter = _EMITTERS[TRANSFORMS[known]]
+    emit = _EMITTERS[TRANSFORMS[known]]
     if any(each.kind is Parameter.VAR_KEYWORD for each in signature(known).parameters.values()):
         # The outermost transform's options hold for all the code.
         keywords = {name: value for name, value in keywords.items() if name not in OPTIONS}
     try:
-        signature(emitter).bind(frame, *args, **keywords)
+        signature(emit).bind(frame, *args, **keywords)
     except TypeError as error:
         message = f"{what(callee)} cannot be called like this: {error}"
         raise frame.refusal(message, "check the arguments") from None
-    return emitter(frame, *args, **keywords)
+    return emit(frame, *args, **keywords)
 
 
-def _differentiate(
-    frame: Frame, f: Object, request: _Request, args: Sequence[Object], keywords: Keywords
-) -> Object:
-    if request.transform == "hessian":
-        rows = _derivative(f, _Request("jacobian", request.argnums, mode="reverse"))
-        f, request = rows, _Request("jacobian", request.argnums, mode="forward")
-    varied = locate(frame, f, args, keywords, request.argnums)
-    made, linear = linearise(frame, f, args, keywords, varied, request.has_aux)
-    if request.transform == "jacobian":
-        return staged.jacobian(made, linear, request.mode)
-    value, gradient = staged.value_and_gradient(made, linear)
-    if request.transform == "value_and_grad":
-        return tuple_of([value, gradient])
-    return tuple_of([gradient, _items(frame, value)[1]]) if request.has_aux else gradient
-
-
-def _derivative(f: Object, request: _Request) -> Object:
-    return Compound(Derivative, (f, _static(request)))
-
-
+@emitter
 def _jit(frame: Frame, f: Object = NONE) -> Object:
     return Static(_jit) if f == NONE else f
 
@@ -139,7 +105,7 @@ def _jit(frame: Frame, f: Object = NONE) -> Object:
 def _grad(
     name: str, frame: Frame, f: Object, argnums: Object = _FIRST, has_aux: Object = _FALSE
 ) -> Object:
-    return _derivative(f, _Request(name, _argnums(frame, argnums), _flag(frame, has_aux)))
+    return derivative_function(f, Request(name, _argnums(frame, argnums), _flag(frame, has_aux)))
 
 
 def _jacobian(
@@ -148,11 +114,11 @@ def _jacobian(
     _refuse_sparsity(frame, sparsity != NONE)
     if not isinstance(mode, Static) or mode.object not in MODES:
         raise frame.refusal(f"unknown mode {what(mode)}", f"use one of {', '.join(MODES)}")
-    return _derivative(f, _Request("jacobian", _argnums(frame, argnums), mode=mode.object))
+    return derivative_function(f, Request("jacobian", _argnums(frame, argnums), mode=mode.object))
 
 
 def _hessian(frame: Frame, f: Object, argnums: Object = _FIRST) -> Object:
-    return _derivative(f, _Request("hessian", _argnums(frame, argnums)))
+    return derivative_function(f, Request("hessian", _argnums(frame, argnums)))
 
 
 def _jvp(
@@ -161,42 +127,24 @@ def _jvp(
     primals, given = _items(frame, args), _items(frame, tangents)
     if len(primals) != len(given):
         raise frame.refusal("jvp takes one tangent for each argument", "None marks a constant")
-    varied = [k for k, tangent in enumerate(given) if tangent != NONE]
-    made, linear = linearise(frame, f, primals, {}, varied)
-    moving = tuple_of(given[k] for k in varied)
-    return tuple_of(staged.value_and_tangent(made, linear, moving, _flag(frame, batched)))
+    return derivatives.jvp(StagedCall(frame, f, primals), given, _flag(frame, batched))
 
 
 def _hvp(frame: Frame, f: Object, args: Object, vector: Object, argnums: Object = _FIRST) -> Object:
-    primals, request = _items(frame, args), _Request("grad", _argnums(frame, argnums))
-    varied = locate(frame, f, primals, {}, request.argnums)
-    made, linear = linearise(frame, _derivative(f, request), primals, {}, varied)
-    return staged.value_and_tangent(made, linear, vector, batched=False)[1]
+    call = StagedCall(frame, f, _items(frame, args))
+    return derivatives.hvp(call, vector, _argnums(frame, argnums))
 
 
 def _vjp(
     frame: Frame, f: Object, *args: Object, argnums: Object = NONE, has_aux: Object = _FALSE
 ) -> Object:
-    varied: Any = [k for k, arg in enumerate(args) if float_leaves(kind_of(arg))]
-    if argnums != NONE:
-        named = _argnums(frame, argnums)
-        varied = locate(frame, f, args, {}, named if isinstance(named, tuple) else (named,))
-    made, linear = linearise(frame, f, args, {}, varied, _flag(frame, has_aux))
-    on_entry = copies(frame.b, made.leaves)
-    results = linear.evaluate(frame.b, made.leaves, dry_run=False)
-    outputs = [results[k] for k in linear.outputs]
-    pullback = Compound(Pullback, (_static(linear), _bundle(on_entry), _bundle(outputs)))
-    value = made.finish(results)
-    if not _flag(frame, has_aux):
-        return tuple_of([value, pullback])
-    value, aux = _items(frame, value)
-    return tuple_of([value, pullback, aux])
+    def pullback(linear: StagedMap) -> Object:
+        on_entry, results = copies(frame.b, linear.leaves), linear.results()
+        outputs = [results[k] for k in linear.output.leaves]
+        return Compound(PullbackSort(linear.derivative), (_bundle(on_entry), _bundle(outputs)))
 
-
-def _pull_back(frame: Frame, pullback: Compound, seed: Object, batched: bool) -> Object:
-    linear, leaves, outputs = pullback.items
-    kept = ir_values(leaves), ir_values(outputs)
-    return staged.pull_back(frame, _described(linear), *kept, seed, batched)
+    named = None if argnums == NONE else _argnums(frame, argnums)
+    return derivatives.vjp(StagedCall(frame, f, args), named, _flag(frame, has_aux), pullback)
 
 
 def _bundle(leaves: Sequence[Value]) -> Object:
@@ -231,7 +179,6 @@ def _refuse_sparsity(frame: Frame, is_sparse: bool) -> None:
         raise frame.refusal("compiled code cannot hold a sparse Jacobian", hint)
 
 
-emits(_jit)(_jit)
 _EMITTERS: dict[str, Callable[..., Object]] = {
     "jit": _jit,
     "grad": partial(_grad, "grad"),

@@ -6,11 +6,11 @@ import numpy as np
 
 from retrograd.frontend.arrays.assignment import assign_all
 from retrograd.frontend.arrays.creation import allocate, from_sequence
-from retrograd.frontend.arrays.indexing import get_item
 from retrograd.frontend.arrays.lazy import as_array, converted, is_array
 from retrograd.frontend.arrays.loop_nests import Index, shape_of, stored
 from retrograd.frontend.core.conversions import as_dtype, as_index, as_number, constant_truth
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import get_item
 from retrograd.frontend.core.values import (
     LazyArray,
     NdArray,

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.core.conversions import as_float, cast, numpy_types, truth
+from retrograd.frontend.core.conversions import as_float, cast, numpy_types
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import Number, Object
+from retrograd.frontend.objects.comparisons import compare
 from retrograd.frontend.python.arithmetic import OPERATORS, Operator, apply_ufunc
-from retrograd.frontend.python.comparisons import compare
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import OpCode, Value, const

@@ -8,6 +8,7 @@ import numpy as np
 
 from retrograd.frontend.core.conversions import as_index, as_number, constant_truth, widen
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import items_of
 from retrograd.frontend.core.values import (
     Compound,
     Number,
@@ -20,7 +21,15 @@ from retrograd.frontend.core.values import (
     what,
 )
 from retrograd.frontend.objects.closures import freeze
-from retrograd.frontend.objects.iterators import Prange, is_iterator, is_range, items_of, length
+from retrograd.frontend.objects.iterators import (
+    EnumerateSort,
+    ProductSort,
+    ReversedSort,
+    ZipSort,
+    is_iterator,
+    length,
+)
+from retrograd.frontend.objects.ranges import Prange, is_range
 from retrograd.frontend.python.arithmetic import OPERATORS, binary
 from retrograd.frontend.python.attributes import call_special
 from retrograd.frontend.python.calls import call
@@ -32,6 +41,7 @@ from retrograd.language.loops import prange
 from retrograd.library.python import sequences
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, NumberKind, Static
+from retrograd.trees.sorts import LIST, RANGE, SLICE
 
 _ZERO, _ONE, _NO = literal(0), literal(1), literal(False)
 _EMPTY = tuple_of(())
@@ -44,7 +54,7 @@ def make_range(
     bounds = (_ZERO, first, step) if stop is None else (first, stop, step)
     values = [as_index(frame, bound) for bound in bounds]
     frame.b.check(frame.b.emit(ops.NE, values[2], 0), ValueError, "range() arg 3 must not be zero")
-    return Compound(range, tuple(map(Number, values)))
+    return Compound(RANGE, tuple(map(Number, values)))
 
 
 @emits(prange)
@@ -65,19 +75,19 @@ def make_prange(
 def make_slice(
     frame: Frame, first: Object, stop: Object | None = None, step: Object = NONE, /
 ) -> Object:
-    return Compound(slice, (NONE, first, step) if stop is None else (first, stop, step))
+    return Compound(SLICE, (NONE, first, step) if stop is None else (first, stop, step))
 
 
 @emits(enumerate)
 def make_enumerate(frame: Frame, iterable: Object, start: Object = _ZERO) -> Object:
-    return Compound(enumerate, (iterable, Number(as_index(frame, start))))
+    return Compound(EnumerateSort(), (iterable, Number(as_index(frame, start))))
 
 
 @emits(reversed)
 def make_reversed(frame: Frame, sequence: Object, /) -> Object:
     if is_iterator(sequence):
         raise frame.refusal(f"{what(sequence)} is not reversible", "loop over a reversed range")
-    return Compound(reversed, (sequence,))
+    return Compound(ReversedSort(), (sequence,))
 
 
 @emits(zip)
@@ -86,7 +96,7 @@ def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
         for other in iterables[1:]:
             same = frame.b.emit(ops.EQ, length(frame, iterables[0]), length(frame, other))
             frame.b.check(same, ValueError, "the arguments of zip() differ in length")
-    return Compound(zip, iterables)
+    return Compound(ZipSort(), iterables)
 
 
 @emits(itertools.product)
@@ -100,7 +110,7 @@ def make_product(frame: Frame, *iterables: Object, repeat: Object = _ONE) -> Obj
     if times.value < 0:
         frame.fail(ValueError, "repeat argument cannot be negative")
     repeated = binary(frame, OPERATORS[ast.Mult], tuple_of(iterables), Number(times))
-    return Compound(itertools.product, tuple(all_items(frame, repeated)))
+    return Compound(ProductSort(), tuple(all_items(frame, repeated)))
 
 
 @emits(np.ndindex)
@@ -127,7 +137,7 @@ def make_tuple(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
 
 @emits(list)
 def make_list(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
-    return Compound(list, tuple(all_items(frame, iterable)))
+    return Compound(LIST, tuple(all_items(frame, iterable)))
 
 
 @emits(reduce)

@@ -5,7 +5,7 @@ from retrograd.frontend.core.conversions import as_dtype, as_index, constant_tru
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Compound, Object, is_sequence, literal, tuple_of
 from retrograd.frontend.intrinsics.iterables import make_range
-from retrograd.frontend.objects.iterators import Prange
+from retrograd.frontend.objects.ranges import Prange
 from retrograd.ir.nodes import Const
 from retrograd.language import kernels
 from retrograd.library.registry import emits

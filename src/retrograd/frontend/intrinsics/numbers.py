@@ -7,15 +7,9 @@ from functools import partial
 import numpy as np
 
 from retrograd.frontend.arrays.lazy import is_array
-from retrograd.frontend.core.conversions import (
-    as_dtype,
-    as_float,
-    as_number,
-    cast,
-    checked_cast,
-    truth,
-)
+from retrograd.frontend.core.conversions import as_dtype, as_float, as_number, cast, checked_cast
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import Number, Object, literal, python_constant, tuple_of
 from retrograd.frontend.python.arithmetic import OPERATORS, binary
 from retrograd.frontend.python.attributes import call_special

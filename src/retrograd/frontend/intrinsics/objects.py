@@ -1,4 +1,4 @@
-"""Questions about types, and functions on dataclasses, dicts and functions."""
+"""Questions about types, and functions on dataclasses and functions."""
 
 import dataclasses
 import functools
@@ -15,15 +15,17 @@ from retrograd.frontend.core.values import (
     Number,
     Object,
     class_of,
+    dict_of,
     is_sequence,
     literal,
     tuple_of,
     what,
 )
 from retrograd.frontend.python.attributes import get_attribute, set_field
-from retrograd.frontend.python.calls import call, dict_of
+from retrograd.frontend.python.calls import call
 from retrograd.library.registry import emits
-from retrograd.trees.kinds import NONE, Keys, Static
+from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import PARTIAL
 
 
 def _known(frame: Frame, value: Object) -> Any:
@@ -86,37 +88,7 @@ def replace(frame: Frame, owner: Object, /, **changes: Object) -> Object:
 
 @emits(functools.partial)
 def make_partial(frame: Frame, function: Object, /, *args: Object, **keywords: Object) -> Object:
-    return Compound(functools.partial, (function, tuple_of(args), dict_of(keywords)))
-
-
-@emits(dict)
-def make_dict(frame: Frame, /, **entries: Object) -> Object:
-    return dict_of(entries)
-
-
-@emits(dict.get)
-def entry(frame: Frame, entries: Compound, key: Object, default: Object = NONE, /) -> Object:
-    return _as_dict(entries).get(_known(frame, key), default)
-
-
-@emits(dict.keys)
-def keys(frame: Frame, entries: Compound, /) -> Object:
-    return tuple_of(map(Static, _as_dict(entries)))
-
-
-@emits(dict.values)
-def values(frame: Frame, entries: Compound, /) -> Object:
-    return tuple_of(entries.items)
-
-
-@emits(dict.items)
-def items(frame: Frame, entries: Compound, /) -> Object:
-    return tuple_of(tuple_of([Static(key), value]) for key, value in _as_dict(entries).items())
-
-
-def _as_dict(entries: Compound) -> dict[str, Object]:
-    assert isinstance(entries.tag, Keys)
-    return dict(zip(entries.tag.names, entries.items, strict=True))
+    return Compound(PARTIAL, (function, tuple_of(args), dict_of(keywords)))
 
 
 def _dataclass(frame: Frame, value: Object) -> Instance:

@@ -18,8 +18,9 @@ from retrograd.ir.types import F64, I64, Layout
 from retrograd.library import primitives
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE
+from retrograd.trees.sorts import SLICE
 
-_BACKWARDS = Compound(slice, (NONE, NONE, literal(-1)))
+_BACKWARDS = Compound(SLICE, (NONE, NONE, literal(-1)))
 
 
 def _array(frame: Frame, value: Object) -> NdArray:

@@ -1,1 +1,5 @@
 """TODO"""
+
+from retrograd.frontend.objects import dicts, iterators, ranges, tuples
+
+__all__ = ["dicts", "iterators", "ranges", "tuples"]

@@ -18,12 +18,14 @@ from retrograd.frontend.core.values import (
     Compound,
     Function,
     Instance,
-    Maybe,
     Object,
+    has_sort,
     kind_of,
 )
 from retrograd.frontend.objects.instances import load_field, new_instance, store_field
-from retrograd.trees.kinds import UNBOUND, CompoundKind, parts
+from retrograd.trees.kinds import UNBOUND, CompoundKind
+from retrograd.trees.sorts import TUPLE
+from retrograd.trees.walk import fold, nodes, rebuilt
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +81,15 @@ def received(frame: Frame, result: Object) -> Object:
 
 
 def _unless_stale(frame: Frame, value: Object, is_stale: Callable[[Closure], bool]) -> Object:
-    for part in parts(kind_of(value)):
-        if isinstance(part, CompoundKind) and isinstance(part.tag, Closure) and is_stale(part.tag):
+    for part in nodes(kind_of(value)):
+        if (
+            isinstance(part, CompoundKind)
+            and isinstance(part.sort, Closure)
+            and is_stale(part.sort)
+        ):
+            name = part.sort.scope.name
             raise frame.refusal(
-                f"`{part.tag.scope.name}` is kept for later, but a variable it captures may change",
+                f"`{name}` is kept for later, but a variable it captures may change",
                 "assign each captured variable once, or pass it as a default argument",
             )
     return value
@@ -96,10 +103,10 @@ def _held(frame: Frame, name: str) -> Object | None:
         return None
 
     def sibling(function: Compound) -> Object:
-        assert isinstance(function.tag, Function)
-        tag = Closure(function.tag.scope, frame.function, tuple(frame.enclosing), frame.unsettled)
+        assert isinstance(function.sort, Function)
+        sort = Closure(function.sort.scope, frame.function, tuple(frame.enclosing), frame.unsettled)
         defaults = (_map_functions(item, sibling) for item in function.items)
-        return Compound(tag, (*frame.enclosing.values(), *defaults))
+        return Compound(sort, (*frame.enclosing.values(), *defaults))
 
     return _map_functions(frame.enclosing[name], sibling)
 
@@ -108,30 +115,29 @@ def _frozen(frame: Frame, function: Compound, returning: bool) -> Object:
     scope, captured = frame.scope, dict[str, Object]()
 
     def gather(each: Compound) -> Object:
-        assert isinstance(each.tag, Function)
-        for name in sorted(each.tag.scope.free):
+        assert isinstance(each.sort, Function)
+        for name in sorted(each.sort.scope.free):
             if name not in captured and (held := _held(frame, name)) is not None:
                 captured[name] = held
                 _map_functions(held, gather)
-        return _map_functions(Compound(tuple, each.items), gather)
+        return _map_functions(Compound(TUPLE, each.items), gather)
 
     gather(function)
     own = captured.keys() & scope.locals - scope.cells
     unsettled = frame.unsettled if captured.keys() - scope.locals else frozenset()
     if not returning and any(name in scope.rebound or captured[name] is UNBOUND for name in own):
         unsettled |= {scope}
-    assert isinstance(function.tag, Function)
-    tag = Closure(function.tag.scope, frame.function, tuple(captured), unsettled)
+    assert isinstance(function.sort, Function)
+    sort = Closure(function.sort.scope, frame.function, tuple(captured), unsettled)
     defaults = (freeze(frame, item, returning) for item in function.items)
-    return Compound(tag, (*captured.values(), *defaults))
+    return Compound(sort, (*captured.values(), *defaults))
 
 
 def _map_functions(value: Object, change: Callable[[Compound], Object]) -> Object:
-    match value:
-        case Compound(Function()):
-            return change(value)
-        case Compound(tag, items) if not isinstance(tag, Closure):
-            return Compound(tag, tuple(_map_functions(item, change) for item in items))
-        case Maybe(assigned, content):
-            return Maybe(assigned, _map_functions(content, change))
-    return value
+    """Change each function that is not yet frozen."""
+    return fold(
+        value,
+        lambda leaf: change(leaf) if has_sort(leaf, Function) else leaf,
+        rebuilt,
+        lambda part: None if has_sort(part, Function | Closure) else part.children,
+    )

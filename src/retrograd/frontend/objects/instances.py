@@ -4,14 +4,9 @@ from retrograd.frontend.core.conversions import widen
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Instance, Object, assemble, kind_of
 from retrograd.ir.nodes import Value, const
-from retrograd.trees.kinds import (
-    UNBOUND,
-    InstanceKind,
-    ir_types,
-    parts,
-    record_type,
-)
+from retrograd.trees.kinds import UNBOUND, InstanceKind, ir_types, record_type
 from retrograd.trees.limits import require_modest_value
+from retrograd.trees.walk import nodes
 
 NOT_AN_ARGUMENT = -1
 
@@ -20,7 +15,7 @@ def new_instance(
     frame: Frame, cls: object, fields: dict[str, Object], identity: int = NOT_AN_ARGUMENT
 ) -> Instance:
     given = InstanceKind(cls, tuple(fields), tuple(map(kind_of, fields.values())))
-    require_modest_value(sum(1 for _ in parts(given)) - 1)
+    require_modest_value(sum(1 for _ in nodes(given)) - 1)
     kind = frame.session.layouts.layout(given)
     values: list[Value] = [const(identity)]
     for name, item in kind.fields.items():

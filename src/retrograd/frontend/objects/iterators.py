@@ -1,47 +1,61 @@
-"""Everything that a loop can run over, as a count and a way to get each item."""
+"""Iterators, and the length and the items of anything that a loop can run over."""
 
 import ast
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
-from retrograd.frontend.arrays.indexing import array_item, is_modest, pick_item, range_length
 from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame, PathEnds
+from retrograd.frontend.core.operations import Items, items_of
 from retrograd.frontend.core.values import (
     Compound,
-    NdArray,
     Number,
     Object,
+    has_sort,
     is_sequence,
-    kind_of,
     tuple_of,
     what,
 )
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Value, const
 from retrograd.ir.types import F64
-from retrograd.trees.kinds import Keys, Static
+from retrograd.trees.sorts import Sort
 
-_LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
 _LONGEST_UNPACKED = 1024
-_TOO_WIDE = "the ends of a range must be less than 2**63 apart"
 _TOO_MANY = "a product must have fewer than 2**62 items"
 
 
-@dataclass(frozen=True, slots=True)
-class Prange:
-    """The tag of a parallel range. Its items are those of a range: start, stop and step."""
-
-    promised: bool
-    role: str = ""  # "blocks" or "threads", in a cooperative kernel
-    first_thread: int = 0
+@dataclass(frozen=True)
+class IteratorSort(Sort):
+    """Python would use up such a value by looping over it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Generator:
-    """The tag of a generator expression.
+@dataclass(frozen=True)
+class ReversedSort(IteratorSort):
+    python_class = reversed
+
+
+@dataclass(frozen=True)
+class EnumerateSort(IteratorSort):
+    """Its items are an iterable and the first number."""
+
+    python_class = enumerate
+
+
+@dataclass(frozen=True)
+class ZipSort(IteratorSort):
+    python_class = zip
+
+
+@dataclass(frozen=True)
+class ProductSort(IteratorSort):
+    python_class = product
+
+
+@dataclass(frozen=True)
+class Generator(IteratorSort):
+    """A generator expression.
 
     Its items are what the outermost `for` runs over, and a frozen function that holds the
     variables which the rest of it reads.
@@ -51,72 +65,41 @@ class Generator:
     in_library: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Items:
-    """A negative count means no items."""
-
-    count: Value
-    item: Callable[[Value], Object]
-    unroll: bool = False  # the items are better taken one by one, at constant positions
-
-
-def is_range(value: Object) -> bool:
-    return isinstance(value, Compound) and (value.tag is range or isinstance(value.tag, Prange))
-
-
 def is_iterator(value: Object) -> bool:
-    """Whether Python would use it up by looping over it."""
-    if not isinstance(value, Compound):
-        return False
-    return value.tag in (enumerate, zip, reversed, product) or isinstance(value.tag, Generator)
+    return has_sort(value, IteratorSort)
 
 
-def items_of(frame: Frame, iterable: Object) -> Items:
-    b = frame.b
-    match iterable:
-        case NdArray() as array if array.type.rank:
-            return Items(b.dim(array.value, 0), lambda k: array_item(frame, array, k))
-        case Compound(_, bounds) if is_range(iterable):
-            start, stop, step = (as_index(frame, bound) for bound in bounds)
-            if any(isinstance(end, Const) and not is_modest(end) for end in (start, stop)):
-                low, high = b.emit(ops.MIN, start, stop), b.emit(ops.MAX, start, stop)
-                b.check(b.emit(ops.LE, 0, b.sub(high, low)), OverflowError, _TOO_WIDE)
-            count = range_length(b, start, stop, step)
-            return Items(count, lambda k: Number(b.add(b.mul(k, step), start)))
-        case Compound(_, items) if is_sequence(iterable):
-            unroll = len(items) <= _LONGEST_UNROLLED or len(set(map(kind_of, items))) > 1
-            return Items(const(len(items)), lambda k: pick_item(frame, items, k), unroll)
-        case Compound(Keys(names)):
-            return items_of(frame, tuple_of(map(Static, names)))
-        case Compound(tag, (inner,)) if tag is reversed:
-            source = items_of(frame, inner)
-            last = b.sub(source.count, 1)
-            return Items(source.count, lambda k: source.item(b.sub(last, k)), source.unroll)
-        case Compound(tag, (inner, Number(first))) if tag is enumerate:
-            source = items_of(frame, inner)
-            return Items(
-                source.count,
-                lambda k: tuple_of([Number(b.add(k, first)), source.item(k)]),
-                source.unroll,
-            )
-        case Compound(tag, inners) if tag is zip:
-            sources = [items_of(frame, inner) for inner in inners]
-            counts = [source.count for source in sources] or [const(0)]
-            return Items(
-                reduce(lambda m, n: b.emit(ops.MIN, m, n), counts),
-                lambda k: tuple_of(source.item(k) for source in sources),
-                any(source.unroll for source in sources),
-            )
-        case Compound(tag, inners) if tag is product:
-            return _combinations(frame, [items_of(frame, inner) for inner in inners])
-    raise frame.refusal(
-        f"{what(iterable)} cannot be looped over",
-        "loop over a range, an array or a tuple, or over enumerate, zip or reversed of them",
+@items_of.register(ReversedSort)
+def _backwards(frame: Frame, iterator: Compound) -> Items:
+    source = items_of(frame, iterator.items[0])
+    last = frame.b.sub(source.count, 1)
+    return Items(source.count, lambda k: source.item(frame.b.sub(last, k)), source.unroll)
+
+
+@items_of.register(EnumerateSort)
+def _numbered(frame: Frame, iterator: Compound) -> Items:
+    source, first = items_of(frame, iterator.items[0]), as_index(frame, iterator.items[1])
+    return Items(
+        source.count,
+        lambda k: tuple_of([Number(frame.b.add(k, first)), source.item(k)]),
+        source.unroll,
     )
 
 
-def _combinations(frame: Frame, sources: list[Items]) -> Items:
-    b = frame.b
+@items_of.register(ZipSort)
+def _together(frame: Frame, iterator: Compound) -> Items:
+    sources = [items_of(frame, inner) for inner in iterator.items]
+    counts = [source.count for source in sources] or [const(0)]
+    return Items(
+        reduce(lambda m, n: frame.b.emit(ops.MIN, m, n), counts),
+        lambda k: tuple_of(source.item(k) for source in sources),
+        any(source.unroll for source in sources),
+    )
+
+
+@items_of.register(ProductSort)
+def _combinations(frame: Frame, iterator: Compound) -> Items:
+    b, sources = frame.b, [items_of(frame, inner) for inner in iterator.items]
     counts = [b.emit(ops.MAX, source.count, 0) for source in sources]
     total: Value = const(1)
     size: Value = const(1.0, F64)  # the same, but it cannot wrap

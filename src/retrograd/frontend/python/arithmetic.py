@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.core.conversions import as_number, cast, numpy_types, truth
+from retrograd.frontend.core.conversions import as_number, cast, numpy_types
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import (
     Compound,
     Number,
@@ -26,6 +27,7 @@ from retrograd.ir.nodes import Const, OpCode, Value, const
 from retrograd.ir.types import BOOL, I64, is_float
 from retrograd.trees.kinds import Static
 from retrograd.trees.limits import require_modest_value
+from retrograd.trees.sorts import LIST, TUPLE
 
 # Float powers that are worked out as products: those that round once, and those within 2 ulp.
 _EXACT_PRODUCTS = range(-1, 3)
@@ -162,12 +164,12 @@ def _fold(op: Operator, x: Any, y: Any) -> Object | None:
 def _on_sequences(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
     sequence, other = (left, right) if is_sequence(left) else (right, left)
     assert isinstance(sequence, Compound)
-    tag = list if sequence.tag is list else tuple
-    if op.code is ops.ADD and is_sequence(other) and (other.tag is list) == (tag is list):
-        return Compound(tag, sequence.items + other.items)
+    sort = LIST if sequence.sort == LIST else TUPLE
+    if op.code is ops.ADD and is_sequence(other) and (other.sort == LIST) == (sort == LIST):
+        return Compound(sort, sequence.items + other.items)
     if op.code is ops.MUL and isinstance(count := python_constant(other), int):
         require_modest_value(sequence.size * count)
-        return Compound(tag, sequence.items * count)
+        return Compound(sort, sequence.items * count)
     raise frame.refusal(
         "tuples and lists can only be joined with +, or repeated a constant number of times",
         "use an array, such as np.zeros(n), and loop over its elements",

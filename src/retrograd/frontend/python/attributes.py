@@ -1,7 +1,7 @@
 """Reading and assigning attributes."""
 
 import inspect
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
 from retrograd.library.registry import find
 from retrograd.trees.kinds import Static
+from retrograd.trees.sorts import METHOD
 
 
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
@@ -29,19 +30,19 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
             pass
         case Instance(_, kind) if name in kind.names:
             return frame.content(load_field(frame, owner, name), name, AttributeError)
-        case Compound(_, items) if name in (fields := _field_names(cls)):
-            return items[fields.index(name)]
+        case Compound(sort, items) if cls is not dict and name in sort.labels:
+            return items[sort.labels.index(name)]
         case Static(known) if isinstance(known, ModuleType | type) or not _is_method(member):
             if (value := read_attribute(frame, known, name)) is not None:
                 return value
         case Static(known) if name in getattr(known, "__dict__", ()):
             return read_attribute(frame, known, name) or owner
     if find(member) is not None:
-        method = Compound(MethodType, (Static(member), owner))
+        method = Compound(METHOD, (Static(member), owner))
         return method if callable(member) else call(frame, method, [])
     if _is_method(member):
         read_attribute(frame, cls, name)
-        return Compound(MethodType, (Static(member), owner))
+        return Compound(METHOD, (Static(member), owner))
     is_plain = isinstance(member, staticmethod | classmethod) or not hasattr(member, "__get__")
     if is_plain and (value := read_attribute(frame, cls, name)) is not None:
         return value
@@ -100,7 +101,3 @@ def _member(cls: type, name: str) -> Any:
 def _is_method(member: Any) -> bool:
     functions = FunctionType | Differentiated | CustomDerivative
     return hasattr(member, "__get__") and isinstance(unwrap(member), functions)
-
-
-def _field_names(cls: type) -> tuple[str, ...]:
-    return ("start", "stop", "step") if cls in (range, slice) else getattr(cls, "_fields", ())

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from inspect import Parameter, Signature
-from types import FunctionType, MappingProxyType, MethodType
+from types import FunctionType, MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,8 @@ from retrograd.frontend.core.values import (
     NdArray,
     Object,
     class_of,
+    dict_of,
+    has_sort,
     is_sequence,
     literal,
     tuple_of,
@@ -37,7 +39,8 @@ from retrograd.frontend.source.scopes import Scope, default_nodes
 from retrograd.language.loops import prange
 from retrograd.language.transforms import is_transform, unwrap
 from retrograd.library.registry import Arrays, Implementation, find
-from retrograd.trees.kinds import NONE, Keys, Static
+from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import DictSort, MethodSort, PartialSort, TupleSort
 
 Keywords: TypeAlias = Mapping[str, Object]
 _Default: TypeAlias = Callable[[str], Object | None]
@@ -45,12 +48,12 @@ _Default: TypeAlias = Callable[[str], Object | None]
 # Their Python functions are not written for compilers, so it is clearer to refuse them by name.
 _FOREIGN_PACKAGES = frozenset({"jax", "numba", "numpy", "retrograd", "scipy", "torch"})
 _IN_C_ORDER = (np.ndarray.copy, np.ascontiguousarray, np.matmul, np.dot, np.outer, np.full)
-_NO_KEYWORDS: Keywords = MappingProxyType({})
+NO_KEYWORDS: Keywords = MappingProxyType({})
 _signature = cache(inspect.signature)
 
 
 def call(
-    frame: Frame, callee: Object, args: list[Object], keywords: Keywords = _NO_KEYWORDS
+    frame: Frame, callee: Object, args: list[Object], keywords: Keywords = NO_KEYWORDS
 ) -> Object:
     """The result, which is `Conflicting` if the function returns different sorts of thing."""
     return computed(frame, call_lazily(frame, callee, args, keywords))
@@ -58,7 +61,7 @@ def call(
 
 def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keywords) -> Object:
     """As `call`, but the result may be a lazy array."""
-    if isinstance(callee, Compound) and callee.tag is MethodType:
+    if has_sort(callee, MethodSort):
         return call_lazily(frame, callee.items[0], [callee.items[1], *args], keywords)
     implementation = find(callee.object) if isinstance(callee, Static) else None
     if implementation is not None and implementation.arrays is not Arrays.STORED:
@@ -66,8 +69,8 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
     args = [computed(frame, value) for value in args]
     keywords = {name: computed(frame, value) for name, value in keywords.items()}
     match callee:
-        case Compound(tag, (function, Compound(_, given), Compound(Keys(names), named))) if (
-            tag is partial
+        case Compound(
+            PartialSort(), (function, Compound(_, given), Compound(DictSort(names), named))
         ):
             earlier = dict(zip(names, named, strict=True))
             return call(frame, function, [*given, *args], {**earlier, **keywords})
@@ -79,7 +82,7 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
             )
             arguments = _bind_scope(frame, closure.scope, args, keywords, defaults.get)
             return _call_compiled(frame, closure, items[: len(closure.names)], arguments)
-        case Compound(type() as tag) if method := find(tag.__call__):
+        case Compound(sort) if method := find(sort.python_class.__call__):
             return _call_library(frame, what(callee), method, [callee, *args], keywords)
         case Static(known):
             return _call_known(frame, known, args, keywords)
@@ -106,7 +109,7 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
             return _construct(frame, known, args, keywords)
         if isinstance(known, type) and _is_named_tuple(known):
             fields = _bind_generated(frame, known, args, keywords)
-            return Compound(known, tuple(fields.values()))
+            return Compound(TupleSort(known), tuple(fields.values()))
         if is_handwritten(type(known).__call__):
             return _call_method(frame, type(known), "__call__", [Static(known), *args], keywords)
     raise frame.refusal(
@@ -213,7 +216,7 @@ def _construct(frame: Frame, cls: Any, args: list[Object], keywords: Keywords) -
             fields[field.name] = storable(frame, value)
     instance = new_instance(frame, cls, fields)
     if hasattr(cls, "__post_init__"):
-        _call_method(frame, cls, "__post_init__", [instance, *given.values()], _NO_KEYWORDS)
+        _call_method(frame, cls, "__post_init__", [instance, *given.values()], NO_KEYWORDS)
     return instance
 
 
@@ -288,10 +291,6 @@ def _bind_scope(
                 f"{name} is missing its argument `{parameter.name}`", "pass a value for it"
             )
     return values
-
-
-def dict_of(entries: Keywords) -> Compound:
-    return Compound(Keys(tuple(entries)), tuple(entries.values()))
 
 
 def _match(

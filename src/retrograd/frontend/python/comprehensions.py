@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Closure, Compound, Function, Object, tuple_of
+from retrograd.frontend.core.operations import items_of
+from retrograd.frontend.core.values import Closure, Compound, Function, Object, has_sort, tuple_of
 from retrograd.frontend.objects.closures import freeze
-from retrograd.frontend.objects.iterators import Generator, items_of, small_length, unpack
+from retrograd.frontend.objects.iterators import Generator, small_length, unpack
 from retrograd.frontend.source.scopes import Scope, bound_names
 from retrograd.ir.nodes import const
+from retrograd.trees.sorts import LIST
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,19 +39,19 @@ def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Ob
     generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
     if isinstance(node, ast.GeneratorExp):
         return generator
-    return Compound(list, tuple(all_items(frame, generator)))
+    return Compound(LIST, tuple(all_items(frame, generator)))
 
 
 def is_generator(value: Object) -> TypeGuard[Compound]:
-    return isinstance(value, Compound) and isinstance(value.tag, Generator)
+    return has_sort(value, Generator)
 
 
 def all_items(frame: Frame, iterable: Object) -> list[Object]:
     """The items of something whose length is a constant."""
     if not is_generator(iterable):
         return unpack(frame, iterable)
-    assert isinstance(iterable.tag, Generator)
-    if any(isinstance(node, ast.Lambda) for node in ast.walk(iterable.tag.node)):
+    assert isinstance(iterable.sort, Generator)
+    if any(isinstance(node, ast.Lambda) for node in ast.walk(iterable.sort.node)):
         # Each item is made by a call of its own, so lambdas would not share the loop variable.
         raise frame.refusal("a comprehension cannot collect lambdas", "write the tuple out")
     first, function = iterable.items
@@ -57,19 +59,19 @@ def all_items(frame: Frame, iterable: Object) -> list[Object]:
     items: list[Object] = []
     with frame.session.limits.unrolling(count := small_length(frame, first)):
         for position in range(count):
-            one = Compound(iterable.tag, (tuple_of([source.item(const(position))]), function))
+            one = Compound(iterable.sort, (tuple_of([source.item(const(position))]), function))
             items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
     return items
 
 
 def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:
-    tag, (first, function) = generator.tag, generator.items
-    assert isinstance(tag, Generator)
-    assert isinstance(function, Compound) and isinstance(function.tag, Closure)
-    scope = Scope(_as_function(tag.node, consumer), function.tag.scope.file)
+    sort, (first, function) = generator.sort, generator.items
+    assert isinstance(sort, Generator)
+    assert isinstance(function, Compound) and isinstance(function.sort, Closure)
+    scope = Scope(_as_function(sort.node, consumer), function.sort.scope.file)
     values = [*function.items, first, start, *consumer.helpers.values()]
     result = frame.functions.inline(
-        frame, replace(function.tag, scope=scope), values, tag.in_library
+        frame, replace(function.sort, scope=scope), values, sort.in_library
     )
     return frame.settled(result, "what this comprehension builds")
 

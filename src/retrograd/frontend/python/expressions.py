@@ -3,17 +3,16 @@
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.arrays.indexing import get_item
 from retrograd.frontend.arrays.lazy import Operands, elementwise, is_array
 from retrograd.frontend.arrays.loop_nests import computed
 from retrograd.frontend.core.branches import choose
-from retrograd.frontend.core.conversions import as_number, truth
+from retrograd.frontend.core.conversions import as_number
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import get_item, truth
 from retrograd.frontend.core.values import (
     Compound,
     Function,
@@ -21,22 +20,26 @@ from retrograd.frontend.core.values import (
     NdArray,
     Number,
     Object,
+    dict_of,
+    entries_of,
+    has_sort,
     literal,
     what,
 )
 from retrograd.frontend.objects.closures import load_name, store_name
+from retrograd.frontend.objects.comparisons import compare
 from retrograd.frontend.objects.iterators import unpack
 from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements, unary
 from retrograd.frontend.python.attributes import call_special, get_attribute
-from retrograd.frontend.python.calls import call_lazily, dict_of
-from retrograd.frontend.python.comparisons import compare
+from retrograd.frontend.python.calls import call_lazily
 from retrograd.frontend.python.comprehensions import comprehension
 from retrograd.frontend.python.fancy_indexing import gather, is_selection
 from retrograd.frontend.source.definitions import Definition
 from retrograd.frontend.source.scopes import default_nodes
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value
-from retrograd.trees.kinds import NONE, Keys, Static
+from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import LIST, SLICE, TUPLE, MethodSort
 
 _UNARY_METHODS: dict[type, str] = {
     ast.USub: "__neg__",
@@ -121,7 +124,7 @@ def _callee(frame: Frame, node: ast.expr, operands: Operands) -> Object:
     if not isinstance(owner, LazyArray):
         return get_attribute(frame, owner, node.attr)
     method = get_attribute(frame, owner, node.attr)
-    if not (isinstance(method, Compound) and method.tag is MethodType):
+    if not has_sort(method, MethodSort):
         return method
     operands.add(owner)
     return method.items[0]
@@ -185,9 +188,9 @@ def _spread(frame: Frame, nodes: Sequence[ast.expr]) -> list[Object]:
 
 
 def _entries(frame: Frame, value: Object) -> dict[str, Object]:
-    if not (isinstance(value, Compound) and isinstance(value.tag, Keys)):
+    if (entries := entries_of(value)) is None:
         raise frame.refusal(f"** cannot spread {what(value)}", "use a dict with string keys")
-    return dict(zip(value.tag.names, value.items, strict=True))
+    return entries
 
 
 def _constant(frame: Frame, node: ast.Constant) -> Object:
@@ -276,7 +279,7 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Object:
 
 def _slice(frame: Frame, node: ast.Slice) -> Object:
     bounds = (node.lower, node.upper, node.step)
-    return Compound(slice, tuple(evaluate(frame, each) if each else NONE for each in bounds))
+    return Compound(SLICE, tuple(evaluate(frame, each) if each else NONE for each in bounds))
 
 
 def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Object:
@@ -291,8 +294,8 @@ _RULES: dict[type, Callable[[Frame, Any], Object]] = {
         frame, evaluate(frame, node.value), evaluate(frame, node.slice)
     ),
     ast.Slice: _slice,
-    ast.Tuple: lambda frame, node: Compound(tuple, tuple(_spread(frame, node.elts))),
-    ast.List: lambda frame, node: Compound(list, tuple(_spread(frame, node.elts))),
+    ast.Tuple: lambda frame, node: Compound(TUPLE, tuple(_spread(frame, node.elts))),
+    ast.List: lambda frame, node: Compound(LIST, tuple(_spread(frame, node.elts))),
     ast.Dict: _dict,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

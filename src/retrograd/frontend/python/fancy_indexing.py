@@ -26,6 +26,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Value
 from retrograd.ir.types import BOOL, I64
 from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import LIST
 
 _INDEX_MISMATCH = "shape mismatch: indexing arrays could not be broadcast together with shapes"
 _VALUE_MISMATCH = (
@@ -146,7 +147,7 @@ class _Selection:
 
 
 def _split(key: Object) -> Sequence[Object]:
-    return key.items if is_sequence(key) and key.tag is not list else [key]
+    return key.items if is_sequence(key) and key.sort != LIST else [key]
 
 
 def _select(frame: Frame, array: NdArray, key: Object) -> _Selection:

@@ -8,8 +8,9 @@ from functools import partial
 from retrograd.frontend.core.branches import RESULT, Flow, Way, attempt, branch, leave, resume
 from retrograd.frontend.core.conversions import as_index, widen
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import Items, items_of
 from retrograd.frontend.core.values import Compound, Maybe, Number, Object, assemble, kind_of
-from retrograd.frontend.objects.iterators import Items, Prange, is_range, items_of
+from retrograd.frontend.objects.ranges import Prange, is_range
 from retrograd.frontend.source.scopes import bound_names
 from retrograd.ir import ops
 from retrograd.ir.builder import Block
@@ -44,7 +45,7 @@ def for_loop(
     b, items = frame.b, items_of(frame, iterable)
     if isinstance(items.count, Const) and (items.unroll or items.count.value <= 0):
         return _unrolled(frame, node, items, bind, body)
-    parallel = iterable.tag if isinstance(iterable, Compound) else None
+    parallel = iterable.sort if isinstance(iterable, Compound) else None
 
     def trip(number: Value) -> Flow:
         item = items.item(number)

@@ -11,6 +11,7 @@ from retrograd.frontend.core.values import Compound, Number, Object, what
 from retrograd.frontend.python.expressions import condition, evaluate
 from retrograd.ir.nodes import FALSE, Value
 from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import TUPLE
 
 _HINT = 'write it as raise SomeError("text") or raise SomeError(f"text {number}")'
 
@@ -83,7 +84,7 @@ def _placeholder(
                 return escape(format(repr(known) if quoted else known, style))
     except (TypeError, ValueError) as error:
         raise frame.refusal(str(error), "correct the format") from None
-    if isinstance(value, Compound) and value.tag is tuple:
+    if isinstance(value, Compound) and value.sort == TUPLE:
         items = [_placeholder(frame, item, shown, quoted=True) for item in value.items]
         return f"({', '.join(items)}{',' * (len(items) == 1)})"
     raise frame.refusal(f"a message cannot show {what(value)}", "show numbers, or tuples of them")

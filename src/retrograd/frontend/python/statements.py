@@ -9,10 +9,10 @@ from functools import partial
 
 from retrograd.analysis.aliases import base
 from retrograd.frontend.arrays.assignment import update_all
-from retrograd.frontend.arrays.indexing import set_item
 from retrograd.frontend.arrays.loop_nests import computed
 from retrograd.frontend.core.branches import RESULT, Flow, Way, attempt, branch, leave, resume
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import set_item
 from retrograd.frontend.core.values import Compound, NdArray, Object, class_of, tuple_of
 from retrograd.frontend.objects.closures import freeze, load_name, make_cells, store_name
 from retrograd.frontend.objects.iterators import unpack
@@ -35,6 +35,7 @@ from retrograd.frontend.python.loops import for_loop, while_loop
 from retrograd.frontend.python.raising import assert_statement, raise_statement
 from retrograd.ir.nodes import TRUE
 from retrograd.trees.kinds import NONE, UNBOUND, Static
+from retrograd.trees.sorts import LIST
 
 _DEEPEST_NESTING = 24  # beyond this, what follows an early exit is guarded by flags instead
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
@@ -217,7 +218,7 @@ def _distribute(frame: Frame, targets: list[ast.expr], value: Object) -> list[Ob
     end = len(items) - (len(targets) - star - 1)
     if end < star:
         frame.fail(ValueError, f"not enough values to unpack, got {len(items)}")
-    return [*items[:star], Compound(list, tuple(items[star:end])), *items[end:]]
+    return [*items[:star], Compound(LIST, tuple(items[star:end])), *items[end:]]
 
 
 def _store_item(frame: Frame, container: Object, key: Object, value: Object) -> None:

@@ -43,6 +43,9 @@ class Derivative:
     wrt: tuple[int, ...]
     outputs: tuple[int, ...]
     dry_run: bool = False  # it runs on copies of the arguments that it writes
+    # If not 0, it is a dry run that takes and gives stacks of one to so many derivatives, and its
+    # function's own results are unspecified.
+    lanes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,3 +208,7 @@ def callees(op: Op) -> tuple[str, ...]:
 def differentiable(values: Iterable[Value]) -> list[Value]:
     """Those of a function's arguments or results that a rule takes or gives derivatives for."""
     return [value for value in values if holds_floats(value.type)]
+
+
+def is_segmented(op: Op | None) -> bool:
+    return op is not None and op.code is FOR and bool(op.attr.segments)

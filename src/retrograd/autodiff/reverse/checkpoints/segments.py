@@ -16,11 +16,7 @@ from retrograd.ir.rewriter import Rewriter
 
 def loops_of(body: Region) -> list[Op]:
     """A loop's place in this list is the same with and without shadows."""
-    return [op for op in body.walk() if op.code in ops.LOOPS and not is_wrapper(op)]
-
-
-def is_wrapper(op: Op | None) -> bool:
-    return op is not None and op.code is ops.FOR and bool(op.attr.segments)
+    return [op for op in body.walk() if op.code in ops.LOOPS and not ops.is_segmented(op)]
 
 
 def wrap_loops(program: Program, numbers: Collection[int]) -> Program:

@@ -13,7 +13,6 @@ from typing import TypeAlias
 
 from retrograd.analysis.emitted_bounds import estimated_trips
 from retrograd.autodiff.reverse.adjoints import Draft
-from retrograd.autodiff.reverse.checkpoints.segments import is_wrapper
 from retrograd.autodiff.reverse.checkpoints.state import State, state_of
 from retrograd.autodiff.reverse.planning.mincut import UNCUTTABLE, sink_side
 from retrograd.autodiff.reverse.planning.replay import Replay, parallel_replay
@@ -73,7 +72,7 @@ def scope_loops(primal: Primal, plan: SupplyPlan, region: Region) -> list[Op]:
 
 def in_parallel_replay(primal: Primal, plan: SupplyPlan, region: Region) -> bool:
     replayed = (loop for loop in primal.nesting.loops(region) if loop in plan.replays)
-    return not is_wrapper(nearest) if (nearest := next(replayed, None)) else False
+    return not ops.is_segmented(nearest) if (nearest := next(replayed, None)) else False
 
 
 def _find_used(region: Region, used: set[Op], wanted: dict[Value, None]) -> None:

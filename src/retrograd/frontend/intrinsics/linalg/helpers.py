@@ -30,6 +30,7 @@ from retrograd.ir.types import F32, F64, Array
 from retrograd.library.linalg import tools
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.sorts import TupleSort
 
 
 @contextmanager
@@ -48,10 +49,10 @@ def invoke(frame: Frame, function: Object, args: Sequence[Object]) -> Object:
         if isinstance(function, Static):
             return call(frame, function, [*args])
         frozen = freeze(frame, function)
-        assert isinstance(frozen, Compound) and isinstance(frozen.tag, Closure)
-        if frozen.tag.scope.node.args.vararg:
+        assert isinstance(frozen, Compound) and isinstance(frozen.sort, Closure)
+        if frozen.sort.scope.node.args.vararg:
             args = [tuple_of(args)]
-        return frame.functions.inline(frame, frozen.tag, [*frozen.items, *args], in_library=True)
+        return frame.functions.inline(frame, frozen.sort, [*frozen.items, *args], in_library=True)
 
 
 def first_items(b: Builder, array: Value, axis: int, count: Value) -> Value:
@@ -153,7 +154,7 @@ def moved_last(frame: Frame, array: NdArray, axes: Object) -> Object:
 
 @emits(tools.named)
 def named(frame: Frame, cls: Static, items: Compound) -> Object:
-    return Compound(cls.object, items.items)
+    return Compound(TupleSort(cls.object), items.items)
 
 
 @emits(tools.minor)

@@ -14,6 +14,7 @@ from retrograd.frontend.core.values import (
     Number,
     Object,
     assemble,
+    has_sort,
     ir_values,
     kind_of,
     literal,
@@ -27,13 +28,15 @@ from retrograd.ir.types import BOOL, Array, Layout, holds_floats
 from retrograd.library.linalg import tools
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, CompoundKind, Kind, NumberKind, ir_types
+from retrograd.trees.sorts import TUPLE, Sort
+from retrograd.trees.walk import fold, nodes, rebuilt
 
 _NOTHING = literal(0)
 
 
-@dataclass(frozen=True, slots=True)
-class _Elements:
-    """The tag of a small matrix or vector that has been taken apart, in C order."""
+@dataclass(frozen=True)
+class _Elements(Sort):
+    """The sort of a small matrix or vector that has been taken apart, in C order."""
 
     shape: tuple[int, ...]
 
@@ -77,11 +80,15 @@ def builtin(
 @emits(tools.unpacked)
 def unpacked(frame: Frame, function: Object, *args: Object) -> Object:
     results = invoke(frame, function, [_put_together(frame, arg) for arg in args])
-    return _taken_apart(frame, results) if any(map(_is_apart, args)) else results
+    return (
+        _taken_apart(frame, results)
+        if any(has_sort(part, _Elements) for part in nodes(tuple_of(args)))
+        else results
+    )
 
 
 def _bundle(kinds: Sequence[Kind]) -> CompoundKind:
-    return CompoundKind(tuple, tuple(kinds))
+    return CompoundKind(TUPLE, tuple(kinds))
 
 
 def _wrapped(
@@ -107,29 +114,25 @@ def _general(frame: Frame, value: Object) -> Object:
     return NdArray(frame.b.coerce(value.value, type))
 
 
-def _is_apart(value: Object) -> bool:
-    if not isinstance(value, Compound):
-        return False
-    return isinstance(value.tag, _Elements) or any(map(_is_apart, value.items))
-
-
 def _taken_apart(frame: Frame, value: Object) -> Object:
-    if isinstance(value, Compound):
-        return Compound(value.tag, tuple(_taken_apart(frame, item) for item in value.items))
-    if not isinstance(value, NdArray) or None in value.type.extents:
-        return value
-    shape = tuple(extent or 0 for extent in value.type.extents)
-    loads = (frame.b.load(value.value, index) for index in np.ndindex(shape))
-    return Compound(_Elements(shape), tuple(Number(load, weak=False) for load in loads))
+    def elements(leaf: Object) -> Object:
+        if not isinstance(leaf, NdArray) or None in leaf.type.extents:
+            return leaf
+        shape = tuple(extent or 0 for extent in leaf.type.extents)
+        loads = (frame.b.load(leaf.value, index) for index in np.ndindex(shape))
+        return Compound(_Elements(shape), tuple(Number(load, weak=False) for load in loads))
+
+    return fold(value, elements, rebuilt)
 
 
 def _put_together(frame: Frame, value: Object) -> Object:
-    if not isinstance(value, Compound):
-        return value
-    if not isinstance(value.tag, _Elements):
-        return Compound(value.tag, tuple(_put_together(frame, item) for item in value.items))
-    elements = ir_values(value)
-    array = frame.b.alloc(elements[0].type, value.tag.shape)
-    for index, element in zip(np.ndindex(value.tag.shape), elements, strict=True):
-        frame.b.store(array, element, index)
-    return NdArray(array)
+    def node(part: Compound, items: list[Object]) -> Object:
+        if not isinstance(part.sort, _Elements):
+            return part.rebuild(items)
+        elements = ir_values(part)
+        array = frame.b.alloc(elements[0].type, part.sort.shape)
+        for index, element in zip(np.ndindex(part.sort.shape), elements, strict=True):
+            frame.b.store(array, element, index)
+        return NdArray(array)
+
+    return fold(value, lambda leaf: leaf, node)

@@ -10,21 +10,22 @@ import numpy as np
 
 from retrograd.frontend.core.conversions import as_number, cast, numpy_types
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import contains
 from retrograd.frontend.core.values import (
     Compound,
     Instance,
     Number,
     Object,
     is_sequence,
-    literal,
     python_constant,
     what,
 )
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, const
+from retrograd.ir.nodes import FALSE, Const, OpCode, Value, const
 from retrograd.ir.types import BOOL, F64, I64, Scalar, is_float
-from retrograd.trees.kinds import Keys, Static
+from retrograd.trees.kinds import Static
+from retrograd.trees.sorts import LIST
 
 _U64 = Scalar("u", 64)
 _PYTHON: dict[OpCode, Callable[[Any, Any], Any]] = {
@@ -39,19 +40,19 @@ _MIRRORED: dict[type, OpCode] = {ast.Gt: ops.LT, ast.GtE: ops.LE}
 
 def compare(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Number:
     if type(op) in _CODES:
-        return _relate(frame, _CODES[type(op)], left, right)
+        return relate(frame, _CODES[type(op)], left, right)
     if type(op) in _MIRRORED:
-        return _relate(frame, _MIRRORED[type(op)], right, left)
-    test = _identical if isinstance(op, ast.Is | ast.IsNot) else _contained
-    holds = test(frame, left, right)
+        return relate(frame, _MIRRORED[type(op)], right, left)
+    by_identity = isinstance(op, ast.Is | ast.IsNot)
+    holds = _identical(frame, left, right) if by_identity else contains(frame, right, left)
     return Number(holds if isinstance(op, ast.Is | ast.In) else frame.b.emit(ops.NOT, holds))
 
 
-def _relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
+def relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
     x, y = python_constant(left), python_constant(right)
     if x is not None and y is not None:
         return Number(const(_PYTHON[code](x, y), BOOL))
-    if is_sequence(left) and is_sequence(right) and (left.tag is list) == (right.tag is list):
+    if is_sequence(left) and is_sequence(right) and (left.sort == LIST) == (right.sort == LIST):
         return Number(_relate_sequences(frame, code, left, right))
     if code in (ops.EQ, ops.NE) and (_is_label(left) or _is_label(right)):
         if isinstance(left, Static) and isinstance(right, Static):
@@ -72,8 +73,8 @@ def _is_label(value: Object) -> bool:
 def _relate_sequences(frame: Frame, code: OpCode, left: Compound, right: Compound) -> Value:
     holds: Value = const(_PYTHON[code](len(left.items), len(right.items)), BOOL)
     for x, y in reversed(list(zip(left.items, right.items, strict=False))):
-        equal = _relate(frame, ops.EQ, x, y).value
-        holds = frame.b.emit(ops.SELECT, equal, holds, _relate(frame, code, x, y).value)
+        equal = relate(frame, ops.EQ, x, y).value
+        holds = frame.b.emit(ops.SELECT, equal, holds, relate(frame, code, x, y).value)
     return holds
 
 
@@ -132,28 +133,7 @@ def _identical(frame: Frame, left: Object, right: Object) -> Value:
             return FALSE
         if isinstance(python_constant(known), bool):
             is_bool = isinstance(other, Number) and other.weak and other.type == BOOL
-            return _relate(frame, ops.EQ, known, other).value if is_bool else FALSE
+            return relate(frame, ops.EQ, known, other).value if is_bool else FALSE
     raise frame.refusal(
         f"`is` cannot compare {what(left)} with {what(right)}", "use ==, or compare with None"
-    )
-
-
-def _contained(frame: Frame, item: Object, container: Object) -> Value:
-    b = frame.b
-    match container:
-        case Compound(Keys(names)):
-            return _contained(frame, item, Compound(tuple, tuple(map(literal, names))))
-        case Compound(_, members) if is_sequence(container):
-            found: Value = FALSE
-            for member in members:
-                found = b.emit(ops.OR, found, _relate(frame, ops.EQ, item, member).value)
-            return found
-        case Compound(tag, (start, stop, step)) if tag is range and python_constant(step) == 1:
-            if as_number(frame, item).type.kind != "f":
-                inside: Value = TRUE
-                for code, x, y in ((ops.LE, start, item), (ops.LT, item, stop)):
-                    inside = b.emit(ops.AND, inside, _relate(frame, code, x, y).value)
-                return inside
-    raise frame.refusal(
-        f"`in` cannot search {what(container)} for {what(item)}", "write a loop or a comparison"
     )

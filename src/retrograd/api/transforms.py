@@ -1,0 +1,152 @@
+"""The public transforms. What each computes is in `transforms/derivatives.py`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from retrograd.api.sparsity import Colouring
+from retrograd.api.wrapper import Compiled
+from retrograd.compiler.options import options_for
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.eager import EagerCall
+from retrograd.dispatch.fast_path import Stages, gradient_stages
+from retrograd.language.transforms import MODES, Argnums, Differentiated, transform
+from retrograd.transforms import derivatives
+from retrograd.transforms.derivatives import Request
+from retrograd.transforms.protocols import LinearMap
+
+
+class _Derivative(Compiled, Differentiated):
+    def __init__(
+        self, function: Callable[..., Any], request: Request, options: dict[str, Any]
+    ) -> None:
+        super().__init__(function, options)
+        vars(self).update(asdict(request))
+
+    def _run(self, call: Call) -> Any:
+        return derivatives.differentiate(EagerCall(call), Request.of(self))
+
+
+class Gradient(_Derivative):
+    def _stages(self, call: Call) -> Stages:
+        return gradient_stages(call, Request.of(self), self._long_way(call))
+
+
+class Jacobian(_Derivative):
+    def _run(self, call: Call) -> Any:
+        if self.colouring is None:
+            return super()._run(call)
+        return self.colouring.jacobian(EagerCall(call), self.argnums)
+
+
+class Hessian(_Derivative):
+    pass
+
+
+class Pullback:
+    """Maps a seed for the result to gradients. It owns all that it needs, and can be called
+    again, from any thread, whatever has become of the arguments."""
+
+    def __init__(self, linear: LinearMap[Any, Any]) -> None:
+        self._linear = linear
+
+    def __call__(self, seed: Any) -> Any:
+        return derivatives.pull_back(self._linear, seed, batched=False)
+
+    def batched(self, seeds: Any) -> Any:
+        """The same for many seeds at once. Seeds and gradients have a leading lane axis."""
+        return derivatives.pull_back(self._linear, seeds, batched=True)
+
+
+@transform
+def grad(
+    f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, **options: Any
+) -> Callable[..., Any]:
+    """The gradient of `f`'s scalar result, by the arguments' values on entry.
+
+    `argnums` is a position or a name, or a tuple of them, which gives a tuple. With `has_aux`,
+    `f` returns `(value, aux)` and this returns `(gradient, aux)`.
+    """
+    return Gradient(f, Request("grad", argnums, has_aux), options)
+
+
+@transform
+def value_and_grad(
+    f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, **options: Any
+) -> Callable[..., Any]:
+    """As `grad`, but returns what `f` returns, and then the gradient."""
+    return Gradient(f, Request("value_and_grad", argnums, has_aux), options)
+
+
+@transform
+def jacobian(
+    f: Callable[..., Any],
+    argnums: Argnums = 0,
+    mode: str = "auto",
+    sparsity: Any = None,
+    **options: Any,
+) -> Callable[..., Any]:
+    """The Jacobian of `f`. `mode` is "forward", "reverse", or "auto" to choose by the shapes.
+
+    Given `sparsity`, a SciPy pattern that covers its nonzeros, columns that share no row share a
+    lane, and the result is a sparse matrix over the flattened result and arguments.
+    """
+    if mode not in MODES:
+        raise ValueError(f"unknown mode {mode!r}; the modes are {', '.join(MODES)}")
+    made = Jacobian(f, Request("jacobian", argnums, mode=mode), options)
+    made.colouring = None if sparsity is None else Colouring.best(sparsity, mode)
+    return made
+
+
+@transform
+def hessian(f: Callable[..., Any], argnums: Argnums = 0, **options: Any) -> Callable[..., Any]:
+    """The second derivatives of `f`, by forward mode over reverse mode."""
+    return Hessian(f, Request("hessian", argnums), options)
+
+
+@transform
+def jvp(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    tangents: Sequence[Any],
+    batched: bool = False,
+    **options: Any,
+) -> Any:
+    """`(f(*args), tangent)`. A tangent of None marks a constant.
+
+    With `batched`, the tangents and the result's tangent have a leading lane axis.
+    """
+    if not all(isinstance(each, tuple | list) for each in (args, tangents)) or len(args) != len(
+        tangents
+    ):
+        raise TypeError("jvp takes a tuple of arguments, and a tuple of as many tangents")
+    return derivatives.jvp(_call(f, args, options), tangents, batched)
+
+
+@transform
+def hvp(
+    f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
+) -> Any:
+    """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
+    return derivatives.hvp(_call(f, args, options), vector, argnums)
+
+
+@transform
+def vjp(
+    f: Callable[..., Any],
+    *args: Any,
+    argnums: Argnums | None = None,
+    has_aux: bool = False,
+    **options: Any,
+) -> Any:
+    """`(f(*args), pullback)`, or with `has_aux`, `(value, pullback, aux)`.
+
+    `pullback(seed)` gives a tuple with one gradient for each of `argnums`: by default, every
+    argument that holds floats.
+    """
+    return derivatives.vjp(_call(f, args, options), argnums, has_aux, Pullback)
+
+
+def _call(f: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> EagerCall:
+    return EagerCall(dispatcher_for(f, options_for(f, options)).prepare(tuple(args), {}, 4))

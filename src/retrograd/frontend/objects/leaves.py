@@ -1,0 +1,78 @@
+"""Values as the scalars and arrays inside them, in which they enter and leave a program."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.values import (
+    Instance,
+    Maybe,
+    Number,
+    Object,
+    assemble,
+    atom,
+    container,
+    ir_values,
+    kind_of,
+)
+from retrograd.frontend.objects.instances import load_field, new_instance
+from retrograd.ir.nodes import Value, zero
+from retrograd.ir.types import Array, Type
+from retrograd.trees.kinds import Container, Kind, leaf_types
+from retrograd.trees.sorts import InstanceSort
+from retrograd.trees.walk import fold, joined
+
+
+def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[Value]:
+    """A value's leaves, none of them null. The instances met are noted, inner ones first."""
+
+    def children(part: Object) -> Sequence[Object] | None:
+        if isinstance(part, Instance):
+            return [load_field(frame, part, name) for name in part.kind.names]
+        if isinstance(part, Maybe):
+            return Number(part.assigned), _or_blank(frame, part.assigned, part.content)
+        return part.children
+
+    def node(part: Object, leaves: list[list[Value]]) -> list[Value]:
+        if isinstance(part, Instance):
+            instances.append(part)
+        return joined(part, leaves)
+
+    return fold(value, ir_values, node, children)
+
+
+def put_together(
+    frame: Frame,
+    kind: Kind,
+    leaves: Iterator[Value],
+    make: Callable[[Any, dict[str, Object]], Instance] | None = None,
+) -> Object:
+    """The inverse of `take_apart`. Instances are new, unless `make` finds others."""
+
+    def node(part: Container, items: list[Object]) -> Object:
+        if make is None or not isinstance(part.sort, InstanceSort):
+            return new_container(frame, part, items)
+        return make(part, dict(zip(part.sort.names, items, strict=True)))
+
+    return fold(kind, lambda leaf: atom(leaf, leaves), node)
+
+
+def new_container(frame: Frame, kind: Container, items: Sequence[Object]) -> Object:
+    if isinstance(sort := kind.sort, InstanceSort):
+        return new_instance(frame, sort.cls, dict(zip(sort.names, items, strict=True)))
+    return container(kind, items)
+
+
+def _or_blank(frame: Frame, assigned: Value, content: Object) -> Object:
+    """The content of a variable or, if it was never assigned, harmless memory in its place."""
+    b, kind = frame.b, kind_of(content)
+
+    def blank(type: Type) -> Value:
+        if not isinstance(type, Array):
+            return zero(type)
+        return b.coerce(b.alloc(type.element, [n or 0 for n in type.extents], zeroed=True), type)
+
+    def absent() -> list[Value]:
+        return ir_values(put_together(frame, kind, map(blank, leaf_types(kind))))
+
+    return assemble(kind, iter(b.if_else(assigned, lambda: ir_values(content), absent)))

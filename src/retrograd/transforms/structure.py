@@ -1,0 +1,76 @@
+"""Derivatives have the structure of their values: building that, and matching a seed against it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from retrograd.ir.types import dtype_of
+from retrograd.transforms.protocols import L, V, Values
+from retrograd.trees.kinds import (
+    Container,
+    Kind,
+    MaybeKind,
+    Static,
+    describe,
+    differentiable_children,
+    float_leaves,
+)
+from retrograd.trees.sorts import DictSort, Sort, is_sequence_sort
+from retrograd.trees.walk import fold
+
+
+def shaped(values: Values[V, Any], kind: Kind, make: Callable[[Kind], V]) -> V:
+    """The structure of `kind`, with `make(leaf)` for each float leaf and None for other numbers."""
+
+    def leaf(kind: Kind) -> V:
+        if isinstance(kind, Static):
+            return values.atom(kind, None)
+        return make(kind) if float_leaves(kind) else values.none
+
+    def node(kind: Container, items: list[V]) -> V:
+        if isinstance(kind, MaybeKind):
+            return items[1]
+        return values.container(kind, items) if kind.sort.is_data else values.none
+
+    return fold(kind, leaf, node, differentiable_children)
+
+
+def derivative_of(values: Values[V, L], kind: Kind, leaves: Iterable[L]) -> V:
+    """One of `leaves` for each float leaf, in the structure of `kind`."""
+    remaining = iter(leaves)
+    return shaped(values, kind, lambda leaf: values.atom(leaf, next(remaining)))
+
+
+def parts_of(values: Values[V, Any], kind: Any, given: V, role: str) -> list[V | None]:
+    """What `given` has where `kind` has floats. None means zero at any depth."""
+    count = len(float_leaves(kind))
+    if values.is_none(given) or not count:
+        return [None] * count
+    if isinstance(kind, MaybeKind):
+        return parts_of(values, kind.kind, given, role)
+    if kind.children is not None:
+        pairs = zip(kind.children, _matching(values, kind, given, role), strict=True)
+        return [part for item, own in pairs for part in parts_of(values, item, own, role)]
+    wanted, found = dtype_of(kind.type), values.array_dtype(given)
+    if found is not None and found.newbyteorder("=") != wanted:
+        raise mismatch(values, role, f"of dtype {wanted}", str(found))
+    return [given]
+
+
+def mismatch(values: Values[Any, Any], role: str, wanted: str, found: str) -> Exception:
+    hint = "a derivative has the structure, shape and dtype of its value; None stands for zero"
+    return values.refusal(TypeError, f"{role} must be {wanted}, not {found}", hint)
+
+
+def _matching(values: Values[V, Any], kind: Container, given: V, role: str) -> Sequence[V]:
+    """The items of `given` in the order of `kind`: by name, or else by position."""
+    sort, items = values.split(given) or (Sort(), ())
+    labels = kind.sort.labels
+    if labels and issubclass(sort.python_class, kind.sort.python_class):
+        entries = dict(zip(sort.labels, items, strict=True))
+        if isinstance(sort, DictSort) and (unknown := entries.keys() - labels):
+            message = f"{role} has the key {min(unknown, key=str)!r}, which its value does not"
+            raise values.refusal(ValueError, message, f"its keys are {', '.join(labels)}")
+        return [entries.get(name, values.none) for name in labels]
+    if len(items) != len(kind.children) or not (is_sequence_sort(sort) or sort == kind.sort):
+        raise mismatch(values, role, describe(kind), values.describe(given))
+    return items

@@ -1,0 +1,289 @@
+"""The sorts of container. A sort is all that a container is, apart from its items.
+
+To add one, subclass `Sort`. If Python passes such values in, list it in `PYTHON_SORTS`. What
+compiled code can do with it is registered with the operations of `frontend/core/operations.py`.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import MethodType
+from typing import Any, ClassVar, TypeAlias
+
+from retrograd.language.transforms import Wrapped
+from retrograd.trees.walk import fold
+
+MISSING = object()  # in place of a field or a variable that has no value
+
+Split: TypeAlias = tuple["Sort", Sequence[Any]]
+
+_TUPLE_METHODS = [f"__{n}__" for n in ("eq", "ne", "lt", "le", "gt", "ge", "iter", "len", "bool")]
+
+
+@dataclass(frozen=True)
+class Sort:
+    """The base of all sorts. Containers join only if their sorts are equal."""
+
+    is_data: ClassVar[bool] = False  # it can be built again around other items
+    is_differentiable: ClassVar[bool] = False  # the floats in it can be differentiated by
+    is_mutable: ClassVar[bool] = False
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        """The sort and the items of a Python value, if it is of this class of sorts."""
+        return None
+
+    def build(self, items: list[Any]) -> Any:
+        """The Python value with these items. Only data can be built."""
+        return None
+
+    @property
+    def python_class(self) -> type:
+        return object
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the items, if they have any."""
+        return ()
+
+    def describe(self, count: int) -> str:
+        named = type(self) if self.python_class is object else self.python_class
+        return named.__name__.lower() if named is type(self) else named.__name__
+
+
+@dataclass(frozen=True)
+class DataSort(Sort):
+    is_data = is_differentiable = True
+
+
+@dataclass(frozen=True)
+class TupleSort(DataSort):
+    """A tuple or a named tuple."""
+
+    cls: type = tuple
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        own = type(value)
+        if own is tuple:
+            return TUPLE, value
+        return (
+            (TupleSort(own), value)
+            if isinstance(value, tuple) and hasattr(own, "_fields")
+            else None
+        )
+
+    def build(self, items: list[Any]) -> Any:
+        return tuple.__new__(self.cls, items)
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return getattr(self.cls, "_fields", ())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it compares, loops and tests as a tuple does."""
+        return self.cls is tuple or all(
+            getattr(self.cls, name, None) is getattr(tuple, name, None) for name in _TUPLE_METHODS
+        )
+
+    def describe(self, count: int) -> str:
+        return f"{self.cls.__name__} of {count}"
+
+
+@dataclass(frozen=True)
+class ListSort(DataSort):
+    """A list whose length is known when compiling."""
+
+    is_mutable = True
+    python_class = list
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        return (LIST, value) if type(value) is list else None
+
+    def build(self, items: list[Any]) -> Any:
+        return items
+
+    def describe(self, count: int) -> str:
+        return f"list of {count}"
+
+
+@dataclass(frozen=True)
+class DictSort(DataSort):
+    """A dict with these string keys."""
+
+    names: tuple[str, ...]
+
+    is_mutable = True
+    python_class = dict
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        if type(value) is dict and all(isinstance(key, str) for key in value):
+            return DictSort(tuple(value)), tuple(value.values())
+        return None
+
+    def build(self, items: list[Any]) -> Any:
+        return dict(zip(self.names, items, strict=True))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names
+
+
+@dataclass(frozen=True)
+class InstanceSort(DataSort):
+    """A dataclass instance that has these fields."""
+
+    cls: Any
+    names: tuple[str, ...]
+
+    is_mutable = True
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        if not dataclasses.is_dataclass(value) or isinstance(value, type | Wrapped):
+            return None
+        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
+        names += sorted(name for name in getattr(value, "__dict__", ()) if name not in names)
+        return InstanceSort(type(value), tuple(names)), [getattr(value, name) for name in names]
+
+    def build(self, items: list[Any]) -> Any:
+        return self.fill(object.__new__(self.cls), items)
+
+    def fill(self, instance: Any, items: list[Any]) -> Any:
+        for name, item in zip(self.names, items, strict=True):
+            if item is not MISSING:
+                object.__setattr__(instance, name, item)
+        return instance
+
+    @property
+    def python_class(self) -> Any:
+        return self.cls
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names
+
+
+@dataclass(frozen=True)
+class PartialSort(DataSort):
+    """Its items are the function, a tuple of arguments and a dict of keywords."""
+
+    python_class = partial
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        return (
+            (PARTIAL, (value.func, value.args, value.keywords)) if type(value) is partial else None
+        )
+
+    def build(self, items: list[Any]) -> Any:
+        return partial(items[0], *items[1], **items[2]) if callable(items[0]) else None
+
+
+@dataclass(frozen=True)
+class MethodSort(Sort):
+    """A bound method. Its items are the function and its owner."""
+
+    is_differentiable = True
+    python_class = MethodType
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        return (METHOD, (value.__func__, value.__self__)) if type(value) is MethodType else None
+
+
+@dataclass(frozen=True)
+class _Bounds(Sort):
+    labels = "start", "stop", "step"
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        sort = {range: RANGE, slice: SLICE}.get(type(value))
+        return (sort, (value.start, value.stop, value.step)) if sort else None
+
+
+@dataclass(frozen=True)
+class RangeSort(_Bounds):
+    python_class = range
+
+
+@dataclass(frozen=True)
+class SliceSort(_Bounds):
+    python_class = slice
+
+
+@dataclass(frozen=True)
+class MaybeSort(DataSort):
+    """A variable that only some paths assign. Its items are whether it is, and its content."""
+
+    def build(self, items: list[Any]) -> Any:
+        return items[1] if items[0] else MISSING
+
+
+TUPLE, LIST, PARTIAL, METHOD = TupleSort(), ListSort(), PartialSort(), MethodSort()
+RANGE, SLICE, MAYBE = RangeSort(), SliceSort(), MaybeSort()
+
+PYTHON_SORTS: list[type[Sort]] = [
+    TupleSort,
+    ListSort,
+    DictSort,
+    InstanceSort,
+    PartialSort,
+    MethodSort,
+    _Bounds,
+]
+
+
+def split(value: Any) -> Split | None:
+    """The sort and the items of a Python container; None for anything else."""
+    for sort in PYTHON_SORTS:
+        if (found := sort.split(value)) is not None:
+            return found
+    return None
+
+
+def python_children(value: Any) -> Sequence[Any] | None:
+    """The `children` with which `trees.walk` walks Python's own values."""
+    return found[1] if (found := split(value)) else None
+
+
+def sort_of(container: Any) -> Sort:
+    found = split(container)
+    assert found is not None
+    return found[0]
+
+
+def is_sequence_sort(sort: Sort) -> bool:
+    """Whether it is a list, a tuple, or a named tuple that acts as one."""
+    return isinstance(sort, ListSort) or (isinstance(sort, TupleSort) and sort.is_plain)
+
+
+def copy_with(container: Any, items: list[Any]) -> Any:
+    """A container like this one, with other items. An instance keeps its hidden state."""
+    sort = sort_of(container)
+    if isinstance(sort, InstanceSort):
+        return sort.fill(copy.copy(container), items)
+    return sort.build(items)
+
+
+def map_leaves(
+    value: Any, change: Callable[[Any], Any], build: Callable[[Any, list[Any]], Any] = copy_with
+) -> Any:
+    """A copy of the tuples, lists, dicts and instances in a value, with all else changed."""
+
+    def children(value: Any) -> Sequence[Any] | None:
+        found = split(value)
+        return found[1] if found and found[0].is_data and found[0] != PARTIAL else None
+
+    return fold(value, change, build, children)
