@@ -336,7 +336,7 @@ def test_a_rule_with_the_wrong_results(backward, error, message):
 def test_a_tangent_of_the_wrong_shape(mode):
     f = rg.custom_jvp(squares)
     f.defjvp(lambda primals, tangents: (primals[0], tangents[0]))
-    with pytest.raises(ValueError, match="the extent 5 on axis 0, not 4"):
+    with pytest.raises(ValueError, match=r"the shape \(4,\), not \(5,\)"):
         rg.jacobian(f, mode=mode)(wiggle(5))
     f.defjvp(lambda primals, tangents: (squares(*primals), tangents[0]))
     with pytest.raises(ValueError, match=r"must have the shape \(4,\), not \(5,\)"):

@@ -32,7 +32,7 @@ REFUSED = {
     "return x.shap": "has no attribute `shap`",
     "return math.sine(1.0)": "has no attribute `sine`",
     "return missing": "name `missing` is not defined",
-    "print(n)": "`print` is not supported",
+    "input(n)": "`input` is not supported",
     "return x[n / 2]": "expected an integer, not a float",
     "return x[0, 1]": "too many indices",
     "return x[x]": "cannot be an index",

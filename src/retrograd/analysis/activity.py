@@ -68,9 +68,8 @@ class Activity:
             return [(self._slot(op), op.result)] if is_float(op.result.type) else []
         elif op.code.effect is Effect.WRITE:
             return [(op.args[1], self._slot(op))] if _can_vary(op.args[1]) else []
-        elif op.code in (ops.CUSTOM, ops.BUILTIN):
-            varied = op.args[: op.attr.varied] if op.code is ops.BUILTIN else op.args
-            inputs = [self._node(arg) for arg in varied if holds_floats(arg.type)]
+        elif op.code is ops.OPAQUE_CALL:
+            inputs = [self._node(arg) for arg in ops.varied(op) if holds_floats(arg.type)]
             outputs = [self._node(result) for result in op.results if holds_floats(result.type)]
             return [*((node, op) for node in inputs), *((op, node) for node in outputs)]
         elif op.code.effect is Effect.NESTED:

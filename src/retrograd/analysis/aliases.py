@@ -108,9 +108,8 @@ class Aliases:
         return [k for k, param in enumerate(main.params) if self.sites(param) & written]
 
     def _touches(self, op: Op, effect: Effect) -> Sites:
-        if op.code in ops.SEALED:
-            written = ops.outputs(op) if op.code is ops.EXTERNAL else ()
-            return self.reachable(op.args if effect is Effect.READ else written)
+        if op.code.declare:
+            return self.reachable(op.args if effect is Effect.READ else op.outputs)
         if op.code.effect is not Effect.NESTED:
             return self.sites(op.args[0]) if op.code.effect is effect and op.args else frozenset()
         if (op, effect) not in self._touched:
@@ -129,7 +128,7 @@ class Aliases:
                 site
                 for name in reachable_functions(self.program, function)
                 for op in self.program.functions[name].walk()
-                if op.code.effect is effect or op.code in ops.SEALED
+                if op.code.effect is effect or op.code.declare
                 for site in self._touches(op, effect)
             )
         return self._touched[function, effect]
@@ -147,7 +146,7 @@ class Aliases:
             assumed.add((first, last))
             if first is last:
                 return False
-            if last.op is not None and last.op.code in (ops.ALLOC, ops.BUILTIN):
+            if last.op is not None and last.op.code in (ops.ALLOC, ops.OPAQUE_CALL):
                 continue
             if last not in self._merges:
                 return False
@@ -202,7 +201,7 @@ class Aliases:
             elif op.code in (ops.LOAD, ops.STORE):
                 if is_reference((op.result if op.code is ops.LOAD else op.args[1]).type):
                     accesses[op.args[0]].append(op)
-            elif op.code in ops.SEALED:
+            elif op.code.declare:
                 originate(op.results)
                 for name in ops.callees(op):
                     originate(self.program.functions[name].params)
@@ -210,9 +209,7 @@ class Aliases:
                 for source, target in transfers(op, self.program):
                     if is_reference(source.type):
                         connect(source, target)
-                if op.code is ops.CUSTOM:
-                    originate(self.program.functions[op.attr.rule].params[len(op.args) :])
-                elif op.code in ops.CALLS:
+                if op.code.is_call:
                     originate(op.results[len(self.program.functions[op.attr.name].yields) :])
         while pending:
             node = pending.pop()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Program, Value
+from retrograd.ir.nodes import Op, Program, Region, Value
 
 Node = TypeVar("Node")
 
@@ -19,11 +19,10 @@ def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
     elif op.code is ops.IF:
         for arm in op.regions:
             yield from zip(arm.yields, op.results, strict=True)
-    elif op.code in ops.CALLS and op.code not in ops.SEALED:
-        # A derivative op has more operands and results than its function; a rule, more parameters.
-        for name in ops.callees(op):
-            yield from zip(op.args, program.functions[name].params, strict=False)
-        yield from zip(program.functions[op.attr.name].yields, op.results, strict=False)
+    elif op.code.is_call and not op.code.declare:
+        callee = program.functions[op.attr.name]  # a derivative op has more operands and results
+        yield from zip(op.args, callee.params, strict=False)
+        yield from zip(callee.yields, op.results, strict=False)
 
 
 def reach(starts: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[Node]:
@@ -53,3 +52,15 @@ def reachable_functions(program: Program, *roots: str) -> list[str]:
     for root in roots:
         visit(root)
     return order
+
+
+def happening_once(program: Program, code: Region) -> list[Op]:
+    """The ops that the outside world sees, in some code and in all the functions that it names."""
+    called = reachable_functions(program, *(name for op in code.walk() for name in ops.callees(op)))
+    bodies = code, *(program.functions[name] for name in called)
+    return [op for body in bodies for op in body.walk() if op.declared and op.declared.once]
+
+
+def alone(program: Program, name: str) -> Program:
+    """A function and all that it names, as a program of its own."""
+    return Program({f: program.functions[f] for f in reachable_functions(program, name)}, name)

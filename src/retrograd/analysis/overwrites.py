@@ -45,8 +45,8 @@ class Overwrites:
         """Whether a load, or all that a call reads, would give the same in the reverse sweep."""
         return self._unchanged.get(read, False)
 
-    def changes_after(self, builtin: Op, operand: Value) -> bool:
-        return not self.aliases.sites(operand).isdisjoint(self._changing.get(builtin, ()))
+    def changes_after(self, opaque: Op, operand: Value) -> bool:
+        return not self.aliases.sites(operand).isdisjoint(self._changing.get(opaque, ()))
 
     def _walk(self, region: Region, after: set[_Write], loops: Loops = ()) -> None:
         later = set(after)
@@ -60,9 +60,9 @@ class Overwrites:
             later |= self._summary(op)
             if inside:
                 self._walk(op.regions[0], later, inside)
-            elif op.code is ops.LOAD or op.code in ops.CALLS:
+            elif op.code is ops.LOAD or op.code.is_call:
                 self._unchanged[op] = not self._reaches(later, op) or self._is_final(op, loops)
-            if op.code is ops.BUILTIN:
+            if op.code is ops.OPAQUE_CALL:
                 self._changing[op] = {write.site for write in later}
             elif op.code is ops.CALL:
                 self._enter(op.attr.name, later)

@@ -39,6 +39,7 @@ def explain(
 
 
 def _measured_gradient(call: Call, argnums: Argnums) -> tuple[Compilation, int]:
+    call.journal.mute()
     eager = EagerCall(call)
     inputs, output = select_arguments(eager, argnums), select_result(eager)
     zeros = map(np.zeros, output_shapes(eager.varying(inputs), output))

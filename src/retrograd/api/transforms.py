@@ -34,6 +34,8 @@ class Gradient(_Derivative):
 
 
 class Jacobian(_Derivative):
+    transform = "jacobian"
+
     def _run(self, call: Call) -> Any:
         if self.colouring is None:
             return super()._run(call)
@@ -41,7 +43,7 @@ class Jacobian(_Derivative):
 
 
 class Hessian(_Derivative):
-    pass
+    transform = "hessian"
 
 
 class Pullback:

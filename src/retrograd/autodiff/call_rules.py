@@ -1,30 +1,33 @@
-"""Differentiates a `builtin` by calling its rules. See Note [Builtins]."""
+"""Differentiates an `opaque` op by calling its rules. See Note [Opaque calls]."""
 
 from collections.abc import Callable, Sequence
 
 from retrograd.analysis.activity import Activity
+from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.flow import alone
 from retrograd.analysis.nesting import use_counts
 from retrograd.analysis.overwrites import Overwrites, exposed
+from retrograd.autodiff.muting import muted
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Region, Value, const, types_of, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import BOOL, Array, Scalar
+from retrograd.ir.types import BOOL, Array, element_of
 
 
 def is_differentiated(op: Op, activity: Activity) -> bool:
-    if op.code is not ops.BUILTIN:
+    if op.code is not ops.OPAQUE_CALL:
         return False
-    ends = op.args[: op.attr.varied], op.results
+    ends = ops.varied(op), op.results
     return all(any(map(activity.is_active, values)) for values in ends)
 
 
-def prepare_builtins(
+def prepare_opaque_calls(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], reverse: bool, reusable: bool
 ) -> Program:
-    """Tell each one that it is being differentiated, and keep what a reverse rule will read."""
-    if not any(op.code is ops.BUILTIN for op in program.walk()):
+    """Count the derivatives of each spectrum, and keep what a reverse rule will read."""
+    if not any(op.code is ops.OPAQUE_CALL for op in program.walk()):
         return program
     activity = Activity(program, wrt, outputs)
     return program.map(_Preparer(program, activity, reverse, reusable).function)
@@ -43,7 +46,7 @@ class _Preparer(Rewriter):
         if not is_differentiated(op, self.activity):
             return self.copy(op)
         b, args = self.b, self.each(op.args)
-        if count := op.attr.values:
+        if count := op.attr.spectrum:
             parts = op.results[:count], op.results[count:]
             coupled = all(any(map(self.activity.is_active, part)) for part in parts)
             args[-2:] = b.add(args[-2], 1), b.add(args[-1], int(coupled))
@@ -75,54 +78,36 @@ def apply_rule(
     reverse: bool,
 ) -> list[tuple[Value, Value]]:
     """Call a rule, once for each lane. Gives what it finds for each active value, in new memory."""
-    name = op.attr.vjp if reverse else op.attr.jvp
-    rule, varied = activity.aliases.program.functions[name], op.args[: op.attr.varied]
+    name, program = op.attr.vjp if reverse else op.attr.jvp, activity.aliases.program
+    rule, varied = program.functions[name], ops.varied(op)
     read = _read_by(rule, op)
     given = [primal(v) if v in read else zero(v.type) for v in (*op.args, *op.results)]
+    # A user's rule may work in its residuals, which other lanes and sweeps will need again.
+    written = Aliases(alone(program, name)).written_params() if op.attr.raises else []
     flags = [const(activity.is_active(arg), BOOL) for arg in varied]
     targets = varied if reverse else ops.differentiable(op.results)
     wanted = [k for k, target in enumerate(targets) if activity.is_active(target)]
 
     def call(derivatives: Sequence[Value]) -> list[Value]:
-        args = map(b.coerce, (*given, *derivatives, *flags), types_of(rule.params))
-        found = b.call(name, list(args), types_of(rule.yields))
+        own = (b.copy(v) if k in written else v for k, v in enumerate(given))
+        args = map(b.coerce, (*own, *derivatives, *flags), types_of(rule.params))
+        with muted(b, program, name):
+            found = b.call(name, list(args), types_of(rule.yields))
         return [found[k] for k in wanted]
 
-    lanes = _element(derivatives[0]).lanes
+    lanes, targets = element_of(derivatives[0].type).lanes, [targets[k] for k in wanted]
     if lanes == 1:
-        return list(zip((targets[k] for k in wanted), call(derivatives), strict=True))
-    sources = [_in_memory(b, each) for each in derivatives]
-    joined = [
-        b.alloc(_element(targets[k]).with_lanes(lanes), _shape(b, primal, targets[k]))
-        for k in wanted
-    ]
+        return list(zip(targets, call(derivatives), strict=True))
+    sources = [b.in_memory(each) for each in derivatives]
+    joined = [b.alloc(element_of(v.type).with_lanes(lanes), b.shape(primal(v))) for v in targets]
+
+    def like(value: Value, array: Value) -> Value:
+        return array if isinstance(value.type, Array) else b.load(array, ())
 
     def each_lane(lane: Value) -> None:
-        inputs = [_as_value(b, b.copy(b.emit(ops.LANE, source, lane))) for source in sources]
-        for whole, part in zip(joined, call(inputs), strict=True):
-            b.copy_into(b.emit(ops.LANE, whole, lane), _in_memory(b, part))
+        inputs = (b.copy(b.emit(ops.LANE, source, lane)) for source in sources)
+        for whole, part in zip(joined, call(list(map(like, derivatives, inputs))), strict=True):
+            b.copy_into(b.emit(ops.LANE, whole, lane), part)
 
     b.for_loop(lanes, (), each_lane)
-    return [(targets[k], _as_value(b, whole)) for k, whole in zip(wanted, joined, strict=True)]
-
-
-def _element(value: Value) -> Scalar:
-    element = value.type.element if isinstance(value.type, Array) else value.type
-    assert isinstance(element, Scalar)
-    return element
-
-
-def _shape(b: Builder, primal: Callable[[Value], Value], value: Value) -> Sequence[Value]:
-    return b.shape(primal(value)) if isinstance(value.type, Array) else ()
-
-
-def _in_memory(b: Builder, value: Value) -> Value:
-    if isinstance(value.type, Array):
-        return value
-    cell = b.alloc(value.type, [])
-    b.store(cell, value, [])
-    return cell
-
-
-def _as_value(b: Builder, array: Value) -> Value:
-    return array if ops.array_type(array).rank else b.load(array, [])
+    return list(zip(targets, map(like, targets, joined), strict=True))

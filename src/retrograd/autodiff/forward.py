@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from retrograd.autodiff.call_rules import apply_rule, is_differentiated, prepare_builtins
+from retrograd.autodiff.call_rules import apply_rule, is_differentiated, prepare_opaque_calls
 from retrograd.autodiff.chain_rule import chain, plus, slopes
-from retrograd.autodiff.choose_rules import require_shapes
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.shadows import Shadowed, Shadower
 from retrograd.ir import ops
@@ -16,7 +15,7 @@ def push_forward(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
-    program = prepare_builtins(program, wrt, outputs, reverse=False, reusable=False)
+    program = prepare_opaque_calls(program, wrt, outputs, reverse=False, reusable=False)
     program, activity = prepare(program, wrt, outputs)
     tangents = _Tangents(program, activity, lanes)
     return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))
@@ -29,7 +28,7 @@ class _Tangents(Shadower):
     def of(self, value: Value) -> Value:
         """A tangent to hand out: for an array that has none, zeros."""
         if is_reference(value.type) and not self.has_shadow(value):
-            return self.b.coerce(self.zeros_like(value), self.type_of(value))
+            return self.b.coerce(self.b.zeros_like(self[value], self.lanes), self.type_of(value))
         return self.shadow(value)
 
     def follow(self, op: Op) -> None:
@@ -41,10 +40,8 @@ class _Tangents(Shadower):
             if clears and self.activity.is_active_access(op):
                 memory, value = map(self.shadow, op.args[:2])
                 self.b.emit_all(op.code, memory, value, *self.each(op.args[2:]), attr=op.attr)
-        elif op.code is ops.CUSTOM and op.attr.chosen:
-            self.custom(op)
         elif is_differentiated(op, self.activity):
-            tangents = [self.of(arg) for arg in op.args[: op.attr.varied]]
+            tangents = [self.of(arg) for arg in ops.varied(op)]
             found = apply_rule(self.b, self.activity, op, self.__getitem__, tangents, reverse=False)
             self.set_shadows(*zip(*found, strict=True))
         else:
@@ -61,12 +58,3 @@ class _Tangents(Shadower):
                     total = plus(b, total, chain(b, self.shadow(arg), slope))
         if total is not None:
             self.set_shadows([op.result], [total])
-
-    def custom(self, op: Op) -> None:
-        outputs = ops.differentiable(op.results)
-        if any(map(self.has_shadow, outputs)):
-            args = [*self.each(op.args), *map(self.of, ops.differentiable(op.args))]
-            types = [value.type for value in self.program.functions[op.attr.rule].yields]
-            tangents = self.b.call(op.attr.rule, args, types)
-            require_shapes(self.b, tangents, self.each(outputs))
-            self.set_shadows(outputs, tangents)

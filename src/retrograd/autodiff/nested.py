@@ -5,13 +5,15 @@ perturbations.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TypeAlias
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.flow import reachable_functions
+from retrograd.analysis.flow import alone
 from retrograd.autodiff.lanes import pack_lanes, unpack_lanes
+from retrograd.autodiff.muting import muted
 from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value, const, types_of, zero
@@ -71,11 +73,6 @@ def expand_derivatives(
     return program
 
 
-def alone(program: Program, name: str) -> Program:
-    """A function and all that it names, as a program of its own."""
-    return Program({f: program.functions[f] for f in reachable_functions(program, name)}, name)
-
-
 def adopt(functions: dict[str, Region], other: Program, label: str) -> str:
     """Add another program's functions under new names. Gives that of its entry."""
     suffix = f".{label}{len(functions)}"
@@ -87,14 +84,13 @@ def adopt(functions: dict[str, Region], other: Program, label: str) -> str:
 
 
 def _requests(program: Program, root: str) -> Iterator[Op]:
-    """Those in code that runs. A rule does not, until a derivative has chosen it."""
+    """The derivative ops in code that runs. A rule does not, until a derivative calls it."""
     names = [root]
     for name in names:
         for op in program.functions[name].walk():
             if op.code in (ops.GRADIENT, ops.TANGENT):
                 yield op
-            unchosen = op.code is ops.CUSTOM and not op.attr.chosen
-            names += (f for f in ops.callees(op)[: 1 if unchosen else None] if f not in names)
+            names += (f for f in ops.callees(op)[:1] if f not in names)
 
 
 def _are_alike(one: Op, other: Op) -> bool:
@@ -122,8 +118,7 @@ class _Renamer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not ops.callees(op):
             return self.copy(op)
-        names = {field: getattr(op.attr, field, "") for field in ("name", "rule", "jvp", "vjp")}
-        attr = replace(op.attr, **{field: n + self.suffix for field, n in names.items() if n})
+        attr = ops.with_callees(op, lambda name: name + self.suffix)
         return self.b.emit_all(op.code, *self.each(op.args), attr=attr)
 
 
@@ -141,7 +136,7 @@ class _Expander(Rewriter):
     ) -> None:
         super().__init__()
         self.request, self.step = request, step
-        self.inner, self.written = inner.main, Aliases(inner).written_params()
+        self.program, self.inner, self.written = inner, inner.main, Aliases(inner).written_params()
         self.shadowed, self.name, self.derived = shadowed, name, derived
 
     def rewrite(self, op: Op) -> Sequence[Value]:
@@ -205,4 +200,5 @@ class _Expander(Rewriter):
         shadows = [tangents.get(k) or b.zeros_like(primals[k], step.lanes) for k in self.shadowed]
         operands = (*primals, *shadows, *(given if step.reverse else ()))
         passed = list(map(b.coerce, operands, types_of(self.derived.params)))
-        return b.call(self.name, passed, types_of(self.derived.yields))
+        with muted(b, self.program, self.program.entry) if op.attr.dry_run else nullcontext():
+            return b.call(self.name, passed, types_of(self.derived.yields))

@@ -99,8 +99,8 @@ class Shadower(Rewriter):
             if op.code is ops.ALLOC:
                 attr = replace(op.attr, type=self.type_of(result), zeroed=True)
                 shadow = b.emit(op.code, *self.each(op.args), attr=attr)
-            elif op.code in (ops.CUSTOM, ops.BUILTIN):
-                shadow = self.zeros_like(result)
+            elif op.code is ops.OPAQUE_CALL:
+                shadow = b.zeros_like(self[result], self.lanes)
             else:
                 attr = self.type_of(result) if op.code is ops.CAST else op.attr
                 shadow = b.emit(
@@ -114,10 +114,6 @@ class Shadower(Rewriter):
         return self.has_shadow(stored) or (
             is_reference(stored.type) and stored is zero(stored.type)
         )
-
-    def zeros_like(self, array: Value) -> Value:
-        element = shadow_type(ops.array_type(array).element, self.lanes)
-        return self.b.alloc(element, self.b.shape(self[array]), zeroed=True)
 
     def loop(self, op: Op) -> None:
         every = ops.carried(op)
@@ -152,7 +148,7 @@ class Shadower(Rewriter):
 
 
 def called_functions(program: Program) -> list[str]:
-    """The entry, then what it reaches by plain calls: not the insides of custom rules."""
+    """The entry, then what it reaches by plain calls: not the insides of opaque calls."""
     names = [program.entry]
     for name in names:
         calls = (op for op in program.functions[name].walk() if op.code is ops.CALL)

@@ -9,11 +9,11 @@ once for each derivative. The lists below name the passes of each stage, in orde
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
 
-from retrograd.autodiff.choose_rules import adapt_rules
+from retrograd.autodiff.choose_rules import choose_rules
 from retrograd.autodiff.forward import push_forward
 from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
 from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
@@ -190,16 +190,18 @@ class Pipeline:
         return program if expanded is program else self.run(AFTER_EXPANSION, expanded)
 
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
-        wrt, outputs = step.wrt, step.outputs
-        program = self.expand(
-            adapt_rules(program, "vjp" if step.reverse else "jvp", wrt, outputs), Freedom()
-        )
+        """Residuals may ask for derivatives before this one is taken, and rules after it."""
+        program = self.expand(choose_rules(program, step), Freedom())
+        derived: Reversed | Shadowed
         if step.reverse:
-            reversed_ = self.timed(pull_back, program, wrt, outputs, step.lanes, step.taping)
-            self.timings["stack depth"] += reversed_.stack_seconds
-            self.timings["pull back"] -= reversed_.stack_seconds
-            return reversed_
-        return self.timed(push_forward, program, wrt, outputs, step.lanes)
+            derived = self.timed(
+                pull_back, program, step.wrt, step.outputs, step.lanes, step.taping
+            )
+            self.timings["stack depth"] += derived.stack_seconds
+            self.timings["pull back"] -= derived.stack_seconds
+        else:
+            derived = self.timed(push_forward, program, step.wrt, step.outputs, step.lanes)
+        return replace(derived, program=self.expand(derived.program, Freedom()))
 
     def schedule(
         self,

@@ -15,6 +15,7 @@ from retrograd.dispatch.results import finish
 from retrograd.dispatch.shadows import with_copies
 from retrograd.dispatch.transfers import DeviceTransfer
 from retrograd.races.check import Verdict
+from retrograd.runtime.journal import Journal
 from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat
 
@@ -27,6 +28,7 @@ class Call:
     flat: Flat
     names: Names
     verdict: Verdict
+    journal: Journal
     transfer: DeviceTransfer | None = None  # on a device
 
     @property
@@ -40,7 +42,8 @@ class Call:
 
     def run(self, variant: Variant, *args: Any) -> Sequence[Any]:
         """Run code that makes this call, or its forward sweep."""
-        return variant.function()(*args)
+        function = variant.function()
+        return self.journal.run(function, *args) if self.journal.actions else function(*args)
 
     def on(self, leaves: list[Any]) -> "Call":
         """The same call, on other arrays of the same shapes."""

@@ -15,6 +15,7 @@ from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
 from retrograd.language.transforms import unwrap
+from retrograd.runtime.journal import Journal
 from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat, flatten
 
@@ -55,8 +56,9 @@ class Dispatcher:
     def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any], depth: int = 3) -> Call:
         """Check a call's arguments. The user's own code is `depth` frames up, for warnings."""
         specialisation, flat, names = self.specialise(args, keywords)
+        verdict = specialisation.races.decide(flat.leaves, compiling)
         call = Call(
-            specialisation, flat, names, specialisation.races.decide(flat.leaves, compiling)
+            specialisation, flat, names, verdict, Journal(specialisation.translation.actions)
         )
         require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:

@@ -46,7 +46,13 @@ def shortcut_for(
     call: Call, stages: Callable[[Call], Stages], otherwise: Callable[..., Any]
 ) -> Callable[..., Any] | None:
     flat, translation = call.flat, call.specialisation.translation
-    if call.transfer or call.verdict.warnings or flat.copies or flat.overlaps:
+    if (
+        call.transfer
+        or call.verdict.warnings
+        or flat.copies
+        or flat.overlaps
+        or translation.actions
+    ):
         return None
     tests = [_test(call, kind, span) for kind, span in zip(flat.kinds, flat.spans, strict=True)]
     found = [test for test in tests if test is not None]

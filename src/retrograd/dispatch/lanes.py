@@ -73,6 +73,8 @@ def map_lanes(run: Callable[[list[Any], int, bool], Sequence[Any]], batch: Batch
 
 
 def _pack(group: Any, width: int) -> Any:
+    """Spare lanes repeat the last, since a user's rule may not be defined for a zero seed."""
     packed = np.zeros((*group.shape[1:], width), group.dtype)
+    packed[...] = group[-1][..., None] if 0 < len(group) < width else 0
     packed[..., : len(group)] = np.moveaxis(group, 0, -1)
     return packed if width > 1 else packed[..., 0]

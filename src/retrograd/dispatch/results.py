@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend import Translation
-from retrograd.trees.flatten import Flat, python_atom, python_number
+from retrograd.trees.flatten import Flat, as_list, python_number, to_python
 from retrograd.trees.kinds import (
     ArrayKind,
     Container,
     InstanceKind,
     Kind,
-    Listed,
     NumberKind,
     leaf_types,
 )
@@ -66,9 +65,7 @@ class _Reader:
     def _leaf(self, kind: Kind) -> Any:
         if isinstance(kind, ArrayKind):
             return self._array(kind, next(self.leaves))
-        if isinstance(kind, NumberKind):
-            return python_number(kind, next(self.leaves))
-        return python_atom(kind, self.leaves)
+        return to_python(kind, self.leaves)
 
     def _container(self, kind: Container, items: list[Any]) -> Any:
         identity = next(self.identities) if isinstance(kind, InstanceKind) else -1
@@ -79,12 +76,12 @@ class _Reader:
         if array is None:
             return None
         if not isinstance(array, np.ndarray):
-            return _as_list(np.asarray(array), kind.listed) if kind.listed else self.deliver(array)
+            return as_list(np.asarray(array), kind.listed) if kind.listed else self.deliver(array)
         for original, copy in self.flat.copies.values():
             if same_view(array, copy):
                 return original
         if kind.listed:
-            return _as_list(array, kind.listed)
+            return as_list(array, kind.listed)
         arguments = (leaf for leaf in self.flat.leaves if type(leaf) is np.ndarray)
         return next((argument for argument in arguments if same_view(array, argument)), array)
 
@@ -94,12 +91,6 @@ def same_view(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
         return False
     address = a.__array_interface__["data"][0]
     return a.strides == b.strides and bool(address == b.__array_interface__["data"][0])
-
-
-def _as_list(array: np.ndarray[Any, Any], listed: Listed) -> Any:
-    if listed is Listed.PYTHON_NUMBERS:
-        return array.tolist()
-    return [_as_list(row, listed) for row in array] if array.ndim > 1 else list(array)
 
 
 def _write_back_copies(flat: Flat) -> None:

@@ -18,10 +18,10 @@ from retrograd.frontend.core.values import (
     Object,
     kind_of,
 )
-from retrograd.frontend.derivatives import refuse_writes
+from retrograd.frontend.derivatives import check_rules
 from retrograd.frontend.functions import FunctionTable
 from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
-from retrograd.frontend.objects.leaves import put_together, take_apart
+from retrograd.frontend.objects.leaves import exported_leaves, put_together
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.source.definitions import file_of
 from retrograd.frontend.source.scopes import Scope
@@ -30,15 +30,13 @@ from retrograd.ir.nodes import Program, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
 from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
+from retrograd.runtime.journal import Action
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import (
     NONE,
-    CompoundKind,
-    Conflicting,
     InstanceKind,
     Kind,
     RepeatedInstance,
-    describe,
     leaf_types,
 )
 from retrograd.trees.limits import LimitExceeded
@@ -74,6 +72,7 @@ class Translation:
     returns: bool  # if not, every path raises or runs for ever, and `result` is that of None
     updates: tuple[FieldUpdate, ...]
     tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
+    actions: tuple[Action, ...]  # what its `perform` ops call
     environment: Environment
     _captured_kinds: tuple[Kind, ...]
 
@@ -146,7 +145,7 @@ def _translate(
                 leaves += boundary.export(final, f"the field `{name}`")
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
     program = Program({ENTRY: entry, **table.needed_by(entry)}, ENTRY)
-    refuse_writes(program)
+    check_rules(program)
     table.session.reshapes.check(program)
     return Translation(
         program,
@@ -156,6 +155,7 @@ def _translate(
         returned is not None,
         tuple(updates),
         frozenset(boundary.tied),
+        tuple(table.session.actions),
         table.session.environment,
         captured,
     )
@@ -194,18 +194,9 @@ class _Boundary:
         return instance
 
     def export(self, value: Object, subject: str) -> list[Value]:
-        """The leaves of a value that goes back to Python."""
-        frame, met = self.frame, list[Instance]()
-        for part in nodes(kind_of(value)):
-            if isinstance(part, Conflicting):
-                frame.settled(part, subject)
-            if isinstance(part, CompoundKind) and not part.sort.is_data:
-                raise frame.refusal(
-                    f"{subject} holds {describe(part)}, which cannot be handed back to Python",
-                    "return numbers, arrays, and tuples or dataclasses of them",
-                )
-        leaves = take_apart(frame, value, met)
-        self.identities += [identity_of(frame, instance) for instance in met]
+        met: list[Instance] = []
+        leaves = exported_leaves(self.frame, value, subject, met)
+        self.identities += [identity_of(self.frame, instance) for instance in met]
         return leaves
 
 

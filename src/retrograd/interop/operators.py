@@ -157,6 +157,8 @@ class Operator:
                 "a global, an attribute or a closure's variable that the function reads has changed"
                 " since its forward pass; pass it as an argument, or change it later"
             )
+        if self.derivatives:
+            call.journal.mute()
         attempt = partial(self._attempt, call, incoming)
         reversals = [k for k, each in enumerate(self.derivatives) if each.reverse]
         if not reversals:

@@ -97,7 +97,7 @@ class _Walker:
                 arms = op.regions if args[0] is None else [op.regions[0 if args[0] else 1]]
                 found = [self._run(arm) for arm in arms]
                 return list(map(_join, found[0], found[-1]))
-            case ops.CALL | ops.CUSTOM | ops.BUILTIN:
+            case ops.CALL | ops.OPAQUE_CALL:
                 return self._call(op.attr.name, args)
             case ops.GRADIENT | ops.TANGENT:
                 return self._derivative(op, args)

@@ -152,6 +152,13 @@ class Builder:
         """An element of an array, or a scalar itself."""
         return value if isinstance(value.type, Scalar) else self.load(value, indices)
 
+    def in_memory(self, value: Value) -> Value:
+        """An array itself, or a scalar as a new 0-d array."""
+        if isinstance(value.type, Array):
+            return value
+        self.store(cell := self.alloc(value.type, []), value, ())
+        return cell
+
     def zeros_like(self, value: Value, lanes: int = 1) -> Value:
         """A zero derivative for a scalar or an array."""
         type = shadow_type(value.type, lanes)

@@ -77,7 +77,7 @@ class _Frame:
                 return (trips, *state)
             case ops.IF:
                 return self.run(op.regions[0 if args[0] else 1])
-            case ops.CALL | ops.CUSTOM | ops.BUILTIN:
+            case ops.CALL | ops.OPAQUE_CALL:
                 callee = self.program.functions[op.attr.name]
                 return _Frame(self.program, self.threads).run(callee, args)
             case ops.LAUNCH:

@@ -71,7 +71,20 @@ class Effect(Enum):
     WRITE = auto()  # to the memory of args[0]
     REPORT = auto()  # it may raise or warn; repeating it changes nothing
     SYNCHRONISE = auto()  # it orders the accesses of a block's threads
-    NESTED = auto()  # whatever its regions or its callee do
+    NESTED = auto()  # whatever its regions or its callee do, or else its `Declared` effects
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """The effects of a call that no analysis looks inside.
+
+    It may read any operand, and its results are new memory. Unless it says otherwise here, it may
+    be dropped if nothing needs what it makes, and may be run again.
+    """
+
+    writes: tuple[int, ...] = ()  # the positions of operands
+    raises: bool = False
+    once: bool = False  # the outside world sees it; see Note [Exactly once]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -84,6 +97,8 @@ class OpCode:
     evaluate: Callable[..., Any] | None = None  # (op, *operands); None for control flow
     partials: Callable[..., tuple[Any, ...]] | None = None  # (*operands, result), as Terms
     elementwise: bool = False
+    is_call: bool = False  # it runs code that is not in its own regions
+    declare: Callable[[Any], Declared] | None = None  # from its attr
 
     def __repr__(self) -> str:
         return self.name
@@ -155,6 +170,23 @@ class Op:
     def result(self) -> Value:
         (result,) = self.results
         return result
+
+    @property
+    def declared(self) -> Declared | None:
+        """Its effects, if it is a call that is known by its operands alone."""
+        return self.code.declare(self.attr) if self.code.declare else None
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The operands that it declares it writes."""
+        return [self.args[k] for k in declared.writes] if (declared := self.declared) else []
+
+    @property
+    def may_raise(self) -> bool:
+        """Whether it may raise or warn, apart from the ops in its regions."""
+        if declared := self.declared:
+            return declared.raises
+        return self.code.is_call or self.code.effect is Effect.REPORT
 
     def __repr__(self) -> str:
         return f"<{self.code.name} at {self.at}>"

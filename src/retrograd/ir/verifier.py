@@ -73,7 +73,7 @@ class _Verifier:
             self.region(region)
         for name in ops.callees(op):
             require(name in self.program.functions, f"there is no function {name}")
-        if op.code in (ops.CALL, ops.CUSTOM, ops.BUILTIN):
+        if op.code in (ops.CALL, ops.OPAQUE_CALL):
             callee = self.program.functions[op.attr.name]
             require_types(op.args, types_of(callee.params))
             require_types(op.results, types_of(callee.yields))

@@ -54,13 +54,10 @@ class _Liveness:
     def scan(self, region: Region) -> None:
         overwritten = self.overwritten_stores(region)
         for op in region.ops:
-            if op.code in ops.SEALED:
-                for site in self.aliases.written(op):
-                    self.writes[site].append(op)
-            elif op.code.effect is Effect.REPORT or op.code in ops.CALLS:
+            if op.may_raise:
                 self.pending.append(op)
-            elif op.code.effect is Effect.WRITE and op not in overwritten:
-                for site in self.aliases.sites(op.args[0]):
+            elif op.code.declare or (op.code.effect is Effect.WRITE and op not in overwritten):
+                for site in self.aliases.written(op):
                     self.writes[site].append(op)
             elif op.code in ops.LOOPS:
                 for each in ops.carried(op):
@@ -99,7 +96,7 @@ class _Liveness:
             self.pending += (node.args[0], node.regions[0].yields[0])
         else:
             self.pending += node.args[:2] if node.code is ops.FOR else node.args
-        if node.code is ops.LOAD or node.code in ops.SEALED:
+        if node.code is ops.LOAD or node.code.declare:
             for site in self.aliases.read(node):
                 self.pending += self.writes.pop(site, ())
 

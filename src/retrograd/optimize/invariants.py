@@ -135,4 +135,4 @@ class _Sinker(_Mover):
 def _may_observe(op: Op) -> bool:
     """Whether the op could expose, or depend on, a sum that has not yet reached memory."""
     other_operator = op.code is ops.ACCUMULATE and op.attr.operator != "add"
-    return other_operator or op.code.effect is Effect.REPORT or op.code in ops.CALLS
+    return other_operator or op.code.effect is Effect.REPORT or op.code.is_call

@@ -23,7 +23,7 @@ class _Lowering(Rewriter):
                 return (b.mul(self.unless_zero(y, x), self.unless_zero(x, y)),)
             case ops.STOP_GRADIENT:
                 return self.each(op.args)
-            case ops.CUSTOM | ops.BUILTIN:
+            case ops.OPAQUE_CALL:
                 return b.call(op.attr.name, self.each(op.args), op.attr.results)
         return self.copy(op)
 

@@ -51,7 +51,7 @@ def _idle_when(loop: Op) -> Zeros | None:
     for op in body.walk():
         if op.code is ops.ACCUMULATE and op.attr.operator == "add":
             terms.append(zeros(op.args[1]))
-        elif op.code.effect in (Effect.WRITE, Effect.REPORT) or op.code in ops.CALLS:
+        elif op.code.effect in (Effect.WRITE, Effect.REPORT) or op.code.is_call:
             return None
         elif op.code.elementwise:
             known[op.result] = _vanishes(op, list(map(zeros, op.args)))

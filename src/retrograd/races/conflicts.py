@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 from retrograd.analysis.dependence.accesses import READ, STORE, Access
 from retrograd.analysis.dependence.loops import LoopAccesses, Sharing, commute
 from retrograd.analysis.dependence.queries import ConflictQuery, access_instance, conflict_query
+from retrograd.analysis.flow import happening_once
 from retrograd.analysis.integers.symbols import Leaf, Source, Symbol, leaves_of
 from retrograd.analysis.nesting import is_outside, use_counts
 from retrograd.analysis.reductions import reductions
@@ -102,6 +103,10 @@ class _Examiner:
         self.found = Findings()
 
     def run(self) -> Findings:
+        if seen := happening_once(self.trips.aliases.program, self.body):
+            why = "what it prints or reports must come in order"
+            hint = "report after the loop, or use range"
+            self.found.serial_reasons.append(SerialReason(why, (seen[0].at,), hint))
         reduced = reductions(self.loop)
         for each in ops.carried(self.loop):
             if each.param not in reduced and not self._is_harmless(each):

@@ -11,6 +11,24 @@ from retrograd.runtime import loader
 
 PREFIX = "rg_blas_"  # with a routine's name, the symbol of a variable that holds its address
 
+
+# The positions of the arrays that each routine writes, among its Fortran arguments.
+_OUTPUTS: dict[str, dict[str, tuple[int, ...]]] = {
+    "blas": {"gemm": (11,), "gemv": (9,), "syrk": (8,)},
+    "lapack": {
+        "getrf": (2, 4, 5),
+        "getrs": (6, 8),
+        "potrf": (2, 4),
+        "syevd": (3, 5, 6, 8, 10),
+        "gesdd": (3, 5, 6, 8, 10, 12, 13),
+    },
+}
+ROUTINES = {
+    precision + name: ops.Routine(precision + name, f"scipy.linalg.cython_{library}", writes)
+    for library, routines in _OUTPUTS.items()
+    for name, writes in routines.items()
+    for precision in "sd"
+}
 _THREAD_SETTINGS = (
     ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
     ("openblas_get_num_threads", "openblas_set_num_threads"),
@@ -19,7 +37,7 @@ _THREAD_SETTINGS = (
 
 
 def libraries_for(image: bytes) -> list[loader.Library]:
-    """What an object file needs for its `external` ops. With none, SciPy is not even imported."""
+    """What an object file needs for its `foreign` ops. With none, SciPy is not even imported."""
     if PREFIX.encode() not in image:
         return []
     addresses = _addresses()  # an import must not wait for its own lock while holding the loader's
@@ -29,7 +47,7 @@ def libraries_for(image: bytes) -> list[loader.Library]:
 
 @cache
 def _addresses() -> tuple[tuple[str, int], ...]:
-    found = {name: ops.routine_address(name) for name in ops.ROUTINES}
+    found = {name: ops.routine_address(routine) for name, routine in ROUTINES.items()}
     blas = ctypes.CDLL(import_module("scipy.linalg.cython_blas").__file__)
     for names in _THREAD_SETTINGS:
         if all(hasattr(blas, name) for name in names):
@@ -42,7 +60,7 @@ def _addresses() -> tuple[tuple[str, int], ...]:
 @cache
 def _library(addresses: tuple[tuple[str, int], ...]) -> loader.Library:
     text = (resources.files(__package__) / "native" / "blas.ll").read_text()
-    text += "".join(f"@{PREFIX}{name} = global ptr null\n" for name in ops.ROUTINES)
+    text += "".join(f"@{PREFIX}{name} = global ptr null\n" for name in ROUTINES)
     image = loader.target_machine(0).emit_object(loader.parse(text))
     library = loader.Library(image, set(re.findall(rf"@({PREFIX}\w+)", text)))
     loader.keep_forever(library)

@@ -11,6 +11,7 @@ from importlib import import_module, resources
 from typing import Any
 
 from retrograd.runtime import cache, loader
+from retrograd.runtime.journal import perform
 
 _PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut", "callback")
 _LARGEST_ARENA = 1 << 30
@@ -50,6 +51,7 @@ class Runtime:
         self.word("rg_arena_limit").value = min(installed // 4, _LARGEST_ARENA)
         self.word("rg_object_header").value = object.__basicsize__
         self.word("rg_numpy").value = _numpy_table()
+        self.word("rg_performer").value = id(perform)
         self.word("rg_main_thread").value = threading.main_thread().ident or 0
         self.run("rg_initialise")
         os.register_at_fork(after_in_child=self._after_fork)

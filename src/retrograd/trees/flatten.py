@@ -238,6 +238,24 @@ def unflatten(kind: Kind, leaves: Iterator[Any]) -> Any:
     return fold(kind, lambda leaf: python_atom(leaf, leaves), lambda k, items: k.sort.build(items))
 
 
+def to_python(kind: Kind, leaves: Iterator[Any]) -> Any:
+    """The same for leaves that compiled code has computed, so that each takes its kind's class."""
+
+    def leaf(kind: Kind) -> Any:
+        if isinstance(kind, NumberKind):
+            return python_number(kind, next(leaves))
+        found = python_atom(kind, leaves)
+        return as_list(found, kind.listed) if isinstance(kind, ArrayKind) and kind.listed else found
+
+    return fold(kind, leaf, lambda k, items: k.sort.build(items))
+
+
+def as_list(array: np.ndarray[Any, Any], listed: Listed) -> Any:
+    if listed is Listed.PYTHON_NUMBERS:
+        return array.tolist()
+    return [as_list(row, listed) for row in array] if array.ndim > 1 else list(array)
+
+
 def python_atom(kind: Kind, leaves: Iterator[Any]) -> Any:
     """A Python value that is no container. It takes one of `leaves`, or none."""
     if isinstance(kind, Static):

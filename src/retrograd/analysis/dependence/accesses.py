@@ -87,10 +87,11 @@ def _kind(access: Op) -> str:
     return STORE if access.code is ops.STORE else READ
 
 
-def _sealed_accesses(call: Op) -> list[tuple[Value, str]]:
+def _declared_accesses(call: Op) -> list[tuple[Value, str]]:
     """Each array that the call may touch anywhere, and how."""
-    written = ops.outputs(call) if call.code is ops.EXTERNAL else []
-    return [(arg, STORE if arg in written else READ) for arg in call.args if _holds_scalars(arg)]
+    return [
+        (arg, STORE if arg in call.outputs else READ) for arg in call.args if _holds_scalars(arg)
+    ]
 
 
 class _Collector:
@@ -126,10 +127,10 @@ class _Collector:
                 self.calls_left -= 1
                 callee = FunctionFacts(self.dominators(op.attr.name), frame.scope, (frame, op))
                 self._walk(callee, callee.dominators.body, (*active, op.attr.name))
-            elif op.code in ops.SEALED:
-                for array, kind in _sealed_accesses(op):
+            elif op.code.declare:
+                for array, kind in _declared_accesses(op):
                     self._record(op, frame, op, self._anywhere(frame, array), kind)
-            elif op.code in ops.CALLS:
+            elif op.code.is_call:
                 self._summarise(frame, op)
 
     def _summarise(self, frame: FunctionFacts, call: Op) -> None:
@@ -144,7 +145,7 @@ class _Collector:
         for name in reachable_functions(program, *ops.callees(call)):
             for op in program.functions[name].walk():
                 plain = [(op.args[0], _kind(op))] if op.code in ops.ACCESSES else []
-                for memory, kind in _sealed_accesses(op) if op.code in ops.SEALED else plain:
+                for memory, kind in _declared_accesses(op) if op.code.declare else plain:
                     sites = aliases.sites(memory)
                     for array in arrays:
                         if sites & aliases.sites(array):
@@ -176,7 +177,7 @@ class _Collector:
             yield replace(where, place=Place(reference))
         elif self._is_merged(frame, reference):
             yield from self._locate_merged(where, merging)
-        elif op is None or op.code not in (ops.ALLOC, ops.BUILTIN):
+        elif op is None or op.code not in (ops.ALLOC, ops.OPAQUE_CALL):
             yield replace(where, certain=False)
 
     def _locate_merged(self, where: Location, merging: set[Value]) -> Iterator[Location]:

@@ -47,7 +47,7 @@ class WatchedRegion:
             inside += aliases.program.functions[name].walk()
         writes = (op for op in inside if op.code.effect is Effect.WRITE)
         self._written = {slot for op in writes for slot in aliases.slots(op)}
-        routines = (op for op in inside if op.code is ops.EXTERNAL)
+        routines = (op for op in inside if op.outputs)
         self._written |= {(site, None) for op in routines for site in aliases.written(op)}
 
     def preserves(self, load: Op) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from retrograd.analysis.reductions import reductions
-from retrograd.autodiff.call_rules import apply_rule
+from retrograd.autodiff.call_rules import apply_rule, is_differentiated
 from retrograd.autodiff.chain_rule import chain, plus, slopes
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.ir import ops
@@ -90,13 +90,10 @@ class _Sweeper:
             self.branch(op)
         elif op.code is ops.CALL:
             self.call(op)
-        elif op.code is ops.CUSTOM:
-            self.custom(op)
-        elif op.code is ops.BUILTIN:
-            seeds = list(map(self.withdraw, ops.differentiable(op.results)))
-            for found in apply_rule(b, self.primal.activity, op, lambda v: v, seeds, reverse=True):
-                self.contribute(*found)
+        elif op.code is ops.OPAQUE_CALL:
+            self.opaque(op)
         else:
+            assert op.code in ops.LOOPS, f"`{op.code.name}` has no adjoint"
             self.loop(op)
 
     def clear(self, shadow: Value) -> None:
@@ -176,22 +173,21 @@ class _Sweeper:
         name = f"{op.attr.name}.backward"
         self.resume(args, self.b.call(name, [frame, *seeds], map(primal.seed_type, args)))
 
-    def custom(self, op: Op) -> None:
-        seeds = list(map(self.withdraw, ops.differentiable(op.results)))
-        if not op.attr.chosen:  # its results become active only later
-            return
-        types = [value.type for value in self.primal.program.functions[op.attr.rule].yields]
-        self.resume(
-            ops.differentiable(op.args), self.b.call(op.attr.rule, [*op.args, *seeds], types)
+    def opaque(self, op: Op) -> None:
+        seeds, activity = (
+            list(map(self.withdraw, ops.differentiable(op.results))),
+            self.primal.activity,
         )
+        if is_differentiated(op, activity):  # if not, its results become active only later
+            for found in apply_rule(self.b, activity, op, lambda v: v, seeds, reverse=True):
+                self.contribute(*found)
 
     def withdraw(self, result: Value) -> Value:
         """The adjoint of a result that is new memory or a scalar."""
         if not isinstance(result.type, Array):
             return self.take([result])[0]
         if (shadow := self.primal.shadows.get(result)) is None:
-            element = shadow_type(result.type.element, self.primal.lanes)
-            adjoint = self.b.alloc(element, self.b.shape(result), zeroed=True)
+            adjoint = self.b.zeros_like(result, self.primal.lanes)
         else:
             adjoint = self.b.copy(shadow)
             self.clear(shadow)

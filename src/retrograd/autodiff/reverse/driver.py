@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from retrograd.analysis.overwrites import exposed
+from retrograd.autodiff.muting import muted
 from retrograd.autodiff.reverse.adjoints import draft_adjoints
 from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
 from retrograd.autodiff.reverse.emit_backward import Supplier
@@ -20,6 +22,7 @@ from retrograd.autodiff.shadows import called_functions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, Op, Program, Region, Value, const, types_of
+from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import OPAQUE, Record
 
 
@@ -53,6 +56,8 @@ class Reversed:
 def pull_back(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int, taping: Taping
 ) -> Reversed:
+    program = _identify_loops(program)
+
     def decide(program: Program) -> dict[str, Reversal]:
         return _decide(Primal(program, wrt, outputs, lanes, taping.split), wrt, outputs)
 
@@ -93,6 +98,20 @@ def pull_back(
         tapes=tuple(sorted({note for each in reversals.values() for note in describe_tapes(each)})),
         stack_seconds=sum(each.layout.stack_seconds for each in reversals.values()),
     )
+
+
+def _identify_loops(program: Program) -> Program:
+    """Give each threaded loop an identity, which its reverse will share."""
+    loops = [op for op in program.walk() if ops.is_threaded(op)]
+    numbers = count(1 + max((loop.attr.identity for loop in loops), default=0))
+
+    class Numberer(Rewriter):
+        def rewrite(self, op: Op) -> Sequence[Value]:
+            if not ops.is_threaded(op) or op.attr.identity:
+                return self.copy(op)
+            return self.restate(op, self[op.args[1]], identity=next(numbers))
+
+    return program.map(Numberer().function) if loops else program
 
 
 def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[str, Reversal]:
@@ -146,7 +165,8 @@ def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:
     supplier = Supplier(b, reversal, meter)
     supplier.bind(kept, recorder.each(kept))
     supplier.sums = {loop: recorder.each(loop.args[2:]) for loop in postponed[:1]}
-    adjoints = supplier.inline(draft, b.params[len(body.params) :])
+    with muted(b, reversal.primal.program, reversal.primal.program.entry):
+        adjoints = supplier.inline(draft, b.params[len(body.params) :])
     for op in postponed:
         recorder.bind(op.results, supplier.sums[op] if op in supplier.sums else recorder.copy(op))
     results = recorder.each(body.yields)

@@ -79,9 +79,12 @@ class PrimalEmitter(Rewriter):
             return None
         if op.code is ops.FOR and op.attr.segments == "open":
             return self.open_segments(op)
+        if op.code is ops.ALLOC:
+            attr = replace(op.attr, local_to=self.reversal.primal.local_to(op))
+            return self.b.emit_all(op.code, *self.each(op.args), attr=attr)
         if op.regions or not op.args:
             return self.copy(op)
-        private = None if op.code in ops.CALLS else self.replay.private.get(op.args[0])
+        private = None if op.code.is_call else self.replay.private.get(op.args[0])
         is_access = op.code in ops.ACCESSES
         args = self.within(private, op) if private and is_access else self.each(op.args)
         attr = op.attr

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retrograd.analysis.activity import Activity
+from retrograd.analysis.aliases import Sites
 from retrograd.analysis.dependence.loops import Dependence
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.nesting import Nesting
 from retrograd.analysis.overwrites import Overwrites
-from retrograd.autodiff.call_rules import is_differentiated, prepare_builtins
+from retrograd.autodiff.call_rules import prepare_opaque_calls
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
@@ -27,7 +28,7 @@ class Primal:
         lanes: int,
         reusable: bool,
     ) -> None:
-        program = prepare_builtins(program, wrt, outputs, reverse=True, reusable=reusable)
+        program = prepare_opaque_calls(program, wrt, outputs, reverse=True, reusable=reusable)
         program, activity = prepare(program, wrt, outputs)
         shadower = Shadower(program, activity, lanes)
         arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
@@ -43,6 +44,7 @@ class Primal:
         self._dependence = Dependence(self.program, self.aliases)
         self.overwrites = Overwrites(self._dependence, reusable)
         self.deferred = self._deferrable_shadows()
+        self._shared_sites: dict[Op, Sites] = {}
         self._has_adjoint: dict[Op | str, bool] = {}
 
     def is_active_scalar(self, value: Value) -> bool:
@@ -62,6 +64,18 @@ class Primal:
         own = [op for op in calls if self.program.functions[op.attr.name] is body]
         loops = (loop for op in own for loop in self.nesting.loops(self.nesting.home[op]))
         return bool(own) and all(loop.code is ops.WHILE or loop.args[1] is FALSE for loop in loops)
+
+    def local_to(self, alloc: Op) -> tuple[int, ...]:
+        """The threaded loops around an `alloc`, by identity, whose trips never share its memory."""
+        around = filter(ops.is_threaded, self.nesting.loops(self.nesting.home[alloc]))
+        own = (loop.attr.identity for loop in around if alloc.result not in self._shared(loop))
+        return tuple(sorted({*alloc.attr.local_to, *own} - {0}))
+
+    def _shared(self, loop: Op) -> Sites:
+        if loop not in self._shared_sites:
+            body = loop.regions[0]
+            self._shared_sites[loop] = self.aliases.reachable([*body.free_values(), *body.params])
+        return self._shared_sites[loop]
 
     def commutes(self, loop: Op) -> bool:
         """Asked only where running forwards helps: in an innermost loop, which may vectorise."""
@@ -94,9 +108,7 @@ class Primal:
         if op.code is ops.ALLOC:
             shadow = self.shadows.get(op.result)
             return self.reusable and shadow is not None and shadow not in self.deferred
-        if op.code is ops.BUILTIN:
-            return is_differentiated(op, self.activity)
-        if op.code is ops.CUSTOM:
+        if op.code is ops.OPAQUE_CALL:
             return any(map(self.activity.is_active, op.results))
         return any(map(self.is_active_scalar, op.results))
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 from retrograd.backends.cuda.heap import Written
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.llvm import memory
-from retrograd.backends.llvm.foreign import call_routine
 from retrograd.backends.llvm.frame import CONTEXT
 from retrograd.backends.llvm.function import Writer
-from retrograd.backends.llvm.layout import Lowered, Ref, conform, contiguous_strides, size_of
+from retrograd.backends.llvm.layout import Ref, conform, contiguous_strides, size_of
 from retrograd.backends.llvm.ownership import Ownership
 from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
 from retrograd.backends.llvm.unit import Unit
@@ -75,9 +74,9 @@ class HostWriter(Writer):
         local = self.code.reserve(size := size_of(remote.type))
         return memory.element_at(self.code, local, remote.type), [local, remote.first, i64(size)]
 
-    def _external(self, op: Op) -> None:
-        """LAPACK works on copies in the host's memory."""
-        code, operands = self.code, {arg: self.get(arg) for arg in op.args[1:]}
+    def _foreign(self, op: Op) -> None:
+        """LAPACK and Python work on copies in the host's memory."""
+        code, operands = self.code, {arg: self.get(arg) for arg in op.args}
         transfers: dict[Value, list[Reg]] = {}
         copies: dict[Value, Reg] = {}
         for array in filter(self._is_on_device, operands):
@@ -93,9 +92,8 @@ class HostWriter(Writer):
                 remote, data=code.let("ptr", f"getelementptr i8, {start}, {shift}")
             )
             self._request(requests.fetch, transfers.setdefault(array, [start, low, size]))
-        args: list[Lowered] = [operands[arg] for arg in op.args[1:]]
-        call_routine(code, op.attr, self.reg(op.args[0]), args)
-        for array in filter(transfers.__contains__, ops.outputs(op)):
+        self._call_out(op, [operands[arg] for arg in op.args])
+        for array in filter(transfers.__contains__, op.outputs):
             self._request(requests.send, transfers[array])
         for name, owner in copies.items():
             self.frame.forget(name)

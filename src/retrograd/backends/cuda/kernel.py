@@ -15,7 +15,9 @@ from retrograd.runtime.cuda.launches import Parameter
 
 MOST_PRIVATE_BYTES = 500 * 1024  # a thread's stack holds 512 KiB, and must have room for more
 MOST_PARAMETER_BYTES = 4096
-_HOST_ONLY = frozenset({ops.KERNEL, ops.LAUNCH, ops.THREAD_COUNT, *ops.CALLS})
+_HOST_ONLY = frozenset(
+    {ops.KERNEL, ops.LAUNCH, ops.THREAD_COUNT, *(c for c in ops.BY_NAME.values() if c.is_call)}
+)
 
 
 class Kernel:

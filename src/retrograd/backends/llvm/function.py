@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from retrograd.backends.llvm import arithmetic, memory
-from retrograd.backends.llvm.foreign import call_routine
+from retrograd.backends.llvm.foreign import call_python, call_routine
 from retrograd.backends.llvm.frame import CONTEXT, CONTEXT_PARAM, StackFrame
 from retrograd.backends.llvm.layout import (
     Lowered,
@@ -378,8 +378,17 @@ class Writer:
     def _has_blas(self, op: Op) -> None:
         self.values[op.result] = Reg("i1", "true")
 
-    def _external(self, op: Op) -> None:
-        call_routine(self.code, op.attr, self.reg(op.args[0]), [*map(self.get, op.args[1:])])
+    def _foreign(self, op: Op) -> None:
+        self._call_out(op, [*map(self.get, op.args)])
+
+    def _perform(self, op: Op) -> None:
+        self._foreign(op)
+
+    def _call_out(self, op: Op, args: Sequence[Lowered]) -> None:
+        if op.code is ops.PERFORM:
+            self.frame.unwind_if(call_python(self.code, op.attr, args))
+        else:
+            call_routine(self.code, op.attr.name, self.reg(op.args[0]), args[1:])
 
     # Threads
 

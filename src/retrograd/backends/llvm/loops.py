@@ -58,7 +58,7 @@ class LoopPlanner:
         if region not in self._work:
             total, lengthy = sum(map(_weight, region.ops)), False
             for op in region.ops:
-                lengthy |= op.code in (ops.CALL, ops.EXTERNAL, ops.WHILE, ops.LAUNCH)
+                lengthy |= op.code.is_call or op.code in (ops.WHILE, ops.LAUNCH)
                 for inner in map(self._work_of, op.regions):
                     size = inner.ops
                     if op.code is ops.FOR:

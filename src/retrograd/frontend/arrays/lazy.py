@@ -186,7 +186,7 @@ def _may_write(region: Region) -> bool:
     inside = list(region.walk())
     fresh = {op.result for op in inside if op.code is ops.ALLOC}
     return any(
-        (op.code in ops.CALLS and op.code is not ops.BUILTIN)
+        (op.code.is_call and (not op.declared or bool(op.outputs)))
         or (op.code.effect is Effect.WRITE and base(op.args[0]) not in fresh)
         for op in inside
     )

@@ -10,6 +10,7 @@ from retrograd.frontend.source.definitions import file_of, find_definition
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir.builder import Builder
 from retrograd.language.position import NOWHERE, Position
+from retrograd.runtime.journal import Action
 from retrograd.trees.limits import LimitCounter
 
 _CALLERS_SHOWN = 2
@@ -29,6 +30,7 @@ class Session:
     def start_again(self) -> None:
         """Forget all but the layouts. See Note [Record layouts]."""
         self.environment = Environment()
+        self.actions: list[Action] = []  # by the number that each `perform` has
         self.reshapes = Reshapes()
         self.limits = LimitCounter()
         self.at = NOWHERE  # the line last entered

@@ -1,17 +1,17 @@
 """Calls of functions that have the user's derivative rule, and `stop_gradient`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.flow import reachable_functions
+from retrograd.analysis.flow import alone, happening_once
 from retrograd.frontend.core.frame import Frame, PathEnds
 from retrograd.frontend.core.globals import read_fixed
 from retrograd.frontend.core.values import (
     Compound,
-    NdArray,
     Object,
     dict_of,
     is_sequence,
@@ -26,12 +26,12 @@ from retrograd.frontend.objects.leaves import put_together, take_apart
 from retrograd.frontend.python.calls import Keywords, call
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Effect, Program, Region, Value, zero
-from retrograd.ir.types import Array, Type, holds_floats, is_float
+from retrograd.ir.nodes import Effect, Program, Region, Value, types_of, zero
+from retrograd.ir.types import BOOL, Array, Type, holds_floats, is_float
 from retrograd.language.errors import CompileError
 from retrograd.language.transforms import CustomDerivative
 from retrograd.transforms.structure import derivative_of, parts_of
-from retrograd.trees.kinds import NONE, Kind, Static, float_leaves, leaf_types
+from retrograd.trees.kinds import NONE, UNBOUND, Kind, float_leaves, leaf_types
 
 _MOST_OPEN_RULES = 3  # of one function, whose rule passes it ever larger closures
 _WRITES = "a function with a custom rule, or its rule, writes to an argument or an outside array"
@@ -50,21 +50,25 @@ def call_custom(
         field = primal.outline.updates[0][1]
         raise frame.refusal(f"a function with a custom rule assigns to `{field}`", _WRITES_HINT)
     rule = _Rule(frame, custom, tuple(map(kind_of, values)), primal)
+    error, names = "", dict[str, Any]()
     try:
-        name, captures = rule.translate()
-    except CompileError as error:  # it matters only if a derivative passes through here
-        name, captures, deferred_error = primal.outline.name, primal.outline.captures, str(error)
-    else:
-        deferred_error = ""
-    if captures != primal.outline.captures:
-        primal = OutlinedCall(frame, values, captures, fresh=True)
-    floats = (k for k, leaf in enumerate(primal.leaves) if holds_floats(leaf.type))
-    hidden_args = tuple(k for k in floats if k not in rule.seen)
-    mode = "vjp" if custom.mode == "vjp" else "jvp"
-    attr = ops.CustomRule(
-        primal.outline.name, primal.outline.types, mode, name, hidden_args, deferred_error
+        names = rule.translate()
+    except CompileError as refusal:  # it matters only if a derivative passes through here
+        error = str(refusal)
+    if names and rule.captures != primal.outline.captures:
+        primal = OutlinedCall(frame, values, rule.captures, fresh=True)
+    varied = tuple(k for k, leaf in enumerate(primal.leaves) if holds_floats(leaf.type))
+    rules = ops.Rules(
+        primal.outline.name,
+        primal.outline.types,
+        varied,
+        raises=True,
+        hidden_args=tuple(k for k in varied if k not in rule.seen),
+        deferred_error=error,
     )
-    return primal.finish(frame.b.emit_all(ops.CUSTOM, *primal.leaves, attr=attr))
+    return primal.finish(
+        frame.b.emit_all(ops.OPAQUE_CALL, *primal.leaves, attr=replace(rules, **names))
+    )
 
 
 def stop_gradient(frame: Frame, value: Object) -> Object:
@@ -80,21 +84,25 @@ def stop_gradient(frame: Frame, value: Object) -> Object:
     return put_together(frame, kind_of(value), map(stopped, take_apart(frame, value, [])))
 
 
-def refuse_writes(program: Program) -> None:
-    """A rule runs long after its function, or in its place, so neither may leave a trace."""
-    for op in (op for op in program.walk() if op.code is ops.CUSTOM):
-        for name in dict.fromkeys(ops.callees(op)):
-            functions = {f: program.functions[f] for f in reachable_functions(program, name)}
-            alone = Program(functions, name)
-            aliases, params = Aliases(alone), alone.main.params
-            guarded = set(params[: len(op.args)] if op.attr.mode == "vjp" else params)
-            for write in (each for each in alone.walk() if each.code.effect is Effect.WRITE):
+def check_rules(program: Program) -> None:
+    """Refuse what a custom rule cannot honour. It runs long after its function, or not at all."""
+    for op in (op for op in program.walk() if op.code is ops.OPAQUE_CALL and op.attr.raises):
+        own = {each.at for each in happening_once(program, program.functions[op.attr.name])}
+        for name in ops.callees(op):
+            part = alone(program, name)
+            aliases, params = Aliases(part), part.main.params
+            tangents = params[len(op.args) + len(op.results) :] if name == op.attr.jvp else ()
+            guarded = {*params[: len(op.args)], *tangents}
+            for write in (each for each in part.walk() if each.code.effect is Effect.WRITE):
                 if guarded & aliases.written(write):
                     raise CompileError(_WRITES, write.at, op.at, hint=_WRITES_HINT)
+            if seen := [each.at for each in happening_once(part, part.main) if each.at not in own]:
+                hint = "print in the function itself, or call the rule directly"
+                raise CompileError("a custom rule cannot print", seen[0], op.at, hint=hint)
 
 
 class _Rule:
-    """Translates the user's rule into the form that `ops.CustomRule` describes."""
+    """Translates the user's rule into the form that Note [Opaque calls] describes."""
 
     def __init__(
         self, caller: Frame, custom: CustomDerivative, kinds: tuple[Any, ...], primal: OutlinedCall
@@ -110,9 +118,11 @@ class _Rule:
             self.seen += float_leaves(kind, start) if k in self.varied else []
             start += len(leaf_types(kind))
         self.result_types = [type for type in primal.outline.types if holds_floats(type)]
+        self.captures = primal.outline.captures  # the outside values that it or its function reads
+        self._residuals: Kind = NONE
 
-    def translate(self) -> tuple[str, tuple[int, ...]]:
-        """The rule's name, and the outside values that it or its function reads."""
+    def translate(self) -> dict[str, str]:
+        """The functions for `ops.Rules`, by field."""
         caller, custom = self.caller, self.custom
         if not custom.rules:
             method = "defvjp" if custom.mode == "vjp" else "defjvp"
@@ -123,39 +133,79 @@ class _Rule:
         opened = {each for each in (*caller.session.open_rules, variety) if each[0] is custom}
         if len(opened) > _MOST_OPEN_RULES:
             raise caller.refusal(f"the rule of {self.name} nests too deeply", "take a lower order")
+        tracers = {"residuals": self._keep, "vjp": self._pull}
         with caller.functions.attempting_rule(variety):
-            body, captures = self._trace(self.primal.outline.captures)
-        caller.functions.define(name := caller.functions.new_name("rule"), body)
-        return name, captures
+            known = None
+            while known != self.captures:  # each must take all that any of them captures
+                known = self.captures
+                chosen = tracers if custom.mode == "vjp" else {"jvp": self._push}
+                bodies = {field: trace() for field, trace in chosen.items()}
+        names = {}
+        for field, body in bodies.items():
+            names[field] = caller.functions.new_name("rule")
+            caller.functions.define(names[field], body)
+        return names
 
-    def _trace(self, captures: tuple[int, ...]) -> tuple[Region, tuple[int, ...]]:
-        reverse = self.custom.mode == "vjp"
+    def _trace(
+        self, emit: Callable[[Interior], list[Value]], extra: Callable[[list[Type]], list[Type]]
+    ) -> Region:
+        inside = Interior(self.caller, self.kinds, self.captures, extra)
+        body = inside.frame.b.finish(emit(inside))
+        self.captures = inside.captures
+        return body
 
-        def incoming(types: list[Type]) -> list[Type]:
-            return self.result_types if reverse else list(filter(holds_floats, types))
+    def _keep(self) -> Region:
+        def emit(inside: Interior) -> list[Value]:
+            frame, args = inside.frame, list(_items(inside.values[1]))
+            try:
+                _, kept = self._pair(frame, call(frame, self._rules(frame)[0], args), "residuals")
+            except PathEnds:
+                kept = UNBOUND
+            self._residuals = kind_of(kept)
+            return take_apart(frame, kept, [])
 
-        inside = Interior(self.caller, self.kinds, captures, incoming)
-        b, floats = inside.frame.b, ops.differentiable(inside.leaves)
-        types = [leaf.type for leaf in floats] if reverse else self.result_types
-        try:
-            yields = list(map(b.coerce, (self._pull if reverse else self._push)(inside), types))
-        except PathEnds:
-            yields = list(map(zero, types))
-        if inside.captures != captures:
-            return self._trace(inside.captures)
-        return b.finish(yields), captures
+        return self._trace(emit, lambda types: [])
 
-    def _push(self, inside: Interior) -> list[Value]:
+    def _push(self) -> Region:
+        def extra(types: list[Type]) -> list[Type]:
+            varied = list(filter(holds_floats, types))
+            return [*self.primal.outline.types, *varied, *[BOOL] * len(varied)]
+
+        def emit(inside: Interior) -> list[Value]:
+            try:
+                return list(map(inside.frame.b.coerce, self._tangents(inside), self.result_types))
+            except PathEnds:
+                return list(map(zero, self.result_types))
+
+        return self._trace(emit, extra)
+
+    def _pull(self) -> Region:
+        def extra(types: list[Type]) -> list[Type]:
+            flags = [BOOL for type in types if holds_floats(type)]
+            known = *leaf_types(self._residuals), *self.primal.outline.types
+            return [*known, *self.result_types, *flags]
+
+        def emit(inside: Interior) -> list[Value]:
+            types = types_of(ops.differentiable(inside.leaves))
+            try:
+                return list(map(inside.frame.b.coerce, self._gradients(inside), types))
+            except PathEnds:
+                return list(map(zero, types))
+
+        return self._trace(emit, extra)
+
+    def _tangents(self, inside: Interior) -> list[Value]:
         frame, args, result = inside.frame, _items(inside.values[1]), self.primal.result
-        given = dict(zip(ops.differentiable(inside.leaves), inside.extra, strict=True))
+        values, results = StagedValues(frame), inside.extra[: len(self.primal.outline.types)]
+        given = dict(
+            zip(ops.differentiable(inside.leaves), inside.extra[len(results) :], strict=False)
+        )
         remaining = (given[inside.leaves[k]] for k in self.seen)
-        tangents = [
-            derivative_of(StagedValues(frame), kind, remaining) for kind in self.varied.values()
-        ]
+        tangents = [derivative_of(values, kind, remaining) for kind in self.varied.values()]
         primals, rules = [args[k] for k in self.varied], self._rules(frame)
         if self.custom.mode == "jvps":
             self._require_count(frame, len(rules), "defjvps", "rule")
-            value = _call_again(frame, self.custom, primals)
+            value = put_together(frame, result, iter(results))
             terms = [
                 call(frame, rule, [tangent, value, *primals])
                 for rule, tangent in zip(rules, tangents, strict=True)
@@ -163,41 +213,36 @@ class _Rule:
             ]
         else:
             passed = [*(args[k] for k in self.fixed), tuple_of(primals), tuple_of(tangents)]
-            value, tangent = self._pair(frame, call(frame, rules[0], passed), "tangent")
-            terms = [tangent]
-        likes = self._result_leaves(frame, value)
+            terms = [self._pair(frame, call(frame, rules[0], passed), "tangent")[1]]
         role = f"the tangent that the rule of {self.name} returns"
         totals: list[Value] = []
         for term in terms or [NONE]:
-            pairs = zip(parts_of(StagedValues(frame), result, term, role), likes, strict=True)
-            found = [StagedValues(frame).fitted(part, like, role) for part, like in pairs]
+            pairs = zip(
+                parts_of(values, result, term, role), ops.differentiable(results), strict=True
+            )
+            found = [values.fitted(part, like, role) for part, like in pairs]
             totals = list(map(partial(_add, frame.b), totals, found)) if totals else found
         return totals
 
-    def _result_leaves(self, frame: Frame, value: Object) -> list[Value]:
-        """The floats of the result as the rule gives it, which have the tangents' shapes."""
-        role = f"the result that the rule of {self.name} returns"
-        parts = parts_of(StagedValues(frame), self.primal.result, value, role)
-        likes: list[Value] = []
-        for part, type in zip(parts, self.result_types, strict=True):
-            if not isinstance(type, Array):
-                likes.append(zero(type))
-            elif isinstance(part, NdArray) and (part.element, part.type.rank) == (
-                type.element,
-                type.rank,
-            ):
-                likes.append(part.value)
-            else:
-                raise frame.refusal(f"{role} is not what the function returns", "call the function")
-        return likes
-
-    def _pull(self, inside: Interior) -> list[Value]:
-        frame, args = inside.frame, _items(inside.values[1])
-        forward, backward = self._rules(frame)
-        _, residuals = self._pair(frame, call(frame, forward, list(args)), "residuals")
-        seed = derivative_of(StagedValues(frame), self.primal.result, iter(inside.extra))
-        returned = call(frame, backward, [*(args[k] for k in self.fixed), residuals, seed])
-        if not is_sequence(returned := frame.settled(returned, "the result of the rule")):
+    def _gradients(self, inside: Interior) -> list[Value]:
+        frame, args, count = (
+            inside.frame,
+            _items(inside.values[1]),
+            len(leaf_types(self._residuals)),
+        )
+        values, seeds = StagedValues(frame), inside.extra[count + len(self.primal.outline.types) :]
+        if self._residuals == UNBOUND:
+            raise PathEnds
+        residuals = put_together(frame, self._residuals, iter(inside.extra))
+        passed = [
+            *(args[k] for k in self.fixed),
+            residuals,
+            derivative_of(values, self.primal.result, seeds),
+        ]
+        returned = frame.settled(
+            call(frame, self._rules(frame)[1], passed), "the result of the rule"
+        )
+        if not is_sequence(returned):
             raise frame.refusal(
                 f"the backward rule of {self.name} must return a tuple, not {what(returned)}",
                 "return one gradient for each argument, as in `return (g,)`",
@@ -206,9 +251,9 @@ class _Rule:
         found, positions = {}, iter(self.seen)
         for (k, kind), gradient in zip(self.varied.items(), returned.items, strict=True):
             role = f"the gradient that the rule of {self.name} returns for argument {k}"
-            for part in parts_of(StagedValues(frame), kind, gradient, role):
+            for part in parts_of(values, kind, gradient, role):
                 leaf = inside.leaves[next(positions)]
-                found[leaf] = StagedValues(frame).fitted(part, leaf, role)
+                found[leaf] = values.fitted(part, leaf, role)
         return [found.get(v) or frame.b.zeros_like(v) for v in ops.differentiable(inside.leaves)]
 
     def _rules(self, frame: Frame) -> list[Object]:
@@ -252,16 +297,6 @@ def _positional(
     if any(not -len(bound.args) <= k < len(bound.args) for k in custom.nondiff_argnums):
         raise frame.refusal("nondiff_argnums names an argument that is not there", "count from 0")
     return list(bound.args)
-
-
-def _call_again(frame: Frame, custom: CustomDerivative, args: list[Object]) -> Object:
-    """A call from the function's own rule, as an IR function, so that it can be recursive."""
-    function: Any = _apply
-    return frame.functions.call(frame, frame.closure_of(function), [Static(custom), tuple_of(args)])
-
-
-def _apply(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    return function(*args)
 
 
 def _add(b: Builder, total: Value, term: Value) -> Value:

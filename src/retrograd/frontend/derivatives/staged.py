@@ -49,10 +49,9 @@ class StagedCall(Differentiable[Object, Value]):
             output.types[0],
         )
         seed: Value = const(1, element_of(type))
-        if isinstance(type, Array):
-            b.copy_into(cell := b.alloc(seed.type, []), seed)
-            seed = cell
-        results, adjoints = linear.sweep([seed], dry_run=False)
+        results, adjoints = linear.sweep(
+            [b.in_memory(seed) if isinstance(type, Array) else seed], dry_run=False
+        )
         return self.outlined.finish(results), adjoints
 
     def linearise(self, inputs: Selection, output: Selection, reverse: bool) -> "StagedMap":

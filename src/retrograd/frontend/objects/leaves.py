@@ -18,9 +18,9 @@ from retrograd.frontend.core.values import (
 from retrograd.frontend.objects.instances import load_field, new_instance
 from retrograd.ir.nodes import Value, zero
 from retrograd.ir.types import Array, Type
-from retrograd.trees.kinds import Container, Kind, leaf_types
+from retrograd.trees.kinds import CompoundKind, Conflicting, Container, Kind, describe, leaf_types
 from retrograd.trees.sorts import InstanceSort
-from retrograd.trees.walk import fold, joined
+from retrograd.trees.walk import fold, joined, nodes
 
 
 def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[Value]:
@@ -39,6 +39,21 @@ def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[V
         return joined(part, leaves)
 
     return fold(value, ir_values, node, children)
+
+
+def exported_leaves(
+    frame: Frame, value: Object, subject: str, instances: list[Instance]
+) -> list[Value]:
+    """As `take_apart`, for a value that Python is to put together again."""
+    for part in nodes(kind_of(value)):
+        if isinstance(part, Conflicting):
+            frame.settled(part, subject)
+        if isinstance(part, CompoundKind) and not part.sort.is_data:
+            raise frame.refusal(
+                f"{subject} holds {describe(part)}, which cannot be handed back to Python",
+                "use numbers, arrays, and tuples or dataclasses of them",
+            )
+    return take_apart(frame, value, instances)
 
 
 def put_together(

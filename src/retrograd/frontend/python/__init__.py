@@ -1,1 +1,5 @@
 """TODO"""
+
+from retrograd.frontend.python import actions
+
+__all__ = ["actions"]

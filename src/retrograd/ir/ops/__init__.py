@@ -1,9 +1,9 @@
 """Every op of the IR, with its attrs."""
 
 # ruff: noqa: F403
+from retrograd.ir.ops.calls import *
 from retrograd.ir.ops.control import *
 from retrograd.ir.ops.device import *
-from retrograd.ir.ops.external import *
 from retrograd.ir.ops.memory import *
 from retrograd.ir.ops.registry import BY_NAME as BY_NAME
 from retrograd.ir.ops.registry import array_type as array_type

@@ -1,19 +1,18 @@
-"""Ops that direct control: loops, branches, calls, checks and requests for derivatives."""
+"""Ops that direct control: loops, branches and checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from retrograd.ir.nodes import FALSE, Effect, Op, OpCode, Region, Value
-from retrograd.ir.ops.external import EXTERNAL
 from retrograd.ir.ops.registry import register, require_types, takes_indices
-from retrograd.ir.types import BOOL, I64, Type, holds_floats
+from retrograd.ir.types import BOOL, I64, Type
 
 
 @dataclass(frozen=True, slots=True)
 class LoopInfo:
     """The attr of `for`."""
 
+    identity: int = 0  # of a threaded loop under reverse mode, shared with its reverse; else 0
     prange: bool = False  # the user asked for it to be parallel, so races are theirs to hear of
     promised: bool = False  # they wrote independent=True
     independent: bool = False  # proved: no trip touches memory that another one writes
@@ -23,69 +22,6 @@ class LoopInfo:
     spans_inner: bool = False  # on a device: the loop that ends its body shares its grid
     first_thread: int = 0  # of a loop over threads: the one that runs trip 0
     reason: str = ""  # why it is or is not parallel, for the report
-
-
-@dataclass(frozen=True, slots=True)
-class Callee:
-    """The attr of `call`."""
-
-    name: str
-    results: tuple[Type, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Derivative:
-    """The attr of `gradient` and `tangent`: a function's results at `outputs`, by its parameters
-    at `wrt`. The function takes and gives only scalars and arrays."""
-
-    name: str
-    results: tuple[Type, ...]  # of the op, not of the function
-    wrt: tuple[int, ...]
-    outputs: tuple[int, ...]
-    dry_run: bool = False  # it runs on copies of the arguments that it writes
-    # If not 0, it is a dry run that takes and gives stacks of one to so many derivatives, and its
-    # function's own results are unspecified.
-    lanes: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class CustomRule:
-    """The attr of `custom`: a function that writes to no argument, and its derivative.
-
-    `rule` takes the function's arguments, and then, if `mode` is "jvp", a tangent for each
-    argument that holds floats, giving one for each such result; if it is "vjp", an adjoint
-    for each such result, giving one for each such argument.
-    """
-
-    name: str
-    results: tuple[Type, ...]
-    mode: str
-    rule: str
-    hidden_args: tuple[int, ...] = ()  # arguments that the rule ignores, and so must not be active
-    deferred_error: str = ""  # if there is no rule, the error for a derivative that needs one
-    chosen: bool = False  # it holds for one derivative only; to the next, the op is a plain call
-
-
-@dataclass(frozen=True, slots=True)
-class Builtin:
-    """The attr of `builtin`: a function of the library, and its closed-form derivatives.
-
-    Note [Builtins]. The function only reads its arguments, returns new memory, and raises
-    nothing. So the analyses never look inside, and calls that share it stay unrelated.
-
-    A rule takes the arguments, the results, the incoming derivatives, and a flag for each of the
-    first `varied` arguments that says whether it is active. The other arguments have no derivative.
-
-    If the first `values` results are a spectrum, the last two arguments count the derivatives
-    taken so far, and those of them that passed through both the spectrum and the other results.
-    """
-
-    name: str
-    results: tuple[Type, ...]
-    varied: int = 0
-    jvp: str = ""
-    vjp: str = ""
-    values: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +52,6 @@ def _check_type(args: tuple[Value, ...], attr: Failure) -> tuple[Type, ...]:
     return ()
 
 
-def _stated_results(args: tuple[Value, ...], attr: Any) -> tuple[Type, ...]:
-    return tuple(attr.results)
-
-
 # for(count, threaded, *initial) { trip, *carried -> *carried } -> *carried
 # Trips run from 0 to count - 1; a negative count means none. Where `threaded` is true, they
 # conflict at most through accumulations, so they may run in any order.
@@ -133,17 +65,6 @@ LAUNCH = register(OpCode("launch", Effect.NESTED, takes_indices(1)))
 # thread_count(): the threads that a `launch` here could use; 1 inside another.
 THREAD_COUNT = register(OpCode("thread_count", Effect.READ, lambda args, attr: (I64,)))
 
-# call(*args)
-CALL = register(OpCode("call", Effect.NESTED, _stated_results))
-# custom(*args): a call that is differentiated by the user's rule.
-CUSTOM = register(OpCode("custom", Effect.NESTED, _stated_results))
-# builtin(*args)
-BUILTIN = register(OpCode("builtin", Effect.NESTED, _stated_results))
-# Seeds and tangents are contiguous arrays that nothing else uses, or scalars.
-# gradient(*args, *seeds) -> *results, *gradients: the gradients are new memory.
-GRADIENT = register(OpCode("gradient", Effect.NESTED, _stated_results))
-# tangent(*args, *tangents) -> *results, *tangents
-TANGENT = register(OpCode("tangent", Effect.NESTED, _stated_results))
 
 # check(ok, *scalars; Failure)
 CHECK = register(OpCode("check", Effect.REPORT, _check_type))
@@ -153,8 +74,6 @@ CHECK_INDEX = register(OpCode("check_index", Effect.REPORT, takes_indices(2)))
 ITERATION = register(OpCode("iteration", Effect.REPORT, takes_indices(1)))
 
 LOOPS = frozenset({FOR, WHILE})
-CALLS = frozenset({CALL, CUSTOM, BUILTIN, EXTERNAL, GRADIENT, TANGENT})
-SEALED = frozenset({BUILTIN, EXTERNAL})  # calls that are known by their operands alone
 INDEX_FAILURE = "index {0} is out of bounds for axis {axis} with size {1}"
 
 
@@ -192,22 +111,6 @@ def is_threaded(op: Op) -> bool:
 def trip_count(loop: Op) -> Value:
     """The value that says how often a loop ran. For a `for` it can be negative."""
     return loop.args[0] if loop.code is FOR else loop.results[0]
-
-
-def callees(op: Op) -> tuple[str, ...]:
-    """The functions that an op names."""
-    if op.code is EXTERNAL:
-        return ()
-    if op.code is BUILTIN:
-        return tuple(filter(None, (op.attr.name, op.attr.jvp, op.attr.vjp)))
-    if op.code is CUSTOM:
-        return op.attr.name, op.attr.rule
-    return (op.attr.name,) if op.code in CALLS else ()
-
-
-def differentiable(values: Iterable[Value]) -> list[Value]:
-    """Those of a function's arguments or results that a rule takes or gives derivatives for."""
-    return [value for value in values if holds_floats(value.type)]
 
 
 def is_segmented(op: Op | None) -> bool:

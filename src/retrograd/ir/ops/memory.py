@@ -41,6 +41,7 @@ class Allocation:
     type: Array | Record
     zeroed: bool = False
     space: str = ""  # "shared" or "private", in a cooperative kernel; see Note [Device form]
+    local_to: tuple[int, ...] = ()  # the loops, by identity, in which no other trip can reach it
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +140,10 @@ def _dim_type(args: tuple[Value, ...], axis: int) -> tuple[Type, ...]:
     return (I64,)
 
 
+def _stride(op: Op, array: Any) -> int:
+    return 0 if array is None else int(array.strides[op.attr] // array.itemsize)
+
+
 def _overlaps_type(args: tuple[Value, ...], attr: None) -> tuple[Type, ...]:
     require(len([array_type(arg) for arg in args]) == 2, "wrong number of operands")
     return (BOOL,)
@@ -148,6 +153,8 @@ def _overlaps_type(args: tuple[Value, ...], attr: None) -> tuple[Type, ...]:
 DIM = register(
     OpCode("dim", Effect.NONE, _dim_type, lambda op, a: 0 if a is None else a.shape[op.attr])
 )
+# stride(array; axis): the step between neighbours, in elements.
+STRIDE = register(OpCode("stride", Effect.NONE, _dim_type, _stride))
 # overlaps(a, b): whether the address ranges of two arrays meet.
 OVERLAPS = register(
     OpCode("overlaps", Effect.NONE, _overlaps_type, lambda op, a, b: np.may_share_memory(a, b))

@@ -7,11 +7,11 @@ import numpy as np
 from retrograd.library.linalg.solving import solved
 from retrograd.library.linalg.tools import (
     UPPER,
-    builtin,
     each,
     from_lower,
     is_static,
     onto_lower,
+    opaque,
     routine,
     square,
     stacked,
@@ -38,7 +38,7 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
 def _lower_factor(a: Any) -> Any:
     if is_static(len(a)):
         return _unrolled(a)
-    lower, failed = builtin(_by_lapack, (a,), 1, _jvp, _vjp)
+    lower, failed = opaque(_by_lapack, (a,), 1, _jvp, _vjp)
     if failed:
         raise np.linalg.LinAlgError(_INDEFINITE)
     return lower

@@ -11,11 +11,11 @@ from retrograd.library.linalg.tools import (
     NO,
     UPPER,
     YES,
-    builtin,
     from_lower,
     is_static,
     named,
     onto_lower,
+    opaque,
     require_workspace,
     routine,
     square,
@@ -56,7 +56,7 @@ def _is_upper(letter: Any) -> Any:
 def _eigenpairs(a: Any, upper: Any, with_vectors: Any) -> Any:
     require_workspace(2 * (len(a) + 2) ** 2)
     args = a.T if upper else a, upper, with_vectors, 0, 0
-    values, vectors, failed = builtin(_decompose, args, 1, _jvp, _vjp, values=True)
+    values, vectors, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     if failed:
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
     return values, vectors

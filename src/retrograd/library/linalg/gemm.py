@@ -11,9 +11,9 @@ from retrograd.library.linalg.tools import (
     UPPER,
     absorb,
     block,
-    builtin,
     has_blas,
     in_parallel,
+    opaque,
     routine,
     stride,
     tabulate,
@@ -36,7 +36,7 @@ def product(a: Any, b: Any, absorbing: Any = False, gram: Any = False) -> Any:
 
     `gram` promises that `b` is the transpose of `a`, so half of the product gives the other half.
     """
-    return builtin(_product, (a, b, absorbing, gram), 2, _product_jvp, _product_vjp)[0]
+    return opaque(_product, (a, b, absorbing, gram), 2, _product_jvp, _product_vjp)[0]
 
 
 @internal

@@ -10,13 +10,13 @@ from retrograd.library.linalg.tools import (
     NO,
     TRANSPOSED,
     absorb,
-    builtin,
     each,
     floating,
     identity,
     is_static,
     leading,
     named,
+    opaque,
     require_workspace,
     routine,
     square,
@@ -72,7 +72,7 @@ def _solve(a: Any, b: Any) -> Any:
         substitute(u, x)
         return (x,)
     require_workspace(b.shape[1])
-    lu, pivots = builtin(_factors, (a,))
+    lu, pivots = opaque(_factors, (a,))
     _require_regular(lu)
     return (solved(a, b, lu, pivots, False),)
 
@@ -100,7 +100,7 @@ def _factors(a: Any) -> Any:
 @internal
 def solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any) -> Any:
     """`solve(a, b)`, given LAPACK's factors of `a` or, if `flipped`, of its transpose."""
-    return builtin(_solved, (a, b, lu, pivots, flipped), 2, _solved_jvp, _solved_vjp)[0]
+    return opaque(_solved, (a, b, lu, pivots, flipped), 2, _solved_jvp, _solved_vjp)[0]
 
 
 @internal
@@ -133,7 +133,7 @@ def _solved_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
 def _determinant(a: Any) -> Any:
     if is_static(len(a)):
         return (expansion(a),)
-    lu, pivots = builtin(_factors, (a,))
+    lu, pivots = opaque(_factors, (a,))
     return (_det(a, lu, pivots),)
 
 
@@ -143,8 +143,8 @@ def _sign_and_log(a: Any) -> Any:
         u = a.copy()
         odd = triangulate(u, np.empty((len(a), 0), a.dtype))
         return _sign(u, odd), _log_of_diagonal(u)
-    lu, pivots = builtin(_factors, (a,))
-    (log,) = builtin(_log_det, (a, lu, pivots), 1, _log_det_jvp, _log_det_vjp)
+    lu, pivots = opaque(_factors, (a,))
+    (log,) = opaque(_log_det, (a, lu, pivots), 1, _log_det_jvp, _log_det_vjp)
     return _sign(lu, _is_odd(pivots)), log
 
 
@@ -194,7 +194,7 @@ def _log_det_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
 
 @internal
 def _det(a: Any, lu: Any, pivots: Any) -> Any:
-    return builtin(_det_from_factors, (a, lu, pivots), 1, _det_jvp, _det_vjp)[0]
+    return opaque(_det_from_factors, (a, lu, pivots), 1, _det_jvp, _det_vjp)[0]
 
 
 @internal
@@ -219,7 +219,7 @@ def _cofactors(determinant: Any, a: Any, lu: Any, pivots: Any) -> Any:
         return _scaled(determinant, _inverse_transpose(a, lu, pivots))
     # A singular matrix has no inverse, but each of its singular values has the others' product.
     u, s, vt, _ = singular_triple(a, False, True)
-    turn, exchanges = builtin(_factors, (u @ vt,))
+    turn, exchanges = opaque(_factors, (u @ vt,))
     others = np.full(len(s), _sign(turn, _is_odd(exchanges)))
     before = after = a.dtype.type(1)
     for k in range(len(s)):

@@ -12,12 +12,12 @@ from retrograd.library.linalg.jacobi import jacobi_svd
 from retrograd.library.linalg.spectra import over, over_gap, separate
 from retrograd.library.linalg.tools import (
     NO,
-    builtin,
     each,
     is_static,
     leading,
     matrices,
     named,
+    opaque,
     require_workspace,
     routine,
     stacked,
@@ -65,7 +65,7 @@ def _checked(a: Any, full: Any, with_vectors: Any) -> Any:
 @internal
 def singular_triple(a: Any, full: Any, with_vectors: Any) -> Any:
     args = a, full, with_vectors, 0, 0
-    s, u, vt, failed = builtin(_decompose, args, 1, _jvp, _vjp, values=True)
+    s, u, vt, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     return u, s, vt, failed
 
 

@@ -22,10 +22,10 @@ def _intrinsic(name: str) -> Callable[..., Any]:
     return outside
 
 
-# builtin(function, args, varied, jvp, vjp, values): `function(*args)`, a tuple, as one op with
+# opaque(function, args, varied, jvp, vjp, values): `function(*args)`, a tuple, as one op with
 # these rules. Each takes four tuples: arguments, results, derivatives and flags. `values` says
-# that the first result is a spectrum. See Note [Builtins].
-builtin = _intrinsic("builtin")
+# that the first result is a spectrum. See Note [Opaque calls].
+opaque = _intrinsic("opaque")
 # routine(name, threads, *arguments): a call of BLAS or LAPACK, in the precision of its arrays.
 routine = _intrinsic("routine")
 stride = _intrinsic("stride")  # (array, axis), in elements
@@ -56,7 +56,7 @@ unpacked = _intrinsic("unpacked")
 
 
 def through_scalars(function: Any, args: Any) -> Any:
-    """The body of every builtin and rule. Small arrays pass in and out as their elements, so
+    """The body of every opaque and rule. Small arrays pass in and out as their elements, so
     that they stay in registers, and are taped as numbers."""
     return unpacked(function, *args)
 

@@ -1,6 +1,7 @@
 ; Calls from compiled code into Python.
 
 @one_integer = internal constant [2 x i8] c"K\00"
+@rg_performer = global ptr null ; the Python function that carries out a `perform`
 
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
@@ -21,4 +22,10 @@ pass_on:
   ret i1 true
 answered:
   ret i1 false
+}
+
+define zeroext i1 @rg_perform(ptr %context, ptr %row) {
+  %performer = load ptr, ptr @rg_performer
+  %raised = call zeroext i1 @rg_call_python(ptr %context, ptr %performer, ptr %row)
+  ret i1 %raised
 }

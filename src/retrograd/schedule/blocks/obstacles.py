@@ -18,9 +18,11 @@ def obstacle(op: Op, aliases: Aliases) -> str:
     inside = list(whole.walk())
     if any(each.code is ops.KERNEL for each in inside):
         return "it launches kernels"
-    if any(each.code is ops.EXTERNAL for each in inside):
+    if any(each.code is ops.FOREIGN for each in inside):
         return _ON_HOST + "it calls LAPACK"
-    if any(each.code in ops.CALLS for each in inside):
+    if any(each.code is ops.PERFORM for each in inside):
+        return _ON_HOST + "it calls Python"
+    if any(each.code.is_call for each in inside):
         return _ON_HOST + "it makes a call that cannot be inlined"
     if any(is_reference(result.type) for result in op.results):
         return _ON_HOST + "an array that it makes or picks is used after it"

@@ -47,7 +47,7 @@ class Residence:
 
     def _units(self, region: Region) -> Iterator[Op]:
         for op in region.ops:
-            if op.code is ops.EXTERNAL:
+            if op.code in (ops.FOREIGN, ops.PERFORM):
                 for arg in op.args:
                     self._join(self._sites([arg]))
             elif op.code in ops.ACCESSES:

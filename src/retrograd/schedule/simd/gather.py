@@ -55,7 +55,7 @@ def _sums(loop: Op) -> set[Op]:
 
 def _stencils(trips: LoopAccesses) -> list[Stencil]:
     sums, body = _sums(trips.loop), trips.loop.regions[0]
-    may_raise = any(op.code.effect is Effect.REPORT or op.code in ops.CALLS for op in body.walk())
+    may_raise = any(op.code.effect is Effect.REPORT or op.code.is_call for op in body.walk())
     rows: dict[Hashable, dict[int, list[Access]]] = defaultdict(lambda: defaultdict(list))
     shapes: dict[Hashable, tuple[int, int]] = {}
     for access in trips.accesses:

@@ -37,7 +37,7 @@ def _is_candidate(loop: Op) -> bool:
         if op.code not in ops.VIEWS
         for value in (op.args[1:2] if op.code is ops.STORE else op.results)
     )
-    calls = any(op.code in ops.CALLS for op in inside)
+    calls = any(op.code.is_call for op in inside)
     return not calls and not any(is_reference(value.type) for value in (*handled, *loop.results))
 
 

@@ -76,7 +76,7 @@ def plan_loop(dependence: Dependence, loop: Op) -> ThreadPlan | str:
     plan, trips = ThreadPlan(operators), dependence.trips(loop)
     if any(_may_be_missing(trips, access) for access in trips.accesses):
         return "it uses a small array or a dataclass that may be unassigned"
-    collisions = _collisions(dependence, trips, plan)
+    collisions = _collisions(trips, plan)
     if not all(
         may_reorder(op) for collision in collisions for a in collision.accesses for op in a.ops
     ):
@@ -101,7 +101,7 @@ def _may_be_missing(trips: LoopAccesses, access: Access) -> bool:
     return any(map(trips.aliases.may_be_missing, (access.place.root, access.op.args[0])))
 
 
-def _collisions(dependence: Dependence, trips: LoopAccesses, plan: ThreadPlan) -> list[_Collision]:
+def _collisions(trips: LoopAccesses, plan: ThreadPlan) -> list[_Collision]:
     collisions: dict[Hashable, _Collision] = {}
 
     def join(access: Access) -> _Collision:
@@ -113,7 +113,7 @@ def _collisions(dependence: Dependence, trips: LoopAccesses, plan: ThreadPlan) -
         collision = collisions.get((access.place, access.field, access.kind))
         return collision is not None and collision.halo is None and access in collision.accesses
 
-    shared = [a for a in trips.accesses if a.accumulates and not _is_taped(dependence, trips, a)]
+    shared = [a for a in trips.accesses if a.accumulates and not _is_taped(trips, a)]
     for a, b in trips.candidate_pairs(shared):
         if not commute(a, b):
             continue
@@ -144,15 +144,14 @@ def _collisions(dependence: Dependence, trips: LoopAccesses, plan: ThreadPlan) -
     return list(collisions.values())
 
 
-def _is_taped(dependence: Dependence, trips: LoopAccesses, access: Access) -> bool:
+def _is_taped(trips: LoopAccesses, access: Access) -> bool:
     """Whether it is memory that one forward trip made, and that its reverse finds on the tape."""
     if access.place is not None:
         return False
     for site in access.sites:
         if site.op is None or site.op.code is not ops.ALLOC:
             return False
-        around = dependence.dominators(dependence.function_of(site.op)).regions_at(site.op)
-        if not any(g.op.code is ops.FOR and g.op.at == trips.loop.at for g in around):
+        if trips.loop.attr.identity not in site.op.attr.local_to:
             return False
     op = access.location.reference.op
     while op is not None and (op.code is ops.LOAD or op.code in ops.VIEWS):

@@ -80,7 +80,7 @@ class Work:
                 varying += [b.mul(self._region(arm), 0.5) for arm in op.regions]
                 inside = (each for arm in op.regions for each in arm.walk())
                 self.uneven |= any(each.code in ops.LOOPS for each in inside)
-            self.uneven |= op.code in ops.CALLS
+            self.uneven |= op.code.is_call
         total: Value = const(fixed, F64)
         for part in varying:
             total = b.add(total, part)

@@ -97,7 +97,7 @@ def state_of(primal: Primal, wrapper: Op) -> State | None:
 
 def _is_fresh(write: Op, wrapper: Op) -> bool:
     """Whether a write goes to memory that its own trip has allocated."""
-    if write.code in ops.CALLS or (made := base(write.args[0]).op) is None:
+    if write.code.is_call or (made := base(write.args[0]).op) is None:
         return False
     return made.code is ops.ALLOC and not is_outside(made.result, wrapper)
 

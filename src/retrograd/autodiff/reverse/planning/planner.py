@@ -54,7 +54,7 @@ def plan_supply(primal: Primal, draft: Draft, split: bool) -> SupplyPlan:
     _find_used(draft.body, used, wanted)
     frames = set(draft.frames.values())
     asked = [value for value in wanted if value in frames or value in primal.nesting.home]
-    wrappers = filter(is_wrapper, draft.mirrors[draft.body].walk())
+    wrappers = filter(ops.is_segmented, draft.mirrors[draft.body].walk())
     states = {op: state for op in wrappers if (state := state_of(primal, op))}
     replays = {op: state.replay for op, state in states.items()}
     first = _Planner(primal, draft, split, SupplyPlan(used, replays, states), asked)

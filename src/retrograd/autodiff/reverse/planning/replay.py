@@ -29,7 +29,7 @@ def replay_of(loop: Op, omitted: set[Op], private: dict[Value, Snapshot]) -> Rep
     body = list(loop.regions[0].walk())
     totals = {update for found in reductions(loop).values() for update in found.updates}
     sums = {op for op in body if op.attr is ops.Rounding.REORDER or op.code is ops.ACCUMULATE}
-    checks = {op for op in body if op.code.effect is Effect.REPORT}
+    checks = {op for op in body if op.code.effect is Effect.REPORT or op.code is ops.PERFORM}
     return Replay(frozenset(omitted | checks), frozenset(sums - totals - omitted), private)
 
 
@@ -56,7 +56,7 @@ def parallel_replay(primal: Primal, loop: Op, snapshots: Snapshots) -> Replay | 
     accesses: dict[Value, list[Op]] = defaultdict(list)
     omitted = set()
     for op in touching:
-        if op.code not in ops.CALLS and op.args[0] in copied:
+        if not op.code.is_call and op.args[0] in copied:
             accesses[op.args[0]].append(op)
         elif is_outward_write(op, loop):
             omitted.add(op)

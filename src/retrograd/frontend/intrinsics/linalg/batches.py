@@ -68,7 +68,7 @@ def over_stack(
 
 
 def _with_shape(b: Builder, result: Object, shape: Shape) -> Object:
-    """A builtin's result, with the static extents that its type had left open."""
+    """An opaque's result, with the static extents that its type had left open."""
     if not isinstance(result, NdArray):
         return result
     type = Array(result.element, tuple(map(ops.static_extent, shape)), result.type.layout)

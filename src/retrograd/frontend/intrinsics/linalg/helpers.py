@@ -29,6 +29,7 @@ from retrograd.ir.nodes import TRUE, Value
 from retrograd.ir.types import F32, F64, Array
 from retrograd.library.linalg import tools
 from retrograd.library.registry import emits
+from retrograd.runtime.blas import ROUTINES
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import TupleSort
 
@@ -70,7 +71,9 @@ def extents(frame: Frame, shape: Object) -> tuple[Value, ...]:
 def routine(frame: Frame, name: Static, *operands: Object) -> Object:
     args = [value for operand in operands for value in ir_values(operand)]
     elements = {arg.type.element for arg in args if isinstance(arg.type, Array)}
-    frame.b.emit_all(ops.EXTERNAL, *args, attr=("d" if F64 in elements else "s") + name.object)
+    frame.b.emit_all(
+        ops.FOREIGN, *args, attr=ROUTINES[("d" if F64 in elements else "s") + name.object]
+    )
     return NONE
 
 

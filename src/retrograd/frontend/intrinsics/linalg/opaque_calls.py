@@ -1,4 +1,4 @@
-"""Makes a `builtin` op of a library function and its rules. See Note [Builtins]."""
+"""Makes an `opaque` op of a library function and its rules. See Note [Opaque calls]."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,8 +41,8 @@ class _Elements(Sort):
     shape: tuple[int, ...]
 
 
-@emits(tools.builtin)
-def builtin(
+@emits(tools.opaque)
+def opaque(
     frame: Frame,
     function: Object,
     args: Object,
@@ -72,8 +72,10 @@ def builtin(
     ]
     spectrum = len(ir_types(result.items[0])) if python_constant(values) else 0
     forward, reverse = rules or ("", "")
-    attr = ops.Builtin(name, tuple(ir_types(result)), count, forward, reverse, spectrum)
-    results = frame.b.emit_all(ops.BUILTIN, *ir_values(tuple_of(operands)), attr=attr)
+    attr = ops.Rules(
+        name, tuple(ir_types(result)), (*range(count),), forward, reverse, spectrum=spectrum
+    )
+    results = frame.b.emit_all(ops.OPAQUE_CALL, *ir_values(tuple_of(operands)), attr=attr)
     return _put_together(frame, assemble(result, iter(results)))
 
 
