@@ -7,7 +7,7 @@ import pytest
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.integers.bridge import FunctionFacts, WatchedRegion
-from retrograd.analysis.integers.symbols import Source, type_bounds
+from retrograd.analysis.integers.symbols import Source, about, type_bounds
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret
@@ -56,14 +56,19 @@ def test_symbols_agree_with_the_interpreter(seed):
             assert symbol.bounds[0] <= number <= symbol.bounds[1]
             if all(leaf.value in actual for leaf in symbol.leaves):
                 known = {leaf.name: actual[leaf.value] for leaf in symbol.leaves}
-                assert symbol.expr.evaluate(known) == number
+                assert symbol.expanded.evaluate(known) == number
 
 
 def proved_checks(body, scope=None):
     facts = FunctionFacts(body, scope)
     checks = [op for op in body.walk() if op.code is ops.CHECK_INDEX]
-    indexed = [(facts.at(op), *map(facts.expr, op.args)) for op in checks]
-    return [known.proves((i >= 0) & (i < n), thorough=False) for known, i, n in indexed]
+
+    def is_proved(check):
+        given = [c for guard in facts.dominators.guards_at(check) for c in facts.conditions(guard)]
+        i, n = map(facts.symbol, check.args)
+        return about([i, n], given).proves((i.expr >= 0) & (i.expr < n.expr), thorough=False)
+
+    return list(map(is_proved, checks))
 
 
 def check_index(b, index, array):
@@ -81,6 +86,18 @@ def test_rotated_buffers_share_an_extent_only_if_they_all_have_it(same_shape):
 
     b.for_loop(steps, [u, b.alloc(F64, b.shape(u)) if same_shape else other], step)
     assert proved_checks(b.finish([])) == [same_shape]
+
+
+@pytest.mark.parametrize("guard_first", [True, False])
+@pytest.mark.parametrize("limit", [4, 64])
+def test_a_guard_tightens_a_definition_from_before_or_after_it(guard_first, limit):
+    b = Builder([I64])
+    (count,) = b.params
+    array = b.alloc(F64, [9])
+    early = None if guard_first else b.emit(ops.SHL, 1, count)
+    b.check(b.emit(ops.LT, count, limit), ValueError, "")
+    check_index(b, early or b.emit(ops.SHL, 1, count), array)
+    assert proved_checks(b.finish([])) == [limit == 4]
 
 
 def test_a_sum_that_may_overflow_proves_nothing():
@@ -113,4 +130,4 @@ def test_a_long_chain_does_not_exhaust_the_stack():
         value = b.emit(ops.MOD, b.mul(value, value), 1000)
     symbol = FunctionFacts(b.finish([value])).symbol(value)
     assert symbol.bounds == (0, 999)
-    assert symbol.expr.evaluate({leaf.name: np.int64(0) for leaf in symbol.leaves}) == 0
+    assert symbol.expanded.evaluate({leaf.name: np.int64(0) for leaf in symbol.leaves}) == 0

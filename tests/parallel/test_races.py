@@ -511,3 +511,24 @@ def test_a_sum_that_a_closure_shares_is_no_race_within_an_outer_loop():
         return total
 
     assert rg.jit(f)(np.ones(8), 2) == f(np.ones(8), 2)
+
+
+def guarded_shift(a, k):
+    if 0 <= k < 4:
+        for i in rg.prange(8):
+            a[i << k] = 1.0
+
+
+def tree_sum(a, levels):
+    assert levels <= 6
+    for level in range(levels):
+        for i in rg.prange(len(a) >> (level + 1)):
+            a[i << (level + 1)] += a[(i << (level + 1)) + (1 << level)]
+
+
+@pytest.mark.parametrize(("f", "count"), [(guarded_shift, 2), (tree_sum, 6)])
+def test_a_guard_bounds_the_count_of_a_shift(f, count):
+    got, want = np.arange(64.0), np.arange(64.0)
+    rg.jit(f)(got, count), f(want, count)
+    np.testing.assert_array_equal(got, want)
+    assert any("proved independent" in loop.reason for loop in rg.explain(f, got, count).loops)

@@ -177,26 +177,10 @@ def _cast(b: Builder, to: Type, x: Value) -> Value | None:
 
 
 def _dim(b: Builder, axis: int, array: Value) -> Value | None:
-    if (extent := ops.array_type(array).extents[axis]) is not None:
-        return const(extent)
-    if (op := array.op) is None:
-        return const(0) if isinstance(array, Const) else None
-    match op.code:
-        case ops.ALLOC:
-            return op.args[axis]
-        case ops.RESHAPE:
-            return op.args[1 + axis]
-        case ops.SLICE:
-            return op.args[2] if axis == op.attr else b.dim(op.args[0], axis)
-        case ops.EXPAND:
-            return op.args[1] if axis == op.attr else b.dim(op.args[0], axis - (axis > op.attr))
-        case ops.PICK:
-            return b.dim(op.args[0], axis + (axis >= op.attr))
-        case ops.TRANSPOSE:
-            return b.dim(op.args[0], op.attr[axis])
-        case ops.CAST | ops.LANE:
-            return b.dim(op.args[0], axis)
-    return None
+    stated = ops.stated_extent(array, axis)
+    if isinstance(stated, tuple):
+        return b.dim(*stated)
+    return stated or (const(0) if isinstance(array, Const) else None)
 
 
 _RULES: dict[OpCode, Rule] = {

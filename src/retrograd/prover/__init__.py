@@ -13,11 +13,13 @@ from retrograd.prover.expressions import (
     wrap_index,
 )
 from retrograd.prover.facts import Facts
+from retrograd.prover.forms import Form
 
 __all__ = [
     "Answer",
     "Expr",
     "Facts",
+    "Form",
     "Proved",
     "Unknown",
     "Unreachable",

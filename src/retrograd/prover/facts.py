@@ -85,6 +85,11 @@ class Facts:
             result = result.assume(replace(condition))
         return result
 
+    def expand(self, expr: Operand) -> Expr:
+        """`expr` with each bound variable replaced by its definition, at any depth."""
+        form = self._definitions.expand(as_expr(expr).form)
+        return Expr(form, frozenset(name for name in form.symbols if isinstance(name, str)))
+
     def proves(self, claim: Operand, thorough: bool = True) -> bool:
         """Whether `decide` would answer `Proved`."""
         return self.entails(claim, thorough) and not self._solver().contradictory(_effort(thorough))

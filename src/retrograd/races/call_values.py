@@ -43,7 +43,11 @@ class CallValues:
         self._leaders = {position: group[0] for group in program.overlaps for position in group}
 
     def measure(self, leaf: Leaf) -> Measure | None:
-        if leaf.source is not Source.PARAMETER or leaf.value not in self.positions:
+        if (
+            leaf.source is not Source.PARAMETER
+            or leaf.value is None
+            or leaf.value not in self.positions
+        ):
             return None
         position = self.positions[leaf.value]
         return Measure(position) if leaf.axis is None else Measure(position, "extent", leaf.axis)

@@ -116,9 +116,11 @@ def _race(conflict: Conflict, loop: Op, values: Mapping[str, int]) -> RaceError:
     renamings: tuple[Mapping[str, Expr], ...] = {}, conflict.conflict_query.second
     sides = []
     for touch, renaming in zip(conflict.touches, renamings, strict=True):
-        names = [symbol.expr.substitute(renaming) for symbol in conflict.names]
+        names = [symbol.expanded.substitute(renaming) for symbol in conflict.names]
         name = next(each for each in names if each.variables() <= values.keys())
-        indices = [each.expr.substitute(renaming).evaluate(values) for each in touch.indices or ()]
+        indices = [
+            each.expanded.substitute(renaming).evaluate(values) for each in touch.indices or ()
+        ]
         sides.append((names[-1].evaluate(values), (name.evaluate(values), touch, indices)))
     return race_error(loop, *(side for _, side in sorted(sides, key=lambda each: each[0])))
 

@@ -187,7 +187,7 @@ class _Examiner:
             return leaf.name in measures
 
         choices = {
-            leaf.name: [choice.expr for choice in leaf.choices]
+            leaf.name: [choice.expanded for choice in leaf.choices]
             for leaf in met.leaves
             if leaf.name and leaf.choices and all(map(is_measured, leaves_of(leaf.choices)))
         }

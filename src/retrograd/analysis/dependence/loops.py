@@ -18,12 +18,11 @@ from retrograd.analysis.dependence.queries import (
     conflict_query,
 )
 from retrograd.analysis.dominators import Dominators
-from retrograd.analysis.integers.bridge import FunctionFacts, WatchedRegion, assuming, with_ranges
-from retrograd.analysis.integers.symbols import Symbol
+from retrograd.analysis.integers.bridge import FunctionFacts, WatchedRegion
+from retrograd.analysis.integers.symbols import Symbol, about
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value, const
 from retrograd.ir.types import Array
-from retrograd.prover import Facts
 
 # Two lines this steep or less cannot meet by wrapping around 2**64 before 2**54 trips have run.
 STEEPEST_SLOPE = 2**10
@@ -181,7 +180,7 @@ class LoopAccesses:
         key = atom, access.frame, access.frame.dominators.innermost(access.point)
         if key not in self._signs:
             premises = access_instance(access.frame, access.point, self.trip, [index]).premises
-            facts = with_ranges(assuming(Facts(), premises), index.leaves)
+            facts = about([index], premises)
             self._signs[key] = facts.entails(index.expr >= 0, thorough=False)
         return index if self._signs[key] else atom
 

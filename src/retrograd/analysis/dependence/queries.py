@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from retrograd.analysis.dominators import Guard
-from retrograd.analysis.integers.bridge import FunctionFacts, assuming, with_ranges
-from retrograd.analysis.integers.symbols import Leaf, Source, Symbol, leaves_of
+from retrograd.analysis.integers.bridge import FunctionFacts
+from retrograd.analysis.integers.symbols import Leaf, Source, Symbol, about, leaves_of, names_from
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region
 from retrograd.prover import Expr, Facts, Var, as_expr
@@ -16,12 +17,16 @@ from retrograd.prover import Expr, Facts, Var, as_expr
 Coincidence: TypeAlias = Callable[[Sequence[Expr], Sequence[Expr]], Expr]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AccessInstance:
     """One execution of an access: what it touches, and what holds if it happens."""
 
     indices: tuple[Symbol, ...]
     premises: tuple[Symbol, ...]
+
+    @cached_property
+    def facts(self) -> Facts:
+        return about(self.indices, self.premises)
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -57,7 +62,7 @@ def conflict_query(
     coincide: Coincidence = same_indices,
 ) -> ConflictQuery:
     """Whatever is defined in the loop is copied for the second side; the rest is shared."""
-    facts, copies = merged(first, second, trip.depth, trip.leaves)
+    facts, copies = merged(first, second, trip.depth, [trip])
     other_trip = trip.expr.substitute(copies)
     if same_trip:
         facts = facts.assume(trip.expr == other_trip)
@@ -69,17 +74,13 @@ def conflict_query(
 
 
 def merged(
-    first: AccessInstance, second: AccessInstance, depth: int, others: Sequence[Leaf] = ()
+    first: AccessInstance, second: AccessInstance, depth: int, others: Sequence[Symbol] = ()
 ) -> tuple[Facts, dict[str, Var]]:
-    """The facts of both, and the second's copies of its leaves, and `others`, from `depth` in."""
-    private = (leaf.name for leaf in (*second.leaves, *others) if leaf.depth >= depth)
-    names = {name: f"{name}'" for name in private if name is not None}
-    facts = _facts(first).merge(_facts(second).rename(names))
+    """The facts of both, and the second's copies of its names, and of `others`, from `depth` in."""
+    private = names_from((*second.indices, *second.premises, *others), depth)
+    names = {name: f"{name}'" for name in private}
+    facts = first.facts.merge(second.facts.rename(names))
     return facts, {old: Var(new) for old, new in names.items()}
-
-
-def _facts(side: AccessInstance) -> Facts:
-    return with_ranges(assuming(Facts(), side.premises), leaves_of(side.indices))
 
 
 def access_instance(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,18 +11,14 @@ from retrograd.analysis.dominators import Dominators, Guard
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.integers.symbols import (
     LARGEST_EXTENT,
-    LARGEST_SYMBOL,
-    Leaf,
     Source,
     Symbol,
     Symbols,
-    leaves_of,
     type_bounds,
 )
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Effect, Op, OpCode, Region, Value, const
+from retrograd.ir.nodes import FALSE, Const, Effect, Op, OpCode, Region, Value
 from retrograd.ir.types import BOOL, I64, Scalar, Type
-from retrograd.prover import Expr, Facts
 
 Axis: TypeAlias = tuple[Value, int]
 
@@ -58,7 +54,8 @@ class FunctionFacts:
     """What is known of one function's integers and truth values. All of it is found on demand.
 
     A load is an unknown, unless `scope` never writes what it reads. With a `caller`, the
-    function is seen from that call, and its parameters are the call's operands.
+    function is seen from that call, and its parameters are the call's operands. With a
+    `boundary`, values from regions of a lesser depth are variables, as code there can test them.
     """
 
     def __init__(
@@ -66,7 +63,9 @@ class FunctionFacts:
         function: Region | Dominators,
         scope: WatchedRegion | None = None,
         caller: tuple[FunctionFacts, Op] | None = None,
+        boundary: int = 0,
     ) -> None:
+        self.boundary = boundary
         self.dominators = function if isinstance(function, Dominators) else Dominators(function)
         self.scope = scope
         self.caller = caller
@@ -76,7 +75,6 @@ class FunctionFacts:
         self.arguments = dict(zip(params, caller[1].args, strict=False)) if caller else {}
         self._values: dict[Value, Symbol] = {}
         self._extents: dict[tuple[Value | Place, int], Symbol] = {}
-        self._facts: dict[Guard | None, Facts] = {None: Facts()}
         # Values at this depth or deeper are defined within the scope.
         self._scope_depth = 0
         if scope is not None and scope.region in self.dominators.guards:
@@ -84,27 +82,7 @@ class FunctionFacts:
             self._scope_depth = entered.depth if entered else 0
         self._called_in_scope = bool(caller and scope and caller[0].scope is scope)
 
-    # Expressions and facts
-
-    def expr(self, value: Value) -> Expr:
-        """An integer as an expression, or a truth value as a condition."""
-        return self.symbol(value).expr
-
-    def at(self, op: Op | Region, *values: Value) -> Facts:
-        """What holds just before an op, or at the end of a region.
-
-        It includes the ranges of the unknowns in the op's own operands and in `values`.
-        """
-        pending = []
-        guard = self.dominators.guards[op]
-        while guard is not None and guard not in self._facts:
-            pending.append(guard)
-            guard = guard.previous
-        facts = self._facts[guard]
-        for guard in reversed(pending):
-            facts = self._facts[guard] = assuming(facts, self.conditions(guard))
-        asked = filter(is_modelled, (*(op.args if isinstance(op, Op) else ()), *values))
-        return with_ranges(facts, leaves_of(map(self.symbol, asked)))
+    # Conditions
 
     def conditions(self, guard: Guard) -> list[Symbol]:
         """What is true beyond a guard."""
@@ -129,7 +107,7 @@ class FunctionFacts:
         """The parts of a `while` test that change only with the trip, such as `j < n`."""
         trip = self.symbol(body.params[0])
         for test in map(self.symbol, _conjuncts(body.yields[0])):
-            if [leaf for leaf in test.leaves if leaf.depth >= trip.depth] == list(trip.leaves):
+            if [leaf for leaf in test.leaves if leaf.depth >= trip.depth] == [trip.leaf]:
                 yield self.symbols.held_last_trip(test, trip)
 
     def within(self, symbol: Symbol, start: Symbol, stop: Symbol) -> list[Symbol]:
@@ -157,32 +135,43 @@ class FunctionFacts:
             top = pending[-1]
             if top in self._values:
                 pending.pop()
-            elif missing := [each for each in _operands(top) if each not in self._values]:
+            elif missing := [each for each in self._operands(top) if each not in self._values]:
                 pending += missing
             else:
-                symbol = self._translate(top)
-                if symbol is None or symbol.size > LARGEST_SYMBOL:
-                    symbol = self.unknown(top, symbol)
-                self._values[top] = symbol
+                self._values[top] = self._translate(top) or self._unknown(top)
         return self._values[value]
 
-    def unknown(self, value: Value, like: Symbol | None = None) -> Symbol:
+    def _unknown(self, value: Value) -> Symbol:
         assert isinstance(value.type, Scalar)
-        bounds = like.bounds if like else type_bounds(value.type)
+        is_extent = value.op is not None and value.op.code is ops.DIM
+        bounds = (0, LARGEST_EXTENT) if is_extent else type_bounds(value.type)
         return self.symbols.variable(value, bounds, Source.UNKNOWN, self.depth(value))
+
+    def _is_given(self, value: Value) -> bool:
+        """Whether it is beyond the boundary. `n - 1` is not, so that it stays related to `n`."""
+        return value.depth < self.boundary and not (value.type == I64 and split_offset(value)[1])
+
+    def _operands(self, value: Value) -> Sequence[Value]:
+        if (op := value.op) is None or self._is_given(value):
+            return ()
+        if op.code is ops.LOAD:
+            return op.args[1:]
+        return op.args if op.code.elementwise and all(map(is_modelled, op.args)) else ()
 
     def _translate(self, value: Value) -> Symbol | None:
         type, op = value.type, value.op
         assert isinstance(type, Scalar)
         if isinstance(value, Const):
             return self.symbols.number(int(value.value))
+        if self._is_given(value):
+            return None
         if op is None:
             return self._parameter(value, type)
         if op.code is ops.DIM:
-            return self.extent(op.args[0], op.attr)
+            return None if self.boundary else self.extent(op.args[0], op.attr)
         if op.code is ops.WHILE and value is op.results[0]:
             return self.symbols.variable(value, _COUNTER, Source.UNKNOWN, self.depth(value))
-        args = [self._values[arg] for arg in _operands(value)]
+        args = [self._values[arg] for arg in self._operands(value)]
         if op.code is ops.LOAD:
             place = self.place(op.args[0]) if self._is_preserved(op) else None
             return self.symbols.read(value, place, args) if place else None
@@ -287,7 +276,7 @@ class FunctionFacts:
             earlier: list[Value | Axis] = []
             if not isinstance(node, Value):
                 merged = [(source, node[1]) for source in self.dominators.sources.get(node[0], ())]
-                earlier = _stated_extent(*node) or [*merged]
+                earlier = [stated] if (stated := ops.stated_extent(*node)) else [*merged]
             elif node.op is not None and node.op.code is ops.DIM:
                 earlier = [(node.op.args[0], node.op.attr)]
             pending += earlier
@@ -313,52 +302,19 @@ def _conjuncts(test: Value) -> list[Value]:
     return found
 
 
-def _stated_extent(array: Value, axis: int) -> list[Value | Axis]:
-    """The value, or the axis of another array, that an extent is defined to equal."""
-    op = array.op
-    if (static := ops.array_type(array).extents[axis]) is not None:
-        return [const(static)]
-    if op is None:
-        return []
-    match op.code:
-        case ops.ALLOC:
-            return [op.args[axis]]
-        case ops.RESHAPE:
-            return [op.args[1 + axis]]
-        case ops.SLICE:
-            return [op.args[2] if axis == op.attr else (op.args[0], axis)]
-        case ops.EXPAND:
-            return [op.args[1] if axis == op.attr else (op.args[0], axis - (axis > op.attr))]
-        case ops.PICK:
-            return [(op.args[0], axis + (axis >= op.attr))]
-        case ops.TRANSPOSE:
-            return [(op.args[0], op.attr[axis])]
-        case ops.CAST:
-            return [(op.args[0], axis)]
-    return []
-
-
 def is_modelled(value: Value) -> bool:
     """Whether it is an integer or a truth value."""
     return isinstance(value.type, Scalar) and value.type.kind != "f" and value.type.lanes == 1
 
 
-def _operands(value: Value) -> Sequence[Value]:
+def split_offset(value: Value) -> tuple[Value, int]:
+    """A value as another plus a small constant."""
     op = value.op
-    if op is not None and op.code is ops.LOAD:
-        return op.args[1:]
-    return op.args if op and op.code.elementwise and all(map(is_modelled, op.args)) else ()
-
-
-def with_ranges(facts: Facts, leaves: Iterable[Leaf]) -> Facts:
-    for leaf in leaves:
-        facts = facts.assume(leaf.range)
-    return facts
-
-
-def assuming(facts: Facts, conditions: Sequence[Symbol]) -> Facts:
-    """These facts, and conditions with the ranges of their unknowns."""
-    facts = with_ranges(facts, leaves_of(conditions))
-    for condition in conditions:
-        facts = facts.assume(condition.expr)
-    return facts
+    if (
+        op
+        and op.code is ops.ADD
+        and isinstance(step := op.args[1], Const)
+        and abs(step.value) < 1 << 32
+    ):
+        return op.args[0], step.value
+    return value, 0

@@ -1,8 +1,14 @@
-"""Integers and truth values as symbols: a linear form, an interval and a prover expression.
+"""Integers and truth values as symbols, each a name that the prover binds to its definition.
 
-Note [Wrapping]. A symbol's `expr` is exactly the value that the machine computes: where its
-interval does not show that an operation fits its type, the result is narrowed. Its linear form
-is that value modulo 2**64, which is all that a comparison of two indices for equality needs.
+    j = i << k          bind(v3, narrow(v1 << min(v2, 64)))
+    if 0 <= k < 4: ...  assume(0 <= v2 < 4), entered before or after, which removes the `narrow`
+
+A symbol's `bounds` hold everywhere, and only spare the prover what they show already. They never
+decide whether an op is modelled: see Note [Definitions, not snapshots].
+
+Note [Wrapping]. A symbol is exactly the value that the machine computes: where its bounds do not
+show that an operation fits its type, its definition narrows the result. Its linear form is that
+value modulo 2**64, which is all that a comparison of two indices for equality needs.
 """
 
 from __future__ import annotations
@@ -12,16 +18,18 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from retrograd import prover
 from retrograd.ir import ops
 from retrograd.ir.nodes import OpCode, Value
 from retrograd.ir.types import BOOL, I64, Scalar
-from retrograd.prover import Expr, Var
+from retrograd.prover import Expr, Facts, Var
 
 LARGEST_EXTENT = 2**48 - 1
-LARGEST_SYMBOL = 120  # in nodes; anything larger becomes an unknown, which keeps the work linear
+# A query binds so many of a symbol's definitions, the nearest first, which keeps the work linear.
+MOST_DEFINITIONS = 64
+MOST_TERMS = 64  # of a linear form; a longer sum is an atom
 
 Interval: TypeAlias = tuple[int, int]
 
@@ -38,11 +46,13 @@ class Source(Enum):
 class Symbol:
     """An interned value, so equal symbols are identical."""
 
-    build: Callable[[], Expr]
     bounds: Interval
     depth: int = 0  # of the innermost region in which it can change
-    size: int = 1
-    leaves: tuple[Leaf, ...] = ()
+    name: str | None = None  # None for a sum that is just its linear form
+    is_truth: bool = False
+    define: Callable[[], Expr] | None = None  # in terms of `parts`; None for a variable
+    parts: tuple[Symbol, ...] = ()
+    leaf: Leaf | None = None  # of a variable or a read
     terms: dict[Symbol, int] = field(default_factory=dict)  # with `offset`, its linear form
     offset: int = 0
     unwrapped: Symbol | None = None  # of a `wrap`, its index
@@ -50,11 +60,57 @@ class Symbol:
 
     @cached_property
     def expr(self) -> Expr:
-        return self.build()
+        """How a query names it. `about` gives the facts that say what that means."""
+        if self.name is None:
+            return self.definition
+        return Var(self.name) != 0 if self.is_truth else Var(self.name)
+
+    @cached_property
+    def definition(self) -> Expr:
+        assert self.define is not None
+        return self.define()
+
+    @cached_property
+    def expanded(self) -> Expr:
+        """It in terms of its leaves alone."""
+        return about([self]).expand(self.expr)
 
     @property
     def constant(self) -> int | None:
         return None if self.terms else self.offset
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return self.support.leaves
+
+    @cached_property
+    def support(self) -> Support:
+        found, bound, leaves = [self], list[Symbol](), dict[Leaf, Symbol]()
+        seen = {self}
+        for symbol in found:
+            if symbol.name and symbol.define:
+                if len(bound) == MOST_DEFINITIONS:
+                    leaves[symbol._as_unknown] = symbol
+                    continue
+                bound.append(symbol)
+            if symbol.leaf:
+                leaves[symbol.leaf] = symbol
+            found += (part for part in dict.fromkeys(symbol.parts) if part not in seen)
+            seen.update(symbol.parts)
+        return Support(tuple(bound), tuple(leaves), tuple(leaves.values()))
+
+    @cached_property
+    def _as_unknown(self) -> Leaf:
+        assert self.name is not None
+        return Leaf(self.name, Var(self.name), self.bounds, Source.UNKNOWN, self.depth, None)
+
+
+class Support(NamedTuple):
+    """What a symbol depends on. Those whose definitions are too far off count as leaves."""
+
+    bound: tuple[Symbol, ...]
+    leaves: tuple[Leaf, ...]
+    leaf_symbols: tuple[Symbol, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,13 +122,9 @@ class Leaf:
     bounds: Interval
     source: Source
     depth: int
-    value: Value
+    value: Value | None
     axis: int | None = None  # set if it is an extent of `value`
     choices: list[Symbol] = field(default_factory=list)  # if any are known, it equals one
-
-    @property
-    def range(self) -> Expr:
-        return (self.expr >= self.bounds[0]) & (self.expr <= self.bounds[1])
 
 
 def type_bounds(type: Scalar) -> Interval:
@@ -83,6 +135,27 @@ def type_bounds(type: Scalar) -> Interval:
 
 def leaves_of(symbols: Iterable[Symbol]) -> tuple[Leaf, ...]:
     return tuple(dict.fromkeys(leaf for symbol in symbols for leaf in symbol.leaves))
+
+
+def about(symbols: Iterable[Symbol], given: Sequence[Symbol] = ()) -> Facts:
+    """The facts that define these symbols, and that the `given` conditions hold."""
+    facts, every = Facts(), [*symbols, *given]
+    for symbol in dict.fromkeys(each for root in every for each in root.support.bound):
+        facts = facts.bind(Var(str(symbol.name)), symbol.definition)
+    for leaf in leaves_of(every):
+        if leaf.name and leaf.value:
+            facts = facts.bind_range(Var(leaf.name), leaf.bounds[0], leaf.bounds[1] + 1)
+        else:  # a read, or a symbol that another's support may define
+            facts = facts.assume((leaf.expr >= leaf.bounds[0]) & (leaf.expr <= leaf.bounds[1]))
+    for condition in given:
+        facts = facts.assume(condition.expr)
+    return facts
+
+
+def names_from(symbols: Iterable[Symbol], depth: int) -> list[str]:
+    """The names in `about(symbols)` whose values can change in regions of this depth or deeper."""
+    named = (each for root in symbols for each in (*root.support.bound, *root.support.leaf_symbols))
+    return list(dict.fromkeys(each.name for each in named if each.name and each.depth >= depth))
 
 
 def _fits(bounds: Interval, type: Scalar) -> bool:
@@ -109,31 +182,32 @@ class Symbols:
         self, value: Value, bounds: Interval, source: Source, depth: int, axis: int | None = None
     ) -> Symbol:
         """A new leaf that stands for `value`, or for one of its extents."""
-        name = self.new_name()
-        return self._leaf(Leaf(name, Var(name), bounds, source, depth, value, axis), ())
+        name = self._new_name()
+        leaf = Leaf(name, Var(name), bounds, source, depth, value, axis)
+        symbol = Symbol(bounds, depth, name, value.type == BOOL, leaf=leaf)
+        symbol.terms[symbol] = 1
+        return symbol
 
     def read(self, value: Value, memory: Hashable, indices: Sequence[Symbol]) -> Symbol:
         """The element `value` of memory that does not change."""
-        key = (memory, *indices)
-        if key not in self._interned:
-            assert isinstance(value.type, Scalar)
-            name = self._memories.setdefault(memory, f"memory{len(self._memories)}")
-            expr = prover.read(name, 0, *(index.expr for index in indices))
-            depth = max((index.depth for index in indices), default=0)
-            leaf = Leaf(None, expr, type_bounds(value.type), Source.UNKNOWN, depth, value)
-            self._interned[key] = self._leaf(leaf, indices)
-        return self._interned[key]
+        assert isinstance(value.type, Scalar)
+        label = self._memories.setdefault(memory, f"memory{len(self._memories)}")
 
-    def new_name(self) -> str:
+        def define() -> Expr:
+            return prover.read(label, 0, *(index.expr for index in indices))
+
+        bounds = type_bounds(value.type)
+        symbol = self._atom((memory, *indices), define, bounds, indices, value.type == BOOL)
+        if symbol.leaf is None:
+            symbol.leaf = Leaf(
+                None, Var(str(symbol.name)), bounds, Source.UNKNOWN, symbol.depth, value
+            )
+            symbol.has_product = False
+        return symbol
+
+    def _new_name(self) -> str:
         self._names += 1
         return f"v{self._names}"
-
-    def _leaf(self, leaf: Leaf, parts: Sequence[Symbol]) -> Symbol:
-        expr = leaf.expr != 0 if leaf.value.type == BOOL else leaf.expr
-        size = 1 + sum(part.size for part in parts)
-        symbol = Symbol(lambda: expr, leaf.bounds, leaf.depth, size, (leaf, *leaves_of(parts)))
-        symbol.terms[symbol] = 1
-        return symbol
 
     def linear(
         self, parts: Iterable[tuple[Symbol, int]], offset: int = 0, type: Scalar = I64
@@ -158,10 +232,11 @@ class Symbols:
             return total if fits else prover.narrow(total, type.bits, type.kind == "i")
 
         key = (frozenset(terms.items()), offset, None if fits else type)
-        if not fits and type != I64:
-            return self._atom(key, build, type_bounds(type), list(terms))
+        bounds = bounds if fits else type_bounds(type)
+        if (not fits and type != I64) or len(terms) > MOST_TERMS:
+            return self._atom(key, build, bounds, terms)
         if key not in self._interned:
-            self._interned[key] = _compound(build, bounds if fits else type_bounds(type), terms)
+            self._interned[key] = _defined(None if fits else self._new_name(), build, bounds, terms)
             self._interned[key].terms, self._interned[key].offset = terms, offset
         return self._interned[key]
 
@@ -192,46 +267,55 @@ class Symbols:
             exact: Expr = formula(*(arg.expr for arg in args))
             return exact if fits else prover.narrow(exact, type.bits, type.kind == "i")
 
-        symbol = self._atom((code, type, *args), build, bounds if fits else type_bounds(type), args)
+        symbol = self._atom(
+            (code, type, *args), build, bounds if fits else type_bounds(type), args, type == BOOL
+        )
         if symbol.terms:
             symbol.unwrapped = x if code is ops.WRAP else None
-            symbol.has_product |= code in (ops.MUL, ops.FLOORDIV, ops.MOD) and bool(y.terms)
+            symbol.has_product |= code in _PRODUCTS and bool(y.terms)
         return symbol
 
     def convert(self, x: Symbol, to: Scalar) -> Symbol:
         if to == BOOL:
-            return self._atom((ops.CONVERT, x), lambda: x.expr != 0, (0, 1), [x])
+            return self._atom((ops.CONVERT, x), lambda: x.expr != 0, (0, 1), [x], is_truth=True)
         return self.linear([(x, 1)], type=to)
 
     def held_last_trip(self, condition: Symbol, trip: Symbol) -> Symbol:
         """That this is the first trip, or else that `condition` was true of the one before."""
-        earlier = {leaf.name: leaf.expr - 1 for leaf in trip.leaves if leaf.name}
 
-        def build() -> Expr:
-            return (trip.expr == 0) | condition.expr.substitute(earlier)
+        def define() -> Expr:
+            return (trip.expr == 0) | condition.expanded.substitute({str(trip.name): trip.expr - 1})
 
-        return self._atom((ops.WHILE, condition, trip), build, (0, 1), [condition, trip])
+        parts = [trip, *condition.support.leaf_symbols]
+        return self._atom((ops.WHILE, condition, trip), define, (0, 1), parts, is_truth=True)
 
     def _atom(
-        self, key: Hashable, build: Callable[[], Expr], bounds: Interval, parts: Sequence[Symbol]
+        self,
+        key: Hashable,
+        define: Callable[[], Expr],
+        bounds: Interval,
+        parts: Iterable[Symbol],
+        is_truth: bool = False,
     ) -> Symbol:
         if bounds[0] == bounds[1]:
             return self.number(bounds[0])
         if key not in self._interned:
-            atom = self._interned[key] = _compound(build, bounds, parts)
-            atom.terms[atom] = 1
+            atom = self._interned[key] = _defined(self._new_name(), define, bounds, parts)
+            atom.terms[atom], atom.is_truth = 1, is_truth
         return self._interned[key]
 
 
-def _compound(build: Callable[[], Expr], bounds: Interval, parts: Iterable[Symbol]) -> Symbol:
-    parts = list(parts)
-    depth = max((part.depth for part in parts), default=0)
-    size, has_product = 1 + sum(part.size for part in parts), any(p.has_product for p in parts)
-    return Symbol(build, bounds, depth, size, leaves_of(parts), has_product=has_product)
+def _defined(
+    name: str | None, define: Callable[[], Expr], bounds: Interval, parts: Iterable[Symbol]
+) -> Symbol:
+    parts = tuple(parts)
+    depth, has_product = max((p.depth for p in parts), default=0), any(p.has_product for p in parts)
+    return Symbol(bounds, depth, name, define=define, parts=parts, has_product=has_product)
 
 
 _Rule: TypeAlias = tuple[Callable[..., Any], Interval]
 
+_PRODUCTS = {ops.MUL, ops.FLOORDIV, ops.MOD, ops.SHL, ops.SHR}
 _SIGNS = {ops.ADD: (1, 1), ops.SUB: (1, -1), ops.NEG: (-1,)}
 _COMPARISONS = {ops.LT: operator.lt, ops.LE: operator.le, ops.EQ: operator.eq, ops.NE: operator.ne}
 _BITWISE = {ops.AND: operator.and_, ops.OR: operator.or_, ops.XOR: operator.xor}
@@ -280,6 +364,11 @@ def _arithmetic(code: OpCode, type: Scalar, args: Sequence[Symbol]) -> _Rule | N
             return operator.rshift, _hull(0, low >> other_low, high >> other_low)
         case ops.SHL if other_low >= 0 and other_high < type.bits:
             return operator.lshift, _hull(0, low << other_high, high << other_high)
+        case ops.SHR:
+            return lambda x, count: x >> prover.minimum(count, type.bits), _hull(0, low, high)
+        case ops.SHL:
+            bounds = _hull(0, low << type.bits, high << type.bits)
+            return lambda x, count: x << prover.minimum(count, type.bits), bounds
         case ops.AND if max(low, other_low) >= 0:
             return operator.and_, (0, min(arg.bounds[1] for arg in args if arg.bounds[0] >= 0))
         case ops.OR | ops.XOR if min(low, other_low) >= 0:

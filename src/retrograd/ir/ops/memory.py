@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.ir.nodes import Const, Effect, Op, OpCode, Value
+from retrograd.ir.nodes import Const, Effect, Op, OpCode, Value, const
 from retrograd.ir.ops.registry import (
     BY_NAME,
     array_type,
@@ -269,3 +269,22 @@ CAST = _view_op("cast", _cast_type, lambda op, reference: reference)
 
 ACCESSES = frozenset({LOAD, STORE, ACCUMULATE})
 VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, LANE, CAST})
+
+
+def stated_extent(array: Value, axis: int) -> Value | tuple[Value, int] | None:
+    """The value, or the axis of another array, that an extent is defined to equal."""
+    if (static := array_type(array).extents[axis]) is not None:
+        return const(static)
+    if (op := array.op) is None or (op.code is not ALLOC and op.code not in VIEWS):
+        return None
+    if op.code in (ALLOC, RESHAPE):
+        return op.args[axis + (op.code is RESHAPE)]
+    if op.code in (SLICE, EXPAND) and axis == op.attr:
+        return op.args[2 if op.code is SLICE else 1]
+    if op.code is EXPAND:
+        axis -= axis > op.attr
+    elif op.code is PICK:
+        axis += axis >= op.attr
+    elif op.code is TRANSPOSE:
+        axis = op.attr[axis]
+    return op.args[0], axis

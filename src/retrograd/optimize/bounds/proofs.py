@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from retrograd.analysis.dominators import Guard
-from retrograd.analysis.integers.bridge import FunctionFacts, assuming, is_modelled, with_ranges
-from retrograd.analysis.integers.symbols import Leaf, Symbol
+from retrograd.analysis.integers.bridge import FunctionFacts, is_modelled
+from retrograd.analysis.integers.symbols import Leaf, Symbol, about
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import BOOL, I64
 from retrograd.optimize.bounds.wraps import copy_access, wraps_of
-from retrograd.prover import Facts
 
 # A proof sees only so many conditions, the nearest first, which keeps the pass linear.
 _MOST_CONDITIONS = 16
@@ -53,7 +52,7 @@ class _Knowledge:
         conditions = self._relevant(claim)
         key = (claim, *conditions)
         if key not in self._answers:
-            facts = with_ranges(assuming(Facts(), conditions), claim.leaves)
+            facts = about([claim], conditions)
             self._answers[key] = facts.plainly_entails(claim.expr)
         return self._answers[key]
 

@@ -7,11 +7,12 @@ negative for all the offsets `c` that the rest of the block uses on that axis.
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+from retrograd.analysis.integers.bridge import split_offset
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Effect, Op, Region, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.optimize.bounds.nests import U64, IndexCheck, sites_in, split_offset
+from retrograd.optimize.bounds.index_checks import U64, IndexCheck, sites_in
 
 _MOST_STARTS = 16
 

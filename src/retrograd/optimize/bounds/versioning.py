@@ -7,11 +7,14 @@ loop nest whose indices can be bounded before it, or else the end of a loop's bo
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from retrograd.analysis.dominators import Dominators
+from retrograd.analysis.integers.bridge import FunctionFacts
+from retrograd.analysis.integers.nests import Path
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.optimize.bounds.entry_tests import EntryTest, entry_test
-from retrograd.optimize.bounds.nests import IndexCheck, Path, sites_in
+from retrograd.optimize.bounds.index_checks import IndexCheck, sites_in
 from retrograd.optimize.bounds.samples import samples
 from retrograd.optimize.bounds.tails import TailTest, tail_test
 from retrograd.optimize.bounds.wraps import copy_access, wraps_of
@@ -50,7 +53,7 @@ class _Plan:
 class _Versioner(Rewriter):
     def __init__(self, body: Region) -> None:
         super().__init__()
-        self.samples = samples(body)
+        self.samples, self.dominators = samples(body), Dominators(body)
         self.tests = self._plan([body], in_loop=False).tests
         self.dropped: set[IndexCheck] = set()
         self.longest_tail: float = float("inf")
@@ -75,7 +78,8 @@ class _Versioner(Rewriter):
         """Version a loop instead of those in it, if that saves as much and copies little more."""
         if not (sites := dict(sites_in(loop))):
             return None
-        test = entry_test(loop, list(sites.items()), self.samples)
+        facts = FunctionFacts(self.dominators, boundary=loop.regions[0].params[0].depth)
+        test = entry_test(facts, list(sites.items()), self.samples)
         size, before = _size([loop]), inner.covered
         gained, lost = test.covered - before, before - test.covered
         if sum(_weight(sites[site]) for site in lost) > sum(

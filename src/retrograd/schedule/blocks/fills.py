@@ -69,8 +69,8 @@ def _reached(access: Op, within: Region, facts: FunctionFacts) -> tuple[Elements
         return _ANY
     cases = (dict(zip(counts, each, strict=True)) for each in product(*map(range, counts.values())))
     elements = {
-        tuple(index.expr.evaluate(case) for index in indices)
+        tuple(index.expanded.evaluate(case) for index in indices)
         for case in cases
-        if all(test.expr.evaluate(case) for test in tests)
+        if all(test.expanded.evaluate(case) for test in tests)
     }
     return elements, surely and len(tests) == len(conditions)

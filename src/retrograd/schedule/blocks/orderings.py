@@ -147,7 +147,8 @@ class BlockAccesses:
     def _side(self, event: Event) -> AccessInstance:
         """With the counters and counts of its loops, which questions about the way may name."""
         known, loops = self._trips.access_instance(event.access), self.sites.loops(event.step)
-        named = [*map(self._trip, loops), *([event.thread] if event.thread else [])]
+        counts = (self._frame.symbol(loop.args[0]) for loop in loops if loop.code is ops.FOR)
+        named = [*map(self._trip, loops), *counts, *([event.thread] if event.thread else [])]
         return AccessInstance((*known.indices, *named), known.premises)
 
     def _pair(self, a: Event, b: Event, depth: int) -> _Pair:
@@ -189,7 +190,7 @@ class BlockAccesses:
         found: Cut = frozenset()
         for loop in self.sites.loops(a.step)[level:]:
             if loop.code is ops.FOR:
-                is_last = self._trip(loop).expr + 1 == self._frame.expr(loop.args[0])
+                is_last = self._trip(loop).expr + 1 == self._frame.symbol(loop.args[0]).expr
                 if not pair.given(is_last).is_possible():
                     found |= self.sites.whole(loop.regions[0])
         for loop in self.sites.loops(b.step)[level:]:
