@@ -16,13 +16,14 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
 
-# What `test` leaves out: PyTorch, JAX, Dask and IPython.
+# Every test again, with its heavy repeats and fully optimised; then PyTorch, JAX, Dask and IPython.
 test-all: test .venv/.test-all
-	$(BIN)/pytest -q -n auto tests/interop
+	$(BIN)/pytest -q -n auto --full
+	$(BIN)/pytest -q -n auto --full tests/interop
 
 # The tests that `test` runs on the simulator, on a real GPU.
 test-gpu: .venv/.test
-	$(BIN)/pytest -q tests/gpu --device=cuda
+	$(BIN)/pytest -q tests/gpu --full --device=cuda
 
 # ARGS=--help lists the options.
 fuzz: .venv/.test

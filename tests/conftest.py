@@ -1,10 +1,14 @@
 import os
 import signal
 import tempfile
+from collections import Counter
+from itertools import filterfalse
 
 import pytest
 
+from retrograd.backends.cpu import Executable
 from retrograd.compiler.pipeline import Pipeline
+from retrograd.dispatch import dispatcher
 
 Pipeline.verifying = True
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would never end.
@@ -14,6 +18,27 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     choices = "cuda-sim", "cuda"
     parser.addoption("--device", choices=choices, default=choices[0], help="for tests/gpu")
+    parser.addoption("--full", action="store_true", help="every repeat, all of it optimised")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without `--full`, a heavy test runs only for its first `keep` sets of parameters."""
+    seen, left_out = Counter(), []
+    for item in items:
+        if (mark := item.get_closest_marker("heavy")) and not config.getoption("full"):
+            seen[item.function] += 1
+            left_out += [item] if seen[item.function] > mark.kwargs.get("keep", 0) else []
+    items[:] = filterfalse(set(left_out).__contains__, items)
+    config.hook.pytest_deselected(items=left_out)
+
+
+@pytest.fixture(autouse=True)
+def optimisation(request):
+    """LLVM is over a third of a compilation. `--full` keeps it, as it exposes a false `noalias`."""
+    needed = request.config.getoption("full") or request.node.get_closest_marker("optimised")
+    if Executable.hasty == bool(needed):
+        Executable.hasty = not needed
+        dispatcher._recent.cache_clear()
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -137,6 +137,7 @@ def test_a_worker_without_the_source_compiles_once(tmp_path):
     assert printed.decode().splitlines() == ["1.0 1", "49.0 1", "97.0 1", "145.0 1", "109.0 2"]
 
 
+@pytest.mark.heavy
 def test_methods_of_an_argument_bring_their_source_through_a_scheduler(tmp_path):
     sender = SENDER.replace("Amplifier(1.0).apply(", "2.0 * (")
     (script := tmp_path / "sender.py").write_text(sender)

@@ -13,6 +13,8 @@ from retrograd.ir.types import BOOL, F32, F64, I64, Array
 from retrograd.language.position import Position
 from retrograd.runtime.memory import live_blocks
 
+pytestmark = pytest.mark.optimised
+
 
 def test_loops_count_their_trips():
     def body(b, n):

@@ -12,7 +12,10 @@ from retrograd.runtime import loader
 
 NAMES = ["exp", "expm1", "tanh", "log", "log1p", "sin", "cos"]
 
-pytestmark = pytest.mark.skipif(not loader.has_fma(), reason="libm serves a CPU without FMA")
+pytestmark = [
+    pytest.mark.optimised,
+    pytest.mark.skipif(not loader.has_fma(), reason="libm serves a CPU without FMA"),
+]
 
 
 def three_ways(name, type):

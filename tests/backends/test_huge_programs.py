@@ -12,6 +12,8 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.types import I64
 
+pytestmark = pytest.mark.optimised
+
 
 def test_the_light_passes_give_the_right_gradient(tmp_path, monkeypatch):
     monkeypatch.setattr(executable, "MOST_LINES_OPTIMISED", 0)

@@ -25,6 +25,8 @@ from retrograd.ir.types import BOOL, F32, F64, I64, OPAQUE, Array, Layout, Recor
 from retrograd.ir.verifier import verify
 from retrograd.runtime.memory import live_blocks, measure_peak
 
+pytestmark = pytest.mark.optimised
+
 STRIDED = Array(F64, (None, None), Layout.STRIDED)
 GRID = np.arange(30.0).reshape(5, 6)
 
@@ -277,6 +279,7 @@ def exchange(b, box, new):
     return [old]
 
 
+@pytest.mark.heavy(keep=12)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_ownership_neither_leaks_nor_frees_early(seed):
     def body(b, x, clock, fuse):

@@ -114,6 +114,7 @@ def summed(f):
     return lambda x: sum(v * v for v in f(x))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", [pushed, pulled], ids=["jvp", "vjp"])
 def test_array_rules_where_arguments_and_results_are_overwritten(f):
     ours, plain = stepping(f), stepping(squares)

@@ -1,12 +1,16 @@
 import inverse_rendering
 import numpy as np
 import pendulum_swing_up
+import pytest
 import soft_body_throw
 from PIL import Image
 
 import retrograd as rg
 
+pytestmark = pytest.mark.optimised
 
+
+@pytest.mark.heavy
 def test_the_soft_body_reaches_its_target(tmp_path):
     flags = ["--cells", "20", "--out", str(tmp_path / "throw.gif")]
     first, best = soft_body_throw.main(flags)
@@ -15,6 +19,7 @@ def test_the_soft_body_reaches_its_target(tmp_path):
         assert film.n_frames >= soft_body_throw.FRAMES
 
 
+@pytest.mark.heavy
 def test_the_rendering_comes_to_match(tmp_path):
     flags = ["--pixels", "16", "--iterations", "60", "--out", str(tmp_path / "spheres.png")]
     assert inverse_rendering.main(flags) > 50
@@ -30,6 +35,7 @@ def test_the_renderings_gradient_agrees_with_differences():
     np.testing.assert_allclose(gradient, slopes, atol=1e-4)
 
 
+@pytest.mark.heavy
 def test_the_chain_ends_upright_and_still(tmp_path):
     flags = ["--links", "2", "--iterations", "150", "--out", str(tmp_path / "chain.png")]
     final = pendulum_swing_up.main(flags)

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import waveform_inversion
 
+pytestmark = pytest.mark.optimised
+
 SMALL = ["--size", "24", "--shots", "4", "--iterations", "8"]
 
 

@@ -173,6 +173,7 @@ def test_an_expression_makes_no_temporaries(source, count, tmp_path):
     assert sum(op.code is ops.ALLOC for op in translated(function, *args()).program.walk()) == count
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("source", ["A * x + B", "A[1:] -= B[:-1] * s; s", "np.sum(A * B, 0)"])
 def test_nests_are_threaded_and_vectorised(source, tmp_path):
     function, args = program(tmp_path, source)

@@ -23,6 +23,7 @@ def test_each_kernel_computes_what_python_does(name, device):
     checks.agree(mine, theirs)
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.filterwarnings("ignore::retrograd.SerialLoopWarning")
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.races is not True])
 def test_ptxas_accepts_each_kernel_and_its_gradient(name):

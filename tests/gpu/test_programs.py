@@ -24,6 +24,7 @@ def workload(name):
     return checks.Case(getattr(workloads, name), inputs, workloads.WRT[name])
 
 
+@pytest.mark.heavy(keep=1)
 @for_each(map(workload, workloads.WRT))
 def test_a_workload_agrees_with_the_cpu_and_leaves_no_loop_to_one_thread(case, device):
     expected = rg.value_and_grad(case.f, case.wrt)(*case.args())
@@ -36,17 +37,20 @@ def test_a_workload_agrees_with_the_cpu_and_leaves_no_loop_to_one_thread(case, d
         assert "on the host" not in report.ir
 
 
+@pytest.mark.heavy(keep=1)
 @for_each(map(workload, ["wave", "march", "chain"]))
 def test_lanes_through_a_workload(case, device):
     gradient = rg.grad(case.f, case.wrt)(*case.args())
     checks.check_lanes(dataclasses.replace(case, expect=gradient, options={"device": device}))
 
 
+@pytest.mark.heavy(keep=16)
 @for_each(CASES)
 def test_a_pitfall(case, device):
     checks.check_gradient(dataclasses.replace(case, options={"device": device}))
 
 
+@pytest.mark.heavy(keep=2)
 @for_each(case for case in CASES[::8] if case.expect is None)
 def test_the_other_transforms(case, device):
     case = dataclasses.replace(case, options={"device": device})
@@ -63,6 +67,7 @@ def heat(u, steps):
     return np.sum(u * u)
 
 
+@pytest.mark.heavy
 def test_a_budget_brings_checkpoints(device):
     u, whole = checks.wiggle(200), rg.explain(heat, np.zeros(200), 60, argnums=0).tape_bytes
     options = {"memory": whole // 4, "device": device}

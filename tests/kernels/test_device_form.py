@@ -98,6 +98,7 @@ def overwritten_gather(x, scale):
 KERNELS = [softmax_weights, swapped_tiles, own_arrays, inside_host_loops, overwritten_gather]
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("f", KERNELS)
 def test_the_value_and_the_gradient(f):
     args = X, 0.4
@@ -111,6 +112,7 @@ def test_the_tangent(f):
     assert_tangent(f, (X, 0.4), device="cuda-sim")
 
 
+@pytest.mark.optimised
 def test_the_cpu_shares_out_blocks_and_vectorises_threads():
     assert_gradient(swapped_tiles, (X, 0.4))
 

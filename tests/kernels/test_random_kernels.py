@@ -13,6 +13,7 @@ def simulated(seed, check):
     return replace(kernels.draw(seed), check=check, options={"device": "cuda-sim"}, inline=True)
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("seed", range(20, 30))
 def test_a_random_kernel_means_what_python_does(seed):
     sample = simulated(seed, "jit")

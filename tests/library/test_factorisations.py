@@ -64,6 +64,7 @@ def test_empty_matrices():
     assert_like_numpy(everything, sample(5, 5), 0)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(("n", "dtype"), [(2, "f8"), (3, "f8"), (3, "f4")])
 def test_small_decompositions_of_awkward_matrices(n, dtype):
     rng, limits = np.random.default_rng(n), np.finfo(dtype)
@@ -98,6 +99,7 @@ def test_errors_name_the_line(f, a, message):
         differential.run(f, a)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("n", [3, 5])
 def test_derivatives_of_solutions(n):
     def loss(a, b):
@@ -106,6 +108,7 @@ def test_derivatives_of_solutions(n):
     check_derivatives(loss, sample(n, n) + 2 * np.eye(n), sample(n))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("n", [3, 5])
 def test_derivatives_of_symmetric_factors(n):
     def loss(a):
@@ -115,6 +118,7 @@ def test_derivatives_of_symmetric_factors(n):
     check_derivatives(loss, positive_definite(n, n))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("shape", [(1, 3, 3), (6, 5)])
 def test_derivatives_of_svd(shape):
     def loss(a):
@@ -151,6 +155,7 @@ def reshaped(fs):
     return ((u * s**3) @ vt)[0, 1] + ((v * np.exp(w)) @ v.T)[0, 1]
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(("energy", "n"), [(corotated, 3), (hencky, 2), (reshaped, 2)])
 def test_repeated_singular_values(energy, n):
     turn = np.linalg.qr(sample(n, n)).Q

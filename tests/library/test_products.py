@@ -215,12 +215,14 @@ def recurrence(w, h, steps):
     return np.sum(h * h)
 
 
+@pytest.mark.heavy
 def test_products_under_a_memory_budget():
     args = sample(8, 8) / 3, sample(50, 8), 200
     budget = rg.explain(recurrence, *args, argnums=0).tape_bytes // 8
     checks.agree(rg.grad(recurrence, memory=budget)(*args), rg.grad(recurrence)(*args))
 
 
+@pytest.mark.heavy
 def test_reverse_over_reverse_and_lanes():
     def loss(w, h):
         return recurrence(w, h, 1)
@@ -252,6 +254,7 @@ def test_concurrent_products_leave_blas_its_thread_setting():
     assert threads() == before
 
 
+@pytest.mark.heavy
 def test_scipy_is_loaded_on_demand_even_for_cached_code(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

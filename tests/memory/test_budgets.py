@@ -140,6 +140,7 @@ def arguments(steps=401):
     return np.sin(np.arange(50.0)), 0.01, steps
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_the_gradient_is_unchanged(f):
     budget, wrt = 12_000, (0, 1)
@@ -192,6 +193,7 @@ def test_pullbacks_and_hessian_products_keep_to_the_budget():
     np.testing.assert_allclose(product, rg.hvp(swapped, arguments(), vector), rtol=1e-8)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("name", ["wave", "cloth", "mpm"])
 def test_workloads(name):
     f, args, wrt = (

@@ -10,6 +10,7 @@ import retrograd as rg
 from retrograd.analysis import stack_depth
 from retrograd.compiler.options import Options
 from retrograd.dispatch.dispatcher import dispatcher_for
+from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.reverse import run_gradient
 from retrograd.runtime.memory import live_blocks
 from retrograd.transforms.selection import select_arguments, select_result
@@ -206,9 +207,9 @@ def test_ragged_nests_get_just_the_rows_that_they_use():
 
 def test_tape_size_does_not_depend_on_the_width():
     call = dispatcher_for(workloads.nbody, Options()).prepare(workloads.nbody_inputs("tiny"), {})
-    inputs, output = select_arguments(call, (1, 2)), select_result(call)
-    one = run_gradient(call, inputs, output, [1.0], weighed=True)[1][-1]
-    eight = run_gradient(call, inputs, output, [np.ones(8)], lanes=8, weighed=True)[1][-1]
+    inputs, output = select_arguments(EagerCall(call), (1, 2)), select_result(EagerCall(call))
+    one = run_gradient(call, inputs, output, [1.0], measured=True)[1][-1]
+    eight = run_gradient(call, inputs, output, [np.ones(8)], lanes=8, measured=True)[1][-1]
     assert one == eight > 0
 
 

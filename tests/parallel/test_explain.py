@@ -8,6 +8,8 @@ import workloads
 
 import retrograd as rg
 
+pytestmark = pytest.mark.optimised
+
 
 def line_of(f, text):
     lines, first = inspect.getsourcelines(f)

@@ -11,6 +11,7 @@ from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
 
 
+@pytest.mark.heavy(keep=25)
 @pytest.mark.parametrize("seed", range(90))
 def test_races_are_found_exactly_and_lowered_loops_have_none(seed):
     judge(draw(seed))

@@ -96,6 +96,7 @@ SCALAR = {
 }
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("module", SCALAR)
 def test_gradients(module, evaluate):
     primal, derivative, active, fixed = SCALAR[module]
@@ -151,6 +152,7 @@ def test_ht(count, evaluate):
     agree(np.array(evaluate("ht", "jacobian", fields)) @ along[0 if count else 2 :], want, 1e-6)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("modes", ["ff", "fr", "rf", "rr"])
 def test_nested_optimisers(modes, evaluate):
     agree(evaluate("particle", modes, {"w": 0}), 0.2071918746486116, 1e-9)

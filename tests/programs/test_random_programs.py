@@ -8,6 +8,7 @@ from fuzzing.transforms import CHECKS, judge
 from fuzzing.writers import loops
 
 
+@pytest.mark.heavy(keep=10)
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", [each for each in CHECKS if each != "inside"])
 def test_transforms_agree_with_dual_numbers(check, seed):

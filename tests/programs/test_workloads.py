@@ -21,6 +21,7 @@ def test_value(case):
     checks.check_value(case)
 
 
+@pytest.mark.heavy(keep=3)
 def test_first_derivatives(case):
     value, gradient = rg.value_and_grad(case.f, case.wrt)(*case.args())
     checks.agree(value, case.f(*case.args()), 1e-10)
@@ -35,5 +36,6 @@ def test_first_derivatives(case):
     checks.check_lanes(case)
 
 
+@pytest.mark.heavy(keep=1)
 def test_second_derivatives(case):
     checks.check_hvp(case)

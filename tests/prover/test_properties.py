@@ -163,6 +163,7 @@ def check_against_enumeration(seed, thorough):
     return vague
 
 
+@pytest.mark.heavy
 def test_no_proof_is_false_and_every_witness_is_real():
     assert sum(check_against_enumeration(seed, thorough=False) for seed in range(400)) <= 12
 
@@ -184,6 +185,7 @@ def test_the_z3_encoding_agrees_with_enumeration():
         assert isinstance(outcome, Model) if refuted else outcome is NoModel.IMPOSSIBLE, seed
 
 
+@pytest.mark.heavy(keep=10)
 @pytest.mark.parametrize("seed", range(30))
 def test_the_order_of_entries_changes_no_answer(seed):
     problem = Problem(seed)
@@ -209,6 +211,7 @@ def test_every_permutation_gives_the_same_answers_even_when_queried_on_the_way()
         assert found == ((1, 64), Witness({"c": 1, "n": 65, "t": 63, "v": 64}))
 
 
+@pytest.mark.heavy(keep=10)
 @pytest.mark.parametrize("seed", range(30))
 def test_merge_is_commutative_associative_and_idempotent(seed):
     problem = Problem(seed)

@@ -5,6 +5,8 @@ import pytest
 
 import retrograd as rg
 
+pytestmark = pytest.mark.optimised
+
 N = 2**31 + 10
 
 

@@ -276,6 +276,7 @@ def test_idle_workers_fall_asleep(folder):
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's size from /proc")
 def test_code_that_is_dropped_gives_its_memory_back(folder):
     run_script(

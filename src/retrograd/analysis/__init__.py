@@ -1,1 +1,7 @@
-"""Questions about IR. Nothing here changes a program."""
+"""Questions about IR. Nothing here changes a program.
+
+Structure: `nesting`, `dominators`, `flow`, and the parts of a kernel in `blocks`. Memory:
+`aliases`, `dependence` between accesses, and `overwrites` of what a reverse sweep would read.
+Values: `integers` for the prover, `emitted_bounds`, `reductions` and `activity`. `stack_depth`
+sizes stacks on a graph.
+"""

@@ -1,1 +1,4 @@
-"""IR to machine code."""
+"""IR to machine code.
+
+`llvm` writes the text that `cpu` and `cuda` share.
+"""

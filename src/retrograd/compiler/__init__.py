@@ -1,1 +1,5 @@
-"""TODO"""
+"""From a Python function to machine code.
+
+`pipeline` is the whole way, under the user's `options` and the compiler's `lock`. A
+`specialisation` holds a checked program, and its `variants` the code, which may come from disk.
+"""

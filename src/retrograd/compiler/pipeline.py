@@ -169,8 +169,8 @@ class Pipeline:
 
     def run(self, passes: Sequence[Pass], program: Program) -> Program:
         for each in passes:
-            program = self.timed(each, program)
-            if self.verifying:
+            before, program = program, self.timed(each, program)
+            if self.verifying and program.functions != before.functions:
                 try:
                     verify(program)
                 except InvalidProgram as error:

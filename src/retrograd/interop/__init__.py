@@ -1,4 +1,7 @@
-"""Compiled functions as operators of other libraries, each imported only when it is named."""
+"""Compiled functions as operators of other libraries, each imported only when it is named.
+
+`torch` and `jax` wrap the `operators`, which fill argument `templates` and infer `shapes`.
+"""
 
 from importlib import import_module
 from types import ModuleType

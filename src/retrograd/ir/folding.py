@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,13 +12,20 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Value, const, zero
 from retrograd.ir.types import BOOL, Array, Scalar, Type, is_float, is_integer
 
-if TYPE_CHECKING:
-    from retrograd.ir.builder import Builder
+
+class Emitter(Protocol):
+    """What an identity needs of the builder."""
+
+    def emit(self, code: OpCode, *operands: Value | float, attr: Any = None) -> Value: ...
+    def add(self, x: Value | float, y: Value | float) -> Value: ...
+    def mul(self, x: Value | float, y: Value | float) -> Value: ...
+    def dim(self, array: Value, axis: int) -> Value: ...
+
 
 Rule = Callable[..., Value | None]
 
 
-def fold(b: Builder, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value | None:
+def fold(b: Emitter, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value | None:
     """A simpler value equal to this op's result, if there is one."""
     could_be_constant = code.elementwise and isinstance(args[0], Const)
     if could_be_constant and all(isinstance(arg, Const) for arg in args):
@@ -27,7 +34,7 @@ def fold(b: Builder, code: OpCode, args: tuple[Value, ...], attr: Any, type: Typ
     return rule(b, attr, *args) if rule else None
 
 
-def fold_access(b: Builder, code: OpCode, args: tuple[Value, ...]) -> tuple[Value, ...]:
+def fold_access(b: Emitter, code: OpCode, args: tuple[Value, ...]) -> tuple[Value, ...]:
     """Turn an access through views into one on the array beneath, so analyses see one name."""
     start = 1 if code is ops.LOAD else 2
     memory, indices = args[0], list(args[start:])
@@ -71,7 +78,7 @@ def _made_by(value: Value, code: OpCode) -> tuple[Value, ...]:
     return value.op.args if value.op is not None and value.op.code is code else ()
 
 
-def _add(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+def _add(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     if not is_integer(x.type):
         return None
     if isinstance(x, Const):
@@ -83,7 +90,7 @@ def _add(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
     return None
 
 
-def _sub(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+def _sub(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     if not is_integer(x.type):
         return None
     if x is y:
@@ -93,7 +100,7 @@ def _sub(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
     return b.add(x, b.emit(ops.NEG, y)) if isinstance(y, Const) else None
 
 
-def _mul(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+def _mul(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     if isinstance(x, Const):
         return b.mul(y, x)
     if _is(y, 1):
@@ -103,13 +110,13 @@ def _mul(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
     return y if is_integer(x.type) and _is(y, 0) else None
 
 
-def _div(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+def _div(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     if isinstance(y, Const) and abs(math.frexp(y.value)[0]) == 0.5 and 1e-30 < abs(y.value) < 1e30:
         return b.mul(x, 1 / y.value)
     return None
 
 
-def _scale(b: Builder, attr: Any, derivative: Value, slope: Value) -> Value | None:
+def _scale(b: Emitter, attr: Any, derivative: Value, slope: Value) -> Value | None:
     if _is(derivative, 0):
         return derivative
     if isinstance(derivative, Const) or (isinstance(slope, Const) and math.isfinite(slope.value)):
@@ -117,7 +124,7 @@ def _scale(b: Builder, attr: Any, derivative: Value, slope: Value) -> Value | No
     return None
 
 
-def _select(b: Builder, attr: Any, condition: Value, x: Value, y: Value) -> Value | None:
+def _select(b: Emitter, attr: Any, condition: Value, x: Value, y: Value) -> Value | None:
     if isinstance(condition, Const) or x is y:
         return y if _is(condition, False) else x
     if inner := _made_by(condition, ops.NOT):
@@ -132,7 +139,7 @@ def _select(b: Builder, attr: Any, condition: Value, x: Value, y: Value) -> Valu
 
 
 def _connective(neutral: Const, decisive: Const) -> Rule:
-    def rule(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+    def rule(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
         if x is decisive or y is neutral or x is y:
             return x
         return y if y is decisive or x is neutral else None
@@ -154,21 +161,21 @@ def _never_negative(value: Value) -> bool:
     return bool(_made_by(value, ops.DIM)) or any(map(_never_negative, _made_by(value, ops.MAX)))
 
 
-def _max(b: Builder, attr: Any, x: Value, y: Value) -> Value | None:
+def _max(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     return x if x is y or (is_integer(x.type) and _is(y, 0) and _never_negative(x)) else None
 
 
-def _wrap(b: Builder, attr: Any, index: Value, extent: Value) -> Value | None:
+def _wrap(b: Emitter, attr: Any, index: Value, extent: Value) -> Value | None:
     if _never_negative(index):
         return index
     return b.add(extent, index) if isinstance(index, Const) else None
 
 
-def _convert(b: Builder, to: Scalar, x: Value) -> Value | None:
+def _convert(b: Emitter, to: Scalar, x: Value) -> Value | None:
     return x if x.type == to else None
 
 
-def _cast(b: Builder, to: Type, x: Value) -> Value | None:
+def _cast(b: Emitter, to: Type, x: Value) -> Value | None:
     if isinstance(x, Const):
         return zero(to)
     if x.type == to:
@@ -176,7 +183,7 @@ def _cast(b: Builder, to: Type, x: Value) -> Value | None:
     return next((inner for inner in _made_by(x, ops.CAST) if inner.type == to), None)
 
 
-def _dim(b: Builder, axis: int, array: Value) -> Value | None:
+def _dim(b: Emitter, axis: int, array: Value) -> Value | None:
     stated = ops.stated_extent(array, axis)
     if isinstance(stated, tuple):
         return b.dim(*stated)

@@ -1,7 +1,8 @@
-"""Python's and NumPy's functions, written in the compiled subset. One topic a file.
+"""Python's and NumPy's functions, written in the compiled subset. Importing this registers them.
 
-They are translated in place of each call, so constant arguments stay constant and errors belong
-to the caller's line. Importing this package registers them.
+They are translated in place of each call, so constant arguments stay constant and errors belong to
+the caller's line. `registry` is the table, and `primitives` what the front end supplies to
+`python`, `numpy` and `linalg`.
 """
 
 from retrograd.library import linalg

@@ -1,4 +1,10 @@
-"""Facts about integers, and the queries that race checks and bounds checks put to them."""
+"""Facts about integers, and the queries that race checks and bounds checks put to them.
+
+Users write `expressions`, gather them in `facts`, and get `answers`. `definitions` expands binds
+into `forms`, which `algebra` normalises, and `constraints` picks those that a query needs. A
+`context` then tries `intervals`, a `search` by the `linear` solver with `lemmas` and `products`,
+and last z3, through `smt`. `extremes` finds symbolic lower bounds.
+"""
 
 from retrograd.prover.answers import Answer, Proved, Unknown, Unreachable, Witness
 from retrograd.prover.expressions import (

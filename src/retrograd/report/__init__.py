@@ -1,1 +1,4 @@
-"""TODO"""
+"""What `explain` says.
+
+`summary` is the report. `loops` and `barriers` make its notes, and `html` its view in a notebook.
+"""

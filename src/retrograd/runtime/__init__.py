@@ -1,1 +1,6 @@
-"""What compiled code needs while it runs: a loader, an allocator and a thread pool."""
+"""What compiled code needs while it runs.
+
+`loader` links code, and `cache` keeps it on disk. `core` loads the `.ll` files of `native/`, whose
+layouts are in `context`, and whose faces are `memory`, `threads` and `call_guards`. `journal`
+performs Python's actions, `blas` links SciPy's routines, and `cuda` drives a GPU.
+"""

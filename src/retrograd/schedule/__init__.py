@@ -1,1 +1,5 @@
-"""Parallel loops: whether they race, and how they and their accumulations are run."""
+"""Decides where each loop runs.
+
+On a CPU: `threads` and `simd`. On a GPU: cooperative `blocks`, and the `offload` of all other
+loops.
+"""

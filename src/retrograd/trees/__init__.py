@@ -1,1 +1,6 @@
-"""TODO"""
+"""Nested values: what compiled code knows of them, and how Python's are taken apart.
+
+`walk` is the one traversal. `sorts` has a class for each container, and `kinds` describes a whole
+value. `flatten` goes between Python's values and their leaves, within `limits`, for the
+`subclasses` that act as their bases.
+"""

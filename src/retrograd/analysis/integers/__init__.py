@@ -1,1 +1,5 @@
-"""TODO"""
+"""The one bridge from IR to the prover.
+
+`bridge` turns values into `symbols`, whose definitions a query binds. `nests` bounds them in terms
+of what is known before a loop, and `emitting` turns such a bound back into IR.
+"""

@@ -11,7 +11,7 @@ from retrograd.autodiff.reverse.checkpoints.loops import run_reverse
 from retrograd.autodiff.reverse.checkpoints.state import Checkpoints
 from retrograd.autodiff.reverse.emit_forward import PrimalEmitter, Recorder, Reversal
 from retrograd.autodiff.reverse.metering import Meter
-from retrograd.autodiff.reverse.planning.replay import Replay
+from retrograd.autodiff.reverse.replay import Replay
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Region, Value, const, zero

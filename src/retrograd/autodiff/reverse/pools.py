@@ -12,7 +12,7 @@ from functools import reduce
 from retrograd.autodiff.reverse.emit_backward import Supplier
 from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
 from retrograd.autodiff.reverse.metering import Meter, size_of
-from retrograd.autodiff.reverse.planning.replay import Replay
+from retrograd.autodiff.reverse.replay import Replay
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Region, Value, const, types_of

@@ -1,4 +1,7 @@
-"""The back end for the host CPU: IR to LLVM text, and that to a callable."""
+"""The back end for the host CPU.
+
+`executable` optimises and generates code, `entry` lets Python call it, and `objects` loads it.
+"""
 
 from retrograd.backends.cpu.executable import Executable, compile_program
 from retrograd.backends.cpu.objects import Function, ObjectCode

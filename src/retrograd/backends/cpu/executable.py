@@ -28,6 +28,8 @@ class Executable:
 
     self_contained = True  # whether its code would also run in another process
 
+    hasty = False  # most tests are of meaning, and need no fast code
+
     def __init__(self, program: Program, strict_float: bool) -> None:
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
@@ -37,14 +39,15 @@ class Executable:
             self._text = str(unit.module)
         self._loops = unit.loops.numbered
         self._light = (
-            self._text.count("\n") > MOST_LINES_OPTIMISED
+            self.hasty
+            or self._text.count("\n") > MOST_LINES_OPTIMISED
             or max(map(_loop_depth, program.functions.values())) > DEEPEST_LOOPS_OPTIMISED
         )
         with loader.LOCK:
             with self._timing("optimise LLVM"):
                 module = _optimised(self._text, self._light)
             with self._timing("generate code"):
-                image = loader.target_machine(2).emit_object(module)
+                image = loader.target_machine(0 if self.hasty else 2).emit_object(module)
         symbols = {name: entry_symbol(unit, name) for name in unit.exports}
         self.code = ObjectCode(image, symbols, unit.reports)
         with self._timing("load"):

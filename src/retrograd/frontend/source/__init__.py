@@ -1,1 +1,4 @@
-"""TODO"""
+"""A function's syntax tree.
+
+`definitions` finds it, `mangling` spells its private names, and `scopes` says what it binds.
+"""

@@ -1,4 +1,8 @@
-"""Every op of the IR, with its attrs."""
+"""Every op of the IR, with its attrs, each stated once.
+
+`registry` is the table. `scalar` has arithmetic, `memory` arrays and records, `control` loops and
+checks, `calls` all that runs other code, and `device` what only kernels hold.
+"""
 
 # ruff: noqa: F403
 from retrograd.ir.ops.calls import *

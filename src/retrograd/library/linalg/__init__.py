@@ -1,4 +1,9 @@
-"""Linear algebra. Static extents unroll into registers, and the rest goes to BLAS and LAPACK."""
+"""Linear algebra. Static extents unroll into registers, and the rest goes to BLAS and LAPACK.
+
+It is written with `tools`. Products: `gemm`, `contractions`, `vectors` and `norms`. Factors:
+`solving` (`elimination` if static), `cholesky`, and `eigen` and `svd` (`jacobi` if static), whose
+repeated values are in `spectra`.
+"""
 
 from retrograd.library.linalg import (
     cholesky,

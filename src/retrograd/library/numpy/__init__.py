@@ -1,1 +1,4 @@
-"""TODO"""
+"""NumPy's functions, a topic a file.
+
+`grids`, `shapes`, `ufuncs`, `scans`, `statistics`, `searching` and `signals`.
+"""

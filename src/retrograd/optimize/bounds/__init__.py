@@ -1,4 +1,8 @@
-"""Makes bounds checks and negative-index wraps cheap: by proof, or by one test for many."""
+"""Makes bounds checks and negative-index wraps cheap: by proof, or by one test for many.
+
+`proofs` drops what cannot fail. `versioning` runs code without the other `index_checks` and
+`wraps`, behind `entry_tests`, which `samples` guide, or behind the tests of `tails`.
+"""
 
 from retrograd.optimize.bounds.proofs import remove_proved_checks
 from retrograd.optimize.bounds.versioning import hoist_checks

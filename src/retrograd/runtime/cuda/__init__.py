@@ -1,1 +1,5 @@
-"""Running on a GPU: the driver, memory, arrays, and the launches of one call."""
+"""Running on a GPU.
+
+`driver` is all that is asked of one, and `gpu` a real one. Host code makes `requests`, for
+`launches` and `arrays` on `streams`. `dlpack` shares arrays with other libraries.
+"""

@@ -1,4 +1,9 @@
-"""Moves ordinary loops to a device: which become kernels, and which arrays then lie there."""
+"""Moves ordinary loops to a device.
+
+`queries` answers what the program asks of its machine, and `discovery` finds parallel loops.
+`grids` makes kernels of their `nests`, with `block_sums` for shared totals. `residence` says which
+arrays lie on the device, and `serial` moves the code that touches them.
+"""
 
 from retrograd.schedule.offload.block_sums import sum_within_blocks
 from retrograd.schedule.offload.discovery import thread_independent_loops, thread_outer_loops

@@ -1,4 +1,8 @@
-"""Turns threaded loops into launches of fixed chunks."""
+"""Turns threaded loops into launches of fixed chunks.
+
+`launches` rewrites each loop, cut into `chunks` by its `work`. `plans` keeps accumulations from
+colliding, with private `copies` if need be.
+"""
 
 from retrograd.schedule.threads.launches import lower_parallel
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from retrograd.analysis.aliases import base
 from retrograd.analysis.nesting import is_outside
 from retrograd.autodiff.reverse.metering import bytes_of
-from retrograd.autodiff.reverse.planning.replay import Replay, is_outward_write, replay_of
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.replay import Replay, is_outward_write, replay_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Value, const, types_of

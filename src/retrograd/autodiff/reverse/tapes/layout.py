@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from retrograd.analysis.emitted_bounds import Ranges
-from retrograd.autodiff.reverse.planning.planner import SupplyPlan, in_parallel_replay, scope_loops
+from retrograd.autodiff.reverse.planner import SupplyPlan, in_parallel_replay, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.tapes.forecast import can_forecast
 from retrograd.autodiff.reverse.tapes.slots import Stack, frame_stacks

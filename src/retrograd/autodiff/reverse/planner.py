@@ -14,10 +14,10 @@ from typing import TypeAlias
 from retrograd.analysis.emitted_bounds import estimated_trips
 from retrograd.autodiff.reverse.adjoints import Draft
 from retrograd.autodiff.reverse.checkpoints.state import State, state_of
-from retrograd.autodiff.reverse.planning.mincut import UNCUTTABLE, sink_side
-from retrograd.autodiff.reverse.planning.replay import Replay, parallel_replay
-from retrograd.autodiff.reverse.planning.snapshots import Snapshot, Snapshots
+from retrograd.autodiff.reverse.mincut import UNCUTTABLE, sink_side
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.replay import Replay, parallel_replay
+from retrograd.autodiff.reverse.snapshots import Snapshot, Snapshots
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Region, Value
 from retrograd.ir.types import is_float, is_reference

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from retrograd.analysis.aliases import base
 from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.reductions import reductions
-from retrograd.autodiff.reverse.planning.snapshots import Snapshot, Snapshots
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.snapshots import Snapshot, Snapshots
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Value
 from retrograd.ir.types import is_reference
