@@ -1,6 +1,6 @@
 """The table of the outside functions that compiled code may call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -35,6 +35,23 @@ IMPLEMENTATIONS: dict[int, Implementation] = {}  # by the identity of the target
 
 def find(target: object) -> Implementation | None:
     return IMPLEMENTATIONS.get(id(target))
+
+
+OVERRIDES: list[Callable[..., Any]] = []
+
+
+def overridden(
+    frame: Any, target: object, args: Sequence[Any], keywords: Mapping[str, Any] = {}
+) -> Any:
+    """What `target` gives for values that bring their own way of doing it, or else None.
+
+    As with NumPy's `__array_function__`, any operand may take the call over. Syntax asks under the
+    names of `operator`, and as `getattr` and `setattr`. Complex values are the one client.
+    """
+    for override in OVERRIDES:
+        if (result := override(frame, target, args, keywords)) is not None:
+            return result
+    return None
 
 
 def implements(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Function], Function]:
