@@ -42,7 +42,6 @@ REFUSED = {
     "masked": (lambda: (grid(), np.ma.array(grid())), TypeError, "MaskedArray is not supported"),
     "with units": (lambda: (grid(), grid().view(Metres)), TypeError, "Metres is not supported"),
     "object": (lambda: (grid(), grid(object)), TypeError, "dtype object is not supported"),
-    "complex": (lambda: (grid(), grid(complex)), TypeError, "complex128 is not supported"),
     "a huge int": (lambda: (grid(), [[2**63, -1]]), OverflowError, "does not fit in 64 bits"),
     "read-only": (lambda: (np.broadcast_to(1.0, (6, 6)), grid()), ValueError, "'a' is read-only"),
     "windows": (

@@ -2,7 +2,7 @@
 
 They are translated in place of each call, so constant arguments stay constant and errors belong to
 the caller's line. `registry` is the table, and `primitives` what the front end supplies to
-`python`, `numpy`, `linalg` and `random`.
+`python`, `numpy`, `linalg`, `complexes` and `random`.
 """
 
 from retrograd.library import linalg

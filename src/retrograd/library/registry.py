@@ -45,8 +45,8 @@ def overridden(
 ) -> Any:
     """What `target` gives for values that bring their own way of doing it, or else None.
 
-    As with NumPy's `__array_function__`, any operand may take the call over. Syntax asks under the
-    names of `operator`, and as `getattr` and `setattr`. Complex values are the one client.
+    As with NumPy's `__array_function__`, any operand may take the call over. An operator asks under
+    its class in `ast`, and an attribute under `getattr` or `setattr`.
     """
     for override in OVERRIDES:
         if (result := override(frame, target, args, keywords)) is not None:
