@@ -5,6 +5,7 @@ from race_detector import run_watched
 
 from retrograd.compiler import pipeline, variants
 from retrograd.dispatch import dispatcher
+from retrograd.dispatch.recent import Recent
 from retrograd.schedule.threads import chunks
 
 
@@ -30,5 +31,5 @@ def watched(monkeypatch):
 
     monkeypatch.setattr(pipeline, "compile_program", compile_program)
     monkeypatch.setattr(variants, "_exceptions_by_name", lambda program: None)  # so, no caching
-    monkeypatch.setattr(dispatcher, "_recent", dispatcher.Dispatcher)
+    monkeypatch.setattr(dispatcher, "_recent", Recent())
     return seen

@@ -102,8 +102,20 @@ class _StatePickler(_Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, payload: bytes, files: dict[str, str]) -> None:
+        super().__init__(io.BytesIO(payload))
+        self._files = files  # what the sender called each, and its name here
+
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("marshal", "loads"):
+            return lambda data: self._moved(marshal.loads(data))
         return super().find_class(_MOVED.get(module, module), name)
+
+    def _moved(self, code: Any) -> Any:
+        if not isinstance(code, CodeType):
+            return code
+        file = self._files.get(code.co_filename, code.co_filename)
+        return code.replace(co_filename=file, co_consts=tuple(map(self._moved, code.co_consts)))
 
 
 def _blank(cls: type[Portable]) -> Portable:
@@ -118,17 +130,25 @@ def _digest(value: Portable) -> bytes:
 def _arrive(payload: bytes, sources: dict[str, list[str]]) -> Portable:
     """One object for equal pickles, so that a worker compiles once however many tasks come."""
     with _arriving:
+        files = {file: _name_here(file, lines) for file, lines in sources.items()}
         for file, lines in sources.items():
-            receive_source(file, lines)
+            receive_source(files[file], lines)
         key = sha256(payload).digest()
         known = _arrived.pop(key, None)
         if known is None or _digest(known[0]) != known[1]:  # it may write to arrays that it holds
-            function = _Unpickler(io.BytesIO(payload)).load()
+            function = _Unpickler(payload, files).load()
             known = function, _digest(function)
-        _arrived[key], _companions[known[0]] = known, list(sources)
+        _arrived[key], _companions[known[0]] = known, list(files.values())
         if len(_arrived) > MOST_REMEMBERED:
             _arrived.popitem(last=False)
         return known[0]
+
+
+def _name_here(file: str, lines: list[str]) -> str:
+    """Another version of a file that this process has must not hide it."""
+    if linecache.getlines(file) in ([], lines):
+        return file
+    return f"{file} (as pickled, {sha256(''.join(lines).encode()).hexdigest()[:8]})"
 
 
 def _importable_name(value: Portable) -> tuple[str, str] | None:

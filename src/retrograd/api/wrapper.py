@@ -5,11 +5,13 @@ import inspect
 import types
 from collections.abc import Callable
 from typing import Any, Self
+from weakref import WeakSet
 
 from retrograd.api.pickling import Portable
 from retrograd.compiler.options import inherited, options_for
+from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for
+from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for, objects_held
 from retrograd.dispatch.fast_path import Stages, shortcut_for
 
 MOST_SHORTCUTS = 8
@@ -33,6 +35,10 @@ class Compiled(Portable):
     def dispatcher(self) -> Dispatcher:
         return dispatcher_for(self.function, options_for(self.function, self.options))
 
+    @functools.cached_property
+    def _met(self) -> WeakSet[Specialisation]:
+        return WeakSet()
+
     @classmethod
     def _blank(cls) -> Self:
         made = super()._blank()
@@ -40,7 +46,7 @@ class Compiled(Portable):
         return made
 
     def __getstate__(self) -> dict[str, Any]:
-        local = "dispatcher", "_misses", "_shortcuts"
+        local = "dispatcher", "_met", "_misses", "_shortcuts"
         return {name: value for name, value in vars(self).items() if name not in local}
 
     def _run(self, call: Call) -> Any:
@@ -65,6 +71,9 @@ class Compiled(Portable):
         return result
 
     def _add_shortcut(self, call: Call) -> None:
+        if call.specialisation not in self._met and objects_held(call.flat.kinds):
+            self._met.add(call.specialisation)  # only an object that comes back is worth keeping
+            return
         earlier = self.__call__ if self._shortcuts % MOST_SHORTCUTS else self._dispatch
         if shortcut := shortcut_for(call, self._stages, earlier):
             self.__call__ = shortcut

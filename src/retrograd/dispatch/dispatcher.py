@@ -2,8 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
+from enum import Enum
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
@@ -11,15 +14,18 @@ from retrograd.compiler.pipeline import Pipeline
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.call import Call
+from retrograd.dispatch.recent import Recent
 from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
+from retrograd.frontend.source.definitions import is_built_in
+from retrograd.language.errors import CompileError
 from retrograd.language.transforms import unwrap
 from retrograd.runtime.journal import Journal
 from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat, flatten
-
-RECENT_FUNCTIONS = 512
+from retrograd.trees.kinds import Kind, Static, describe
+from retrograd.trees.walk import nodes
 
 # For one signature: its translation, the time that took, and its specialisations.
 _Known: TypeAlias = tuple[Translation, Mapping[str, float], dict[Hashable, Specialisation]]
@@ -30,7 +36,7 @@ class Dispatcher:
         self.function = function
         self.options = options
         self.bind = Binder(function)
-        self._known: dict[Hashable, _Known] = {}
+        self._known: Recent[_Known] = Recent()
 
     def specialise(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -40,7 +46,8 @@ class Dispatcher:
         flat = flatten(values)
         known = self._known.get(signature := (flat.kinds, names.keywords))
         if known is None or not known[0].is_current():
-            known = self._known[signature] = self._translate(*signature)
+            held = objects_held(flat.kinds)
+            known = self._known.put(signature, self._translate(*signature), held)
         translation, timings, by_overlap = known
         if captured := translation.captured():
             flat = flatten((*values, *captured))
@@ -70,8 +77,16 @@ class Dispatcher:
 
     def _translate(self, kinds: Any, keywords: tuple[str, ...]) -> _Known:
         pipeline = Pipeline()
-        with compiling():
-            translation = pipeline.translate(self.function, kinds, keywords, self.options)
+        try:
+            with compiling():
+                translation = pipeline.translate(self.function, kinds, keywords, self.options)
+        except CompileError as error:
+            if foreign := [each for each in _objects_in(kinds) if hasattr(type(each), "__array__")]:
+                what = describe(Static(foreign[0]))
+                error.advise(
+                    f"{what} is not an ndarray; convert it with np.asarray before the call"
+                )
+            raise
         return translation, pipeline.timings, {}
 
 
@@ -80,7 +95,29 @@ def dispatcher_for(function: Callable[..., Any], options: Options) -> Dispatcher
     if not callable(function):
         raise TypeError(f"expected a function, got {type(function).__name__}")
     function = unwrap(function)
-    return (_recent if isinstance(function, Hashable) else Dispatcher)(function, options)
+    # By identity, since callables that are equal may still compute different things.
+    parts = (function.__func__, function.__self__) if type(function) is MethodType else (function,)
+    key = (*map(id, parts), options)
+    return _recent.get(key) or _recent.put(
+        key, Dispatcher(function, options), [each for each in parts if _may_hold_data(each)]
+    )
 
 
-_recent = lru_cache(RECENT_FUNCTIONS)(Dispatcher)
+def objects_held(kinds: tuple[Kind, ...]) -> list[Any]:
+    """Those that code for this signature would keep alive, with whatever data is theirs."""
+    return [each for each in _objects_in(kinds) if _may_hold_data(each)]
+
+
+def _objects_in(kinds: tuple[Kind, ...]) -> list[Any]:
+    return [part.object for kind in kinds for part in nodes(kind) if isinstance(part, Static)]
+
+
+def _may_hold_data(known: Any) -> bool:
+    if isinstance(known, FunctionType):
+        defaults = *(known.__defaults__ or ()), *(known.__kwdefaults__ or {}).values()
+        return bool(known.__closure__) or any(map(_may_hold_data, defaults))
+    plain = str, int, float, type, ModuleType, np.dtype, Enum
+    return not (known is None or isinstance(known, plain) or is_built_in(known))
+
+
+_recent: Recent[Dispatcher] = Recent()

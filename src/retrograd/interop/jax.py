@@ -11,6 +11,7 @@ from jax.interpreters import ad, batching, mlir
 
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec
+from retrograd.runtime.subnormals import keeping_subnormals
 from retrograd.trees.flatten import native_copy, unflatten
 from retrograd.trees.subclasses import require_plain_array
 
@@ -89,6 +90,7 @@ def _abstract(*operands: Any, operator: Operator) -> list[Any]:
 def _call_back(*operands: Any, operator: Operator) -> Any:
     results = _abstract(*operands, operator=operator)
 
+    @keeping_subnormals()
     def run(*arrays: Any) -> list[Any]:
         found = zip(operator(*map(np.asarray, arrays)), results, strict=True)
         return [array.astype(result.dtype, copy=False) for array, result in found]

@@ -30,7 +30,6 @@ from retrograd.interop.shapes import result_shapes
 from retrograd.interop.templates import Spec, Template
 from retrograd.ir.printer import format_program
 from retrograd.ir.types import Array, dtype_of
-from retrograd.trees.flatten import Flat
 from retrograd.trees.kinds import Kind, leaf_types
 
 _STAMP = Spec((8,), np.dtype(np.int32))
@@ -152,7 +151,7 @@ class Operator:
     def _apply(self, operands: Sequence[Any]) -> list[Any]:
         call = self._prepare(operands[: self.template.count])
         stamp, *incoming = operands[self.template.count :]
-        if self.derivatives and (stamp != self._stamp(call.specialisation, call.flat)).any():
+        if self.derivatives and (stamp != self._stamp(operands)).any():
             raise RuntimeError(
                 "a global, an attribute or a closure's variable that the function reads has changed"
                 " since its forward pass; pass it as an argument, or change it later"
@@ -174,13 +173,18 @@ class Operator:
                 found[k] = array.copy()
         return found
 
-    def _stamp(self, specialisation: Specialisation, flat: Flat) -> Any:
-        """Outside numbers and functions are in the code, and outside arrays among the leaves."""
+    def _stamp(self, operands: Sequence[Any]) -> Any:
+        """Outside numbers and functions are in the code, and outside arrays among the leaves.
+
+        The code is that for contiguous operands, since a library may lay them out anew.
+        """
+        own_operands = operands[: self.template.count]
+        specialisation, leaves = self._traced([Spec(x.shape, x.dtype) for x in own_operands])
         if specialisation not in _code_digests:
             text = format_program(specialisation.translation.program, positions=False)
             _code_digests[specialisation] = sha256(text.encode()).digest()
         digest, own = sha256(_code_digests[specialisation]), set(self.template.leaves)
-        for leaf in (leaf for k, leaf in enumerate(flat.leaves) if k not in own):
+        for leaf in (leaf for k, leaf in enumerate(leaves) if k not in own):
             digest.update(repr(np.shape(leaf)).encode())
             digest.update(np.ascontiguousarray(leaf).data)
         return np.frombuffer(digest.digest(), _STAMP.dtype).copy()
@@ -245,10 +249,7 @@ class Stamper(Operator):
         return [Spec(self.batch + _STAMP.shape, _STAMP.dtype)]
 
     def _apply(self, operands: Sequence[Any]) -> list[Any]:
-        specialisation, flat, _ = self.template.dispatcher.specialise(
-            *self.template.filled(operands)
-        )
-        return [self._stamp(specialisation, flat)]
+        return [self._stamp(operands)]
 
 
 def _operand(array: Any, dtype: np.dtype[Any], is_array: bool) -> Any:

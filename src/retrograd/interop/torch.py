@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import torch
@@ -74,7 +75,7 @@ class _Apply(torch.autograd.Function):
     def forward(operator: Operator, *operands: Any) -> tuple[Any, ...]:
         # A tracer cannot see NumPy at work, and would take the results for constants.
         if get_proxy_mode() or any(type(each) not in _PLAIN for each in operands):
-            return tuple(_in_graph(_name_for(operator, operands), list(operands)))
+            return tuple(_in_graph(_name_for(operator), list(operands)))
         return tuple(_evaluate(operator, operands))
 
     @staticmethod
@@ -137,16 +138,24 @@ def _specs(tensors: Sequence[Any]) -> list[Spec]:
     return [Spec(tuple(map(int, each.shape)), _TO_NUMPY[each.dtype]) for each in tensors]
 
 
-def _name_for(operator: Operator, operands: Sequence[Any]) -> str:
-    """It holds the results' shapes, because PyTorch's disk cache keys a graph by its text."""
-    name = f"{len(_in_graphs)} {operator.results(_specs(operands))}"
-    _in_graphs[name] = operator
+def _name_for(operator: Operator) -> str:
+    """It is unique among processes, because a graph may be saved, or cached by its text."""
+    _in_graphs[name := uuid4().hex] = operator
     return name
+
+
+def _named(name: str) -> Operator:
+    if name not in _in_graphs:
+        raise RuntimeError(
+            "this graph calls a retrograd operator of another process, which a saved program does"
+            " not hold; pickle the module instead, and export it where it is to run"
+        )
+    return _in_graphs[name]
 
 
 @torch.library.custom_op("retrograd::apply", mutates_args=())
 def _in_graph(name: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
-    return _evaluate(_in_graphs[name], operands)
+    return _evaluate(_named(name), operands)
 
 
 @_in_graph.register_fake
@@ -156,5 +165,5 @@ def _results(name: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
 
     return [
         torch.empty(list(map(extent, spec.shape)), dtype=_TO_TORCH[spec.dtype])
-        for spec in _in_graphs[name].results(_specs(operands))
+        for spec in _named(name).results(_specs(operands))
     ]

@@ -14,6 +14,11 @@ class CompileError(Exception):
 
     def __init__(self, message: str, *positions: Position, hint: str = "") -> None:
         super().__init__(located(message, *positions, hint=hint))
+        self.message, self.positions, self.hint = message, positions, hint
+
+    def advise(self, hint: str) -> None:
+        """Replace the way forward, for a caller that knows the cause better."""
+        self.hint, self.args = hint, (located(self.message, *self.positions, hint=hint),)
 
 
 class RaceError(CompileError):

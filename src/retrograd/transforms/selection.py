@@ -4,7 +4,15 @@ from typing import Any, TypeAlias
 
 from retrograd.language.transforms import Argnums
 from retrograd.transforms.protocols import Differentiable, Selection
-from retrograd.trees.kinds import ArrayKind, CompoundKind, Kind, NumberKind, describe, float_leaves
+from retrograd.trees.kinds import (
+    ArrayKind,
+    CompoundKind,
+    Kind,
+    NumberKind,
+    Static,
+    describe,
+    float_leaves,
+)
 from retrograd.trees.sorts import TUPLE, is_sequence_sort
 
 Call: TypeAlias = Differentiable[Any, Any]
@@ -24,7 +32,9 @@ def select_arguments(call: Call, argnums: Argnums | None) -> Selection:
         kind, start = call.arguments[name]
         if not (own := float_leaves(kind, start)):
             message = f"cannot differentiate by {name!r}, which is {describe(kind)}"
-            raise refusal(TypeError, message, "pass floats, or choose other argnums")
+            is_array = isinstance(kind, Static) and hasattr(type(kind.object), "__array__")
+            hint = "convert it with np.asarray" if is_array else "pass floats"
+            raise refusal(TypeError, message, f"{hint}, or choose other argnums")
         if names.count(name) > 1:
             raise refusal(ValueError, f"argnums names {name!r} twice", "name each argument once")
         leaves += own

@@ -249,6 +249,7 @@ start:
   %patience = alloca [2 x i64]
   %worker = ptrtoint ptr %argument to i64
   %sleeper = getelementptr %Sleeper, ptr @sleepers, i64 %worker
+  call i64 @rg_keep_subnormals()  ; a thread inherits the mode of whichever started it
   br label %rest
 rest:
   %served = phi i64 [-1, %start], [%number, %invited], [%number, %inside], [%served, %sleep]
