@@ -79,3 +79,10 @@ def test_the_runtime_compiles_for_every_platform(system, architecture):
 def test_another_platform_is_refused():
     with pytest.raises(RuntimeError, match="not win32"):
         core.source("win32", loader.architecture())
+
+
+@pytest.mark.parametrize("size", [128, 1000, 4000])
+def test_modest_blocks_are_kept_too(zeros, size):
+    empty_arena()
+    zeros(size)
+    assert 8 * size < cached_bytes() < 11 * size

@@ -1,4 +1,4 @@
-; Reference-counted buffers, and the arena that keeps large ones between calls.
+; Reference-counted buffers, and the arena that keeps all but tiny ones between calls.
 ;
 ; Note [Owners]. Every reference has an owner, which is one of:
 ;   null             no memory, or memory on the stack;
@@ -41,7 +41,13 @@ start:
   br i1 %absurd, label %fail, label %choose
 choose:
   %clear = icmp ne i64 %zeroed, 0
-  %is_large = icmp uge i64 %bytes, 32768
+  ; malloc keeps tiny blocks for each thread. It would give others back to the system after a
+  ; call, and the next one would fault them in again. It still serves modest ones while another
+  ; thread is in the arena, so that many threads do not queue there.
+  %holder = load atomic i64, ptr @arena_lock monotonic, align 8
+  %busy = icmp ne i64 %holder, 0
+  %least = select i1 %busy, i64 32768, i64 976
+  %is_large = icmp uge i64 %bytes, %least
   br i1 %is_large, label %large, label %small
 small:
   %is_tiny = icmp ult i64 %bytes, 512
@@ -53,8 +59,13 @@ small:
 large:
   ; Successive buffers start nine cache lines apart within a page, so that the same element of
   ; equal grids does not fall in the same cache set.
-  %phase = atomicrmw add ptr @arena_turn, i64 576 monotonic
-  %needed = add i64 %bytes, 4160
+  %turn = load atomic i64, ptr @arena_turn monotonic, align 8
+  %phase = add i64 %turn, 576
+  store atomic i64 %phase, ptr @arena_turn monotonic, align 8
+  %spans_pages = icmp uge i64 %bytes, 16384
+  %play = select i1 %spans_pages, i64 4095, i64 63
+  %shifted = add i64 %bytes, %play
+  %needed = add i64 %shifted, 65
   %rounded = call i64 @class_size(i64 %needed)
   %cached = call ptr @arena_take(i64 %rounded)
   %missed = icmp eq ptr %cached, null
@@ -68,7 +79,7 @@ grow:
 place:
   %block = phi ptr [%plain, %small], [%cached, %reuse], [%fresh, %grow]
   %capacity = phi i64 [0, %small], [%held, %reuse], [%rounded, %grow]
-  %mask = phi i64 [%slack, %small], [4095, %reuse], [4095, %grow]
+  %mask = phi i64 [%slack, %small], [%play, %reuse], [%play, %grow]
   %wanted = phi i64 [0, %small], [%phase, %reuse], [%phase, %grow]
   %dirty = phi i1 [%clear, %small], [%clear, %reuse], [false, %grow]
   %refused = icmp eq ptr %block, null
