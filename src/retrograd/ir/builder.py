@@ -127,11 +127,16 @@ class Builder:
     # Memory
 
     def alloc(
-        self, element: Type, extents: Sequence[Operand], zeroed: bool = False, space: str = ""
+        self,
+        element: Type,
+        extents: Sequence[Operand],
+        zeroed: bool = False,
+        space: str = "",
+        extends: bool = False,
     ) -> Value:
         values = _as_values(ops.ALLOC, extents)
         type = Array(element, tuple(map(ops.static_extent, values)))
-        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed, space))
+        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed, space, (), extends))
 
     def record(self, type: Record, fields: Iterable[Value] = ()) -> Value:
         """A new record. Fields beyond those given are zero."""

@@ -32,6 +32,13 @@ def apply(code: Code, opcode: OpCode, type: Scalar, *operands: Reg, attr: Any = 
     return elementary.apply(code, opcode.name, type, *operands)
 
 
+def total(code: Code, x: Reg) -> Reg:
+    if x.element in ("float", "double"):
+        call = f"call reassoc {x.element} @llvm.vector.reduce.fadd({x.element} -0.0, {x})"
+        return code.let(x.element, call)
+    return code.call(x.element, f"llvm.vector.reduce.{'or' if x.element == 'i1' else 'add'}", x)
+
+
 def calls_libm(opcode: OpCode, module: Module) -> bool:
     is_function = opcode.elementwise and opcode is not ops.CONVERT and opcode not in _RULES
     return is_function and not elementary.is_approximated(opcode.name, module)

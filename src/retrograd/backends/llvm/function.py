@@ -157,6 +157,17 @@ class Writer:
         else:
             getattr(self, f"_{op.code.name}")(op)
 
+    # Lanes
+
+    def _pack(self, op: Op) -> None:
+        self.values[op.result] = self.code.join(self.regs(op.args))
+
+    def _extract(self, op: Op) -> None:
+        self.values[op.result] = self.code.lane(self.reg(op.args[0]), op.attr)
+
+    def _total(self, op: Op) -> None:
+        self.values[op.result] = arithmetic.total(self.code, self.reg(op.args[0]))
+
     # Memory
 
     def _dim(self, op: Op) -> None:

@@ -177,6 +177,9 @@ def view(code: Code, op: Op, source: Ref, operands: Sequence[Reg]) -> Lowered:
             lanes = i64(size_of(whole.element) // size_of(lane.element))
             data = _advance(code, data, lane, operands[0])
             strides = [code.mul(stride, lanes) for stride in strides]
+        case ops.WINDOW:
+            data = place_of(code, source, op.args[0].type, operands, "").first
+            extents, strides = [], []
         case ops.RESHAPE:
             extents, strides = [*operands], [*contiguous_strides(code, operands)]
     return conform(code, Ref(source.owner, data, (*extents,), (*strides,)), op.result.type)

@@ -159,10 +159,11 @@ class Code:
 
     # Vectors
 
+    def lane(self, x: Reg, index: int) -> Reg:
+        return x if x.lanes == 1 else self.let(x.element, f"extractelement {x}, i32 {index}")
+
     def split(self, x: Reg) -> list[Reg]:
-        if x.lanes == 1:
-            return [x]
-        return [self.let(x.element, f"extractelement {x}, i32 {k}") for k in range(x.lanes)]
+        return [self.lane(x, k) for k in range(x.lanes)]
 
     def join(self, lanes: Sequence[Reg]) -> Reg:
         if len(lanes) == 1:

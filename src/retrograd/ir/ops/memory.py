@@ -42,6 +42,7 @@ class Allocation:
     zeroed: bool = False
     space: str = ""  # "shared" or "private", in a cooperative kernel; see Note [Device form]
     local_to: tuple[int, ...] = ()  # the loops, by identity, in which no other trip can reach it
+    extends: bool = False  # it becomes a longer copy of a tape, and then stands for that tape
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,6 +238,18 @@ def _lane_type(attr: None, source: Value, lane: Value) -> Type:
     return Array(array.element.with_lanes(1), array.extents, Layout.STRIDED)
 
 
+def _window_type(lanes: int, source: Value, *indices: Value) -> Type:
+    array = array_type(source)
+    require_indices(indices, array.rank)
+    if not isinstance(array.element, Scalar) or array.layout is Layout.STRIDED:
+        raise TypeError(f"{array} has no runs of scalars")
+    return Array(array.element.with_lanes(lanes), ())
+
+
+def _window(op: Op, array: Any, *indices: int) -> Any:
+    return array[indices[:-1]][indices[-1] : indices[-1] + op.attr]
+
+
 def _cast_type(to: Type, source: Value) -> Type:
     if isinstance(to, Array):
         array = array_type(source)
@@ -264,11 +277,13 @@ RESHAPE = _view_op(
 )
 # lane(array, index): one lane of every element.
 LANE = _view_op("lane", _lane_type, lambda op, a, lane: a[..., lane])
+# window(array, *indices; lanes): so many neighbours on the last axis, as one 0-d vector.
+WINDOW = _view_op("window", _window_type, _window)
 # cast(reference; type): the same reference under a type that is also true of it.
 CAST = _view_op("cast", _cast_type, lambda op, reference: reference)
 
 ACCESSES = frozenset({LOAD, STORE, ACCUMULATE})
-VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, LANE, CAST})
+VIEWS = frozenset({PICK, SLICE, TRANSPOSE, EXPAND, RESHAPE, LANE, WINDOW, CAST})
 
 
 def stated_extent(array: Value, axis: int) -> Value | tuple[Value, int] | None:
