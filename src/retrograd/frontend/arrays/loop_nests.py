@@ -18,6 +18,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Const, Value, const
 from retrograd.ir.types import BOOL
+from retrograd.library.registry import overridden
 
 Index: TypeAlias = tuple[Value, ...]
 Shape: TypeAlias = tuple[Value, ...]
@@ -176,6 +177,9 @@ def computed(frame: Frame, value: Object) -> Object:
     """The value, with an array in place of a lazy array."""
     if not isinstance(value, LazyArray):
         return value
+    if value.element.kind == "c":  # it is stored as its two parts
+        pair: Object = overridden(frame, computed, [value])
+        return pair
     array = stored(frame, value)
     note_models(frame, array, [value])
     return array
