@@ -69,7 +69,7 @@ def test_other_sorts_of_argument():
 
 @pytest.mark.parametrize(
     "value",
-    [np.ma.array([1.0]), np.array([None]), np.zeros(1, complex), np.zeros(1, "f2"), 1j, (1, [2j])],
+    [np.ma.array([1.0]), np.array([None]), np.zeros(1, "f2"), (1, [np.float16(2)])],
 )
 def test_unsupported_arguments(value):
     with pytest.raises(TypeError, match="not supported"):

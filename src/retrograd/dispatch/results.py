@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend import Translation
+from retrograd.library.random.states import write_state
 from retrograd.trees.flatten import Flat, as_list, python_number, to_python
 from retrograd.trees.kinds import (
     ArrayKind,
@@ -97,6 +98,9 @@ def _write_back_copies(flat: Flat) -> None:
     """Only the elements that differ, by their bits: a list's other items keep their own types."""
     for original, copy in flat.copies.values():
         if not copy.flags.writeable:
+            continue
+        if not isinstance(original, list | np.ndarray):
+            write_state(original, copy)
             continue
         bits = f"u{copy.itemsize}"
         changed = np.asarray(original, copy.dtype).view(bits) != copy.view(bits)

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
 from retrograd.language.errors import CompileError
+from retrograd.library.random.states import engine_of
 from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
 from retrograd.runtime.cuda.streams import Stream
 from retrograd.trees.kinds import (
@@ -25,7 +26,7 @@ from retrograd.trees.kinds import (
     is_supported,
 )
 from retrograd.trees.limits import LimitExceeded, require_modest_value
-from retrograd.trees.sorts import InstanceSort, split
+from retrograd.trees.sorts import InstanceSort, RandomSort, split
 from retrograd.trees.subclasses import acts_as, require_plain_array
 from retrograd.trees.walk import fold
 
@@ -92,7 +93,7 @@ class Flat:
 
     def _add(self, value: Any) -> Kind:
         cls = type(value)
-        if cls is np.ndarray:
+        if cls is np.ndarray and value.dtype.kind != "c":
             return self._add_array(value)
         if (kind := _NUMBER_KINDS.get(cls)) is not None:
             if cls is int and not -(2**63) <= value < 2**63:
@@ -101,8 +102,9 @@ class Flat:
             return kind
         if isinstance(value, np.ndarray):
             require_plain_array(value)
-            return self._add_array(np.asarray(value))
-        if isinstance(value, complex | np.number):
+            is_complex = value.dtype.kind == "c"
+            return (self._add_container if is_complex else self._add_array)(np.asarray(value))
+        if isinstance(value, complex | np.number) and split(value) is None:
             raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
         if acts_as(value, int) or acts_as(value, float):
             return self._add(int(value) if isinstance(value, int) else float(value))
@@ -120,6 +122,9 @@ class Flat:
             return self._add_list(value, classes)
         if (found := split(value)) is None:
             return Static(value)
+        if isinstance(found[0], RandomSort):  # one state, however many names reach the generator
+            engine = engine_of(value)
+            found = found[0], self.copies.setdefault(id(engine), (engine, found[1][0]))[1:]
         sort, items = found[0], self._add_items(found[1])
         if not isinstance(sort, InstanceSort):
             return CompoundKind(sort, items)

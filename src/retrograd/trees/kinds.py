@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from retrograd.ir.types import BOOL, F64, I64, Array, Record, Scalar, Type, holds_floats
-from retrograd.trees.sorts import MAYBE, MISSING, InstanceSort, Sort
+from retrograd.trees.sorts import MAYBE, MISSING, ComplexSort, InstanceSort, Sort
 from retrograd.trees.walk import nodes
 
 
@@ -223,6 +223,10 @@ def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
             items = tuple(join(x, y, unify) for x, y in zip(xs, ys, strict=True))
             conflicts = (item for item in items if isinstance(item, Conflicting))
             return next(conflicts, None) or CompoundKind(sort, items)
+        case NumberKind(), CompoundKind(ComplexSort() as sort, (NumberKind(), _)):
+            return join(CompoundKind(sort, (a, a)), b, unify)
+        case CompoundKind(ComplexSort(), (NumberKind(), _)), NumberKind():
+            return join(b, a, unify)
         case InstanceKind() as first, InstanceKind() as second if first.cls == second.cls:
             return unify(first, second)
     hint = _START_FROM_AN_ARRAY if {type(a), type(b)} == {NumberKind, ArrayKind} else ""

@@ -14,7 +14,12 @@ from functools import partial
 from types import MethodType
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from retrograd.language.transforms import Wrapped
+from retrograd.library.complexes.storage import from_parts
+from retrograd.library.random.states import engine_of, read_state
+from retrograd.trees.subclasses import acts_as
 from retrograd.trees.walk import fold
 
 MISSING = object()  # in place of a field or a variable that has no value
@@ -224,6 +229,47 @@ class SliceSort(_Bounds):
 
 
 @dataclass(frozen=True)
+class ComplexSort(DataSort):
+    """A complex number or array. Its items are the real part and the imaginary part."""
+
+    python_class = complex
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind != "c" or not acts_as(value, np.ndarray):
+                return None
+            value = np.asarray(value)
+        elif type(value) not in (complex, np.complex64, np.complex128):
+            return None
+        return COMPLEX, (value.real, value.imag)
+
+    def build(self, items: list[Any]) -> Any:
+        return from_parts(*items)
+
+    def describe(self, count: int) -> str:
+        return "complex value"
+
+
+@dataclass(frozen=True)
+class RandomSort(Sort):
+    """A random generator. Its one item is its state, as an array of words."""
+
+    cls: type
+
+    is_mutable = True
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        engine = engine_of(value)
+        return None if engine is None else (RandomSort(type(value)), (read_state(engine),))
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+
+@dataclass(frozen=True)
 class MaybeSort(DataSort):
     """A variable that only some paths assign. Its items are whether it is, and its content."""
 
@@ -233,11 +279,14 @@ class MaybeSort(DataSort):
 
 TUPLE, LIST, PARTIAL, METHOD = TupleSort(), ListSort(), PartialSort(), MethodSort()
 RANGE, SLICE, MAYBE = RangeSort(), SliceSort(), MaybeSort()
+COMPLEX = ComplexSort()
 
 PYTHON_SORTS: list[type[Sort]] = [
     TupleSort,
     ListSort,
     DictSort,
+    ComplexSort,
+    RandomSort,
     InstanceSort,
     PartialSort,
     MethodSort,

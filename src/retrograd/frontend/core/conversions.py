@@ -156,6 +156,8 @@ def widen(frame: Frame, value: Object | None, kind: Kind) -> list[Value]:
             return [TRUE, *widen(frame, value, inner)]
         case Number(number), NumberKind(scalar):
             return [checked_cast(frame, number, scalar, _WIDEN_HINT)]
+        case Number(), CompoundKind(_, (part, _)):  # a real number as a complex one
+            return [*widen(frame, value, part), *widen(frame, None, part)]
         case NdArray(reference), ArrayKind(array):
             return [frame.b.coerce(reference, array)]
         case Compound(_, items), CompoundKind(_, kinds):

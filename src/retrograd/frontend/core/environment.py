@@ -95,6 +95,6 @@ def _same_constant(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(_same_constant, a, b))
-    if isinstance(a, float | np.floating):
+    if isinstance(a, float | complex | np.inexact):
         return repr(a) == repr(b)  # which tells -0.0 from 0.0
     return isinstance(a, int | str | np.generic | np.dtype | MethodType) and bool(a == b)

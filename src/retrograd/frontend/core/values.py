@@ -32,7 +32,7 @@ from retrograd.trees.kinds import (
     is_supported,
 )
 from retrograd.trees.limits import require_modest_value
-from retrograd.trees.sorts import TUPLE, DictSort, Sort, is_sequence_sort
+from retrograd.trees.sorts import COMPLEX, TUPLE, DictSort, Sort, is_sequence_sort
 from retrograd.trees.subclasses import acts_as
 from retrograd.trees.walk import fold, nodes
 
@@ -226,6 +226,8 @@ def is_sequence(value: Object) -> TypeGuard[Compound]:
 
 def literal(known: Any) -> Object:
     """A number as a constant, and any other object as itself."""
+    if type(known) in (complex, np.complex64, np.complex128):
+        return Compound(COMPLEX, (literal(known.real), literal(known.imag)))
     if isinstance(known, np.generic):
         if is_supported(known.dtype):
             return Number(const(known, Scalar.of(known.dtype)), weak=False)

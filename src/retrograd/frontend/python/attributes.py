@@ -14,12 +14,15 @@ from retrograd.frontend.objects.instances import load_field, store_field
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
-from retrograd.library.registry import find
+from retrograd.library.registry import find, overridden
 from retrograd.trees.kinds import Static
 from retrograd.trees.sorts import METHOD
 
 
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
+    taken_over: Object | None = overridden(frame, getattr, [owner, Static(name)])
+    if taken_over:
+        return taken_over
     cls = np.ndarray if isinstance(owner, NdArray) else class_of(owner)
     member = _member(cls, name)
     if isinstance(member, property) and not cls.__module__.startswith("numpy"):
@@ -59,6 +62,8 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
 
 
 def set_attribute(frame: Frame, owner: Object, name: str, value: Object) -> None:
+    if overridden(frame, setattr, [owner, Static(name), value]):
+        return
     if not isinstance(owner, Instance):
         raise frame.refusal(
             f"the attributes of {what(owner)} cannot be assigned", "keep state in a dataclass"

@@ -38,7 +38,7 @@ from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.frontend.source.scopes import Scope, default_nodes
 from retrograd.language.loops import prange
 from retrograd.language.transforms import is_transform, unwrap
-from retrograd.library.registry import Arrays, Implementation, find
+from retrograd.library.registry import Arrays, Implementation, find, overridden
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import DictSort, MethodSort, PartialSort, TupleSort
 
@@ -64,6 +64,11 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
     if has_sort(callee, MethodSort):
         return call_lazily(frame, callee.items[0], [callee.items[1], *args], keywords)
     implementation = find(callee.object) if isinstance(callee, Static) else None
+    result: Object | None = implementation and overridden(
+        frame, implementation.target, args, keywords
+    )
+    if result:
+        return result
     if implementation is not None and implementation.arrays is not Arrays.STORED:
         return _call_on_arrays(frame, what(callee), implementation, args, keywords)
     args = [computed(frame, value) for value in args]

@@ -38,6 +38,7 @@ from retrograd.frontend.source.definitions import Definition
 from retrograd.frontend.source.scopes import default_nodes
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value
+from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import LIST, SLICE, TUPLE, MethodSort
 
@@ -47,7 +48,7 @@ _UNARY_METHODS: dict[type, str] = {
     ast.Invert: "__invert__",
 }
 _LONGEST_FORMULA = 200  # operators in a row; reading a lazy array recurses through them all
-_MEASURES = ("shape", "ndim", "size", "dtype")
+_MEASURES = ("shape", "ndim", "size", "dtype", "real", "imag")
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.JoinedStr: ("an f-string", "use f-strings only as the message of `raise` or `assert`"),
     ast.Set: ("a set", "use a tuple"),
@@ -151,6 +152,9 @@ def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Obje
         return result
     if operator is None:
         return call_lazily(frame, Static(np.matmul), [left, right], {})
+    taken_over: Object | None = overridden(frame, type(op), [left, right])
+    if taken_over:
+        return taken_over
     if is_array(left) or is_array(right):
         return elementwise(frame, partial(on_elements, frame, operator), left, right)
     return binary(frame, operator, left, right)
@@ -194,8 +198,6 @@ def _entries(frame: Frame, value: Object) -> dict[str, Object]:
 
 
 def _constant(frame: Frame, node: ast.Constant) -> Object:
-    if isinstance(node.value, complex):
-        raise frame.refusal("complex numbers are not supported", "keep the two parts as floats")
     return literal(node.value)
 
 
@@ -227,6 +229,9 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Object:
     if isinstance(node.op, ast.Not):
         return Number(condition(frame, node))
     operand = evaluate_lazily(frame, node.operand)
+    special: Object | None = overridden(frame, type(node.op), [operand])
+    if special:
+        return special
     if is_array(operand):
         return elementwise(frame, partial(unary, frame, node.op), operand)
     special = call_special(frame, _UNARY_METHODS[type(node.op)], operand)
@@ -249,7 +254,9 @@ def _comparison(frame: Frame, node: ast.Compare) -> Object:
         relate = partial(compare, frame, op := node.ops[position])
         is_order = not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn)
         on_arrays = is_order and (is_array(left) or is_array(right))
-        result = elementwise(frame, relate, left, right) if on_arrays else relate(left, right)
+        result: Object = overridden(frame, type(op), [left, right]) or (
+            elementwise(frame, relate, left, right) if on_arrays else relate(left, right)
+        )
         if position + 1 == len(node.ops):
             return result
         holds = as_number(frame, result)

@@ -34,6 +34,7 @@ from retrograd.frontend.python.fancy_indexing import is_selection, scatter
 from retrograd.frontend.python.loops import for_loop, while_loop
 from retrograd.frontend.python.raising import assert_statement, raise_statement
 from retrograd.ir.nodes import TRUE
+from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, UNBOUND, Static
 from retrograd.trees.sorts import LIST
 
@@ -233,6 +234,8 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         operand = evaluate_lazily(frame, node.value)
         if class_of(old) is list:
             raise frame.refusal("a list cannot be changed", "use an array, such as np.zeros(n)")
+        if overridden(frame, ast.AugAssign, [old, Static(type(node.op)), operand]):
+            return old
         if isinstance(old, NdArray):
             return _update_array(frame, node.op, old, operand)
         method = OPERATORS[type(node.op)].method if type(node.op) in OPERATORS else "matmul"

@@ -16,6 +16,7 @@ class LoopInfo:
     prange: bool = False  # the user asked for it to be parallel, so races are theirs to hear of
     promised: bool = False  # they wrote independent=True
     independent: bool = False  # proved: no trip touches memory that another one writes
+    commutes: bool = False  # it was threaded, so its trips may still run in any order
     fallback: bool = False  # the rarely taken copy of a loop, not worth optimising
     segments: str = ""  # see Note [Segments]; only ever set within reverse mode
     role: str = ""  # "blocks" or "threads", in a cooperative kernel
