@@ -110,6 +110,8 @@ class Flat:
             return self._add(int(value) if isinstance(value, int) else float(value))
         if is_on_gpu(value):
             return self._add_borrowed(value)
+        if _is_plain_elsewhere(value):
+            return self._add_array(np.asarray(value))
         if id(value) in self._open:
             raise TypeError(f"a {cls.__name__} that contains itself is not supported")
         self._open.append(id(value))
@@ -207,6 +209,16 @@ def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True
+
+
+def _is_plain_elsewhere(value: Any) -> bool:
+    """A PyTorch or JAX array on the CPU, which indexes and broadcasts as an ndarray does.
+
+    pandas and xarray go by labels, and a tensor that needs a gradient would lose it.
+    """
+    library = type(value).__module__.partition(".")[0]
+    is_array = library in ("torch", "jaxlib") and hasattr(value, "__dlpack__")
+    return is_array and not getattr(value, "requires_grad", False)
 
 
 def _numbers_in(items: list[Any]) -> set[type] | None:

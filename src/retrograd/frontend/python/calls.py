@@ -64,11 +64,10 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
     if has_sort(callee, MethodSort):
         return call_lazily(frame, callee.items[0], [callee.items[1], *args], keywords)
     implementation = find(callee.object) if isinstance(callee, Static) else None
-    result: Object | None = implementation and overridden(
-        frame, implementation.target, args, keywords
-    )
-    if result:
-        return result
+    if implementation is not None:
+        taken_over: Object | None = overridden(frame, implementation.target, args, keywords)
+        if taken_over:
+            return taken_over
     if implementation is not None and implementation.arrays is not Arrays.STORED:
         return _call_on_arrays(frame, what(callee), implementation, args, keywords)
     args = [computed(frame, value) for value in args]
