@@ -4,4 +4,5 @@ Structure: `nesting`, `dominators`, `flow`, and the parts of a kernel in `blocks
 `aliases`, `dependence` between accesses, and `overwrites` of what a reverse sweep would read.
 Values: `integers` for the prover, `emitted_bounds`, `reductions` and `activity`. `stack_depth`
 sizes stacks on a graph.
+`op_costs` guesses how long ops take.
 """

@@ -50,6 +50,7 @@ from retrograd.schedule.offload import (
 )
 from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
+from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
 from retrograd.schedule.threads import lower_parallel
 from retrograd.trees.kinds import Kind
 
@@ -88,8 +89,14 @@ AFTER_A_DERIVATIVE: list[Pass] = [
 ]
 # Small arrays that had to be in memory to pass through a derivative op no longer do.
 AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, replace_with_scalars, *AFTER_A_DERIVATIVE]
+
+
+def launch_threads(program: Program) -> Program:
+    return lower_parallel(program, may_run_in_lockstep)
+
+
 SCHEDULING: list[Pass] = [
-    lower_parallel,
+    launch_threads,
     hoist_checks,
     gather_stencils,
     sink_accumulations,
@@ -154,12 +161,21 @@ class Pipeline:
         """Differentiate, schedule, and generate code. `inner` is for the code's own gradients."""
         program, derivatives = self.schedule(checked, steps, "cuda" if driver else "cpu", inner)
         if driver is None:
+            # Each lane has tapes of its own, for which a tight budget has no room.
+            tapings = (inner, *(step.taping for step in steps))
+            if options.memory is None and not any(each.checkpointed for each in tapings):
+                program = self.vectorise(program, len(checked.main.params))
             executable = compile_program(program, options.strict_float)
         else:
             executable = compile_for_device(program, driver, options.strict_float, options.memory)
         for name, seconds in executable.timings.items():
             self.timings[name] += seconds
         return Compilation(program, derivatives, executable, self.timings)
+
+    def vectorise(self, program: Program, arguments: int) -> Program:
+        """Run loops in lockstep. The entry's first `arguments` are the user's own."""
+        grouped = self.timed(run_in_lockstep, program, arguments)
+        return program if grouped is program else self.run([remove_dead_code], grouped)
 
     def timed(self, work: Callable[..., T], *args: Any, **keywords: Any) -> T:
         start = time.perf_counter()

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from retrograd.analysis.emitted_bounds import estimated_trips
+from retrograd.analysis.emitted_bounds import TYPICAL_TRIPS, estimated_trips
 from retrograd.autodiff.reverse.adjoints import Draft
 from retrograd.autodiff.reverse.checkpoints.state import State, state_of
 from retrograd.autodiff.reverse.mincut import UNCUTTABLE, sink_side
@@ -85,6 +85,14 @@ def _find_used(region: Region, used: set[Op], wanted: dict[Value, None]) -> None
                 _find_used(inner, used, wanted)
 
 
+def _scratch_cost(node: Node) -> int:
+    """What it costs that keeping a reference keeps a trip's own array alive."""
+    if isinstance(node, Snapshot) or node.op is None or node.op.code is not ops.ALLOC:
+        return 0
+    extents = (n.value if isinstance(n, Const) else TYPICAL_TRIPS for n in node.op.args)
+    return ALLOCATE + KEEP_SCALAR * math.prod(extents) if node.op.args else 0
+
+
 class _Planner:
     """Fills in a plan whose replays are already chosen."""
 
@@ -128,6 +136,9 @@ class _Planner:
             for loop in scope_loops(self.primal, self.plan, self.home(node)):
                 taped[loop] += self.costs(node)[0]
                 if self.home(node) is not loop.regions[0]:
+                    nested.add(loop)
+                if scratch := _scratch_cost(node):
+                    taped[loop] += scratch * self.frequencies[self.home(node)]
                     nested.add(loop)
         for wrapper in self.plan.states:
             nested.update(around := nesting.loops(nesting.home[wrapper]))

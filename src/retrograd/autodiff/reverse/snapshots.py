@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from retrograd.analysis.emitted_bounds import Ranges
+from retrograd.analysis.emitted_bounds import TYPICAL_TRIPS, Ranges
 from retrograd.analysis.nesting import is_outside
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.ir import ops
@@ -37,9 +37,12 @@ class Snapshot:
 
     def estimated_size(self) -> int:
         return math.prod(
-            extent or 1 + max(self.ranges.width(index) or 0 for index in self.indices(axis))
+            extent or 1 + max(map(self._estimated_width, self.indices(axis)))
             for axis, extent in enumerate(ops.array_type(self.array).extents)
         )
+
+    def _estimated_width(self, index: Value) -> int:
+        return TYPICAL_TRIPS - 1 if (width := self.ranges.width(index)) is None else width
 
     def box(self, b: Builder, primal: Callable[[Value], Value]) -> list[Value]:
         """Emit a view of what is to be copied. Gives that, and then the corner's stand-ins."""
@@ -81,7 +84,8 @@ class Snapshots:
     def covering(self, accesses: list[Op], loop: Op, at_any_cost: bool = False) -> Snapshot | None:
         """A new one for these accesses to one array, if their indices can be bounded.
 
-        `at_any_cost`, it takes the whole of an axis on which they cannot.
+        Where they cannot, it takes the whole of an axis only `at_any_cost`, or if a nest of loops
+        gathers from it that has a trip for each of its items, as over a list of neighbours.
         """
         array = accesses[0].args[0]
         if not isinstance(type := array.type, Array) or is_reference(type.element):
@@ -90,8 +94,19 @@ class Snapshots:
             return None
         ranges = self._ranges.setdefault(loop, Ranges(loop, self.primal.nesting))
         for access in accesses:
-            for static, index in zip(type.extents, ops.indices(access), strict=True):
-                if static is None and ranges.width(index) is None and not at_any_cost:
+            for axis, (static, index) in enumerate(
+                zip(type.extents, ops.indices(access), strict=True)
+            ):
+                bounded = static is not None or ranges.width(index) is not None
+                if not (bounded or at_any_cost or self._is_swept(array, axis, loop)):
                     return None
         corner = tuple(Value(I64) if static is None else const(0) for static in type.extents)
         return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)
+
+    def _is_swept(self, array: Value, axis: int, loop: Op) -> bool:
+        """Whether the loop's count is that extent, so that a copy costs each trip a constant."""
+        extent = ops.stated_extent(array, axis)
+        count = loop.args[0]
+        if extent is not None or count.op is None or count.op.code is not ops.DIM:
+            return extent is count
+        return count.op.args[0] is array and count.op.attr == axis

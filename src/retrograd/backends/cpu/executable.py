@@ -81,12 +81,17 @@ class Executable:
 
     @cached_property
     def vectorised(self) -> set[Op]:
-        return {self._loops[number] for number in vectorised_loops(self.llvm)}
+        by_llvm = {self._loops[number] for number in vectorised_loops(self.llvm)}
+        return by_llvm | set(filter(_is_in_lockstep, self._loops))
 
 
 def compile_program(program: Program, strict_float: bool = False) -> Executable:
     """With `strict_float`, every elementary function is the one that `math` calls."""
     return Executable(program, strict_float)
+
+
+def _is_in_lockstep(loop: Op) -> bool:
+    return any(op.code in (ops.PACK, ops.EXTRACT, ops.TOTAL) for op in loop.regions[0].ops)
 
 
 def _loop_depth(region: Region) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from retrograd.backends.llvm.approximations import BY_NAME, OUT_OF_REACH, Number, log_anywhere
-from retrograd.backends.llvm.layout import element_name, register_type
+from retrograd.backends.llvm.layout import register_type
 from retrograd.backends.llvm.text import Code, Module, Reg, listed
 from retrograd.ir.types import F32, F64, Scalar
 from retrograd.runtime import loader
@@ -58,8 +58,7 @@ def _approximate(code: Code, name: str, type: Scalar, x: Reg) -> Reg:
         return result
     one = type.with_lanes(1)
     _declare_fixups(code.module, name, one)
-    lanes = zip(code.split(x), code.split(result), strict=True)
-    return code.join([code.call(element_name(one), _fixup(name, one), *lane) for lane in lanes])
+    return code.call(x.type, _fixup(name, type), x, result)
 
 
 def _fixup(name: str, type: Scalar) -> str:

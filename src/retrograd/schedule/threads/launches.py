@@ -4,15 +4,16 @@ The body is emitted once. A loop that must not or need not be split runs as one 
 starts from the real initial values and accumulates in place, exactly as the serial loop would.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import TypeAlias
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.blocks import is_threads
 from retrograd.analysis.dependence.loops import Dependence
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value
+from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.races.carried import LAST, identity
 from retrograd.races.guards import emit_test
@@ -23,8 +24,10 @@ from retrograd.schedule.threads.work import FunctionCosts, Work
 
 FEW_TRIPS = 4  # a loop this short leaves the threads to the parallel loops inside it
 
+Forecast: TypeAlias = Callable[[Op, Aliases], bool]  # whether a loop will run in lockstep
 
-def lower_parallel(program: Program) -> Program:
+
+def lower_parallel(program: Program, in_groups: Forecast = lambda loop, aliases: False) -> Program:
     """No threaded loop is left: each is launched, or made serial with a reason."""
     if not any(map(ops.is_threaded, program.walk())):
         return program
@@ -40,7 +43,11 @@ def lower_parallel(program: Program) -> Program:
 
     for body in program.functions.values():
         plan_region(body, enclosed=False)
-    return program.map(_Launcher(plans, FunctionCosts(program)).function)
+
+    def grouped(loop: Op) -> bool:
+        return in_groups(loop, dependence.aliases)
+
+    return program.map(_Launcher(plans, FunctionCosts(program), grouped).function)
 
 
 def _reason_to_defer(loop: Op, enclosed: bool) -> str:
@@ -56,9 +63,11 @@ def _reason_to_defer(loop: Op, enclosed: bool) -> str:
 
 
 class _Launcher(Rewriter):
-    def __init__(self, plans: dict[Op, ThreadPlan | str], costs: FunctionCosts) -> None:
+    def __init__(
+        self, plans: dict[Op, ThreadPlan | str], costs: FunctionCosts, grouped: Callable[[Op], bool]
+    ) -> None:
         super().__init__()
-        self.plans, self.costs = plans, costs
+        self.plans, self.costs, self.grouped = plans, costs, grouped
         self.atomic = {
             op for plan in plans.values() if isinstance(plan, ThreadPlan) for op in plan.atomic
         }
@@ -74,7 +83,9 @@ class _Launcher(Rewriter):
         plan = self.plans.get(op)
         if isinstance(plan, ThreadPlan):
             return self._launch(op, plan)
-        return self.copy(op) if plan is None else self.restate(op, FALSE, reason=plan)
+        if plan is None:
+            return self.copy(op)
+        return self.restate(op, FALSE, reason=plan, commutes=op.args[1] is TRUE)
 
     def _launch(self, loop: Op, plan: ThreadPlan) -> list[Value]:
         b, initial = self.b, self.each(loop.args[2:])
@@ -84,7 +95,7 @@ class _Launcher(Rewriter):
             each.allocate(chunks)
         partials = [b.alloc(value.type, [chunks.count]) for value in initial]
         reasons = filter(None, [loop.attr.reason, *plan.describe()])
-        info = replace(loop.attr, reason="; ".join(reasons))
+        info = replace(loop.attr, reason="; ".join(reasons), commutes=loop.args[1] is TRUE)
 
         def run_chunk(chunk: Value, start: Value, size: Value) -> None:
             targets = [(each, each.open(chunk)) for each in copies]
@@ -116,6 +127,7 @@ class _Launcher(Rewriter):
             allowed=b.emit(ops.AND, self[loop.args[1]], emit_test(self, loop, plan.guards)),
             uneven=work.uneven,
             halo=plan.halo,
+            grouped=work.uneven and self.grouped(loop),
             copied=reduce(b.add, [each.weight() for each in copies]) if copies else None,
         )
 

@@ -1,29 +1,14 @@
 """Estimates the work of a loop at run time, in units of about one arithmetic operation."""
 
 from retrograd.analysis.dependence.loops import follows_from
+from retrograd.analysis.op_costs import GUESSED_TRIPS, cost_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import F64, Scalar
+from retrograd.ir.types import F64
 from retrograd.races.guards import replay
 
-GUESSED_TRIPS = 32.0  # of a loop whose count is not known beforehand
 RECURSION_COST = 5000.0
-
-_ELEMENTARY = "exp exp2 expm1 log log2 log10 log1p pow cbrt hypot erf erfc gamma lgamma atan2"
-_TRIGONOMETRIC = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
-_COSTS = {
-    **dict.fromkeys(f"{_ELEMENTARY} {_TRIGONOMETRIC}".split(), 25.0),
-    **dict.fromkeys(["div", "sqrt", "floordiv", "mod", "fmod"], 6.0),
-    "alloc": 100.0,
-    "external": 1e5,  # large enough that even two calls are shared out
-}
-
-
-def _cost(op: Op) -> float:
-    types = (value.type for value in (*op.args, *op.results))
-    lanes = max((type.lanes for type in types if isinstance(type, Scalar)), default=1)
-    return _COSTS.get(op.code.name, 1.0) * lanes
 
 
 class FunctionCosts:
@@ -43,7 +28,7 @@ class FunctionCosts:
         total = 0.0
         for op in region.ops:
             repeats = GUESSED_TRIPS if op.code in ops.LOOPS else 0.5
-            total += _cost(op) + repeats * sum(map(self._guess, op.regions))
+            total += cost_of(op) + repeats * sum(map(self._guess, op.regions))
             total += sum(self[name] for name in ops.callees(op)[:1])
         return total
 
@@ -73,7 +58,7 @@ class Work:
     def _region(self, region: Region) -> Value:
         b, fixed, varying = self._r.b, 1.0, []
         for op in region.ops:
-            fixed += _cost(op) + sum(self._functions[name] for name in ops.callees(op)[:1])
+            fixed += cost_of(op) + sum(self._functions[name] for name in ops.callees(op)[:1])
             if op.code in ops.LOOPS:
                 varying.append(self._loop(op))
             elif op.code is ops.IF:

@@ -1,0 +1,115 @@
+"""Guesses the time of one trip of a loop, as LLVM would compile it and in lockstep.
+
+The unit is one plain instruction. Only the ratio of the two guesses matters.
+"""
+
+from retrograd.analysis.op_costs import GROUP, GUESSED_TRIPS, cost_of
+from retrograd.analysis.reductions import reductions
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Effect, Op, Region
+from retrograd.ir.types import is_float, is_integer
+from retrograd.schedule.simd.independence import is_innermost
+from retrograd.schedule.simd.variation import Variation
+
+NATIVE_LANES = 4  # of float64 in one instruction
+_BY_LLVM = 3.0  # the gain of its vectoriser, after the trips that it leaves over
+_LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
+_LOOP = 12.0  # to start a loop, and to mispredict its end
+_BRANCH = 6.0  # on data
+_IDLING = 1.3  # of lanes that wait for the others to leave a loop
+_SCATTERED = {ops.LOAD: 2.5, ops.STORE: 2.5, ops.ACCUMULATE: 4.5}
+
+
+def suits_llvm(loop: Op) -> bool:
+    """Whether LLVM's vectoriser is likely to take it."""
+    if not is_innermost(loop) or loop.attr.fallback:
+        return False
+    body = loop.regions[0]
+    effects = {op.code.effect for op in body.walk()}
+    if Effect.REPORT in effects or (Effect.WRITE in effects and not loop.attr.independent):
+        return False
+    summed = reductions(loop)
+    states = {each.param for each in ops.carried(loop) if each.param not in summed}
+    # A value that is only handed to later trips, as by a gathered stencil, is no recurrence.
+    tainted = {param: {param} for param in states}
+    for op in body.walk():
+        if sources := {param for arg in op.args for param in tainted.get(arg, ())}:
+            tainted.update(dict.fromkeys(op.results, sources))
+    return not any(each.param in tainted.get(each.next, ()) for each in ops.carried(loop))
+
+
+def _trips(loop: Op) -> float:
+    count = loop.args[0]
+    return (
+        max(count.value, 0) if loop.code is ops.FOR and isinstance(count, Const) else GUESSED_TRIPS
+    )
+
+
+def _is_rare(region: Region) -> bool:
+    """Whether it is the slow version of some code, or the growth of a tape."""
+    return any(
+        (op.code is ops.FOR and op.attr.fallback) or (op.code is ops.ALLOC and op.attr.extends)
+        for op in region.ops
+    )
+
+
+def _likely_arms(branch: Op) -> list[Region]:
+    then, otherwise = branch.regions
+    checks = [sum(op.code is ops.CHECK_INDEX for op in arm.ops) for arm in branch.regions]
+    if checks[0] < checks[1] and len(then.ops) > len(otherwise.ops) // 2:
+        return [then]
+    return [arm for arm in branch.regions if not _is_rare(arm)]
+
+
+def scalar_cost(region: Region, variation: Variation) -> float:
+    total = 0.0
+    for op in region.ops:
+        if op.code in ops.LOOPS:
+            trip = scalar_cost(op.regions[0], variation)
+            trip *= 1 / _BY_LLVM if suits_llvm(op) else _LATENCY if is_innermost(op) else 1
+            total += _LOOP + _trips(op) * trip
+        elif op.code is ops.IF:
+            arms = [scalar_cost(arm, variation) for arm in _likely_arms(op)]
+            total += sum(arms) / max(len(arms), 1)
+            total += _BRANCH if len(arms) > 1 and variation.diverges(op) else 1
+        else:
+            total += cost_of(op) + (op.code is ops.ACCUMULATE)
+    return total
+
+
+def lockstep_cost(region: Region, variation: Variation) -> float:
+    total = 0.0
+    for op in region.ops:
+        if op.code in ops.LOOPS:
+            trip = lockstep_cost(op.regions[0], variation)
+            if variation.diverges(op):
+                trip = _IDLING * (trip + (2 + len(op.results)) / NATIVE_LANES)
+            total += _LOOP / GROUP + _trips(op) * trip
+        elif op.code is ops.IF:
+            arms = [lockstep_cost(arm, variation) for arm in _likely_arms(op)]
+            total += sum(arms) + 1 if variation.diverges(op) else sum(arms) / max(len(arms), 1)
+        elif op.code in ops.ACCESSES:
+            total += _access_cost(op, variation)
+        elif not variation.varies(*op.args, *op.results):
+            total += cost_of(op) / GROUP
+        else:
+            type = (op.results or op.args)[0].type
+            by_lane = is_integer(type) or (is_float(type) and op.code in _WITHOUT_VECTOR_FORM)
+            total += cost_of(op) / (1 if by_lane else NATIVE_LANES)
+    return total
+
+
+_WITHOUT_VECTOR_FORM = frozenset({ops.MOD, ops.FMOD, ops.FLOORDIV, ops.GAMMA, ops.LGAMMA})
+
+
+def _access_cost(op: Op, variation: Variation) -> float:
+    masked, own = op in variation.masked, variation.is_own(op.args[0])
+    if variation.varies(*ops.indices(op)):
+        if not masked and not own and variation.is_consecutive(op):
+            return 2 / NATIVE_LANES
+        return _SCATTERED[op.code] + masked * (_BRANCH if op.code is ops.STORE else 1.5)
+    if own:
+        return (
+            1 + (op.code is ops.ACCUMULATE) + (masked and op.code is not ops.LOAD)
+        ) / NATIVE_LANES
+    return (1 if op.code is ops.LOAD else 10) / GROUP

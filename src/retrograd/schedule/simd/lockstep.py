@@ -1,0 +1,158 @@
+"""Runs the trips of a loop in groups, each trip in a lane of the processor's vectors.
+
+    for p in prange(n):                  for first in range(0, n, 8):
+        v = start[p]                         v = <start[first], ..., start[first + 7]>
+        for t in range(steps):      ->       for t in range(steps):
+            v = step(v)                          v = step(v)
+        total += v                           totals += v
+
+LLVM vectorises only innermost loops whose trips do not wait for each other. This takes any loop
+whose trips commute, such as one over an ensemble, with whatever loops and branches it holds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.op_costs import GROUP
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, Op, Program, Region, Value
+from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import BOOL, Scalar, is_integer
+from retrograd.races.carried import identity, may_reorder, merge_operators
+from retrograd.schedule.simd import costs
+from retrograd.schedule.simd.lanes import Lanes
+from retrograd.schedule.simd.reruns import Rerun, needs_rerun, plan_rerun, raises
+from retrograd.schedule.simd.variation import Variation
+from retrograd.schedule.simd.widening import Widener
+
+WORTHWHILE = 0.7  # of the time that LLVM's code would take
+MOST_OPS = 2500  # in a loop; its vector code takes about twice as long to compile
+LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would show
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    variation: Variation
+    rerun: Rerun | None
+
+
+def run_in_lockstep(program: Program, arguments: int) -> Program:
+    """The first so many `arguments` of the entry are those that a caller sees after an error."""
+    planner = _Planner(program, arguments)
+    for body in program.functions.values():
+        planner.search(body)
+    if not planner.plans:
+        return program
+    reruns: dict[str, Region] = {}
+    program = program.map(_Grouper(planner.plans, reruns).function)
+    return replace(program, functions={**program.functions, **reruns})
+
+
+def may_run_in_lockstep(loop: Op, aliases: Aliases) -> bool:
+    """A forecast for a threaded loop, whose chunks should then be whole groups."""
+    return _if_it_pays(loop, aliases) is not None
+
+
+class _Planner:
+    def __init__(self, program: Program, arguments: int) -> None:
+        self.aliases = Aliases(program)
+        self.dependence = Dependence(program, self.aliases)
+        self.visible = self.aliases.reachable(program.main.params[:arguments])
+        self.plans: dict[Op, _Plan] = {}
+
+    def search(self, region: Region) -> None:
+        """The outermost loop that gains is taken."""
+        for op in region.ops:
+            if op.code is ops.FOR and op.attr.fallback:
+                continue
+            if op.code is ops.FOR and (plan := self.plan(op)):
+                self.plans[op] = plan
+            else:
+                for inner in op.regions:
+                    self.search(inner)
+
+    def plan(self, loop: Op) -> _Plan | None:
+        variation = _if_it_pays(loop, self.aliases)
+        if variation is None or not self.may_interleave(variation):
+            return None
+        if not any(needs_rerun(variation, op) for op in variation.inside):
+            return _Plan(variation, None)
+        rerun = plan_rerun(variation, self.aliases)
+        return _Plan(variation, rerun) if rerun else None
+
+    def may_interleave(self, variation: Variation) -> bool:
+        loop = variation.loop
+        # An error would leave earlier trips unfinished.
+        if any(map(raises, variation.inside)) and self.aliases.written(loop) & self.visible:
+            return False
+        if not (loop.attr.commutes or self.dependence.trips_commute(loop)):
+            return False
+        sums = (op for op in variation.inside if op.code is ops.ACCUMULATE)
+        ordered = {op for op in sums if not variation.is_own(op.args[0]) and not _ignores_order(op)}
+        return not ordered or ordered.isdisjoint(self.dependence.colliding(loop))
+
+
+def _ignores_order(accumulate: Op) -> bool:
+    """Python's `min` and `max` do not: they keep the first of equal zeros, and a first NaN."""
+    return may_reorder(accumulate) and accumulate.attr.operator not in ("min", "max")
+
+
+def _merges_in_any_order(loop: Op) -> bool:
+    operators = merge_operators(loop)
+    return not isinstance(operators, str) and all(
+        operator == "add" or (operator in ("min", "max") and is_integer(result.type))
+        for operator, result in zip(operators, loop.results, strict=True)
+    )
+
+
+def _if_it_pays(loop: Op, aliases: Aliases) -> Variation | None:
+    count, body = loop.args[0], loop.regions[0]
+    if (isinstance(count, Const) and count.value < GROUP) or loop.attr.role:
+        return None
+    if any(not isinstance(each.type, Scalar) or each.type == BOOL for each in loop.results):
+        return None
+    if any(op.code.is_call for op in body.walk()) or sum(1 for _ in body.walk()) > MOST_OPS:
+        return None
+    if not _merges_in_any_order(loop) or costs.suits_llvm(loop):
+        return None
+    if not (variation := Variation(loop, aliases)).possible:
+        return None
+    scalar, together = costs.scalar_cost(body, variation), costs.lockstep_cost(body, variation)
+    return variation if scalar >= LEAST_WORK and together <= WORTHWHILE * scalar else None
+
+
+class _Grouper(Rewriter):
+    def __init__(self, plans: dict[Op, _Plan], reruns: dict[str, Region]) -> None:
+        super().__init__()
+        self.plans, self.reruns = plans, reruns
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if (plan := self.plans.get(op)) is None:
+            return self.copy(op)
+        b, lanes, name = self.b, Lanes(self.b, GROUP), f"rerun {len(self.reruns)}"
+        if plan.rerun:
+            self.reruns[name] = plan.rerun.function
+        count = self[op.args[0]]
+
+        def group(number: Value, *sums: Value) -> list[Value]:
+            first = b.mul(number, GROUP)
+            size = b.emit(ops.MIN, b.sub(count, first), GROUP)
+
+            def rerun() -> None:
+                assert plan.rerun is not None
+                b.call(name, [first, size, *self.each(plan.rerun.inputs)], ())
+
+            return Widener(self, plan.variation, GROUP, rerun).group(first, size, sums)
+
+        last = b.emit(ops.FLOORDIV, b.add(b.emit(ops.MAX, count, 0), -1), GROUP)
+        merges = list(zip(merge_operators(op), self.each(op.args[2:]), strict=True))
+        nothing = [lanes.spread(identity(operator, start.type)) for operator, start in merges]
+        sums = b.for_loop(b.add(last, 1), nothing, group, info=replace(op.attr, independent=False))
+        b.at = op.at
+        return [
+            reduce(partial(b.emit, ops.BY_NAME[operator]), [start, *lanes.each(total)])
+            for (operator, start), total in zip(merges, sums, strict=True)
+        ]
