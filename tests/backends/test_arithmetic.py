@@ -75,6 +75,7 @@ def evaluate(code, type, arrays):
 )
 def test_every_op_agrees_with_its_evaluation(type):
     candidates = [c for c in ops.BY_NAME.values() if c.elementwise and c is not ops.CONVERT]
+    candidates = [c for c in candidates if "." not in c.name]  # SciPy's are in tests/library
     codes = {c: arity(c, type) for c in candidates if c not in NEVER_COMPILED and arity(c, type)}
     emitters = [lambda b, *xs, c=c, n=n: b.emit(c, *xs[:n]) for c, n in codes.items()]
     arrays = operands(type)

@@ -47,7 +47,9 @@ def float_arity(code):
 FLOAT_OPS = {
     name: arity
     for name, code in ops.BY_NAME.items()
-    if code.elementwise and (arity := 2 if code is ops.SELECT else float_arity(code))
+    if "." not in name  # SciPy's functions are checked on their own domains, in tests/library
+    and code.elementwise
+    and (arity := 2 if code is ops.SELECT else float_arity(code))
 }
 
 

@@ -28,6 +28,9 @@ def chain(b: Builder, derivative: Value, slope: Any) -> Value:
             return b.emit(ops.SELECT, condition.value, derivative, 0)
         case ops.Absorbing(factor):
             return b.emit(ops.ABSORB, derivative, factor.value)
+        case ops.Underived(message):
+            hint = "give it one with custom_jvp, or wrap that argument in stop_gradient"
+            raise CompileError(message, b.at, hint=hint)
         case Term():
             return b.emit(ops.SCALE, derivative, slope.value)
     return b.mul(derivative, slope)

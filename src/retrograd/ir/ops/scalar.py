@@ -43,6 +43,13 @@ class Absorbing:
     slope: Term
 
 
+@dataclass(frozen=True, slots=True)
+class Underived:
+    """A slope that is not known. It is an error only if that operand is differentiated."""
+
+    message: str
+
+
 def _common_type(args: tuple[Value, ...], kinds: str) -> Scalar:
     first = args[0].type
     if not isinstance(first, Scalar) or first.kind not in kinds:
