@@ -219,7 +219,7 @@ class Recorder(PrimalEmitter):
         def doubled(array: Value) -> Value:
             rows, *others = b.shape(array)
             self.charge(b.mul(bytes_of(b, array), 2))
-            larger = b.alloc(ops.array_type(array).element, [b.mul(rows, 2), *others])
+            larger = b.alloc(ops.array_type(array).element, [b.mul(rows, 2), *others], extends=True)
             b.copy_into(larger, array)
             self.meter.refund(bytes_of(b, array))
             return b.coerce(larger, array.type)
