@@ -91,7 +91,7 @@ def compile_program(program: Program, strict_float: bool = False) -> Executable:
 
 
 def _is_in_lockstep(loop: Op) -> bool:
-    return any(op.code in (ops.PACK, ops.EXTRACT, ops.TOTAL) for op in loop.regions[0].ops)
+    return loop.code is ops.FOR and ops.IN_LOCKSTEP in loop.attr.reason
 
 
 def _loop_depth(region: Region) -> int:

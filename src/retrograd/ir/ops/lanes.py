@@ -8,6 +8,8 @@ from retrograd.ir.nodes import Effect, OpCode, Value
 from retrograd.ir.ops.registry import register, require, require_types
 from retrograd.ir.types import Scalar, Type
 
+IN_LOCKSTEP = "several iterations share each vector"  # among the reasons of such a loop
+
 
 def _lane_of(args: tuple[Value, ...], attr: Any) -> tuple[Type, ...]:
     (vector,) = args

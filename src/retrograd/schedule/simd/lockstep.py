@@ -150,7 +150,9 @@ class _Grouper(Rewriter):
         last = b.emit(ops.FLOORDIV, b.add(b.emit(ops.MAX, count, 0), -1), GROUP)
         merges = list(zip(merge_operators(op), self.each(op.args[2:]), strict=True))
         nothing = [lanes.spread(identity(operator, start.type)) for operator, start in merges]
-        sums = b.for_loop(b.add(last, 1), nothing, group, info=replace(op.attr, independent=False))
+        reason = "; ".join(filter(None, [op.attr.reason, ops.IN_LOCKSTEP]))
+        info = replace(op.attr, independent=False, reason=reason)
+        sums = b.for_loop(b.add(last, 1), nothing, group, info=info)
         b.at = op.at
         return [
             reduce(partial(b.emit, ops.BY_NAME[operator]), [start, *lanes.each(total)])
