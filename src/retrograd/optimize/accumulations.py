@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.nesting import use_counts
 from retrograd.ir import ops
-from retrograd.ir.nodes import Effect, Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import is_float
+from retrograd.races.rebinding import update_in_place
 
 _COMMUTATIVE = {ops.ADD, ops.MUL, ops.MINIMUM, ops.MAXIMUM}
 _OPERATORS = {*_COMMUTATIVE, ops.SUB, ops.MIN, ops.MAX}
 
 
 def recognise_accumulations(program: Program) -> Program:
+    program = update_in_place(program)
     aliases = Aliases(program)
     return program.map(lambda body: _Recogniser(body, aliases).function(body))
 
@@ -40,11 +42,14 @@ class _Recogniser(Rewriter):
         if op.code is ops.LOAD and self.uses[op.result] == 1:
             self.fresh.add(op)
         elif op.code.effect in (Effect.WRITE, Effect.NESTED):
-            self.fresh = {load for load in self.fresh if not self.clobbers(op, load.args[0])}
+            self.fresh = {load for load in self.fresh if not self.clobbers(op, load)}
         return results
 
-    def clobbers(self, op: Op, memory: Value) -> bool:
+    def clobbers(self, op: Op, load: Op) -> bool:
+        memory = load.args[0]
         if op.code.effect is Effect.WRITE:
+            if op.args[0] is memory and _are_apart(ops.indices(op), ops.indices(load)):
+                return False
             return self.aliases.may_alias(op.args[0], memory)
         return bool(self.aliases.written(op) & self.aliases.sites(memory))
 
@@ -71,6 +76,12 @@ class _Recogniser(Rewriter):
         attr = ops.Accumulation(_operator(update), rounding=None if exact else ops.Rounding.LOOSE)
         memory, _, *indices = store.args
         self.b.emit_all(ops.ACCUMULATE, self[memory], term, *self.each(indices), attr=attr)
+
+
+def _are_apart(first: Sequence[Value], second: Sequence[Value]) -> bool:
+    """Whether two elements differ in a constant index, as those of a small array do."""
+    pairs = zip(first, second, strict=True)
+    return any(isinstance(i, Const) and isinstance(j, Const) and i is not j for i, j in pairs)
 
 
 def _operator(update: Op) -> str:
