@@ -42,6 +42,8 @@ class _Settler(Rewriter):
         return (fused or self.b.emit(op.code, *self.each(op.args)),)
 
     def fuse(self, op: Op) -> Value | None:
+        if _may_cancel(op):
+            return None
         for side in (1, 0):
             product = op.args[side]
             # A product that is also used rounded must be seen rounded here: p - p is zero.
@@ -53,3 +55,22 @@ class _Settler(Rewriter):
                     addend = self.b.emit(ops.NEG, addend)
                 return self.b.emit(ops.FMA, x, y, addend)
         return None
+
+
+def _may_cancel(op: Op) -> bool:
+    """Whether its terms may be equal products, which cancel only if both are rounded.
+
+    A square that is subtracted, or subtracted from, usually meets one that was rounded earlier.
+    """
+    products = [made for made in map(_product, op.args) if made is not None]
+    squares = [made for made in products if made.args[0] is made.args[1]]
+    if op.code is ops.SUB:
+        return len(products) == 2 or bool(squares)
+    return len(products) == 2 and not {made.result for made in squares}.issuperset(op.args)
+
+
+def _product(value: Value) -> Op | None:
+    """The product that a value is, up to its sign."""
+    if value.op is not None and value.op.code is ops.NEG:
+        return _product(value.op.args[0])
+    return value.op if value.op is not None and value.op.code is ops.MUL else None
