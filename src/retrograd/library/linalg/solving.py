@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.linalg.elimination import expansion, substitute, triangulate
+from retrograd.library.linalg.gemm import product
 from retrograd.library.linalg.svd import singular_triple
 from retrograd.library.linalg.tools import (
     NO,
@@ -74,7 +75,7 @@ def _solve(a: Any, b: Any) -> Any:
     require_workspace(b.shape[1])
     lu, pivots = opaque(_factors, (a,))
     _require_regular(lu)
-    return (solved(a, b, lu, pivots, False),)
+    return (solved(a, b, lu, pivots, False, absorbing=False),)
 
 
 @internal
@@ -98,35 +99,44 @@ def _factors(a: Any) -> Any:
 
 
 @internal
-def solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any) -> Any:
-    """`solve(a, b)`, given LAPACK's factors of `a` or, if `flipped`, of its transpose."""
-    return opaque(_solved, (a, b, lu, pivots, flipped), 2, _solved_jvp, _solved_vjp)[0]
+def solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any, absorbing: Any = True) -> Any:
+    """`solve(a, b)`, given LAPACK's factors of `a` or, if `flipped`, of its transpose.
+
+    If `absorbing`, a column of zeros gives zeros whatever `a` holds, as it must for a derivative.
+    """
+    return opaque(_solved, (a, b, lu, pivots, flipped, absorbing), 2, _solved_jvp, _solved_vjp)[0]
 
 
 @internal
-def _solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any) -> Any:
+def _solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any, absorbing: Any) -> Any:
     (n, count), x = b.shape, swapped(b)
     threads = max(threads_for(n if count > 1 else 0), int(n * count > 1000))
     order, step, info = TRANSPOSED if flipped else NO, max(n, 1), np.empty(1, np.int32)
     routine("getrs", threads, order, n, count, lu, step, pivots, x, step, info)
+    for j in range(count if absorbing else 0):
+        zeros = 0
+        while zeros < n and b[zeros, j] == 0:
+            zeros += 1
+        for i in range(n if zeros == n else 0):
+            x[j, i] = 0
     return (swapped(x),)
 
 
 @internal
 def _solved_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
-    (a, _, lu, pivots, flipped), (x,), (da, db) = args, results, tangents
+    (a, _, lu, pivots, flipped, _), (x,), (da, db) = args, results, tangents
     if not active[0]:
         return (solved(a, db, lu, pivots, flipped),)
-    moved = da @ x
+    moved = product(da, x, True)
     rest = tabulate(x.shape, x.dtype, lambda i, j: db[i, j] - moved[i, j])
     return (solved(a, rest, lu, pivots, flipped),)
 
 
 @internal
 def _solved_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    (a, _, lu, pivots, flipped), (x,) = args, results
+    (a, _, lu, pivots, flipped, _), (x,) = args, results
     gb = solved(a.T, seeds[0], lu, pivots, not flipped)
-    return (-gb @ x.T if active[0] else np.empty((0, 0), x.dtype)), gb
+    return (product(-gb, x.T, True) if active[0] else np.empty((0, 0), x.dtype)), gb
 
 
 @internal
@@ -205,28 +215,70 @@ def _det_from_factors(a: Any, lu: Any, pivots: Any) -> Any:
 
 @internal
 def _det_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
-    return (_paired(tangents[0], _cofactors(results[0], *args)),)
+    return (_paired(tangents[0], _cofactors(*args)),)
 
 
 @internal
 def _det_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    return (_scaled(seeds[0], _cofactors(results[0], *args)),)
+    return (_scaled(seeds[0], _cofactors(*args)),)
 
 
 @internal
-def _cofactors(determinant: Any, a: Any, lu: Any, pivots: Any) -> Any:
+def _cofactors(a: Any, lu: Any, pivots: Any) -> Any:
+    """The determinant's gradient. Its Hessian is symmetric, so one rule serves both modes."""
+    return opaque(_cofactors_from_factors, (a, lu, pivots), 1, _curvature, _curvature)[0]
+
+
+@internal
+def _cofactors_from_factors(a: Any, lu: Any, pivots: Any) -> Any:
+    (determinant,) = _det_from_factors(a, lu, pivots)
     if determinant != 0:
-        return _scaled(determinant, _inverse_transpose(a, lu, pivots))
+        return (_scaled(determinant, _inverse_transpose(a, lu, pivots)),)
     # A singular matrix has no inverse, but each of its singular values has the others' product.
+    u, s, vt, sign = _oriented_triple(a)
+    others = _products_of_others(s, -1)
+    return (tabulate(u.shape, a.dtype, lambda i, j: sign * u[i, j] * others[j]) @ vt,)
+
+
+@internal
+def _curvature(args: Any, results: Any, directions: Any, active: Any) -> Any:
+    """The formula with the inverse cancels as the matrix nears a singular one."""
+    (a, lu, pivots), (cofactors,), (e,) = args, results, directions
+    inverse = _inverse_transpose(a, lu, pivots)
+    condition = np.max(np.abs(inverse), initial=0) * np.max(np.abs(a), initial=0)
+    if condition < np.finfo(a.dtype).eps ** -0.375 or not np.all(np.isfinite(a)):
+        turned = product(product(cofactors, e.T, True), inverse, True)
+        return (_scaled(_paired(e, inverse), cofactors) - turned,)
+    u, s, vt, sign = _oriented_triple(a)
+    p, inner = u.T @ e @ vt.T, np.zeros(a.shape, a.dtype)
+    for i in range(len(s)):
+        others = _products_of_others(s, i)
+        for j in range(len(s)):
+            if j != i:
+                inner[i, i] += sign * others[j] * p[j, j]
+                inner[i, j] = -sign * others[j] * p[j, i]
+    return (u @ inner @ vt,)
+
+
+@internal
+def _oriented_triple(a: Any) -> Any:
+    """The singular value decomposition, and the determinant of its two rotations."""
     u, s, vt, _ = singular_triple(a, False, True)
     turn, exchanges = opaque(_factors, (u @ vt,))
-    others = np.full(len(s), _sign(turn, _is_odd(exchanges)))
-    before = after = a.dtype.type(1)
-    for k in range(len(s)):
+    return u, s, vt, _sign(turn, _is_odd(exchanges))
+
+
+@internal
+def _products_of_others(s: Any, omitted: Any) -> Any:
+    """For each value, the product of the rest, apart from the one at `omitted`."""
+    n, others = len(s), np.ones(len(s), s.dtype)
+    before = after = s.dtype.type(1)
+    for k in range(n):
         others[k] *= before
-        others[len(s) - 1 - k] *= after
-        before, after = before * s[k], after * s[len(s) - 1 - k]
-    return tabulate(u.shape, a.dtype, lambda i, j: u[i, j] * others[j]) @ vt
+        others[n - 1 - k] *= after
+        before *= 1 if k == omitted else s[k]
+        after *= 1 if n - 1 - k == omitted else s[n - 1 - k]
+    return others
 
 
 @internal

@@ -7,6 +7,8 @@ import numpy as np
 
 from retrograd.library.registry import Arrays, implements, internal
 
+_SINC_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
+
 
 @internal
 def _floats(x: Any, y: Any) -> tuple[Any, Any]:
@@ -58,13 +60,16 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
             a_max = int(np.minimum(a_max, limits.max))
     if a_min is not None and a_max is not None:  # all three promote together
         a = a.astype(np.result_type(a, a_min, a_max))
-        raised = np.maximum(a, a_min)
-        raised = a if raised == a else raised  # a zero that ties with a bound keeps its sign
-        lowered = np.minimum(raised, a_max)
-        return raised if lowered == raised else lowered
+        return _between(a, a.dtype.type(a_min), a.dtype.type(a_max))
     if a_min is not None:
         return np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)
+
+
+@internal
+def _between(a: Any, low: Any, high: Any) -> Any:
+    """By Python's `min` and `max`, so that a zero that ties with a bound keeps its sign."""
+    return low if low != low else high if high != high else min(max(a, low), high)
 
 
 @implements(np.ndarray.clip, arrays=Arrays.FUSED)
@@ -91,13 +96,13 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 @implements(np.fmin)
 def fmin(x: Any, y: Any, /) -> Any:
     common = np.minimum(x, y).dtype.type
-    return common(y) if y < x or x != x else common(x)
+    return common(y) if x != x else min(common(x), common(y))
 
 
 @implements(np.fmax)
 def fmax(x: Any, y: Any, /) -> Any:
     common = np.maximum(x, y).dtype.type
-    return common(y) if y > x or x != x else common(x)
+    return common(y) if x != x else max(common(x), common(y))
 
 
 @implements(np.deg2rad, np.radians)
@@ -147,8 +152,11 @@ def logaddexp2(x: Any, y: Any, /) -> Any:
 @implements(np.sinc, arrays=Arrays.ELEMENTWISE)
 def sinc(x: Any) -> Any:
     angle = math.pi * np.positive(x)
-    if abs(angle) < 1e-4:  # the series keeps the derivatives right at zero
-        return 1.0 - angle * angle / 6.0 + angle**4 / 120.0
+    if abs(angle) < 1.0:  # the quotient's derivatives cancel here, and the series' do not
+        squared, total = angle * angle, angle.dtype.type(0)
+        for coefficient in _SINC_SERIES:
+            total = total * squared + coefficient
+        return total
     return np.sin(angle) / angle
 
 
