@@ -21,8 +21,11 @@ def slopes(b: Builder, op: Op, operands: Sequence[Value], result: Value) -> tupl
     return op.code.partials(*map(b.term, (*operands, result)))
 
 
-def chain(b: Builder, derivative: Value, slope: Any) -> Value:
-    """A tangent or an adjoint times a slope. See Note [Zero absorbs]."""
+def chain(b: Builder, derivative: Value, slope: Any, bounded: bool = False) -> Value:
+    """A tangent or an adjoint times a slope. See Note [Zero absorbs].
+
+    If the derivative is known to be `bounded`, a zero slope has nothing to absorb.
+    """
     match slope:
         case ops.When(condition):
             return b.emit(ops.SELECT, condition.value, derivative, 0)
@@ -32,7 +35,7 @@ def chain(b: Builder, derivative: Value, slope: Any) -> Value:
             hint = "give it one with custom_jvp, or wrap that argument in stop_gradient"
             raise CompileError(message, b.at, hint=hint)
         case Term():
-            return b.emit(ops.SCALE, derivative, slope.value)
+            return b.emit(ops.SCALE if bounded else ops.ABSORB, derivative, slope.value)
     return b.mul(derivative, slope)
 
 

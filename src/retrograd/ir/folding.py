@@ -124,6 +124,13 @@ def _scale(b: Emitter, attr: Any, derivative: Value, slope: Value) -> Value | No
     return None
 
 
+def _absorb(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
+    for known, other in ((x, y), (y, x)):
+        if isinstance(known, Const) and math.isfinite(known.value):
+            return b.mul(other, known) if known.value else known
+    return None
+
+
 def _select(b: Emitter, attr: Any, condition: Value, x: Value, y: Value) -> Value | None:
     if isinstance(condition, Const) or x is y:
         return y if _is(condition, False) else x
@@ -196,6 +203,7 @@ _RULES: dict[OpCode, Rule] = {
     ops.MUL: _mul,
     ops.DIV: _div,
     ops.SCALE: _scale,
+    ops.ABSORB: _absorb,
     ops.SELECT: _select,
     ops.AND: _connective(TRUE, FALSE),
     ops.OR: _connective(FALSE, TRUE),

@@ -8,6 +8,7 @@ supplied.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from retrograd.analysis.reductions import reductions
 from retrograd.autodiff.call_rules import apply_rule, is_differentiated
@@ -16,7 +17,18 @@ from retrograd.autodiff.reverse.primal import Primal
 from retrograd.ir import ops
 from retrograd.ir.builder import PLAIN_LOOP, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, Region, Value, const, zero
-from retrograd.ir.types import I64, OPAQUE, Array, Record, Type, is_float, is_reference, shadow_type
+from retrograd.ir.types import (
+    F32,
+    F64,
+    I64,
+    OPAQUE,
+    Array,
+    Record,
+    Type,
+    is_float,
+    is_reference,
+    shadow_type,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,9 +84,7 @@ class _Sweeper:
         b, shadows = self.b, self.primal.shadows
         if op.code.elementwise:
             if (adjoint := self.adjoints.pop(op.result, None)) is not None:
-                for arg, slope in zip(op.args, slopes(b, op, op.args, op.result), strict=True):
-                    if slope is not None and self.primal.is_active_scalar(arg):
-                        self.contribute(arg, chain(b, adjoint, slope))
+                self.elementwise(op, adjoint)
         elif op.code is ops.LOAD:
             if op.result in self.adjoints:
                 b.accumulate(shadows[op.args[0]], self.adjoints.pop(op.result), op.args[1:])
@@ -95,6 +105,14 @@ class _Sweeper:
         else:
             assert op.code in ops.LOOPS, f"`{op.code.name}` has no adjoint"
             self.loop(op)
+
+    def elementwise(self, op: Op, adjoint: Value) -> None:
+        b, steepness = self.b, self.primal.steepness
+        bounded = not steepness.may_be_infinite(op.result)
+        for arg, slope in zip(op.args, slopes(b, op, op.args, op.result), strict=True):
+            if slope is not None and self.primal.is_active_scalar(arg):
+                term = chain(b, adjoint, slope, bounded)
+                self.contribute(arg, steepness.stopped(b, op, arg, term))
 
     def clear(self, shadow: Value) -> None:
         """Leave a shadow as the forward sweep made it, so that the tape can be swept again."""
@@ -143,15 +161,22 @@ class _Sweeper:
         sums = [each for each in active if each.param in summed]
         states = [each for each in active if each.param not in summed]
         sum_adjoints = self.take(each.result for each in sums)
-        free = self.free_scalars(op)
+        b, read = self.b, self.free_scalars(op)
+        # A float32 that every trip reads has its terms summed in float64.
+        narrow = [v for v in read if v.type == F32 and not (op.attr and op.attr.role)]
+        free, wide = [v for v in read if v not in narrow], F64.with_lanes(self.primal.lanes)
 
-        def trip(counter: Value, *adjoints: Value) -> list[Value]:
+        def trip(counter: Value, *carried: Value) -> list[Value]:
+            totals, adjoints = carried[: len(narrow)], carried[len(narrow) :]
             self.resume([*free, *(each.next for each in states)], adjoints)
             self.resume([each.next for each in sums], sum_adjoints)
             self.region(body)
-            return self.take([*free, *(each.param for each in states)])
+            terms = (b.coerce(term, wide) for term in self.take(narrow))
+            added = map(partial(plus, b), totals, terms)
+            return [*added, *self.take([*free, *(each.param for each in states)])]
 
-        initial = self.take([*free, *(each.result for each in states)])
+        initial = [b.coerce(adjoint, wide) for adjoint in self.take(narrow)]
+        initial += self.take([*free, *(each.result for each in states)])
         draft = self.b.region([I64, *(value.type for value in initial)], trip, arm=False)
         self.mirrors[draft] = body
         threaded, info = (op.args[1], op.attr) if op.code is ops.FOR else (FALSE, PLAIN_LOOP)
@@ -160,7 +185,7 @@ class _Sweeper:
         final = self.b.emit_all(
             ops.FOR, ops.trip_count(op), threaded, *initial, attr=info, regions=(draft,)
         )
-        self.resume([*free, *(each.initial for each in states)], final)
+        self.resume([*narrow, *free, *(each.initial for each in states)], final)
         self.resume([each.initial for each in sums], sum_adjoints)
 
     def call(self, op: Op) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from retrograd.analysis.overwrites import exposed
+from retrograd.autodiff.call_rules import prepare_opaque_calls
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.reverse.adjoints import draft_adjoints
 from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
@@ -18,6 +19,7 @@ from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.tape_notes import TapeNote, describe_tapes
 from retrograd.autodiff.reverse.tapes.layout import lay_out
+from retrograd.autodiff.reverse.widening import widen_shared_reads
 from retrograd.autodiff.shadows import called_functions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -56,6 +58,8 @@ class Reversed:
 def pull_back(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int, taping: Taping
 ) -> Reversed:
+    program = widen_shared_reads(program, wrt, outputs)
+    program = prepare_opaque_calls(program, wrt, outputs, reverse=True, reusable=taping.split)
     program = _identify_loops(program)
 
     def decide(program: Program) -> dict[str, Reversal]:

@@ -9,8 +9,8 @@ from retrograd.analysis.dependence.loops import Dependence
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.nesting import Nesting
 from retrograd.analysis.overwrites import Overwrites
-from retrograd.autodiff.call_rules import prepare_opaque_calls
 from retrograd.autodiff.preparation import prepare
+from retrograd.autodiff.reverse.steepness import Steepness
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Region, Value
@@ -28,7 +28,6 @@ class Primal:
         lanes: int,
         reusable: bool,
     ) -> None:
-        program = prepare_opaque_calls(program, wrt, outputs, reverse=True, reusable=reusable)
         program, activity = prepare(program, wrt, outputs)
         shadower = Shadower(program, activity, lanes)
         arrays = [k for k in wrt if isinstance(program.main.params[k].type, Array)]
@@ -40,6 +39,7 @@ class Primal:
         self.reusable = reusable
         self.activity = Activity(self.program, wrt, outputs)
         self.aliases = self.activity.aliases
+        self.steepness = Steepness(self.activity)
         self.nesting = Nesting(self.program.functions.values())
         self._dependence = Dependence(self.program, self.aliases)
         self.overwrites = Overwrites(self._dependence, reusable)

@@ -170,9 +170,10 @@ MAXIMUM = _scalar_op(
     "maximum", 2, "f", np.maximum, lambda x, y, out: _either((y > x) | y.op("ne", y))
 )
 
-# Note [Zero absorbs]. A zero derivative contributes zero even against an infinite or NaN slope.
-# `scale(d, slope)` is that product; `absorb` lets either side be the zero. They are ops with the
-# product rule as their derivative: as selects they would give a zero Hessian at a zero residual.
+# Note [Zero absorbs]. In the chain rule, zero times anything is zero, even infinity or NaN. That
+# holds for either factor, since the two modes multiply in opposite orders and must agree. `absorb`
+# is that product, and `scale(d, slope)` a cheaper one for where `d` is finite. They are ops with
+# the product rule as their derivative: as selects they would lose the Hessian at a zero residual.
 SCALE = _scalar_op(
     "scale", 2, "f", lambda d, s: np.where(d == 0, 0, d * s), lambda d, s, out: (s, Absorbing(d))
 )

@@ -1,0 +1,99 @@
+"""Finds where an adjoint may be infinite, so that only there does a zero slope have to absorb it.
+
+See Note [Zero absorbs]. An infinite adjoint starts at a *steep* op: one whose slope can be infinite
+where its value is finite. Where the value is infinite too, whatever made it finite again has handed
+on a zero. The commonest steep op is the root of a sum of squares, at whose zero every square has a
+zero slope, so its adjoint is stopped at once.
+"""
+
+from retrograd.analysis.activity import Activity
+from retrograd.analysis.aliases import Slot
+from retrograd.autodiff.origins import Origins
+from retrograd.ir import ops
+from retrograd.ir.builder import Builder
+from retrograd.ir.nodes import Const, Op, Value
+from retrograd.ir.types import is_reference
+
+_STEEP = {ops.SQRT, ops.CBRT, ops.POW, ops.ASIN, ops.ACOS, ops.ACOSH}
+_OF_DERIVATIVES = {ops.SCALE, ops.ABSORB}
+
+
+class Steepness:
+    def __init__(self, activity: Activity) -> None:
+        self.activity, self.origins = activity, Origins(activity.aliases)
+        self._lengths: dict[Op, list[Value]] = {}  # each with the addends that are not squares
+        starts: list[Value] = []
+        for op in activity.aliases.program.walk():
+            if op.code in _OF_DERIVATIVES:
+                starts += op.args
+            elif op.code is ops.OPAQUE_CALL and op.attr.raises:  # the user's rule may give anything
+                starts += ops.varied(op)
+            elif is_steep(op) and activity.is_active(op.args[0]):
+                is_root = op.code in (ops.SQRT, ops.POW)
+                if is_root and (addends := self._beside_squares(op.args[0])) is not None:
+                    self._lengths[op] = addends
+                else:
+                    starts.append(op.args[0])
+        self._unbounded = self._upstream(starts)
+
+    def may_be_infinite(self, value: Value) -> bool:
+        """Whether its adjoint may be."""
+        return value in self._unbounded
+
+    def stopped(self, b: Builder, op: Op, operand: Value, adjoint: Value) -> Value:
+        """What an op hands to an operand, or zero if that is a sum of squares that all vanish."""
+        if op not in self._lengths or operand is not op.args[0]:
+            return adjoint
+        vanishes = b.emit(ops.EQ, op.result if op.code is ops.SQRT else operand, 0)
+        for addend in self._lengths[op]:
+            vanishes = b.emit(ops.AND, vanishes, b.emit(ops.EQ, addend, 0))
+        return b.emit(ops.SELECT, vanishes, 0, adjoint)
+
+    def _beside_squares(self, total: Value) -> list[Value] | None:
+        """The inactive terms of a sum whose others are all squares; None if it is no such sum."""
+        addends, seen = [], set()
+        pending = [(total, True)]  # with whether each is in scope wherever the total is
+        while pending:
+            value, in_scope = pending.pop()
+            if value in seen or _is_square(value):
+                continue
+            seen.add(value)
+            if in_scope and not isinstance(value, Const) and not self.activity.is_active(value):
+                addends.append(value)
+            elif terms := self.origins.terms(value):
+                direct = in_scope and value.op is not None and value.op.code.elementwise
+                pending += ((term, direct) for term in terms)
+            else:
+                return None
+        return addends
+
+    def _upstream(self, starts: list[Value]) -> set[Value | Slot]:
+        aliases, found = self.activity.aliases, set[Value | Slot]()
+        pending: list[Value | Slot] = [*starts]
+        while pending:
+            node = pending.pop()
+            if node in found or (isinstance(node, Value) and not self.activity.is_active(node)):
+                continue
+            found.add(node)
+            if not isinstance(node, Value):
+                pending += (write.args[1] for write in self.origins.writes([node]))
+                if (maker := node[0].op) is not None and maker.code is ops.OPAQUE_CALL:
+                    pending += ops.varied(maker)
+            elif is_reference(node.type):
+                pending += ((site, None) for site in aliases.sites(node))
+            elif (op := node.op) is None or node in self.origins.passed:
+                pending += self.origins.passed.get(node, ())
+            else:
+                pending += aliases.slots(op) if op.code is ops.LOAD else op.args
+        return found
+
+
+def is_steep(op: Op) -> bool:
+    is_gentle = op.code is ops.POW and isinstance(p := op.args[1], Const) and not 0 < p.value < 1
+    return op.code in _STEEP and not is_gentle
+
+
+def _is_square(value: Value) -> bool:
+    if isinstance(value, Const):
+        return bool(value.value >= 0)
+    return (op := value.op) is not None and op.code is ops.MUL and op.args[0] is op.args[1]

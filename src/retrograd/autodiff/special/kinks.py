@@ -1,0 +1,257 @@
+"""Has every kink, sign and branch that switches on one quantity take the same side at its zero.
+
+The derivative there is then that of a neighbouring smooth piece: exact, if the kinks cancel.
+
+    max(z, 0) + log1p(exp(-abs(z)))   ->   max(z, 0) + log1p(exp(-(-z if z < 0 else z)))
+
+`abs`, `min` and `max` can take either side. A test can change sides only where the value is the
+same on both: in a choice between equal things, or in a factor of something that vanishes. Those
+rewrites check that as they run. A lone kink is left as it is, and so are those beneath a root,
+where the neighbouring pieces have no finite slope.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from retrograd.autodiff.origins import Origins
+from retrograd.autodiff.reverse.steepness import is_steep
+from retrograd.autodiff.special.quantities import DEEPEST, Quantities, Quantity, is_number
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value, const
+from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import BOOL, is_float
+
+MOST_FOLLOWED = 4  # quantities, for one value
+
+_TESTS = {ops.LT, ops.LE}
+_EXTREMES = {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
+_SWITCHES = {ops.ABS, ops.COPYSIGN, *_TESTS, *_EXTREMES}
+_AS_IF_GREATER = {ops.LT, ops.MAX, ops.MAXIMUM}  # at a tie, as if the first operand were
+
+
+@dataclass(frozen=True, slots=True)
+class _Switch:
+    quantity: Quantity
+    rises: bool  # with the op's operand, or with the difference of its two
+
+
+def align_kinks(origins: Origins, names: Sequence[str]) -> Program:
+    program = origins.aliases.program
+    bodies = [program.functions[name] for name in names]
+    if sum(_is_switch(op) for body in bodies for op in body.walk()) < 2:
+        return program
+    sides = _Sides(Quantities(origins, bodies), bodies)
+    aligned = {name: _Aligner(sides).function(program.functions[name]) for name in names}
+    return replace(program, functions={**program.functions, **aligned})
+
+
+def _is_switch(op: Op) -> bool:
+    return op.code in _SWITCHES and is_float(op.args[0].type)
+
+
+def _compared(op: Op) -> tuple[Value, ...]:
+    """What a switch compares. Of the two bounds of a clip, each is on the clipped value."""
+    inner, bound = op.args[0].op, op.args[-1]
+    if op.code in _EXTREMES and inner is not None and inner.code in _EXTREMES:
+        other = inner.args[1]
+        if isinstance(bound, Const) and isinstance(other, Const) and bound.value != other.value:
+            return inner.args[0], bound
+    return op.args[op.code is ops.COPYSIGN :]
+
+
+class _Sides:
+    """Decides, for each quantity, whether its zero counts as above or as below."""
+
+    def __init__(self, quantities: Quantities, bodies: Sequence[Region]) -> None:
+        code = [op for body in bodies for op in body.walk()]
+        self.quantities = quantities
+        self.switches: dict[Op, _Switch] = {}
+        self.followed: dict[Value, tuple[Quantity, ...]] = {}  # those whose switches it depends on
+        self.groups: dict[Quantity, list[Op]] = defaultdict(list)
+        steering = _steering(code)
+        for op in filter(_is_switch, code):
+            if op.code not in _TESTS or op.result in steering:
+                switch = _Switch(*quantities.of(*_compared(op)))
+                self.switches[op] = switch
+                self.groups[switch.quantity].append(op)
+        for op in (op for body in bodies for op in _innermost_first(body)):
+            self._follow(op)
+        for op in filter(is_steep, code):
+            for quantity in self.followed.get(op.args[0], ()):
+                if self.vanishes(op.args[0], quantity):
+                    self.groups.pop(quantity, None)
+        self.above: dict[Quantity, bool] = {}
+        torn = {quantity for quantity in self.groups if not self._vote(quantity)}
+        for op in (op for op in code if op.code.elementwise and is_float(op.result.type)):
+            for quantity in torn.intersection(self.followed[op.result]):
+                if self.can_turn(op, quantity, True):
+                    self.above[quantity] = True
+
+    def side_of(self, op: Op) -> bool:
+        """The side that a test, a `min` or a `max` takes as it stands."""
+        return self.switches[op].rises == (op.code in _AS_IF_GREATER)
+
+    def vanishes(self, value: Value, quantity: Quantity) -> bool:
+        return is_number(found := self.quantities.at_zero(value, quantity)) and found == 0
+
+    def can_turn(self, op: Op, quantity: Quantity, above: bool) -> bool:
+        """Whether it chooses, or multiplies, by a test that takes the other side to no effect."""
+        at_zero = self.quantities.at_zero
+        if op.code is ops.SELECT and (test := op.args[0].op) in self.switches and test is not None:
+            differs = self.switches[test].quantity == quantity and self.side_of(test) != above
+            return differs and bool(at_zero(op.args[1], quantity) == at_zero(op.args[2], quantity))
+        return op.code is ops.MUL and any(
+            self.stepping(factor, quantity, above) and self.vanishes(other, quantity)
+            for factor, other in (op.args, op.args[::-1])
+        )
+
+    def stepping(self, product: Value, quantity: Quantity, above: bool) -> list[Value]:
+        """The way down to a factor that jumps between the quantity's zero and this side of it."""
+        paths = [[product]]
+        for path in paths:
+            if quantity in self.followed.get(value := path[-1], ()) and len(path) < DEEPEST:
+                there, beside = (self.quantities.at_zero(value, quantity, s) for s in (None, above))
+                op = value.op
+                if op is not None and op.code in (ops.MUL, ops.DIV, ops.NEG):
+                    paths += ([*path, arg] for arg in op.args[: 1 + (op.code is ops.MUL)])
+                elif is_number(there) and is_number(beside) and 0 < abs(beside - there) < 1e30:
+                    return path
+        return []
+
+    def _follow(self, op: Op) -> None:
+        for k, result in enumerate(op.results):
+            if op.code is ops.IF:
+                sources = [op.args[0], *(arm.yields[k] for arm in op.regions)]
+            elif op.code.elementwise:
+                sources = list(op.args)
+            else:
+                sources = [self.quantities.stored.get(result, result)]
+            found = [self.switches[op].quantity] if op in self.switches else []
+            found += (quantity for source in sources for quantity in self.followed.get(source, ()))
+            self.followed[result] = tuple(dict.fromkeys(found))[:MOST_FOLLOWED]
+
+    def _vote(self, quantity: Quantity) -> bool:
+        """Tests that agree decide, and otherwise the first `min` or `max`."""
+        group = self.groups[quantity]
+        tests = {self.side_of(op) for op in group if op.code in _TESTS}
+        extremes = [self.side_of(op) for op in group if op.code in _EXTREMES]
+        if len(tests) == 1 or extremes:
+            self.above[quantity] = tests.pop() if len(tests) == 1 else extremes[0]
+        return quantity in self.above or not tests
+
+
+def _steering(code: Iterable[Op]) -> set[Value]:
+    """The truth values that can change a float, unlike those that are only checked or counted."""
+    pending = []
+    for op in code:
+        if op.code is ops.IF or (op.code in (ops.SELECT, ops.CONVERT) and is_float(op.result.type)):
+            pending.append(op.args[0])
+        elif op.code is ops.STORE and op.args[1].type == BOOL:
+            pending.append(op.args[1])
+    found: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in found and not is_float(value.type):
+            found.add(value)
+            pending += value.op.args if value.op is not None and value.op.code.elementwise else ()
+    return found
+
+
+def _innermost_first(region: Region) -> Iterator[Op]:
+    for op in region.ops:
+        for inner in op.regions:
+            yield from _innermost_first(inner)
+        yield op
+
+
+class _Aligner(Rewriter):
+    def __init__(self, sides: _Sides) -> None:
+        super().__init__()
+        self.sides = sides
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        sides, aligned = self.sides, None
+        if op in sides.switches and sides.switches[op].quantity in sides.groups:
+            aligned = self.switch(op, sides.switches[op])
+        elif op.code in (ops.SELECT, ops.MUL) and is_float(op.result.type):
+            for quantity in sides.followed[op.result]:
+                above = sides.above.get(quantity)
+                if not aligned and above is not None and sides.can_turn(op, quantity, above):
+                    aligned = self.turned(op, quantity, above)
+        return [aligned] if aligned else self.copy(op)
+
+    def switch(self, op: Op, switch: _Switch) -> Value | None:
+        b, sides, x, y = self.b, self.sides, self[op.args[0]], self[op.args[-1]]
+        above = sides.above.get(switch.quantity)
+        if op.code is ops.COPYSIGN and sides.vanishes(op.args[0], switch.quantity):
+            return b.mul(self.absolute(x, FALSE), b.emit(ops.COPYSIGN, 1, y))
+        if op.code is ops.ABS:
+            if above is not None:
+                return self.absolute(x, const(above != switch.rises, BOOL))
+            if any(each.code is ops.COPYSIGN for each in sides.groups[switch.quantity]):
+                return b.mul(x, b.emit(ops.COPYSIGN, 1, x))  # which goes by the sign of zero
+            return self.absolute_of_multiple(op.args[0])
+        if op.code in _EXTREMES and above is not None and above != sides.side_of(op):
+            return b.emit(ops.SELECT, b.emit(ops.EQ, x, y), y, self.copy(op)[0])
+        return None
+
+    def absolute(self, x: Value, zero_is_negative: Value) -> Value:
+        b = self.b
+        negative = b.emit(ops.SELECT, zero_is_negative, b.emit(ops.LE, x, 0), b.emit(ops.LT, x, 0))
+        return b.add(b.emit(ops.SELECT, negative, b.emit(ops.NEG, x), x), 0)  # never -0.0
+
+    def absolute_of_multiple(self, x: Value) -> Value | None:
+        """`abs(k * q)` takes its side from that of `q`, and the sign that `k` turns out to have."""
+        if x.op is None or x.op.code not in (ops.MUL, ops.DIV):
+            return None
+        for factor, other in (x.op.args, x.op.args[::-1]):
+            quantity, rises = self.sides.quantities.of(factor)
+            if (above := self.sides.above.get(quantity)) is not None:
+                ends = (self[other], 0) if above == rises else (0, self[other])
+                return self.absolute(self[x], self.b.emit(ops.LT, *ends))
+        return None
+
+    def turned(self, op: Op, quantity: Quantity, above: bool) -> Value | None:
+        b, sides = self.b, self.sides
+        if op.code is ops.SELECT:
+            (condition, x, y), test = self.each(op.args), op.args[0].op
+            assert test is not None
+            idle = b.emit(ops.AND, b.emit(ops.EQ, *self.each(test.args)), b.emit(ops.EQ, x, y))
+            return b.emit(ops.SELECT, b.emit(ops.XOR, condition, idle), x, y)
+        for factor, other in (op.args, op.args[::-1]):
+            path = sides.stepping(factor, quantity, above)
+            if path and sides.vanishes(other, quantity):
+                moved = self.moved(path, quantity, above, b.emit(ops.EQ, self[other], 0))
+                return moved and b.mul(moved, self[other])
+        return None
+
+    def moved(
+        self, path: list[Value], quantity: Quantity, above: bool, idle: Value
+    ) -> Value | None:
+        """The product at the top of `path`, with the step at its foot as it is beside the zero."""
+        b, step = self.b, path[-1]
+        there, beside, opposite = (
+            self.sides.quantities.at_zero(step, quantity, side) for side in (None, above, not above)
+        )
+        if is_number(opposite) and there != opposite:
+            tie = b.emit(ops.EQ, self[step], there)
+        elif test := self.test_within(step, quantity):
+            tie = b.emit(ops.EQ, *self.each(test.args))
+        else:
+            return None
+        jump = b.emit(ops.SELECT, b.emit(ops.AND, tie, idle), const(beside - there, step.type), 0)
+        value = b.add(self[step], jump)
+        for product, factor in zip(path[-2::-1], path[::-1], strict=False):
+            assert product.op is not None
+            operands = (value if arg is factor else self[arg] for arg in product.op.args)
+            value = b.emit(product.op.code, *operands)
+        return value
+
+    def test_within(self, step: Value, quantity: Quantity) -> Op | None:
+        """The test that a step is computed from, if that is in scope."""
+        op: Op | None = step.op
+        while op is not None and (op.code.elementwise or op.code is ops.IF):
+            if op.code in _TESTS and op in self.sides.switches:
+                return op if self.sides.switches[op].quantity == quantity else None
+            op = next((v.op for v in op.args if quantity in self.sides.followed.get(v, ())), None)
+        return None
