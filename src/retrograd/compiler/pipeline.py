@@ -18,6 +18,7 @@ from retrograd.autodiff.forward import push_forward
 from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
 from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
 from retrograd.autodiff.shadows import Shadowed
+from retrograd.autodiff.special import mend_special_points
 from retrograd.backends.cpu import Executable, compile_program
 from retrograd.backends.cuda import compile_for_device
 from retrograd.compiler.options import Options
@@ -228,6 +229,7 @@ class Pipeline:
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
+        program = self.timed(mend_special_points, program, len(steps))
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
         on_device = device != "cpu"
         if on_device and steps:
