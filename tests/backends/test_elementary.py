@@ -11,6 +11,8 @@ from retrograd.ir.types import F32, F64, Array
 from retrograd.runtime import loader
 
 NAMES = ["exp", "expm1", "tanh", "log", "log1p", "sin", "cos"]
+COMPOSED = ["cbrt", "exp2", "log2", "log10", "sinh", "cosh", "atan"]
+IN_NUMPY = {"atan": "arctan", "atan2": "arctan2", "pow": "power"}
 
 pytestmark = [
     pytest.mark.optimised,
@@ -66,7 +68,7 @@ def errors_in_ulps(actual, exact):
 
 
 @pytest.mark.parametrize("type", [F32, F64], ids=str)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + COMPOSED)
 def test_every_form_gives_the_same_bits_within_two_ulps(name, type):
     executable, x = three_ways(name, type), arguments(type)
     vector, *others = executable.function("main")(x)
@@ -77,7 +79,56 @@ def test_every_form_gives_the_same_bits_within_two_ulps(name, type):
     if np.finfo(wider).nmant == np.finfo(type.dtype).nmant:
         pytest.skip("this platform has no wider float")
     with np.errstate(all="ignore"):
-        assert errors_in_ulps(vector, getattr(np, name)(x.astype(wider))).max() < 2
+        exact = getattr(np, IN_NUMPY.get(name, name))(x.astype(wider))
+        assert errors_in_ulps(vector, exact).max() < 2
+
+
+def of_two(name, type):
+    """Compiles the function in a vector loop and in a cold one."""
+
+    def body(b, x, y):
+        def mapped(**info):
+            def trip(i):
+                b.store(out, b.emit(ops.BY_NAME[name], b.load(x, [i]), b.load(y, [i])), [i])
+
+            out = b.alloc(type, b.shape(x))
+            b.for_loop(b.dim(x, 0), (), trip, info=ops.LoopInfo(**info))
+            return out
+
+        return mapped(), mapped(fallback=True)
+
+    return compile_program(program([Array(type, (None,))] * 2, body))
+
+
+@pytest.mark.parametrize("type", [F32, F64], ids=str)
+@pytest.mark.parametrize(("name", "ulps"), [("pow", 1), ("atan2", 2), ("hypot", 2)])
+def test_functions_of_two_arguments(name, ulps, type):
+    edges = [0, 1, 0.5, 2, 3, 1e-30, np.inf, np.nan]
+    corners = np.meshgrid(*[np.array([*edges, *np.negative(edges)], type.dtype)] * 2)
+    x = np.concatenate([arguments(type), corners[0].ravel()])
+    y = np.concatenate([arguments(type)[::-1], corners[1].ravel()])
+    executable = of_two(name, type)
+    vector, scalar = executable.function("main")(x, y)
+    assert executable.vectorised
+    np.testing.assert_array_equal(scalar, vector)
+    if np.finfo(np.longdouble).nmant == np.finfo(type.dtype).nmant:
+        pytest.skip("this platform has no wider float")
+    with np.errstate(all="ignore"):
+        exact = getattr(np, IN_NUMPY.get(name, name))(x.astype(np.longdouble), y)
+        assert errors_in_ulps(vector, exact).max() < ulps
+
+
+def test_a_power_that_a_float_can_hold_is_exact():
+    roots, halves = (each.ravel() for each in np.meshgrid(np.arange(1, 300), np.arange(7)))
+    found, _ = of_two("pow", F64).function("main")(roots**2.0, halves / 2)
+    np.testing.assert_array_equal(found, roots**halves)
+
+
+def test_erf_against_libm():
+    x = np.concatenate([np.linspace(-7, 7, 50_001), [0.0, -0.0, 1e-300, np.inf, -np.inf, np.nan]])
+    vector, *others = three_ways("erf", F64).function("main")(x)
+    np.testing.assert_array_equal(others, [vector] * 2)
+    assert errors_in_ulps(vector, np.array([*map(math.erf, x)])).max() <= 2
 
 
 @pytest.mark.parametrize(("name", "method"), [("exp", Decimal.exp), ("log", Decimal.ln)])
@@ -100,7 +151,19 @@ def test_strict_float_gives_the_bits_of_math(name):
 
 @pytest.mark.parametrize(
     ("name", "x", "exact"),
-    [("exp", 0, 1), ("log", 1, 0), ("log", math.e, 1), ("cos", 0, 1), ("sin", math.pi / 2, 1)],
+    [
+        ("exp", 0, 1),
+        ("log", 1, 0),
+        ("log", math.e, 1),
+        ("cos", 0, 1),
+        ("sin", math.pi / 2, 1),
+        ("log2", 8, 3),
+        ("log10", 1e15, 15),
+        ("cbrt", -27, -3),
+        ("exp2", -9, 2**-9),
+        ("cosh", 0, 1),
+        ("atan", 1, math.pi / 4),
+    ],
 )
 def test_familiar_values_are_exact(name, x, exact):
     built = program([F64], lambda b, x: [b.emit(ops.BY_NAME[name], x)])

@@ -7,7 +7,7 @@ keeps them scalar, widens them or folds them.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias, TypeVar
@@ -83,6 +83,17 @@ class Number:
     def __abs__(self) -> Number:
         return self._like(self.code.intrinsic("fabs", self.reg))
 
+    def sqrt(self) -> Number:
+        return self._like(self.code.intrinsic("sqrt", self.reg))
+
+    def constant(self, value: float) -> Number:
+        return self._like(self._reg(value))
+
+    def resized(self, bits: int) -> Number:
+        cast, element = ("fpext", "double") if bits == 64 else ("fptrunc", "float")
+        type = Scalar("f", bits, self.type.lanes)
+        return Number(self.code, type, self.code.cast(cast, self.reg, element))
+
     def fma(self, factor: Operand, addend: Operand) -> Number:
         return self._like(self.code.intrinsic("fma", *map(self._reg, (self, factor, addend))))
 
@@ -115,8 +126,11 @@ class Number:
         return single if self.type.bits == 32 else double
 
     def polynomial(self, series: Series, low: float, high: float, degree: int) -> Number:
+        return self.evaluate(economised(series, low, high, degree))
+
+    def evaluate(self, coefficients: Sequence[float]) -> Number:
         """By Estrin's scheme, whose short chains keep scalar code quick."""
-        terms: list[Operand] = [*economised(series, low, high, degree)]
+        terms: list[Operand] = [*coefficients]
         power = self
         while True:
             pairs = zip(terms[1::2], terms[::2], strict=False)
@@ -126,7 +140,7 @@ class Number:
             power = power * power
 
 
-class _Format:
+class Format:
     """The constants of a float type."""
 
     def __init__(self, x: Number) -> None:
@@ -150,14 +164,14 @@ class _Format:
 
 def _split_exponent(x: Number, bias: int) -> tuple[Number, Number, Number]:
     """x = k log(2) + high + low. Gives bits that end in k + bias, then `high` and `low`."""
-    format = _Format(x)
+    format = Format(x)
     shifted = x.fma(float(1 / LN2), format.shifter + bias)
     k, (first, second) = shifted - (format.shifter + bias), format.words(-LN2, 2)
     return shifted.bits, k.fma(first, x), k * second
 
 
 def exp(x: Number) -> Number:
-    format, bound = _Format(x), x.by_width(105, 746)
+    format, bound = Format(x), x.by_width(105, 746)
     exponent, high, low = _split_exponent(x.at_least(-bound).at_most(bound), 2 * format.bias)
     r = high + low
     tail = r.polynomial(polynomials.exp_tail, -0.347, 0.347, x.by_width(4, 9))
@@ -167,9 +181,9 @@ def exp(x: Number) -> Number:
     return (r * r).fma(tail, r).fma(first, first) * second
 
 
-def _expm1_parts(x: Number, halved: bool) -> tuple[Number, Number]:
+def expm1_parts(x: Number, halved: bool) -> tuple[Number, Number]:
     """A large part and a small one, whose sum is exp(x) - 1, or half of that."""
-    format = _Format(x)
+    format = Format(x)
     exponent, high, low = _split_exponent(x, format.bias - halved)
     r, scale = high + low, (exponent << format.fraction_bits).floats
     tail = (r * r).fma(r.polynomial(polynomials.exp_tail, -0.347, 0.347, x.by_width(5, 10)), low)
@@ -177,13 +191,13 @@ def _expm1_parts(x: Number, halved: bool) -> tuple[Number, Number]:
 
 
 def expm1(x: Number) -> Number:
-    large, small = _expm1_parts(x.at_least(-40).at_most(x.by_width(89, 710)), halved=True)
+    large, small = expm1_parts(x.at_least(-40).at_most(x.by_width(89, 710)), halved=True)
     return abs(x).when("olt", 2.0**-60, x, (large + small) * 2)
 
 
 def tanh(x: Number) -> Number:
     """n / (n + 2) for n = expm1(2 |x|), corrected for the rounding of both and of the quotient."""
-    large, small = _expm1_parts(abs(x).at_most(x.by_width(10, 20)) * 2, halved=False)
+    large, small = expm1_parts(abs(x).at_most(x.by_width(10, 20)) * 2, halved=False)
     top = large + small
     bottom = top + 2
     top_error = large - top + small
@@ -191,18 +205,23 @@ def tanh(x: Number) -> Number:
     inverse = 1 / bottom
     rough = top * inverse
     residual = (-rough).fma(bottom, top) + (-rough).fma(bottom_error, top_error)
-    return (residual.fma(inverse, rough).bits | (x.bits & (1 << _Format(x).top))).floats
+    return (residual.fma(inverse, rough).bits | (x.bits & (1 << Format(x).top))).floats
 
 
-def log(x: Number, halvings: Operand = 0, extra: Number | None = None) -> Number:
-    """log(x / 2 ** halvings) + extra. Right where x is positive, finite and not denormal."""
-    format = _Format(x)
-    # x = 2 ** k * (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+def split_mantissa(x: Number) -> tuple[Number, Number]:
+    """`k` and `f`, for x = 2 ** k * (1 + f) with 1 + f from sqrt(1/2) to sqrt(2)."""
+    format = Format(x)
     lowest = format.bits(math.sqrt(0.5))
     moved = x.bits + (format.bits(1) - lowest)
     f = ((moved & ((1 << format.fraction_bits) - 1)) + lowest).floats - 1
     biased = ((moved >> format.fraction_bits) | format.bits(format.shifter)).floats
-    k = biased - (format.shifter + format.bias) - halvings
+    return biased - (format.shifter + format.bias), f
+
+
+def log(x: Number, halvings: Operand = 0, extra: Number | None = None) -> Number:
+    """log(x / 2 ** halvings) + extra. Right where x is positive, finite and not denormal."""
+    format, (k, f) = Format(x), split_mantissa(x)
+    k = k - halvings
     s = f / (f + 2)
     z, (first, second) = s * s, format.words(LN2, 2)
     tail = z.polynomial(polynomials.log_tail, 0, 0.0295, x.by_width(2, 6))
@@ -216,7 +235,7 @@ def _with_edges_of_log(x: Number, result: Number) -> Number:
 
 
 def log_anywhere(x: Number) -> Number:
-    smallest = _Format(x).smallest_normal
+    smallest = Format(x).smallest_normal
     normal = x.when("olt", smallest, x * 2.0**60, x)
     return _with_edges_of_log(x, log(normal, x.when("olt", smallest, 60, 0)))
 
@@ -232,7 +251,7 @@ def _quadrant(x: Number) -> tuple[Number, Number, Number]:
 
     `sin` and `cos` of one argument write this twice, and LLVM merges the two.
     """
-    format, r = _Format(x), abs(x)
+    format, r = Format(x), abs(x)
     shifted = r.fma(float(2 / PI), format.shifter)
     k = shifted - format.shifter
     for word in format.words(-PI / 2, 3):
@@ -247,13 +266,13 @@ def _quadrant(x: Number) -> tuple[Number, Number, Number]:
 
 def sin(x: Number) -> Number:
     """Right unless the angle is huge."""
-    (k, size, _), top = _quadrant(x), _Format(x).top
+    (k, size, _), top = _quadrant(x), Format(x).top
     return (size.bits ^ (((k << (top - 1)) ^ x.bits) & (1 << top))).floats
 
 
 def cos(x: Number) -> Number:
     """Right unless the angle is huge."""
-    (k, _, size), top = _quadrant(x), _Format(x).top
+    (k, _, size), top = _quadrant(x), Format(x).top
     return (size.bits ^ (((k + 1) << (top - 1)) & (1 << top))).floats
 
 
@@ -263,7 +282,7 @@ def _is_huge_angle(x: Number) -> Reg:
 
 
 def _is_abnormal(x: Number) -> Reg:
-    format = _Format(x)
+    format = Format(x)
     lowest = format.bits(format.smallest_normal)
     return (x.bits - lowest).holds("uge", format.bits(math.inf) - lowest)
 

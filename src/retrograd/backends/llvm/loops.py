@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from retrograd.backends.llvm import approximations
+from retrograd.backends.llvm import elementary
 from retrograd.backends.llvm.aliasing import Aliasing
 from retrograd.backends.llvm.arithmetic import calls_libm
 from retrograd.backends.llvm.text import Module
@@ -104,7 +104,7 @@ class LoopPlanner:
 
 
 def _weight(op: Op) -> int:
-    slow = op.code in (ops.DIV, ops.SQRT) or op.code.name in approximations.BY_NAME
+    slow = op.code in (ops.DIV, ops.SQRT) or op.code.name in elementary.BY_NAME
     return _SHORT_BODY if slow else 1
 
 
