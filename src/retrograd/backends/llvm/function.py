@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from retrograd.backends.llvm import arithmetic, memory
+from retrograd.backends.llvm import arithmetic, memory, products
 from retrograd.backends.llvm.foreign import call_python, call_routine
 from retrograd.backends.llvm.frame import CONTEXT, CONTEXT_PARAM, StackFrame
 from retrograd.backends.llvm.layout import (
@@ -23,7 +23,7 @@ from retrograd.backends.llvm.text import NULL, ONE, ZERO, Code, Phi, Reg, i64, l
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
-from retrograd.ir.types import I64, Record, Scalar, is_reference
+from retrograd.ir.types import I64, Record, Scalar, element_of, is_reference
 from retrograd.runtime.context import HEADER_BYTES, WORD, Context
 
 
@@ -385,6 +385,9 @@ class Writer:
         failed, *results = call_function(self.unit, self.code, name, self.flatten(op.args))
         self.frame.unwind_if(failed)
         self.bind(op.results, results)
+
+    def _multiply(self, op: Op) -> None:
+        products.multiply(self.code, element_of(op.args[0].type), *map(self.ref, op.args))
 
     def _has_blas(self, op: Op) -> None:
         self.values[op.result] = Reg("i1", "true")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.ir.ops import NARROWEST_PRODUCT
 from retrograd.library.linalg.tools import (
     LARGEST_BLAS_INTEGER,
     NO,
@@ -23,11 +24,18 @@ from retrograd.library.registry import internal
 
 # In multiplications.
 _MOST_BY_LOOPS = 128
+_MOST_IN_TILES = 1 << 19
 _NEVER_SHARED = 1 << 13  # by BLAS itself
 _LEAST_FOR_A_THREAD = 1 << 19
 
+_MOST_UNPACKED = 4096  # elements of the second factor, which tiles read again and again
 _MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
 _BANDS_FOR_A_THREAD = 3  # of a Gram matrix. They differ in speed, so threads must be able to trade.
+
+
+def in_tiles(a: Any, b: Any, c: Any) -> None:
+    """The `multiply` op."""
+    raise RuntimeError("in_tiles exists only in compiled code")
 
 
 @internal
@@ -45,7 +53,13 @@ def _product(a: Any, b: Any, absorbing: Any, gram: Any) -> Any:
     c = np.empty((m, n), a.dtype)
     work = float(m) * n * k
     by_loops = not has_blas() or work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
-    if not by_loops:
+    if has_blas() and 0 < work <= _MOST_IN_TILES and NARROWEST_PRODUCT <= n <= _MOST_UNPACKED // k:
+        by_loops = False
+        if stride(b, 1) == 1:
+            in_tiles(a, b, c)
+        else:
+            in_tiles(a, tabulate(b.shape, b.dtype, lambda i, j: b[i, j]), c)
+    elif not by_loops:
         _by_blas(a, b, c, work, gram)
     if by_loops or (absorbing and _has_nan(c)):
         for i in range(m):
@@ -61,9 +75,8 @@ def _product(a: Any, b: Any, absorbing: Any, gram: Any) -> Any:
 @internal
 def _has_nan(c: Any) -> Any:
     found = 0
-    for row in c:
-        for element in row:
-            found += element != element
+    for element in c.reshape(c.size):
+        found += element != element
     return found > 0
 
 

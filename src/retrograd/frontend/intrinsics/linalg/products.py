@@ -32,7 +32,7 @@ from retrograd.ir.nodes import FALSE, Value
 from retrograd.ir.types import Layout, Scalar
 from retrograd.library.linalg import gemm
 from retrograd.library.registry import Arrays, emits
-from retrograd.trees.kinds import Static
+from retrograd.trees.kinds import NONE, Static
 
 _Operand: TypeAlias = NdArray | LazyArray
 _UNALIGNED = "shapes {} and {} not aligned"
@@ -142,6 +142,12 @@ def _by_blas(frame: Frame, a: NdArray, b: NdArray) -> list[NdArray]:
     result = invoke(frame, Static(gemm.product), [a, b, literal(False), literal(gram)])
     assert isinstance(result, NdArray)
     return [result]
+
+
+@emits(gemm.in_tiles)
+def in_tiles(frame: Frame, a: NdArray, b: NdArray, c: NdArray) -> Object:
+    frame.b.emit_all(ops.MULTIPLY, a.value, b.value, c.value)
+    return NONE
 
 
 def _summed(frame: Frame, a: _Operand, b: _Operand, axis: int, element: Scalar) -> Object:

@@ -1,0 +1,37 @@
+"""The product of two modest matrices, for which a call of BLAS would be mostly overhead."""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.ir.nodes import Declared, Effect, Op, OpCode, Value
+from retrograd.ir.ops.registry import array_type, register, require
+from retrograd.ir.types import Layout, Type, is_float
+
+NARROWEST_PRODUCT = 4  # columns, which are one vector
+
+
+def _multiply_type(args: tuple[Value, ...], attr: None) -> tuple[Type, ...]:
+    a, b, c = map(array_type, args)
+    require(a.rank == b.rank == c.rank == 2, "expected matrices")
+    require(a.element == b.element == c.element and is_float(c.element), "expected like floats")
+    require(c.layout is Layout.CONTIGUOUS, "the product must be contiguous")
+    return ()
+
+
+def _multiply(op: Op, a: Any, b: Any, c: Any) -> None:
+    np.matmul(a, b, out=c)
+
+
+# multiply(a, b, c): c[:] = a @ b. `c` is new memory, with a row or more and at least
+# NARROWEST_PRODUCT columns, and the rows of `b` have no gaps. Like `foreign` it has no derivative.
+MULTIPLY = register(
+    OpCode(
+        "multiply",
+        Effect.NESTED,
+        _multiply_type,
+        _multiply,
+        is_call=True,
+        declare=lambda attr: Declared(writes=(2,)),
+    )
+)
