@@ -182,7 +182,8 @@ def test_small_matrices_need_no_memory_and_no_calls():
     assert_like_numpy(energy, *args, compiled=True)
     for argnums in (None, (0, 1)):
         ir = compiled_ir(energy, *args, argnums=argnums)
-        assert "f64[3,3] = alloc" not in ir and "f64[3] = alloc" not in ir and "call(" not in ir
+        assert "f64[3,3] = alloc" not in ir and "f64[3] = alloc" not in ir
+        assert ir.count("call(") == ir.count('Callee(name="rerun')  # which only finds an error
 
 
 @pytest.mark.parametrize("spoiled", [np.nan, np.inf])

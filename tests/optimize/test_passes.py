@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from checks import agree, wiggle
 
-from retrograd.compiler.pipeline import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, Pipeline
+from retrograd.compiler.pipeline import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, PROVING, Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret
@@ -21,7 +21,7 @@ def simplified(f, *args, **options):
     plain = copy.deepcopy(args)
     flat = flatten(args)
     program = translate(f, flat.kinds, **options).program
-    program = Pipeline().run([*BEFORE_RACE_CHECK, *BEFORE_DERIVATIVES], program)
+    program = Pipeline().run([*BEFORE_RACE_CHECK, *PROVING, *BEFORE_DERIVATIVES], program)
     agree(interpret(program, *flat.leaves)[0], f(*plain))
     agree(args, plain)
     return program

@@ -30,6 +30,7 @@ from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
 from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.forwarding import forward_loads
+from retrograd.optimize.fusion import assume_equal_shapes, fuse_nests
 from retrograd.optimize.inlining import inline_calls, inline_for_kernels
 from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
 from retrograd.optimize.lower_ad_ops import lower_to_primitives
@@ -72,9 +73,11 @@ BEFORE_RACE_CHECK: list[Pass] = [
     remove_dead_code,
     check_kernels,
 ]
+PROVING: list[Pass] = [remove_proved_checks, simplify_control]
+# A device does better with a grid for each statement.
+FUSING: list[Pass] = [assume_equal_shapes, fuse_nests]
+AFTER_FUSING: list[Pass] = [remove_dead_code, promote_to_registers]
 BEFORE_DERIVATIVES: list[Pass] = [
-    remove_proved_checks,
-    simplify_control,
     forward_loads,
     hoist_element_loads,
     remove_dead_code,
@@ -173,6 +176,10 @@ class Pipeline:
             self.timings[name] += seconds
         return Compilation(program, derivatives, executable, self.timings)
 
+    def fuse(self, program: Program) -> Program:
+        fused = self.run(FUSING, program)
+        return program if fused.functions == program.functions else self.run(AFTER_FUSING, fused)
+
     def vectorise(self, program: Program, arguments: int) -> Program:
         """Run loops in lockstep. The entry's first `arguments` are the user's own."""
         grouped = self.timed(run_in_lockstep, program, arguments)
@@ -230,8 +237,10 @@ class Pipeline:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
         program = self.timed(mend_special_points, program, len(steps))
+        program, on_device = self.run(PROVING, program), device != "cpu"
+        if not on_device:
+            program = self.fuse(program)
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
-        on_device = device != "cpu"
         if on_device and steps:
             program = self.run([thread_outer_loops], program)
         for step in steps:

@@ -1,6 +1,7 @@
 """IR to faster IR, one pass a file.
 
 Control: `inlining`, `control` and `dead_code`. Memory: `promotion`, `scalar_replacement`,
-`forwarding`, `invariants` and `accumulations`. Checks: `bounds`. Around derivatives: `rounding`
+`forwarding`, `invariants` and `accumulations`. Array statements: `fusion`.
+Checks: `bounds`. Around derivatives: `rounding`
 before them, and `skip_zero_adjoints` and `lower_ad_ops` after.
 """

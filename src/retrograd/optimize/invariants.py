@@ -8,7 +8,7 @@ from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Array, Record, is_float
+from retrograd.ir.types import Array, Record, is_float, is_reference
 
 
 def hoist_field_loads(program: Program) -> Program:
@@ -65,7 +65,7 @@ class _ElementHoister(_Mover):
                 if load.code is ops.LOAD
                 and isinstance(array := load.args[0].type, Array)
                 and array.rank > 0
-                and is_float(load.result.type)
+                and not is_reference(load.result.type)
                 and all(is_outside(arg, op) for arg in load.args)
                 and not self.aliases.may_be_missing(load.args[0])
                 and not self.aliases.changes(op, load.args[0])

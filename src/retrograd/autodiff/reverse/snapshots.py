@@ -98,15 +98,18 @@ class Snapshots:
                 zip(type.extents, ops.indices(access), strict=True)
             ):
                 bounded = static is not None or ranges.width(index) is not None
-                if not (bounded or at_any_cost or self._is_swept(array, axis, loop)):
+                if not (bounded or at_any_cost or self._is_swept(access, axis, loop)):
                     return None
         corner = tuple(Value(I64) if static is None else const(0) for static in type.extents)
         return Snapshot(array, ranges, Value(Array(type.element, type.extents)), corner, accesses)
 
-    def _is_swept(self, array: Value, axis: int, loop: Op) -> bool:
-        """Whether the loop's count is that extent, so that a copy costs each trip a constant."""
-        extent = ops.stated_extent(array, axis)
-        count = loop.args[0]
-        if extent is not None or count.op is None or count.op.code is not ops.DIM:
-            return extent is count
-        return count.op.args[0] is array and count.op.attr == axis
+    def _is_swept(self, access: Op, axis: int, loop: Op) -> bool:
+        """Whether the count of some loop of the nest is that extent, so that a copy of the whole
+        axis costs each trip a constant."""
+        nesting, array = self.primal.nesting, access.args[0]
+        around, extent = nesting.loops(nesting.home[access]), ops.stated_extent(array, axis)
+        for count in (each.args[0] for each in around[: around.index(loop) + 1]):
+            measures = count.op and (count.op.code, count.op.args, count.op.attr)
+            if count is extent or measures == (ops.DIM, (array,), axis):
+                return True
+        return False
