@@ -23,20 +23,19 @@ def is_differentiated(op: Op, activity: Activity) -> bool:
     return all(any(map(activity.is_active, values)) for values in ends)
 
 
-def prepare_opaque_calls(
-    program: Program, wrt: Sequence[int], outputs: Sequence[int], reverse: bool, reusable: bool
+def keep_for_rules(
+    program: Program, wrt: Sequence[int], outputs: Sequence[int], reusable: bool
 ) -> Program:
-    """Count the derivatives of each spectrum, and keep what a reverse rule will read."""
+    """Copy the memory that a reverse rule will read, if something may change it first."""
     if not any(op.code is ops.OPAQUE_CALL for op in program.walk()):
         return program
-    activity = Activity(program, wrt, outputs)
-    return program.map(_Preparer(program, activity, reverse, reusable).function)
+    return program.map(_Keeper(program, Activity(program, wrt, outputs), reusable).function)
 
 
-class _Preparer(Rewriter):
-    def __init__(self, program: Program, activity: Activity, reverse: bool, reusable: bool) -> None:
+class _Keeper(Rewriter):
+    def __init__(self, program: Program, activity: Activity, reusable: bool) -> None:
         super().__init__()
-        self.program, self.activity, self.reverse = program, activity, reverse
+        self.program, self.activity = program, activity
         self.aliases = aliases = activity.aliases
         self.overwrites = Overwrites(Dependence(program, aliases), reusable)
         writes = (aliases.written(op) for op in program.walk() if not op.regions)
@@ -46,12 +45,6 @@ class _Preparer(Rewriter):
         if not is_differentiated(op, self.activity):
             return self.copy(op)
         b, args = self.b, self.each(op.args)
-        if count := op.attr.spectrum:
-            parts = op.results[:count], op.results[count:]
-            coupled = all(any(map(self.activity.is_active, part)) for part in parts)
-            args[-2:] = b.add(args[-2], 1), b.add(args[-1], int(coupled))
-        if not self.reverse:
-            return b.emit_all(op.code, *args, attr=op.attr)
         read = _read_by(self.program.functions[op.attr.vjp], op)
         for k, arg in enumerate(op.args):
             if arg in read and self.overwrites.changes_after(op, arg):

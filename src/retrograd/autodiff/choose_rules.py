@@ -16,6 +16,7 @@ from retrograd.autodiff.call_rules import is_differentiated
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.nested import Step, adopt
 from retrograd.autodiff.shadows import called_functions
+from retrograd.autodiff.spectra.limits import prepare_spectra
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Value, types_of
@@ -29,6 +30,7 @@ _LINEAR |= {ops.SELECT, ops.CONVERT}
 
 def choose_rules(program: Program, step: Step) -> Program:
     """The rules that this adds may ask for derivatives themselves."""
+    program = prepare_spectra(program, step.wrt, step.outputs)
     if not any(_needs_choice(op, step.reverse) for op in program.walk()):
         return program
     chooser = _Chooser(program, step.reverse, Activity(program, step.wrt, step.outputs))

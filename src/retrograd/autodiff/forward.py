@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from retrograd.autodiff.call_rules import apply_rule, is_differentiated, prepare_opaque_calls
+from retrograd.autodiff.call_rules import apply_rule, is_differentiated
 from retrograd.autodiff.chain_rule import chain, plus, slopes
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.shadows import Shadowed, Shadower
@@ -15,13 +15,12 @@ def push_forward(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
-    program = prepare_opaque_calls(program, wrt, outputs, reverse=False, reusable=False)
     program, activity = prepare(program, wrt, outputs)
-    tangents = _Tangents(program, activity, lanes)
+    tangents = Tangents(program, activity, lanes)
     return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))
 
 
-class _Tangents(Shadower):
+class Tangents(Shadower):
     def has_shadow(self, value: Value) -> bool:
         return self.activity.is_active(value)
 

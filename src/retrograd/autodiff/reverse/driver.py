@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from retrograd.analysis.overwrites import exposed
-from retrograd.autodiff.call_rules import prepare_opaque_calls
+from retrograd.autodiff.call_rules import keep_for_rules
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.reverse.adjoints import draft_adjoints
 from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
@@ -59,7 +59,7 @@ def pull_back(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int, taping: Taping
 ) -> Reversed:
     program = widen_shared_reads(program, wrt, outputs)
-    program = prepare_opaque_calls(program, wrt, outputs, reverse=True, reusable=taping.split)
+    program = keep_for_rules(program, wrt, outputs, taping.split)
     program = _identify_loops(program)
 
     def decide(program: Program) -> dict[str, Reversal]:

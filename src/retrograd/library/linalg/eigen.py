@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.linalg.jacobi import jacobi_eigh
-from retrograd.library.linalg.spectra import over_gap, separate
+from retrograd.library.linalg.spectra import (
+    UNDIFFERENTIATED,
+    over_gap,
+    separate,
+    spacing,
+    value_tangents,
+)
 from retrograd.library.linalg.tools import (
     LOWER,
     NO,
@@ -55,7 +61,7 @@ def _is_upper(letter: Any) -> Any:
 @internal
 def _eigenpairs(a: Any, upper: Any, with_vectors: Any) -> Any:
     require_workspace(2 * (len(a) + 2) ** 2)
-    args = a.T if upper else a, upper, with_vectors, 0, 0
+    args = a.T if upper else a, upper, with_vectors, *UNDIFFERENTIATED
     values, vectors, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     if failed:
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
@@ -63,14 +69,16 @@ def _eigenpairs(a: Any, upper: Any, with_vectors: Any) -> Any:
 
 
 @internal
-def _decompose(a: Any, upper: Any, with_vectors: Any, derivatives: Any, coupled: Any) -> Any:
+def _decompose(
+    a: Any, upper: Any, with_vectors: Any, derivatives: Any, scale: Any, gaps: Any, limit: Any
+) -> Any:
     """Of the lower triangle. With `upper`, LAPACK is given the caller's own layout."""
     if is_static(len(a)):
         (values, vectors), failed = jacobi_eigh(from_lower(a)), False
     else:
         matrix = swapped(a.T if upper else a)
         values, vectors, failed = _by_lapack(matrix, upper, with_vectors or derivatives > 0)
-    separate(values, 1, coupled)
+    separate(values, 1, scale, gaps)
     return values, vectors, failed
 
 
@@ -87,18 +95,18 @@ def _by_lapack(a: Any, upper: Any, with_vectors: Any) -> Any:
 
 @internal
 def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
-    (w, v, _), coupled = results, args[-1]
-    p = v.T @ from_lower(tangents[0]) @ v
-    turn = tabulate(p.shape, p.dtype, lambda i, j: over_gap(p[i, j], w, i, j, coupled))
-    return tabulate(w.shape, w.dtype, lambda k: p[k, k]), v @ turn
+    w, v, _ = results
+    p, spaced = v.T @ from_lower(tangents[0]) @ v, spacing(w, args)
+    turn = tabulate(p.shape, p.dtype, lambda i, j: over_gap(p[i, j], spaced, i, j))
+    return value_tangents(p, spaced), v @ turn
 
 
 @internal
 def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    (w, v, _), (gw, gv), coupled = results, seeds, args[-1]
-    k = v.T @ gv
+    (w, v, _), (gw, gv) = results, seeds
+    k, spaced = v.T @ gv, spacing(w, args)
 
     def inner(i: Any, j: Any) -> Any:
-        return gw[i] if i == j else over_gap((k[i, j] - k[j, i]) / 2, w, i, j, coupled)
+        return gw[i] if i == j else over_gap((k[i, j] - k[j, i]) / 2, spaced, i, j)
 
     return (onto_lower(v @ tabulate(k.shape, k.dtype, inner) @ v.T),)

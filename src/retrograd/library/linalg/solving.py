@@ -28,6 +28,7 @@ from retrograd.library.linalg.tools import (
 )
 from retrograd.library.registry import implements, internal
 
+_MOST_BY_LOOPS = 2000  # multiplications; LAPACK takes that long to pack them
 _SlogdetResult: Any = type(np.linalg.slogdet(np.ones((1, 1))))
 
 
@@ -109,17 +110,53 @@ def solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any, absorbing: Any = 
 
 @internal
 def _solved(a: Any, b: Any, lu: Any, pivots: Any, flipped: Any, absorbing: Any) -> Any:
-    (n, count), x = b.shape, swapped(b)
-    threads = max(threads_for(n if count > 1 else 0), int(n * count > 1000))
-    order, step, info = TRANSPOSED if flipped else NO, max(n, 1), np.empty(1, np.int32)
-    routine("getrs", threads, order, n, count, lu, step, pivots, x, step, info)
+    (n, count), x = b.shape, _by_factors(lu, pivots, b, flipped)
     for j in range(count if absorbing else 0):
         zeros = 0
         while zeros < n and b[zeros, j] == 0:
             zeros += 1
         for i in range(n if zeros == n else 0):
-            x[j, i] = 0
-    return (swapped(x),)
+            x[i, j] = 0
+    return (x,)
+
+
+@internal
+def _by_factors(lu: Any, pivots: Any, b: Any, flipped: Any) -> Any:
+    """The solution for the matrix that was factored or, if `flipped`, for its transpose."""
+    n, count = b.shape
+    if float(n) * n * count <= _MOST_BY_LOOPS:
+        return _by_loops(lu, pivots, b, flipped)
+    # Left to itself, it shares out several columns however short they are.
+    x, threads = swapped(b), max(threads_for(n) if count > 1 else 0, 1)
+    order, step, info = TRANSPOSED if flipped else NO, max(n, 1), np.empty(1, np.int32)
+    routine("getrs", threads, order, n, count, lu, step, pivots, x, step, info)
+    return swapped(x)
+
+
+@internal
+def _by_loops(lu: Any, pivots: Any, b: Any, flipped: Any) -> Any:
+    """As Fortran wrote them, `lu[k, i]` is row `i` and column `k` of the factors."""
+    n, x = len(b), tabulate(b.shape, b.dtype, lambda i, j: b[i, j])
+    for k in range(0 if flipped else n):
+        _exchange(x, k, pivots[k] - 1)
+    for step in range(2 * n):  # down through one triangle, and up through the other
+        down = step < n
+        i = step if down else 2 * n - 1 - step
+        for k in range(0 if down else i + 1, i if down else n):
+            factor = lu[i, k] if flipped else lu[k, i]
+            for j in range(x.shape[1]):
+                x[i, j] -= factor * x[k, j]
+        for j in range(x.shape[1] if down == flipped else 0):
+            x[i, j] /= lu[i, i]
+    for k in range(n if flipped else 0):
+        _exchange(x, n - 1 - k, pivots[n - 1 - k] - 1)
+    return x
+
+
+@internal
+def _exchange(x: Any, first: Any, second: Any) -> None:
+    for j in range(x.shape[1] if first != second else 0):
+        x[first, j], x[second, j] = x[second, j], x[first, j]
 
 
 @internal

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.linalg.jacobi import jacobi_svd
-from retrograd.library.linalg.spectra import over, over_gap, separate
+from retrograd.library.linalg.spectra import (
+    UNDIFFERENTIATED,
+    over_gap,
+    over_mean,
+    separate,
+    spacing,
+    value_tangents,
+)
 from retrograd.library.linalg.tools import (
     NO,
     each,
@@ -64,20 +71,22 @@ def _checked(a: Any, full: Any, with_vectors: Any) -> Any:
 
 @internal
 def singular_triple(a: Any, full: Any, with_vectors: Any) -> Any:
-    args = a, full, with_vectors, 0, 0
+    args = a, full, with_vectors, *UNDIFFERENTIATED
     s, u, vt, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     return u, s, vt, failed
 
 
 @internal
-def _decompose(a: Any, full: Any, with_vectors: Any, derivatives: Any, coupled: Any) -> Any:
+def _decompose(
+    a: Any, full: Any, with_vectors: Any, derivatives: Any, scale: Any, gaps: Any, limit: Any
+) -> Any:
     m, n = a.shape
     if is_static(m, n) and m == n and 2 <= n <= 3:
         u, s, vt = jacobi_svd(a)
         failed = not np.isfinite(s[0])
     else:
         u, s, vt, failed = _by_lapack(swapped(a), full, with_vectors or derivatives > 0)
-    separate(s, -1, coupled)
+    separate(s, -1, scale, gaps)
     return s, u, vt, failed
 
 
@@ -108,32 +117,32 @@ def _by_lapack(a: Any, full: Any, with_vectors: Any) -> Any:
 
 @internal
 def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
-    (s, u, vt, _), (da,), coupled = results, tangents, args[-1]
+    (s, u, vt, _), (da,) = results, tangents
     u1, v1 = leading(u, 1, len(s)), leading(vt.T, 1, len(s))
-    moved = da @ v1
+    moved, spaced = da @ v1, spacing(s, args)
     p = u1.T @ moved
-    du = _side_tangent(u, s, _turn(p, s, coupled), moved)
-    dv = _side_tangent(vt.T, s, _turn(p.T, s, coupled), da.T @ u1)
-    return tabulate(s.shape, s.dtype, lambda k: p[k, k]), du, swapped(dv)
+    du = _side_tangent(u, s, _turn(p, spaced), moved, spaced)
+    dv = _side_tangent(vt.T, s, _turn(p.T, spaced), da.T @ u1, spaced)
+    return value_tangents(p, spaced), du, swapped(dv)
 
 
 @internal
-def _turn(p: Any, s: Any, coupled: Any) -> Any:
+def _turn(p: Any, spaced: Any) -> Any:
     def rate(i: Any, j: Any) -> Any:
-        stretch = over_gap((p[i, j] + p[j, i]) / 2, s, i, j, coupled)
-        return stretch + over((p[i, j] - p[j, i]) / 2, s[i] + s[j])
+        stretch = over_gap((p[i, j] + p[j, i]) / 2, spaced, i, j)
+        return stretch + over_mean((p[i, j] - p[j, i]) / 4, spaced, i, j)
 
     return tabulate(p.shape, p.dtype, rate)
 
 
 @internal
-def _side_tangent(u: Any, s: Any, turn: Any, moved: Any) -> Any:
+def _side_tangent(u: Any, s: Any, turn: Any, moved: Any, spaced: Any) -> Any:
     k = len(s)
     u1 = leading(u, 1, k)
     inside = u1 @ turn
     if len(u) == k:
         return inside
-    outside = _outside(u1, s, moved)
+    outside = _outside(u1, moved, spaced)
     rest = u1 @ (outside.T @ u[:, k:])
     return tabulate(
         u.shape, u.dtype, lambda i, j: inside[i, j] + outside[i, j] if j < k else -rest[i, j - k]
@@ -141,16 +150,16 @@ def _side_tangent(u: Any, s: Any, turn: Any, moved: Any) -> Any:
 
 
 @internal
-def _outside(u1: Any, s: Any, x: Any) -> Any:
+def _outside(u1: Any, x: Any, spaced: Any) -> Any:
     """The part of each column that is outside the span of `u1`, over its singular value."""
     within = u1 @ (u1.T @ x)
-    return tabulate(x.shape, x.dtype, lambda i, j: over(x[i, j] - within[i, j], s[j]))
+    return tabulate(x.shape, x.dtype, lambda i, j: over_mean(x[i, j] - within[i, j], spaced, j, j))
 
 
 @internal
 def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    (s, u, vt, _), (gs, gu, gvt), coupled = results, seeds, args[-1]
-    k = len(s)
+    (s, u, vt, _), (gs, gu, gvt) = results, seeds
+    k, spaced = len(s), spacing(s, args)
     u1, v1 = leading(u, 1, k), leading(vt.T, 1, k)
     ku, kv = u1.T @ leading(gu, 1, k), v1.T @ leading(gvt.T, 1, k)
 
@@ -158,22 +167,22 @@ def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
         left, right = (ku[i, j] - ku[j, i]) / 2, (kv[i, j] - kv[j, i]) / 2
         if i == j:
             return gs[i]
-        return over_gap(left + right, s, i, j, coupled) + over(left - right, s[i] + s[j])
+        return over_gap(left + right, spaced, i, j) + over_mean((left - right) / 2, spaced, i, j)
 
     ga = u1 @ tabulate(ku.shape, ku.dtype, inner) @ v1.T
     if len(u) > k:
-        _add(ga, _side_gradient(u, s, gu) @ v1.T)
+        _add(ga, _side_gradient(u, s, gu, spaced) @ v1.T)
     if vt.shape[1] > k:
-        _add(ga, u1 @ _side_gradient(vt.T, s, gvt.T).T)
+        _add(ga, u1 @ _side_gradient(vt.T, s, gvt.T, spaced).T)
     return (ga,)
 
 
 @internal
-def _side_gradient(u: Any, s: Any, g: Any) -> Any:
+def _side_gradient(u: Any, s: Any, g: Any, spaced: Any) -> Any:
     k = len(s)
     u1 = leading(u, 1, k)
     rest = u[:, k:] @ (g[:, k:].T @ u1)
-    return _outside(u1, s, tabulate(u1.shape, u.dtype, lambda i, j: g[i, j] - rest[i, j]))
+    return _outside(u1, tabulate(u1.shape, u.dtype, lambda i, j: g[i, j] - rest[i, j]), spaced)
 
 
 @internal
