@@ -83,5 +83,5 @@ def _result(op: Op, operands: list[_Near]) -> _Near:
         return float(op.code.evaluate(op, *(np.float64(x + step * dx) for x, dx in operands)))
 
     with np.errstate(all="ignore"):
-        step = 1e-3 / max(1e-30, *(rate for _, rate in operands))
-        return _Near(level(0), max(abs(level(h) - level(0)) for h in (step, -step)) / step)
+        step = np.float64(1e-3) / max(1e-30, *(rate for _, rate in operands))
+        return _Near(level(0), float(max(abs(level(h) - level(0)) for h in (step, -step)) / step))
