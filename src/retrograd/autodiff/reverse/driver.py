@@ -1,6 +1,6 @@
 """Reverse mode: shadow, sweep, plan, lay out tapes, then emit both sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -9,6 +9,7 @@ from retrograd.autodiff.call_rules import keep_for_rules
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.reverse.adjoints import draft_adjoints
 from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
+from retrograd.autodiff.reverse.checkpoints.state import obstacle
 from retrograd.autodiff.reverse.emit_backward import Supplier
 from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
 from retrograd.autodiff.reverse.last_loop import postponed_ops
@@ -34,8 +35,9 @@ class Taping:
 
     split: bool = False  # export the two sweeps, so that the second can run later, and often
     budget: int | None = None  # in bytes; beyond it, the program raises TapeOverflow
-    checkpointed: bool = False  # run time loops again in parts, to stay within the budget
+    checkpointed: int = 0  # levels of nested time loops to run again in parts, for the budget
     measured: bool = False  # also return, last, the most bytes that the tapes took
+    excuse: str = ""  # for the error, why a loop is not checkpointed
 
 
 UNLIMITED = Taping()
@@ -65,21 +67,8 @@ def pull_back(
     def decide(program: Program) -> dict[str, Reversal]:
         return _decide(Primal(program, wrt, outputs, lanes, taping.split), wrt, outputs)
 
-    reversals = decide(program)
-    numbers = _long_loops(reversals[program.entry]) if taping.checkpointed else []
-    while numbers:  # twice at most: the second time without the loops that cannot be checkpointed
-        attempt = decide(wrap_loops(program, numbers))
-        entry = attempt[program.entry]
-        able = [
-            op in entry.plan.states
-            for op in entry.primal.program.main.walk()
-            if ops.is_segmented(op)
-        ]
-        if all(able):
-            reversals = attempt
-            break
-        numbers = [number for number, is_able in zip(numbers, able, strict=True) if is_able]
-
+    reversals, excuse = _with_checkpoints(program, decide, taping.checkpointed)
+    taping = replace(taping, excuse=excuse)
     primal = reversals[program.entry].primal
     functions = dict(primal.program.functions)
     exports = (f"{program.entry}.forward", f"{program.entry}.backward") if taping.split else ()
@@ -137,25 +126,63 @@ def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[
     return reversals
 
 
-def _long_loops(entry: Reversal) -> list[int]:
-    """The serial loops that have tapes and are outermost in their scope, by number."""
+def _with_checkpoints(
+    program: Program, decide: Callable[[Program], dict[str, Reversal]], levels: int
+) -> tuple[dict[str, Reversal], str]:
+    """The decisions for so many levels of checkpoints, and why some loop has none."""
+    reversals, wrapped, excuses = decide(program), list[int](), list[str]()
+    for _ in range(levels):
+        numbers = _long_loops(reversals[program.entry], wrapped)
+        while numbers:  # twice at most: the second time without those that cannot be checkpointed
+            attempt = decide(wrap_loops(program, wanted := sorted([*wrapped, *numbers])))
+            primal = attempt[program.entry].primal
+            wrappers = zip(
+                wanted, filter(ops.is_segmented, primal.program.main.walk()), strict=True
+            )
+            unable = {k: (op, why) for k, op in wrappers if (why := obstacle(primal, op))}
+            if not unable:
+                reversals, wrapped = attempt, wanted
+                break
+            excuses += (
+                f"The loop at {op.at} has no checkpoints: {why}" for op, why in unable.values()
+            )
+            numbers = (
+                [number for number in numbers if number not in unable]
+                if unable.keys() <= {*numbers}
+                else []
+            )
+    for name, callee in reversals.items() if levels else ():
+        nests = (callee.primal.nesting.loops(region) for region in callee.layout.taped)
+        if name != program.entry and (nest := next(filter(None, nests), None)):
+            why = "its function is recursive, or too large to inline"
+            excuses.append(f"The loop at {nest[-1].at} has no checkpoints: {why}")
+    return reversals, "".join(f". {excuse}" for excuse in dict.fromkeys(excuses))
+
+
+def _long_loops(entry: Reversal, wrapped: Sequence[int]) -> list[int]:
+    """The serial loops that have tapes and are outermost in their scope, by number.
+
+    Within a loop that is wrapped already, they are the next ones in.
+    """
     primal, plan = entry.primal, entry.plan
+    numbers = {loop: number for number, loop in enumerate(loops_of(primal.program.main))}
     taping: set[Op] = set()
     for region in entry.layout.taped:
-        taping.update(scope_loops(primal, plan, region)[-1:])
+        loops = scope_loops(primal, plan, region)
+        taping.update([loop for loop in loops if numbers[loop] not in wrapped][-1:])
 
     def is_long(loop: Op) -> bool:
         around = primal.nesting.loops(primal.nesting.home[loop])
         on_copies = any(plan.replays[each].private for each in around if each in plan.replays)
-        return (
-            loop in taping and not on_copies and (loop.code is ops.WHILE or loop.args[1] is FALSE)
-        )
+        return not on_copies and (loop.code is ops.WHILE or loop.args[1] is FALSE)
 
-    return [number for number, loop in enumerate(loops_of(primal.program.main)) if is_long(loop)]
+    return sorted(numbers[loop] for loop in taping if is_long(loop))
 
 
 def _meter(b: Builder, taping: Taping | None) -> Meter:
-    return Meter(b, None if taping is None or taping.budget is None else const(taping.budget))
+    if taping is None or taping.budget is None:
+        return Meter(b, None)
+    return Meter(b, const(taping.budget), taping.excuse)
 
 
 def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:

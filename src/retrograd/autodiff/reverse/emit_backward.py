@@ -112,13 +112,17 @@ class Supplier(PrimalEmitter):
         untaped = PrimalEmitter(self.b, self.reversal, state.replay)
         untaped.values = dict(self.values)
 
+        outer, share = self.meter, self[state.summary[2]] if state.is_nested else None
+
         def record(start: Value, count: Value, values: Sequence[Value]) -> list[Value]:
-            return self.record(
-                wrapper, [const(0), start, count, *values], state.replay, Meter(self.b, None)
-            )[2:]
+            own, params = Meter(self.b, share), [const(0), start, count, *values]
+            self.meter = own if share else outer
+            return self.record(wrapper, params, state.replay, own)[2:]
 
         def sweep(adjoints: Sequence[Value]) -> list[Value]:
-            return self.inline(mirror.regions[0], [const(0), *adjoints])
+            found = self.inline(mirror.regions[0], [const(0), *adjoints])
+            self.meter = outer
+            return found
 
         checkpoints = Checkpoints(self.b, state, self.__getitem__)
         advance = partial(untaped.segment, wrapper)

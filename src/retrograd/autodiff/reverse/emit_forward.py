@@ -231,13 +231,15 @@ class Recorder(PrimalEmitter):
 
     def checkpointed(self, wrapper: Op) -> list[Value]:
         """Each trip is emitted with its tape, to weigh it. The tape itself is dead code."""
-        state = self.plan.states[wrapper]
+        b, state, share = self.b, self.plan.states[wrapper], None
+        if state.is_nested:  # just over half, so that a segment is one trip
+            share = b.add(b.emit(ops.FLOORDIV, self.meter.available(), 2), 1)
 
         def step(trip: Value, values: Sequence[Value]) -> tuple[Sequence[Value], Value]:
             replay = self.untaped(state.replay).replay
-            recorder = Recorder(self.b, self.reversal, replay, Meter(self.b, None))
+            recorder = Recorder(self.b, self.reversal, replay, Meter(b, share))
             recorder.values = dict(self.values)
-            return recorder.segment(wrapper, trip, const(1), values), recorder.meter.peak()
+            return recorder.segment(wrapper, trip, const(1), values), share or recorder.meter.peak()
 
         others = self.reversal.primal.nesting.home[wrapper].ops
         later = Region((), others[others.index(wrapper) + 1 :], ()).walk()

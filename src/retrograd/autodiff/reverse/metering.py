@@ -27,9 +27,10 @@ class TapeOverflow(MemoryError):
 class Meter:
     """One for each scope that frees its tapes together. With no `limit` it only counts."""
 
-    def __init__(self, b: Builder, limit: Value | None) -> None:
+    def __init__(self, b: Builder, limit: Value | None, excuse: str = "") -> None:
         self.b = b
         self.limit = limit
+        self._message = _TOO_SMALL + excuse.replace("{", "{{").replace("}", "}}")
         self._cell = b.record(Record((I64, I64)))
 
     def used(self) -> Value:
@@ -57,7 +58,11 @@ class Meter:
         if self.limit is not None:
             total = self.b.add(self.used(), more)
             self.b.check(
-                self.b.emit(ops.LE, total, self.limit), TapeOverflow, _TOO_SMALL, total, self.limit
+                self.b.emit(ops.LE, total, self.limit),
+                TapeOverflow,
+                self._message,
+                total,
+                self.limit,
             )
 
 

@@ -41,6 +41,11 @@ class State:
     def carried(self) -> list[ops.Carried]:
         return ops.carried(self.wrapper)[2:]
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether a loop within has checkpoints. Each trip then has half of the budget."""
+        return any(map(ops.is_segmented, self.wrapper.regions[0].walk()))
+
     def needs(self) -> list[Value]:
         """The primal values that the reverse sweep must have in order to drive the replays."""
         carried = self.carried
@@ -49,28 +54,46 @@ class State:
         return [self.wrapper.results[0], *traded, *self.copied, *self.visible, *final]
 
 
-def state_of(primal: Primal, wrapper: Op) -> State | None:
-    """None if the loop changes memory that is reached through records or arrays of arrays."""
-    aliases, body = primal.aliases, wrapper.regions[0]
-    inner = next(op for op in body.ops if op.code is ops.FOR)
-    changing: set[Value] = set()
-    for op in (each for each in body.walk() if not each.regions):
+def obstacle(primal: Primal, wrapper: Op) -> str:
+    """Why a loop cannot be checkpointed, if it cannot."""
+    aliases, changing, free = primal.aliases, _changing(primal, wrapper), _free(wrapper)
+    carried = [each.param for each in ops.carried(wrapper) if is_reference(each.param.type)]
+    changed = [v for v in (*free, *carried) if aliases.reachable([v]) & changing]
+    containers = [value for value in (*changed, *carried) if not _is_plain_array(value)]
+    if any(isinstance(value.type, Array) for value in containers):
+        return "it changes a list of arrays or objects; one array with a row for each would do"
+    if containers:
+        return "it changes or replaces an object that has another name too, or may not be assigned"
+    if any(map(aliases.may_be_missing, changed)):
+        return "it changes a small array that only some paths assign"
+    return ""
+
+
+def _free(wrapper: Op) -> list[Value]:
+    return [value for value in wrapper.regions[0].free_values() if is_reference(value.type)]
+
+
+def _changing(primal: Primal, wrapper: Op) -> set[Value]:
+    """The sites whose contents a replay must find as the first run did."""
+    aliases, changing = primal.aliases, set[Value]()
+    for op in (each for each in wrapper.regions[0].walk() if not each.regions):
         if aliases.read(op) and not primal.overwrites.is_unchanged(op):
             changing |= aliases.read(op)
         if aliases.written(op) and not (is_outward_write(op, wrapper) or _is_fresh(op, wrapper)):
             changing |= aliases.written(op)
-    carried = ops.carried(wrapper)[2:]
-    free = [value for value in body.free_values() if is_reference(value.type)]
-    names = [*free, *(each.param for each in carried if is_reference(each.param.type))]
-    containers = [value for value in names if not _is_plain_array(value)]
-    if aliases.reachable(containers) & changing or set(containers).difference(free):
+    return changing
+
+
+def state_of(primal: Primal, wrapper: Op) -> State | None:
+    if obstacle(primal, wrapper):
         return None
+    aliases, body, changing = primal.aliases, wrapper.regions[0], _changing(primal, wrapper)
+    inner = next(op for op in body.ops if op.code is ops.FOR)
+    carried, free = ops.carried(wrapper)[2:], _free(wrapper)
 
     def changes(value: Value) -> bool:
         return bool(aliases.sites(value) & changing)
 
-    if any(map(aliases.may_be_missing, filter(changes, names))):
-        return None
     trades = _trades(ops.carried(inner))
     copied = [*free, *(carried[k].initial for k in trades)]
     others = [
