@@ -14,7 +14,7 @@ PREFIX = "rg_blas_"  # with a routine's name, the symbol of a variable that hold
 
 # The positions of the arrays that each routine writes, among its Fortran arguments.
 _OUTPUTS: dict[str, dict[str, tuple[int, ...]]] = {
-    "blas": {"gemm": (11,), "gemv": (9,), "syrk": (8,)},
+    "blas": {"gemm": (11,), "gemv": (9,), "syrk": (8,), "trsm": (9,), "trmm": (9,)},
     "lapack": {
         "getrf": (2, 4, 5),
         "getrs": (6, 8),

@@ -29,7 +29,7 @@ from retrograd.ir.nodes import Declared, Effect, Op, OpCode, Value
 from retrograd.ir.ops.registry import register, require, require_indices
 from retrograd.ir.types import BOOL, I64, Type, holds_floats
 
-MUTE, UNMUTE = -1, -2  # actions of every program
+MUTE, UNMUTE, READ_CLOCK = -1, -2, -3  # actions of every program
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,9 @@ HAS_BLAS = register(OpCode("has_blas", Effect.READ, lambda args, _: (BOOL,), lam
 # perform(*operands; action): call the Python function that the translation has under this number.
 # The operands are scalars and contiguous arrays. See Note [Exactly once].
 PERFORM = _call_op(
-    "perform", lambda args, _: (), declare=lambda _: Declared(raises=True, once=True)
+    "perform",
+    lambda args, _: (),
+    declare=lambda action: Declared((0,) * (action == READ_CLOCK), raises=True, once=True),
 )
 
 _FUNCTION_FIELDS = "name", "jvp", "vjp", "residuals"
