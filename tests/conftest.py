@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 import pytest
 
+from retrograd.api import fallback
 from retrograd.backends.cpu import Executable
 from retrograd.compiler.pipeline import Pipeline
 from retrograd.dispatch import dispatcher
@@ -39,6 +40,15 @@ def optimisation(request):
     if Executable.hasty == bool(needed):
         Executable.hasty = not needed
         dispatcher._recent.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def tier(request, monkeypatch):
+    """A test of the compiler must fail where the compiler does, and not pass by falling back."""
+    if not (
+        request.node.get_closest_marker("interpreted") or request.path.name == "test_manual.py"
+    ):
+        monkeypatch.setattr(fallback, "may_fall_back", lambda *_: False)
 
 
 def pytest_ignore_collect(collection_path, config):

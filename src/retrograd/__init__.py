@@ -6,13 +6,14 @@ from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
 from retrograd.api.jit import jit
 from retrograd.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from retrograd.language.errors import CompileError, RaceError, SerialLoopWarning
+from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, SerialLoopWarning
 from retrograd.language.kernels import blocks, private, shared, threads
 from retrograd.language.loops import prange
 from retrograd.runtime.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "CompileError",
+    "InterpretedWarning",
     "RaceError",
     "SerialLoopWarning",
     "blocks",

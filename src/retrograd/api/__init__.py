@@ -1,5 +1,6 @@
 """The public functions.
 
 `jit`, `transforms`, `custom`, `check_grads` and `explain` define them. `wrapper` is what their
-results share, `pickling` how those travel, and `sparsity` colours a Jacobian.
+results share, `fallback` chooses their tier, `pickling` is how they travel, and `sparsity` colours
+a Jacobian.
 """

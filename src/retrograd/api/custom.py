@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from retrograd.api.pickling import Portable
+from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules import custom
 from retrograd.language.transforms import CustomDerivative, F, transform
 from retrograd.trees.sorts import map_leaves
 
@@ -62,6 +64,9 @@ class custom_vjp(_Custom):
 def stop_gradient(value: T) -> T:
     """A copy of `value` that every derivative treats as a constant."""
     return cast(T, _copied(value))
+
+
+rule(stop_gradient)(custom.stop_gradient)
 
 
 def _copied(value: Any) -> Any:

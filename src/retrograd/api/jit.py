@@ -1,10 +1,10 @@
 """Compilation with no derivative."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
+from retrograd.api.fallback import is_jit_disabled
 from retrograd.api.wrapper import Compiled
 from retrograd.dispatch.budget import evaluate
 from retrograd.dispatch.call import Call
@@ -27,4 +27,4 @@ def jit(f: Callable[..., Any] | None = None, **options: Any) -> Callable[..., An
     if f is None:
         return functools.partial(jit, **options)
     compiled = Jit(f, options)
-    return f if os.environ.get("RETROGRAD_DISABLE_JIT", "0") not in ("", "0") else compiled
+    return f if is_jit_disabled() else compiled

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.lanes import total_size
-from retrograd.dispatch.reverse import ReverseSweeps
 from retrograd.language.transforms import Argnums
+from retrograd.transforms.protocols import Differentiable
 from retrograd.transforms.selection import select_arguments, select_float_result
 
 
@@ -33,13 +32,13 @@ class Colouring:
         by_column = mode == "forward" or (mode == "auto" and fullest_row <= 4 * fullest_column + 8)
         return Colouring(pattern, by_column, _colour(pattern if by_column else pattern.T.tocsr()))
 
-    def jacobian(self, call: EagerCall, argnums: Argnums) -> Any:
+    def jacobian(self, call: Differentiable[Any, Any], argnums: Argnums) -> Any:
         """One sweep for each colour, over the flattened result and arguments."""
         inputs, output = select_arguments(call, argnums), select_float_result(call, "Jacobian")
-        columns = call.size(inputs, of_result=False)
+        columns = int(call.size(inputs, of_result=False))
         self._require_shape(None, columns)
-        linear = call.linearise(inputs, output, reverse=not self.by_column)
-        if isinstance(linear, ReverseSweeps):
+        linear: Any = call.linearise(inputs, output, reverse=not self.by_column)
+        if not self.by_column:
             self._require_shape(total_size(linear.shapes), columns)
             stacks = linear.rows(self.colours)
         else:

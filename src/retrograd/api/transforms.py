@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+from retrograd.api.fallback import derive
 from retrograd.api.sparsity import Colouring
 from retrograd.api.wrapper import Compiled
 from retrograd.compiler.options import options_for
@@ -11,10 +13,11 @@ from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.fast_path import Stages, gradient_stages
+from retrograd.interpreted.call import InterpretedCall
 from retrograd.language.transforms import MODES, Argnums, Differentiated, transform
 from retrograd.transforms import derivatives
 from retrograd.transforms.derivatives import Request
-from retrograd.transforms.protocols import LinearMap
+from retrograd.transforms.protocols import Differentiable, LinearMap
 
 
 class _Derivative(Compiled, Differentiated):
@@ -25,7 +28,17 @@ class _Derivative(Compiled, Differentiated):
         vars(self).update(asdict(request))
 
     def _run(self, call: Call) -> Any:
-        return derivatives.differentiate(EagerCall(call), Request.of(self))
+        return self._derive(EagerCall(call))
+
+    def _derive(self, call: EagerCall | InterpretedCall) -> Any:
+        if self.colouring is not None:
+            return self.colouring.jacobian(call, self.argnums)
+        return derivatives.differentiate(call, Request.of(self))
+
+    def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
+        compiled = partial(self._compiled, count=len(args), keywords=keywords)
+        given = self.function, self.dispatcher, args, keywords, self.argnums
+        return derive(self.transform, *given, compiled, self._derive)
 
 
 class Gradient(_Derivative):
@@ -35,11 +48,6 @@ class Gradient(_Derivative):
 
 class Jacobian(_Derivative):
     transform = "jacobian"
-
-    def _run(self, call: Call) -> Any:
-        if self.colouring is None:
-            return super()._run(call)
-        return self.colouring.jacobian(EagerCall(call), self.argnums)
 
 
 class Hessian(_Derivative):
@@ -123,7 +131,8 @@ def jvp(
         tangents
     ):
         raise TypeError("jvp takes a tuple of arguments, and a tuple of as many tangents")
-    return derivatives.jvp(_call(f, args, options), tangents, batched)
+    varied = tuple(k for k, each in enumerate(tangents) if each is not None)
+    return _at("jvp", f, args, varied, options, lambda x: derivatives.jvp(x, tangents, batched))
 
 
 @transform
@@ -131,7 +140,7 @@ def hvp(
     f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
 ) -> Any:
     """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
-    return derivatives.hvp(_call(f, args, options), vector, argnums)
+    return _at("hvp", f, args, argnums, options, lambda x: derivatives.hvp(x, vector, argnums))
 
 
 @transform
@@ -147,8 +156,18 @@ def vjp(
     `pullback(seed)` gives a tuple with one gradient for each of `argnums`: by default, every
     argument that holds floats.
     """
-    return derivatives.vjp(_call(f, args, options), argnums, has_aux, Pullback)
+    return _at(
+        "vjp", f, args, argnums, options, lambda x: derivatives.vjp(x, argnums, has_aux, Pullback)
+    )
 
 
-def _call(f: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> EagerCall:
-    return EagerCall(dispatcher_for(f, options_for(f, options)).prepare(tuple(args), {}, 4))
+def _at(
+    name: str,
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    argnums: Argnums | None,
+    options: dict[str, Any],
+    compute: Callable[[Differentiable[Any, Any]], Any],
+) -> Any:
+    dispatcher = dispatcher_for(f, options_for(f, options))
+    return derive(name, f, dispatcher, args, {}, argnums, lambda x: compute(EagerCall(x)), compute)

@@ -61,9 +61,11 @@ class Compiled(Portable):
         return lambda *leaves: self._run(like.on(list(leaves)))
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
-        call = self.dispatcher.prepare(args, keywords)
+        return self._compiled(self.dispatcher.prepare(args, keywords), len(args), keywords)
+
+    def _compiled(self, call: Call, count: int, keywords: dict[str, Any]) -> Any:
         result = self._run(call)
-        if not keywords and len(args) == len(call.names.all):
+        if not keywords and count == len(call.names.all):
             self._misses += 1
             # Not on the first call, which for `grad(f)(x)` is also the last.
             if 1 < self._misses < PATIENCE or self._misses % PATIENCE == 0:

@@ -1,7 +1,7 @@
 """The keyword options that every transform takes."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from retrograd.language.transforms import Differentiated, Wrapped
@@ -16,6 +16,7 @@ class Options:
     memory: int | None = None
     check_bounds: bool = True
     strict_float: bool = False
+    fallback: bool = field(default=True, repr=False)  # which does not change the code
 
 
 def inherited(function: Any) -> dict[str, Any]:
@@ -27,13 +28,13 @@ def inherited(function: Any) -> dict[str, Any]:
 
 def options_for(function: Any, stated: dict[str, Any]) -> Options:
     given = inherited(function) | stated
-    names = [field.name for field in fields(Options)]
+    names = [each.name for each in fields(Options)]
     for name in given.keys() - names:
         raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
     device = given.get("device")
     if device not in (None, "cpu", "cuda", "cuda-sim"):
         raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or 'cuda-sim'")
-    for name in given.keys() & {"check_bounds", "strict_float"}:
+    for name in given.keys() & {"check_bounds", "strict_float", "fallback"}:
         if given[name] not in (False, True):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
     return Options(**{**given, "memory": _parse_bytes(given.get("memory"))})

@@ -1,6 +1,5 @@
 """From a Python call to machine code: one translation for each signature, compiled on demand."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
@@ -19,7 +18,7 @@ from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
 from retrograd.frontend.source.definitions import is_built_in
-from retrograd.language.errors import CompileError
+from retrograd.language.errors import CompileError, warn
 from retrograd.language.transforms import unwrap
 from retrograd.runtime.journal import Journal
 from retrograd.transforms.protocols import Names
@@ -60,8 +59,8 @@ class Dispatcher:
             by_overlap[key] = specialisation
         return specialisation, flat, names
 
-    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any], depth: int = 3) -> Call:
-        """Check a call's arguments. The user's own code is `depth` frames up, for warnings."""
+    def prepare(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        """Check a call's arguments."""
         specialisation, flat, names = self.specialise(args, keywords)
         verdict = specialisation.races.decide(flat.leaves, compiling)
         call = Call(
@@ -69,7 +68,7 @@ class Dispatcher:
         )
         require_writable(flat, specialisation.written, call.name_of)
         for warning in call.verdict.warnings:
-            warnings.warn(warning, stacklevel=depth)
+            warn(warning)
         if specialisation.driver is None:
             return call
         call.transfer = DeviceTransfer(flat, specialisation.driver, specialisation.written)

@@ -78,10 +78,12 @@ class Pushforward(LinearMap[Any, Any]):
 class Curvature(Pushforward):
     """Tangents of the gradient, for one seed at a time."""
 
-    def __init__(self, call: Call, inputs: Selection, output: Selection) -> None:
+    def __init__(
+        self, call: Call, inputs: Selection, output: Selection, seeds: Sequence[Any] = ()
+    ) -> None:
         super().__init__(call, inputs, output)
         self._outgoing = inputs
-        self._seeds = as_arrays([1.0] * len(output.leaves), output.types)
+        self._seeds = seeds or as_arrays([1.0] * len(output.leaves), output.types)
         self._is_last_seed = True
 
     def matrix(self) -> Sequence[Sequence[Any]]:

@@ -76,12 +76,13 @@ class ReverseSweeps(LinearMap[Any, Any]):
         self.values, self.inputs, self.output = PythonValues(call.transfer), inputs, output
         known, leaves = call.specialisation, call.flat.leaves
         arrays = [k for k, leaf in enumerate(leaves) if isinstance(leaf, ARRAYS)]
-        self._entry = call.on(with_copies(leaves, arrays, known.aliased))
+        self.entry = call.on(with_copies(leaves, arrays, known.aliased))
         self._recordings: dict[int, _Recording] = {}
         with suppress(TapeOverflow), restoring(call):
             self._recordings[1] = self._record(call, 1)
         self._fits = bool(self._recordings)
         results = self._recordings[1].results if self._fits else evaluate(call)
+        self.results = results  # as the code gave them
         self.shapes = [np.shape(results[k]) for k in output.leaves]
         self._value = call.finish(results)
 
@@ -107,12 +108,12 @@ class ReverseSweeps(LinearMap[Any, Any]):
                 # An interrupted sweep leaves its shadows dirty, so it is put back only on success.
                 # Meanwhile another thread finds none, and makes its own.
                 recording = self._recordings.pop(lanes, None)
-                recording = recording or self._record(self._entry.dry_run(), lanes)
+                recording = recording or self._record(self.entry.dry_run(), lanes)
                 adjoints = recording.sweep(seeds)
                 self._recordings[lanes] = recording
                 return adjoints
-        _, results = run_gradient(self._entry.dry_run(), self.inputs, self.output, seeds, lanes)
-        return results[self._entry.result_count :]
+        _, results = run_gradient(self.entry.dry_run(), self.inputs, self.output, seeds, lanes)
+        return results[self.entry.result_count :]
 
     def _sweep_all(self, batch: Batch) -> list[Any]:
         types = self.inputs.types
@@ -121,4 +122,4 @@ class ReverseSweeps(LinearMap[Any, Any]):
     def _record(self, call: Call, lanes: int) -> _Recording:
         taping = Taping(split=True, budget=budget_of(call))
         step = Step(True, self.inputs.leaves, self.output.leaves, lanes, taping)
-        return _Recording(call, step, self._entry.flat.leaves)
+        return _Recording(call, step, self.entry.flat.leaves)

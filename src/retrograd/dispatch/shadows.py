@@ -25,6 +25,11 @@ def make_shadows(
     made = dict(given)
     for group in aliased:
         if members := [k for k in group if k in positions]:
+            if len({args[k].dtype for k in group}) > 1:
+                raise ValueError(
+                    "two arguments share memory under different dtypes, so a write to one would"
+                    " hide from the other's derivative; pass a copy"
+                )
             made.update(zip(members, _alike([args[k] for k in members], lanes), strict=True))
     lane_axis = (lanes,) if lanes > 1 else ()
     return [

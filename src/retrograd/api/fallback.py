@@ -1,0 +1,84 @@
+"""Chooses the tier for a derivative: the compiled one, unless the function does not compile."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from retrograd.dispatch.call import Call
+from retrograd.dispatch.dispatcher import Dispatcher
+from retrograd.interpreted import runs
+from retrograd.interpreted.call import InterpretedCall, order_of
+from retrograd.interpreted.reach import reaches
+from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, located, warn
+from retrograd.language.transforms import Argnums, Differentiated, Wrapped
+
+T = TypeVar("T")
+
+# For each function, the calls that did not compile, so that each is tried once.
+_refused: WeakKeyDictionary[Dispatcher, set[Hashable]] = WeakKeyDictionary()
+
+
+def is_jit_disabled() -> bool:
+    return os.environ.get("RETROGRAD_DISABLE_JIT", "0") not in ("", "0")
+
+
+def may_fall_back(function: Any, dispatcher: Dispatcher) -> bool:
+    while isinstance(function, Differentiated):
+        function = function.function
+    options = dispatcher.options
+    return (
+        options.fallback and options.device in (None, "cpu") and not isinstance(function, Wrapped)
+    )
+
+
+def derive(
+    transform: str,
+    function: Any,
+    dispatcher: Dispatcher,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+    argnums: Argnums | None,
+    compiled: Callable[[Call], T],
+    interpreted: Callable[[InterpretedCall], T],
+) -> T:
+    """What `compiled` makes of the call or, failing that, what `interpreted` does."""
+    options, order = dispatcher.options, order_of(transform)
+    call = partial(InterpretedCall, function, args, keywords, argnums, order, options)
+    if is_jit_disabled() and options.device in (None, "cpu"):
+        return interpreted(call(compiles=False))
+    if runs.current.get() and reaches(function, args, keywords):
+        return interpreted(call())
+    prepare = partial(dispatcher.prepare, tuple(args), keywords)
+    if not may_fall_back(function, dispatcher):
+        return compiled(prepare())
+    key = transform, str(argnums), *map(_outline, (*args, *keywords.values())), *keywords
+    if key in _refused.get(dispatcher, ()):
+        return interpreted(call())
+    prepared = None
+    try:
+        return compiled(prepared := prepare())
+    except RaceError:
+        raise
+    except (CompileError, TypeError, OverflowError) as error:
+        if prepared and not isinstance(error, CompileError):
+            raise  # the function's own, and not about what its arguments are
+        cause = error.with_traceback(None)
+    return interpreted(call(announce=partial(_announce, function, dispatcher, key, cause)))
+
+
+def _outline(value: Any) -> Any:
+    return type(value), str(getattr(value, "dtype", "")), str(getattr(value, "ndim", ""))
+
+
+def _announce(function: Any, dispatcher: Dispatcher, key: Hashable, cause: Exception) -> None:
+    if dispatcher not in _refused:
+        name = getattr(function, "__name__", type(function).__name__)
+        message = f"the derivative of `{name}` is interpreted, but for its hot calls and loops: "
+        if isinstance(cause, CompileError):
+            message = located(message + cause.message, *cause.positions, hint=cause.hint)
+        else:
+            message += str(cause)
+        warn(InterpretedWarning(message))
+    _refused.setdefault(dispatcher, set()).add(key)

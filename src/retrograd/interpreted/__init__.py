@@ -1,0 +1,14 @@
+"""The interpreted tier: CPython runs the function, and differentiated values record their history.
+
+A differentiated value is one of the two classes of `graph`. It computes by operators, and refuses
+to become a plain float or array, so code that the tier does not see is right or loud. `runs` has
+the derivative in progress and its refusals. `places` and `memory` give arrays their views and
+stores, `sweeps` walks a graph backwards, and `elementwise` reads the compiler's table of partials.
+
+`rewriting` sends each call, store and use of `operators` through `hooks`. `calls` decides what a
+call does: take one of the `rules` in the `registry`, go on by `entering` the source, just run, or
+refuse; it asks `reach` whether a differentiated value is involved. `protocols` gives the two
+classes their methods. `compiled` makes one node of a compiled call, and `hot` chooses the calls and
+`loops` that are worth it. `boundary` takes arguments in and results out, and `call` is what the
+transforms see.
+"""

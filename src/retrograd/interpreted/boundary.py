@@ -1,0 +1,151 @@
+"""Nested values on their way into and out of the tier: their kinds, their floats, and copies."""
+
+import copy
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.elementwise import is_complex
+from retrograd.interpreted.graph import plain
+from retrograd.interpreted.memory import asarray, lift
+from retrograd.interpreted.reach import stripped
+from retrograd.language.errors import CompileError
+from retrograd.trees.flatten import flatten
+from retrograd.trees.kinds import CompoundKind, Kind, Static, float_leaves
+from retrograd.trees.sorts import DictSort, InstanceSort, Split, copy_with, split
+
+_NUMBERS = int, float, complex, np.number, np.bool_, np.ndarray
+
+
+def is_numbers(value: Any) -> bool:
+    """A number, an array, or a list that the compiler takes for an array."""
+    if type(value) is not list:
+        return isinstance(value, _NUMBERS)
+    level = value
+    while level and all(type(each) is list for each in level):
+        if len(set(map(len, level))) > 1:
+            return False
+        level = [item for row in level for item in row]
+    classes = {type(plain(each)) for each in level}
+    return classes <= {bool, int, float, np.float64} or classes == {np.float32}
+
+
+def parts(value: Any) -> Split | None:
+    """As `split`, for any dict as well, and only for what can be built again."""
+    if is_numbers(value):
+        return None
+    if isinstance(value, dict):
+        return DictSort(tuple(value)), tuple(value.values())
+    if type(value) is SimpleNamespace:
+        return InstanceSort(SimpleNamespace, tuple(vars(value))), tuple(vars(value).values())
+    found = split(value)
+    return found if found and found[0].is_data else None
+
+
+def kind_of(value: Any, is_strict: bool = False, around: tuple[int, ...] = ()) -> Kind:
+    """What the compiler cannot hold is static, unless it is numbers and this `is_strict`."""
+    if is_numbers(value := lift(value)):
+        try:
+            return flatten((stripped(value),)).kinds[0]
+        except (TypeError, OverflowError, CompileError):
+            if is_strict and np.asarray(stripped(value)).dtype.kind in "fc":
+                raise
+            return Static(value)
+    if id(value) in around or (found := parts(value)) is None:
+        return Static(value)
+    inner = (kind_of(item, is_strict, (*around, id(value))) for item in found[1])
+    return CompoundKind(found[0], tuple(inner))
+
+
+def floats_in(kind: Kind, value: Any) -> Iterator[Any]:
+    """One number or array for each float leaf."""
+    if not float_leaves(kind):
+        return
+    if (found := parts(value := lift(value))) is not None:
+        for inner, item in zip(kind.children or (), found[1], strict=True):
+            yield from floats_in(inner, item)
+        return
+    value = asarray(value) if type(value) is list else value
+    yield from (value.real, value.imag) if is_complex(value) else (value,)
+
+
+class Substitution:
+    """Copies of containers around other leaves. What happens to a copy can be passed back."""
+
+    def __init__(self) -> None:
+        self.originals: dict[int, tuple[Any, Any]] = {}  # by the identity of what stands for each
+        self._containers: list[tuple[Any, Any]] = []
+
+    def of(self, kind: Kind, value: Any, change: Callable[[Any], Any]) -> Any:
+        """`change` makes what stands for each number, array or list that holds floats."""
+        if not float_leaves(kind):
+            return value
+        if (found := parts(value)) is None:
+            if type(value) is list:
+                return self._rows(value, change)
+            made = change(value)
+        else:
+            pairs = zip(kind.children or (), found[1], strict=True)
+            made = rebuilt(value, [self.of(inner, item, change) for inner, item in pairs])
+            self._containers.append((value, made))
+        self.originals[id(made)] = made, value
+        return made
+
+    def _rows(self, value: list[Any], change: Callable[[Any], Any]) -> Any:
+        def nest(own: Any, array: Any) -> Any:
+            made = (
+                [nest(x, y) for x, y in zip(own, array, strict=True)]
+                if type(own) is list
+                else array
+            )
+            if type(own) is list:
+                self._containers.append((own, made))
+            self.originals[id(made)] = made, own
+            return made
+
+        return nest(value, change(asarray(value)))
+
+    def original(self, value: Any) -> Any:
+        if id(value) in self.originals:
+            return self.originals[id(value)][1]
+        return tuple(map(self.original, value)) if type(value) is tuple else value
+
+    def pass_back(self) -> None:
+        for original, made in self._containers:
+            overwrite_items(original, made, self.original)
+
+
+def rebuilt(container: Any, items: list[Any]) -> Any:
+    if isinstance(container, dict):
+        made = copy.copy(container)
+        for key, item in zip(container, items, strict=True):
+            made[key] = item
+        return made
+    if type(container) is SimpleNamespace:
+        return SimpleNamespace(**dict(zip(vars(container), items, strict=True)))
+    return copy_with(container, items)
+
+
+def overwrite_items(target: Any, source: Any, change: Callable[[Any], Any]) -> None:
+    """Give a mutable container the items of another."""
+    if isinstance(target, list):
+        target[:] = map(change, source)
+    elif isinstance(target, dict):
+        items = {key: change(item) for key, item in source.items()}
+        for key in target.keys() - items.keys():
+            del target[key]
+        for key, item in items.items():
+            target[key] = item
+    elif (found := parts(source)) and isinstance(sort := found[0], InstanceSort):
+        sort.fill(target, list(map(change, found[1])))
+
+
+def with_floats(kind: Kind, value: Any, leaves: Iterator[Any]) -> Any:
+    """The inverse of `floats_in`."""
+
+    def change(old: Any) -> Any:
+        return next(leaves) + 1j * next(leaves) if is_complex(old) else next(leaves)
+
+    return Substitution().of(kind, value, change)

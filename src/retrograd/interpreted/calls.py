@@ -1,0 +1,200 @@
+"""What a call does under a derivative.
+
+The user's own functions are entered. Any other just runs, unless a differentiated value reaches it.
+Then it takes its rule; or its Python source is entered; or it is compiled, if the compiler knows
+it. Native code is left to try, since a differentiated value refuses to turn into a plain one.
+"""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
+from typing import Any
+
+import numpy as np
+
+from retrograd.frontend.source.definitions import is_handwritten
+from retrograd.interpreted import registry
+from retrograd.interpreted.compiled import library_call
+from retrograd.interpreted.entering import entered
+from retrograd.interpreted.graph import ACTIVE
+from retrograd.interpreted.memory import holds_active, lift
+from retrograd.interpreted.reach import ATOMS, reaches, stripped
+from retrograd.interpreted.registry import replacements
+from retrograd.interpreted.runs import OWN_FOLDER, is_library, refusal
+from retrograd.language.transforms import unwrap
+
+# How to call an instance of a class, or of one derived from it. Each takes it, then the arguments.
+by_class: dict[type, Callable[..., Any]] = {}
+
+_DISPATCHER = type(np.sum)
+_STORING = frozenset({"append", "appendleft", "get", "items", "values", "keys", "pop", "insert"})
+# They show values and give none back, so they get plain ones.
+_DISPLAYS = frozenset({"logging", "warnings", "matplotlib", "mpl_toolkits", "tqdm", "pprint"})
+# They handle objects, so their errors are the user's own.
+_GENERIC = frozenset({"builtins", "itertools", "_operator", "_functools", "_heapq", "_bisect"})
+
+
+def callee(function: Any) -> Any:
+    """What to call in its place."""
+    if (found := replacements.get(id(function))) is not None:
+        return found
+    cls = type(function)
+    if cls is FunctionType:
+        is_users = not is_library(function.__code__.co_filename)
+        return entered(function) if is_users else partial(_library, function)
+    if cls is MethodType:
+        return MethodType(callee(function.__func__), function.__self__)
+    if cls is BuiltinFunctionType:
+        owner = function.__self__
+        if isinstance(owner, list | dict) and function.__name__ in _STORING:
+            return function
+        if owner is not None and type(owner).__name__ != "module":
+            unbound = getattr(type(owner), function.__name__, None)
+            if callable(unbound) and type(unbound) is not BuiltinFunctionType:
+                return partial(_native, unbound, owner)
+        return partial(_native, function)
+    if cls is partial:
+        return partial(callee(function.func), *function.args, **function.keywords)
+    if cls is _DISPATCHER:
+        return partial(_library, function)
+    for base in cls.__mro__:
+        if base in by_class:
+            return partial(by_class[base], function)
+    if (inner := unwrap(function)) is not function:
+        return partial(_jitted, function, inner)
+    if type(method := getattr(cls, "__call__", None)) is FunctionType:  # noqa: B004
+        return MethodType(callee(method), function)
+    if isinstance(function, type):
+        return partial(_construct, function)
+    return partial(_native, function)
+
+
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return callee(function)(*args, **keywords)
+
+
+def is_involved(args: tuple[Any, ...], keywords: dict[str, Any], *others: Any) -> bool:
+    if not ACTIVE.isdisjoint(map(type, args)):
+        return True
+    return reaches(*[x for x in (*args, *keywords.values(), *others) if type(x) not in ATOMS])
+
+
+def _by_rule(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if (rule := registry.find(function)) is None:
+        return NotImplemented
+    return rule(*map(lift, args), **{name: lift(each) for name, each in keywords.items()})
+
+
+def _library(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if not is_involved(args, keywords, function):
+        return function(*args, **keywords)
+    if (found := _by_rule(function, args, keywords)) is not NotImplemented:
+        return found
+    if _package_of(function) in _DISPLAYS:
+        return function(*stripped(args), **stripped(keywords))
+    return through_source(function, *args, **keywords)
+
+
+def through_source(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """The call of a library's function, as if it had no rule."""
+    source = getattr(function, "_implementation", function)
+    if type(source) is not FunctionType:
+        return compiled_or_refused(function, *args, **keywords)
+    if source.__code__.co_filename.startswith(OWN_FOLDER):
+        return source(*map(lift, args), **{name: lift(each) for name, each in keywords.items()})
+    return entered(source)(*args, **keywords)
+
+
+def compiled_or_refused(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if (found := library_call(function, args, keywords)) is NotImplemented:
+        raise no_rule(function)
+    return found
+
+
+def no_rule(function: Any) -> Exception:
+    name = getattr(function, "__name__", type(function).__name__)
+    return refusal(f"a differentiated value reaches `{name}`, which is native code with no rule")
+
+
+def _jitted(function: Any, inner: Any, /, *args: Any, **keywords: Any) -> Any:
+    return (callee(inner) if is_involved(args, keywords, inner) else function)(*args, **keywords)
+
+
+def _native(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    if not is_involved(args, keywords):
+        return function(*args, **keywords)
+    if (found := _by_rule(function, args, keywords)) is not NotImplemented:
+        return found
+    owner = getattr(function, "__objclass__", None)
+    if type(function) is MethodDescriptorType and owner in (np.ndarray, np.generic):
+        return call_method(function.__name__, *args, **keywords)
+    if _package_of(owner or function) in _GENERIC:
+        return function(*map(lift, args), **{name: lift(x) for name, x in keywords.items()})
+    if not any(map(holds_active, (*args, *keywords.values()))):
+        return function(*args, **keywords)
+    if (found := library_call(function, args, keywords)) is not NotImplemented:
+        return found
+    try:
+        return function(*map(_lifted, args), **{name: _lifted(x) for name, x in keywords.items()})
+    except (TypeError, ValueError, ctypes.ArgumentError) as error:
+        raise no_rule(function) from error
+
+
+def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
+    """A method of ndarrays, on an array or a number of either sort."""
+    registry.load()
+    if (found := registry.methods.get(name)) is None:
+        raise refusal(f"the method `{name}` would take the values out of a differentiated array")
+    return found(lift(owner), *map(lift, args), **{k: lift(x) for k, x in keywords.items()})
+
+
+def _lifted(value: Any) -> Any:
+    if type(value) in (list, tuple) and holds_active(value):
+        return type(value)(map(_lifted, value))
+    return lift(value)
+
+
+def _package_of(thing: Any) -> str:
+    return str(getattr(thing, "__module__", "")).partition(".")[0]
+
+
+def _construct(cls: Any, /, *args: Any, **keywords: Any) -> Any:
+    if FunctionType not in (type(cls.__new__), type(cls.__init__)):
+        return _native(cls, *args, **keywords)
+    if registry.find(cls) and is_involved(args, keywords):
+        if (found := _by_rule(cls, args, keywords)) is not NotImplemented:
+            return found
+    is_written = type(cls.__new__) is FunctionType and is_handwritten(cls.__new__)
+    if cls.__new__ is object.__new__:
+        made = object.__new__(cls)
+    else:
+        made = (callee(cls.__new__) if is_written else cls.__new__)(cls, *args, **keywords)
+    if not isinstance(made, cls) or (initialise := type(made).__init__) is object.__init__:
+        return made
+    if is_handwritten(initialise):
+        callee(initialise)(made, *args, **keywords)
+    elif is_dataclass(made) and hasattr(made, "__post_init__"):
+        _initialise_dataclass(made, args, keywords)
+    else:
+        initialise(made, *args, **keywords)
+    return made
+
+
+class _Fields:
+    """Takes what a dataclass's `__init__`, which has no source, would do to an instance."""
+
+    __slots__ = ("__dict__", "_later")
+
+    def __post_init__(self, *args: Any) -> None:
+        self._later = args
+
+
+def _initialise_dataclass(made: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    type(made).__init__(fields := _Fields(), *args, **keywords)
+    assign = object.__setattr__ if made.__dataclass_params__.frozen else setattr
+    for name, value in vars(fields).items():
+        assign(made, name, value)
+    if hasattr(fields, "_later"):
+        call(made.__post_init__, *fields._later)

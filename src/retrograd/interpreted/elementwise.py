@@ -1,0 +1,187 @@
+"""Elementwise operations, whose slopes are those of the compiler's table of partials.
+
+Each partial is traced once into the text of a formula. One copy of it computes with Python's
+floats,
+for loops over numbers. The other computes with NumPy, and is recorded for a higher derivative.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.graph import ACTIVE, RESULT, Array, Scalar, is_active, plain, record
+from retrograd.interpreted.runs import refusal
+from retrograd.ir import ops
+from retrograd.ir.terms import Term
+
+REALS = frozenset({float, np.float64, np.float32})
+NUMBERS = REALS | {int, bool, complex, np.int64, np.int32, np.complex128, np.complex64, np.bool_}
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "scale": "*", "absorb": "*", "lt": "<"}
+_INFIX |= {"le": "<=", "eq": "==", "ne": "!=", "or": "|", "and": "&"}
+_WRITTEN = {name: f"({{}} {sign} {{}})" for name, sign in _INFIX.items()}
+_WRITTEN |= {"neg": "(-{})", "not": "(not {})", "select": "({1} if {0} else {2})"}
+_IN_MATH = "sqrt exp log sin cos sinh cosh pow hypot copysign".split()  # noqa: SIM905
+
+
+class Rule:
+    """For each operand, a function from the adjoint, the operands and the result to its share."""
+
+    __slots__ = ("first", "reads", "second", "shares")
+
+    def __init__(
+        self,
+        shares: Sequence[Callable[..., Any] | None],
+        reads: Sequence[Sequence[int]],
+        quick: Sequence[Callable[..., Any] | None] = (),
+    ) -> None:
+        self.shares = shares  # None where the slope is zero
+        self.reads = reads  # for each, which of the operands and the result it needs
+        # For real numbers: `(adjoint, x, y, result)`. They may raise, or give NaN, to decline.
+        self.first, self.second = (*quick, _decline, _decline)[:2]
+
+
+def _decline(*_: Any) -> float:
+    return math.nan
+
+
+@cache
+def rule_for(name: str) -> Rule:
+    partials = ops.BY_NAME[name].partials
+    if partials is None:
+        return Rule([partial(_underived, f"`{name}` has no derivative")] * 2, [()] * 2)
+    count = _arity(partials)
+    names = [f"v{k}" for k in range(count + 1)]
+
+    def traced(emit: Callable[..., Any]) -> Sequence[Any]:
+        terms: list[Any] = names
+        return partials(*(Term(emit, each) for each in terms))
+
+    general = [_share(slope) for slope in traced(_as_call)]
+    reads = [[k for k, v in enumerate(names) if re.search(rf"\b{v}\b", t or "")] for t in general]
+    shares = [text and _function(names, text) for text in general]
+    own = [*names[:-1], *["_"] * (2 - count), names[-1]]
+    quick = [_function(own, _quick_share(slope)) for slope in traced(_as_python)]
+    return Rule(shares, reads, quick if count <= 2 else ())
+
+
+def _arity(partials: Callable[..., Any]) -> int:
+    """`flat` takes any number, and its rule is never run."""
+    parameters = signature(partials).parameters.values()
+    return max(sum(each.default is each.empty for each in parameters) - 1, 1)
+
+
+def _as_call(name: str, *operands: Any) -> str:
+    return f"op({name!r}, {', '.join(map(str, operands))})"
+
+
+def _as_python(name: str, *operands: Any) -> str:
+    if name in _IN_MATH:
+        return f"math.{name}({', '.join(map(str, operands))})"
+    return _WRITTEN[name].format(*operands) if name in _WRITTEN else _as_call(name, *operands)
+
+
+def _share(slope: Any) -> Any:
+    match slope:
+        case None:
+            return None
+        case ops.When(condition):
+            return f"op('select', {condition.value}, g, 0)"
+        case ops.Absorbing(factor) | (Term() as factor):
+            return f"times(g, {factor.value})"
+        case int() | float():
+            return "g" if slope == 1 else f"g * {slope}"
+    return f"underived({slope.message!r})"
+
+
+def _quick_share(slope: Any) -> str:
+    match slope:
+        case ops.When(condition):
+            return f"g if {condition.value} else 0.0"
+        case ops.Absorbing(factor) | (Term() as factor):
+            return f"g * {factor.value}"
+    return _share(slope) or "0.0"
+
+
+def _function(names: Sequence[str], text: str) -> Any:
+    scope = {"op": op, "times": times, "underived": _underived, "math": math}
+    return eval(f"lambda g, {', '.join(names)}: {text}", scope | {"inf": math.inf, "nan": math.nan})
+
+
+def _underived(message: str, *_: Any) -> Any:
+    raise refusal(message)
+
+
+def op(name: str, *operands: Any) -> Any:
+    """One of the compiler's ops, on plain or differentiated values."""
+    evaluate = _evaluator(name)
+    if ACTIVE.isdisjoint(map(type, operands)):
+        return evaluate(*operands)
+    if ops.BY_NAME[name].partials in (None, ops.flat) and name not in ("gamma", "lgamma"):
+        return evaluate(*map(plain, operands))
+    return apply(rule_for(name), evaluate, *operands)
+
+
+@cache
+def _evaluator(name: str) -> Callable[..., Any]:
+    evaluate: Any = ops.BY_NAME[name].evaluate
+
+    def run(*operands: Any) -> Any:
+        if name in ("scale", "absorb"):  # the table's own way is needed only where there is a NaN
+            product = operands[0] * operands[1]
+            total = product.sum() if type(product) is np.ndarray else product
+            if total == total:
+                return product
+        found = evaluate(None, *operands)
+        return found[()] if type(found) is np.ndarray and not found.ndim else found
+
+    return run
+
+
+def times(derivative: Any, slope: Any) -> Any:
+    """Their product. See Note [Zero absorbs]."""
+    return op("absorb", derivative, slope)
+
+
+def apply(rule: Rule, function: Callable[..., Any], *operands: Any) -> Any:
+    """`function(*operands)`, which computes what `rule` is the rule of."""
+    value = function(*[each.value if type(each) in ACTIVE else each for each in operands])
+    if len(operands) <= 2 and all(type(x) is Scalar or type(x) in NUMBERS for x in operands):
+        return Scalar(value, rule, *operands)
+    live = [k for k, each in enumerate(operands) if is_active(each) and rule.shares[k]]
+    reads = {k for each in live for k in rule.reads[each]}
+    saved = [each if k in reads else None for k, each in enumerate((*operands, RESULT))]
+    shares: list[Any] = [rule.shares[k] for k in live]
+
+    def pull(*known: Any) -> list[Any]:
+        return [share(*known) for share in shares]
+
+    return record(value, [operands[k] for k in live], pull, *saved)
+
+
+def _by_modulus(adjoint: Any, z: Any, modulus: Any) -> Any:
+    return times(adjoint, np.conj(z) / np.where(plain(modulus) == 0, 1, modulus))
+
+
+# The table is of real functions. These are the complex ones that are not analytic.
+SAME = Rule([lambda g, *_: g], [()], [lambda g, *_: g])  # a cast, a copy or the real part
+IMAGINARY = Rule([lambda g, *_: g * -1j], [()])
+CONJUGATE = Rule([lambda g, *_: np.conj(g)], [()])
+MODULUS = Rule([_by_modulus], [(0, 1)])
+
+
+def is_complex(value: Any) -> bool:
+    value = plain(value)
+    return value.dtype.kind == "c" if hasattr(value, "dtype") else type(value) is complex
+
+
+def copy(value: Any) -> Any:
+    """The same value in a new node and new memory."""
+    if type(value) is Array:
+        return apply(SAME, partial(np.array, order="C"), value) if is_active(value) else value
+    return Scalar(value.value, SAME, value) if type(value) is Scalar else np.array(value)

@@ -1,0 +1,306 @@
+"""Differentiated values, and the nodes that record how each was made.
+
+There is no tape. A node knows its parents, and is numbered when it is made, so a sweep visits just
+what a result depends on, latest first. An array is a window on a `Buffer`, whose contents are one
+node at a time: a store makes the next. So views and aliases need no care of their own.
+
+Adjoints pair with tangents as `Re(adjoint * tangent)`, so no rule of an analytic function
+conjugates anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from retrograd.interpreted import places
+from retrograd.interpreted.places import NDArray, Place, Window
+from retrograd.interpreted.runs import current
+
+Pull: TypeAlias = Callable[..., Any]
+
+next_number = count(0, -1).__next__  # descending, so that a heap gives the latest first
+RESULT = object()  # among what a rule saves, its own result
+_SHARED_SNAPSHOT = 2048  # elements, from which a constant that is met again is not copied again
+_ELEMENTS_A_UNIT = 200
+_work_on_arrays = 0
+
+
+def work() -> int:
+    """A clock that does not depend on the machine. A unit is one operation on numbers."""
+    return _work_on_arrays - next_number()
+
+
+class Node:
+    """`pull(adjoint, *saved)` gives a contribution for each of the parents."""
+
+    __slots__ = ("consumes", "dtype", "number", "parents", "pull", "saved", "shape")
+
+    def __init__(
+        self,
+        like: Any,
+        parents: Sequence[Any] = (),
+        pull: Pull | None = None,
+        saved: Sequence[Any] = (),
+        consumes: bool = False,
+    ) -> None:
+        """With no value to be `like`, it has several results, and its adjoint is a dict."""
+        global _work_on_arrays
+        _work_on_arrays += 8 if like is None or consumes else 8 + like.size // _ELEMENTS_A_UNIT
+        self.number, self.parents, self.pull, self.saved = next_number(), parents, pull, saved
+        self.shape: Any = None if like is None else like.shape
+        self.dtype: Any = None if like is None else like.dtype
+        self.consumes = consumes  # it changes its adjoint, and hands it to its first parent
+
+
+class Part(NamedTuple):
+    """A contribution to some elements of an adjoint."""
+
+    place: Place | int
+    values: Any
+
+
+class Held(NamedTuple):
+    """An array as it was when a node saved it. With no node, it is that node's own result."""
+
+    node: Node | None
+    value: Any
+
+
+class Active:
+    """A differentiated value. `protocols` gives it its operators and methods."""
+
+    __slots__ = ()
+    value: Any
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that `isinstance` and `match` answer as in a plain call. Ours is `type(self)`."""
+        return type(self.value)
+
+
+class Scalar(Active):
+    """A number, which is its own node: `rule` applied to `x` and `y`.
+
+    With no rule it is the element `y` of the node `x`; all of it if `y` is None; or else an input.
+    """
+
+    __slots__ = ("number", "rule", "value", "x", "y")
+
+    def __init__(self, value: Any, rule: Any = None, x: Any = None, y: Any = None) -> None:
+        self.value = value
+        self.rule = rule
+        self.x = x
+        self.y = y
+        self.number = next_number()
+
+
+class Buffer:
+    """Contiguous memory whose contents are differentiated.
+
+    A loop over elements touches only `cells`. Its stores become one node when an operation on
+    whole arrays next needs them.
+    """
+
+    __slots__ = ("cells", "data", "dirty", "home", "node", "on_write", "shared", "written")
+
+    def __init__(self, data: NDArray, node: Node | None, shared: bool) -> None:
+        self.data, self.node = data, node
+        self.shared = shared  # a node holds `data`, so a store must first copy it
+        self.written = False
+        self.cells: dict[int, Any] = {}  # numbers that were loaded or stored, by position
+        self.dirty: dict[int, Any] = {}  # those stored since `node`
+        self.home: NDArray | None = None  # the plain memory that it is once the run ends
+        self.on_write: Callable[[], None] | None = None
+
+    def writable(self) -> NDArray:
+        if self.on_write:
+            self.on_write()
+        if self.shared:
+            self.data = self.data.copy()
+        self.shared, self.written, self.on_write = False, True, None
+        return self.data
+
+    def settled(self) -> Node | None:
+        """The node of the present contents."""
+        if self.dirty:
+            stored, self.dirty = self.dirty, {}
+            at = np.fromiter(stored, np.intp, len(stored))
+
+            def pull(adjoint: Any) -> list[Any]:
+                found = take(adjoint, at)
+                put(adjoint, at, 0)
+                return [adjoint, *(found if is_active(found) else found.tolist())]
+
+            parents = [each if type(each) is Scalar else None for each in stored.values()]
+            self.node = Node(self.data, [self.node, *parents], pull, consumes=True)
+        return self.node
+
+
+class Array(Active):
+    """An ndarray: a window on a buffer, or with no window, all of it."""
+
+    __slots__ = ("_data", "_view", "buffer", "handle", "window")
+
+    def __init__(self, buffer: Buffer, view: NDArray | None = None) -> None:
+        self.buffer, self._data = buffer, buffer.data
+        self._view = buffer.data if view is None else view
+        self.window = None if view is None else Window.of(view, buffer.data)
+        self.handle: NDArray | None = None  # the ndarray that it is once the run ends
+
+    @property
+    def value(self) -> NDArray:
+        if self._data is not (data := self.buffer.data):
+            is_writeable = self._view.flags.writeable
+            self._data, self._view = data, self.window.on(data) if self.window else data
+            if self.window and not is_writeable:
+                self._view.flags.writeable = False
+        return self._view
+
+    @property
+    def frame(self) -> Window:
+        return self.window or places.whole_window(self._view.shape)
+
+    @property
+    def place(self) -> Place:
+        window = self.frame
+        return window.positions() if self.window and window.may_repeat() else window
+
+
+ACTIVE = frozenset({Scalar, Array})
+
+
+def is_active(value: Any) -> bool:
+    return type(value) in ACTIVE
+
+
+def plain(value: Any) -> Any:
+    """Its present value. An array's is to be read at once, and never written."""
+    return value.value if type(value) in ACTIVE else value
+
+
+def constant(array: Any) -> Array:
+    """A copy that differentiated values can be stored in."""
+    return Array(Buffer(np.array(array, order="C"), None, False))
+
+
+def node_of(value: Any) -> Any:
+    if type(value) is not Array:
+        return value if type(value) is Scalar else None
+    node = value.buffer.settled()
+    return node if value.window is None else _part_of(node, value.place, value.value)
+
+
+def _part_of(node: Node | None, place: Place, like: NDArray) -> Node | None:
+    return node and Node(like, (node,), lambda adjoint: (Part(place, adjoint),))
+
+
+def made(node: Node | None, value: Any, shared: bool = True) -> Any:
+    """The differentiated value that a node stands for."""
+    if not isinstance(value, np.ndarray):
+        return Scalar(value, None, node)
+    if not (value.flags.c_contiguous and value.flags.writeable):
+        value, shared = np.array(value, order="C"), False
+    return Array(Buffer(value, node, shared))
+
+
+def _held(value: Any) -> Any:
+    """What a node may keep of a value that could change later."""
+    if type(value) is Array:
+        buffer, view = value.buffer, value.value
+        if buffer.written and view.size < buffer.data.size:
+            view = view.copy()
+        else:
+            buffer.shared = True
+        return Held(node, view) if (node := node_of(value)) else view
+    return snapshot(value) if type(value) is np.ndarray else value
+
+
+def snapshot(array: NDArray) -> NDArray:
+    if array.size < _SHARED_SNAPSHOT or (run := current.get()) is None:
+        return array.copy()
+    key = places.address(array), array.shape, array.strides, array.dtype
+    known: NDArray | None = run.snapshots.get(key)
+    if known is None or known.flat[0] != array.flat[0] or not (known == array).all():
+        known = run.snapshots[key] = array.copy(order="K")
+    return known
+
+
+def record(value: Any, operands: Sequence[Any], pull: Pull, *saved: Any) -> Any:
+    """`value`, which must be new memory, as a function of the operands.
+
+    `pull(adjoint, *saved)` gives a contribution for each. It must compute with NumPy's functions
+    alone, so that it can be recorded in its turn. A contribution is summed to its operand's shape.
+    """
+    parents = [node_of(each) for each in operands]
+    if all(each is None for each in parents):
+        return value
+    is_saved = any(each is RESULT for each in saved)
+    kept = [Held(None, value) if each is RESULT else _held(each) for each in saved]
+    like = value if isinstance(value, np.ndarray) else np.asarray(value)
+    return made(Node(like, parents, pull, kept), value, is_saved)
+
+
+def record_all(
+    values: Sequence[Any], operands: Sequence[Any], pull: Pull, *saved: Any
+) -> list[Any]:
+    """As `record`, for several results. `pull` takes a dict of adjoints, by their positions."""
+    hub = Node(None, [node_of(each) for each in operands], pull, [_held(each) for each in saved])
+
+    def result(k: int, value: Any) -> Any:
+        return made(Node(np.asarray(value), (hub,), lambda adjoint: ({k: adjoint},)), value)
+
+    return [result(k, value) for k, value in enumerate(values)]
+
+
+def linear(value: Any, operand: Any, transpose: Pull) -> Any:
+    """`value`, as a linear function of one operand."""
+    return record(value, (operand,), lambda adjoint: (transpose(adjoint),))
+
+
+# These three act on a whole array, plain or differentiated, and are each other's transposes.
+
+
+def take(whole: Any, place: Place) -> Any:
+    if type(whole) is not Array:
+        return places.take(whole, place)
+    found = places.take(whole.buffer.data, place)
+    return made(_part_of(whole.buffer.settled(), place, found), found, False)
+
+
+def put(whole: Any, place: Place, values: Any) -> None:
+    """No position may repeat."""
+    if type(whole) is not Array:
+        return places.put(whole, place, values)
+
+    def pull(adjoint: Any) -> tuple[Any, Any]:
+        found = take(adjoint, place) if is_live else None
+        put(adjoint, place, 0)
+        return adjoint, found
+
+    is_live = is_active(values)
+    _change(whole.buffer, places.put, place, values, pull)
+
+
+def replace(whole: Array, values: Array) -> None:
+    """`put` of every element, from an array of the same shape and dtype."""
+    buffer, node = whole.buffer, node_of(values)
+    buffer.writable()[...] = values.value
+    buffer.node, buffer.cells, buffer.dirty = node, {}, {}
+
+
+def add(whole: Any, place: Place, values: Any) -> None:
+    if type(whole) is not Array:
+        return places.add(whole, place, values)
+    _change(whole.buffer, places.add, place, values, lambda each: (each, take(each, place)))
+
+
+def _change(buffer: Buffer, change: Pull, place: Place, values: Any, pull: Pull) -> None:
+    parents, given = (buffer.settled(), node_of(values)), plain(values)
+    change(buffer.writable(), place, given)
+    buffer.cells = {}
+    if parents[0] is not None or parents[1] is not None:
+        buffer.node = Node(buffer.data, parents, pull, consumes=True)

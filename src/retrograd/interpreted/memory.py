@@ -1,0 +1,348 @@
+"""Loads, stores and views of differentiated arrays, and plain memory that becomes differentiated.
+
+Note [Adoption]. In `a = np.zeros(n); a[i] = x`, ndarrays on the memory already exist. The store
+moves the contents to a buffer, and hooks `lift` any such ndarray to its window on that. Meanwhile
+the memory holds a NaN of a known pattern, so a read that no hook saw cannot give a plausible
+number, and a write that none saw is noticed. The contents go back when the run ends.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted import graph, places
+from retrograd.interpreted.elementwise import NUMBERS, SAME, apply
+from retrograd.interpreted.graph import ACTIVE, Array, Buffer, Scalar, constant, plain
+from retrograd.interpreted.places import NDArray
+from retrograd.interpreted.runs import refusal, running
+
+_POISON = np.array(0x7FFA_D0B7_E000_0000, np.uint64).view(np.float64)[()]
+_SEQUENCES = frozenset({list, tuple})
+_BASIC = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
+
+roots: dict[int, Buffer] = {}  # by the identity of the ndarray that owns the adopted memory
+_lifted: dict[int, Array] = {}  # by the identity of an ndarray, which each keeps as its handle
+
+
+def lift(value: Any) -> Any:
+    """The differentiated array that an ndarray on adopted memory stands for. Else the value."""
+    if not roots or type(value) is not np.ndarray:
+        return value
+    if (found := _lifted.get(id(value))) is not None:
+        return found
+    if (buffer := roots.get(id(places.root_of(value)))) is None:
+        return value
+    home: Any = buffer.home
+    if value.dtype != home.dtype:
+        message = f"differentiated memory is read as {value.dtype} through an earlier view"
+        raise refusal(message, "take the view after the store, or copy it")
+    window = places.Window.of(value, home)
+    is_whole = window == places.whole_window(home.shape)
+    found = _lifted[id(value)] = Array(buffer, None if is_whole else window.on(buffer.data))
+    found.handle = value
+    return found
+
+
+def adopt(array: NDArray) -> Any:
+    """Make an ndarray's memory differentiated. See Note [Adoption]."""
+    if (found := lift(array)) is not array:
+        return found
+    root, run = places.root_of(array), running()
+    if not array.flags.writeable:
+        raise ValueError("assignment destination is read-only")
+    is_plain = type(array) is np.ndarray and root.dtype == array.dtype and root.dtype.isnative
+    if run is None or not (is_plain and root.flags.forc and root.flags.writeable):
+        what = f"a {type(array).__name__} on memory of {root.dtype}"
+        hint = "store it in a plain float array, such as one from np.zeros"
+        raise refusal(f"a differentiated value is stored in {what}", hint)
+    home = np.asarray(root if root.flags.c_contiguous else root.T)
+    buffer = roots[id(root)] = Buffer(home.copy(), None, False)
+    buffer.home = home
+    run.adopted.append((root, buffer))
+    poison(home)
+    return lift(array)
+
+
+def poison(array: NDArray) -> None:
+    array[...] = _POISON
+
+
+def is_poisoned(value: Any) -> bool:
+    """Whether it came of adopted memory by a way that no hook saw. NaNs keep their pattern."""
+    array = np.asarray(value).real
+    if array.dtype.kind != "f" or not (nans := np.isnan(array)).any():
+        return False
+    return bool(
+        (np.abs(array[nans].astype(float)).view(np.uint64) == _POISON.view(np.uint64)).any()
+    )
+
+
+def give_back(adopted: list[tuple[NDArray, Any]]) -> bool:
+    """Return contents to their memory. False if something else wrote to it meanwhile."""
+    is_intact, buffers = True, {id(buffer) for _, buffer in adopted}
+    for root, buffer in adopted:
+        is_intact &= bool(np.isnan(buffer.home).all())
+        buffer.home[...] = buffer.data
+        del roots[id(root)]
+    for key in [key for key, array in list(_lifted.items()) if id(array.buffer) in buffers]:
+        del _lifted[key]
+    return is_intact
+
+
+def released(value: Any) -> Any:
+    """What it is once the run has ended. Arrays that shared memory still do."""
+    if type(value) is not Array:
+        return plain(value)
+    if value.handle is None:
+        if (home := value.buffer.home) is None:
+            home = value.buffer.home = value.buffer.data.copy()
+        value.handle = value.window.on(home) if value.window else home
+    return value.handle
+
+
+def holds_active(value: Any) -> bool:
+    """Whether a number, an array or a nest of lists of them is differentiated anywhere."""
+    cls = type(value)
+    if cls in _SEQUENCES:
+        return not NUMBERS.issuperset(map(type, value)) and any(map(holds_active, value))
+    if cls is np.ndarray:
+        return holds_active(list(value.flat)) if value.dtype == object else lift(value) is not value
+    return cls in ACTIVE
+
+
+def values_of(value: Any) -> Any:
+    """`plain`, throughout a nest of lists."""
+    cls = type(value)
+    if cls in _SEQUENCES:
+        return cls([each.value if type(each) is Scalar else values_of(each) for each in value])
+    if cls is np.ndarray and value.dtype == object:
+        return values_of(value.tolist())
+    return plain(lift(value))
+
+
+def asarray(value: Any, dtype: Any = None) -> Any:
+    """`np.asarray`, for anything that may hold differentiated values."""
+    value = lift(value)
+    if type(value) is Array:
+        return value if dtype is None or value.value.dtype == dtype else cast(value, dtype)
+    if not holds_active(value):
+        return np.asarray(value, dtype)
+    data = np.array(values_of(value), dtype, order="C")
+    if data.dtype.kind not in "fc":
+        return _truncated(data)
+    found = Array(Buffer(data, None, False))
+    _fill(found, value, 0, 0)
+    return found
+
+
+def _fill(whole: Array, value: Any, start: int, depth: int) -> None:
+    """Say where the differentiated parts of a nest lie in a new array, which has their values."""
+    value, data = lift(value), whole.buffer.data
+    if type(value) is Scalar:
+        whole.buffer.cells[start] = whole.buffer.dirty[start] = _as_element(value, data.dtype)
+    elif type(value) is Array:
+        graph.put(whole, places.whole_window(data.shape[depth:])._replace(offset=start), value)
+    elif type(value) in _SEQUENCES or (type(value) is np.ndarray and value.dtype == object):
+        if depth == data.ndim:
+            return _fill(whole, value[()], start, depth)
+        step = data.strides[depth] // data.itemsize if len(value) > 1 else 0
+        for k, item in enumerate(value):
+            if type(item) not in NUMBERS:
+                _fill(whole, item, start + k * step, depth + 1)
+
+
+def operand(value: Any) -> Any:
+    """A number or an array, from whatever NumPy would take for one."""
+    cls = type(value)
+    if cls in ACTIVE or cls in NUMBERS or isinstance(value, np.generic | int | float):
+        return value
+    if cls is not np.ndarray and cls not in _SEQUENCES:
+        if isinstance(value, np.ndarray) or hasattr(cls, "__array_ufunc__"):
+            if not isinstance(value, np.memmap):
+                raise refusal(
+                    f"a differentiated value meets a {cls.__name__}, whose arithmetic is its own",
+                    "convert that with np.asarray first",
+                )
+    return asarray(value)
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """A copy with this dtype."""
+    if np.dtype(dtype).kind not in "fc":
+        return _truncated(plain(value).astype(dtype))
+    return apply(SAME, lambda each: each.astype(dtype, order="C"), value)
+
+
+def _truncated(data: Any) -> Any:
+    if data.dtype.kind not in "iub":
+        message = f"a differentiated value is converted to the dtype {data.dtype}"
+        raise refusal(message, "keep it in floats, and any other fields in arrays of their own")
+    return data
+
+
+def _as_element(value: Any, dtype: np.dtype[Any]) -> Any:
+    return (
+        value if type(value.value) is dtype.type else Scalar(dtype.type(value.value), SAME, value)
+    )
+
+
+def element(array: Array, position: int) -> Any:
+    buffer = array.buffer
+    if (found := buffer.cells.get(position)) is None:
+        found = buffer.data.flat[position]
+        if buffer.node is not None:
+            found = buffer.cells[position] = Scalar(found, None, buffer.node, position)
+    return found
+
+
+def set_element(array: Array, position: int, value: Any) -> None:
+    buffer = array.buffer
+    data = buffer.writable() if buffer.shared or not buffer.written else buffer.data
+    if type(value) is Scalar:
+        stored = value if type(value.value) is data.dtype.type else _as_element(value, data.dtype)
+        data.flat[position] = stored.value
+    else:
+        data.flat[position] = stored = data.dtype.type(value)
+    buffer.cells[position] = buffer.dirty[position] = stored
+
+
+def _position(array: Array, key: Any) -> int | None:
+    """Of the one element that integers select. None leaves the rest, and all errors, to NumPy."""
+    position, shape, strides = array.window or array.frame
+    if type(key) is not tuple:
+        key = (key,)
+    if len(key) != len(shape):
+        return None
+    for index, extent, stride in zip(key, shape, strides):  # noqa: B905
+        if type(index) is not int:
+            if not isinstance(index, np.integer):
+                return None
+            index = int(index)
+        if not -extent <= index < extent:
+            return None
+        position += (index + extent if index < 0 else index) * stride
+    return position
+
+
+def _is_basic(key: Any) -> bool:
+    return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
+
+
+def _positions(array: Array, key: Any) -> Any:
+    """Those of what a key selects, in a time that does not depend on the array's size."""
+    offset, shape, strides = array.frame
+    if len(shape) == 1 and type(key) is np.ndarray and key.dtype.kind == "i":
+        array.value[key]  # for its errors
+        return offset + np.where(key < 0, key + shape[0], key).astype(np.intp) * strides[0]
+    found = np.broadcast_to(np.intp(offset), shape)[key]
+    for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
+        steps = (np.arange(extent) * stride).reshape(-1, *[1] * (len(shape) - axis - 1))
+        found = found + np.broadcast_to(steps, shape)[key]
+    return np.asarray(found)
+
+
+def load(array: Array, key: Any) -> Any:
+    if type(key) is int and array.window is None:
+        shape = array.buffer.data.shape
+        if len(shape) == 1 and 0 <= key < shape[0]:
+            return element(array, key)
+    if (position := _position(array, key)) is not None:
+        return element(array, position)
+    if _is_basic(key):
+        return Array(array.buffer, array.value[key])
+    at = _positions(array, key)
+    return graph.take(array, at) if at.ndim else element(array, int(at))
+
+
+def store(array: Array, key: Any, value: Any) -> None:
+    if not array.value.flags.writeable:
+        raise ValueError("assignment destination is read-only")
+    if type(value) is Scalar or type(value) in NUMBERS:
+        if (position := _position(array, key)) is not None:
+            return set_element(array, position, value)
+    else:
+        value = asarray(value)
+    if key is ... and array.window is None and type(value) is Array:
+        if (value.value.shape, value.value.dtype) == (array.value.shape, array.value.dtype):
+            return graph.replace(array, value)
+    if _is_basic(key):
+        key = key if type(key) is tuple else (key,)
+        target = Array(array.buffer, array.value[key if ... in key else (*key, ...)])
+        if type(value) is Array and (value.buffer, value.window) == (array.buffer, target.window):
+            return None  # the last step of `a[key] += x`
+        place = target.place
+    else:
+        place = _positions(array, key)
+    if (extra := np.ndim(plain(value)) - len(place.shape)) > 0:
+        value = moved(value, lambda each: each.reshape(each.shape[extra:]))
+    if type(place) is np.ndarray and place.size > 1:
+        order, last = np.arange(place.size), np.empty(array.buffer.data.size, np.intp)
+        last[place.ravel()] = order
+        if not (wins := last[place.ravel()] == order).all():  # a repeated position keeps its last
+            value = moved(
+                asarray(value), lambda each: np.broadcast_to(each, place.shape).flat[wins]
+            )
+            place = place.ravel()[wins]
+    return graph.put(array, place, value)
+
+
+def accumulate(array: Array, key: Any, values: Any) -> None:
+    """`np.add.at`."""
+    graph.add(array, _positions(array, key), operand(values))
+
+
+def moved(array: Any, rearrange: Callable[[Any], Any]) -> Any:
+    """The result of a function that only moves and repeats elements: a view, if NumPy's is."""
+    if type(array) is Scalar:
+        array = asarray(array)
+    if type(array) is not Array:
+        return rearrange(array)
+    view = array.value
+    found = rearrange(view)
+    if found is view:
+        return array
+    if type(found) in _SEQUENCES:
+        count = len(found)
+        return type(found)(moved(array, partial(_item, rearrange, k)) for k in range(count))
+    if type(found) is np.ndarray and np.may_share_memory(found, array.buffer.data):
+        return Array(array.buffer, found)
+    at = np.asarray(rearrange(_laid_out_like(array.frame.positions(), view)))
+    return graph.take(array, at) if type(found) is np.ndarray else element(array, int(at))
+
+
+def _item(rearrange: Callable[[Any], Any], k: int, array: Any) -> Any:
+    return rearrange(array)[k]
+
+
+def _laid_out_like(positions: NDArray, view: NDArray) -> NDArray:
+    """So that the orders "K" and "A" mean the same for both."""
+    found = np.empty_like(view, np.intp)
+    found[...] = positions
+    return found
+
+
+def writable(target: Any, value: Any) -> Any:
+    """What to store `value` in, where the program names `target`."""
+    target = lift(target)
+    if type(target) not in ACTIVE and isinstance(target, np.ndarray) and holds_active(value):
+        if target.dtype.kind in "fc":
+            return adopt(target)
+        if target.dtype != object:
+            _truncated(target)
+    return target
+
+
+def assign(target: Any, key: Any, value: Any) -> None:
+    """`target[key] = value`, for an array of either sort."""
+    target = writable(target, value)
+    if type(target) is Array:
+        store(target, key, value)
+    else:
+        target[key] = lift(value) if target.dtype == object else values_of(value)
+
+
+def zeros(shape: Any, *like: Any) -> Array:
+    """For a rule to store in."""
+    return constant(np.zeros(shape, np.result_type(0.0, *map(plain, like))))

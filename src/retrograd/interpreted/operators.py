@@ -1,0 +1,121 @@
+"""Python's operators on any two objects, with a short way for numbers."""
+
+import operator
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.calls import call, callee
+from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
+from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
+from retrograd.interpreted.memory import holds_active, lift, operand, store, writable
+from retrograd.interpreted.reach import stripped
+
+Binary = Callable[[Any, Any], Any]
+
+_OPS = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "mod": "mod", "pow": "pow"}
+_ARRAYS = ACTIVE | NUMBERS | {np.ndarray}
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether a differentiated value should compute with it, and not leave that to it."""
+    cls = type(value)
+    if cls in _ARRAYS or cls in (list, tuple, range) or isinstance(value, np.generic | int | float):
+        return True
+    return getattr(cls, "__array_ufunc__", None) is not None
+
+
+def arithmetic(name: str) -> Binary:
+    """The operator, on numbers and arrays of which one is differentiated."""
+    function = getattr(operator, f"__{name}__")
+    if name == "matmul":
+        return lambda a, b: call(np.matmul, a, b)
+    if name not in _OPS:
+        return lambda a, b: function(plain(operand(a)), plain(operand(b)))
+    rule = rule_for(_OPS[name])
+    return lambda a, b: apply(rule, function, operand(a), operand(b))
+
+
+def binary(name: str) -> Binary:
+    function, on_arrays = getattr(operator, f"__{name}__"), arithmetic(name)
+    forward, backward = f"__{name}__", f"__r{name}__"
+
+    def general(a: Any, b: Any) -> Any:
+        a, b = lift(a), lift(b)
+        if type(a) in ACTIVE or type(b) in ACTIVE:
+            if is_numeric(a) and is_numeric(b):
+                return on_arrays(a, b)
+        elif type(a) is np.ndarray or type(b) is np.ndarray:
+            if is_numeric(a) and is_numeric(b) and holds_active([a, b]):
+                return on_arrays(a, b)
+        if name == "mod" and type(a) is str:
+            return a % stripped(b)
+        own, other = getattr(type(a), forward, None), getattr(type(b), backward, None)
+        if FunctionType not in (type(own), type(other)):
+            return function(a, b)
+        tries = [(own, a, b)] + [(other, b, a)] * (type(a) is not type(b))
+        if issubclass(type(b), type(a)) and other is not getattr(type(a), backward, None):
+            tries.reverse()
+        for method, x, y in tries:
+            is_sequence = type(x) in (list, tuple, str) and name != "mod"  # which come last
+            if method and not is_sequence:
+                run = callee(method) if type(method) is FunctionType else method
+                if (found := run(x, y)) is not NotImplemented:
+                    return found
+        return function(a, b)
+
+    rule = rule_for(_OPS[name]) if name in _OPS else None
+
+    def hook(a: Any, b: Any) -> Any:
+        if type(a) is Scalar:
+            if type(b) is Scalar:
+                return Scalar(function(a.value, b.value), rule, a, b)
+            if type(b) in NUMBERS:
+                return Scalar(function(a.value, b), rule, a, b)
+        elif type(a) in NUMBERS:
+            if type(b) in NUMBERS:
+                return function(a, b)
+            if type(b) is Scalar:
+                return Scalar(function(a, b.value), rule, a, b)
+        return general(a, b)
+
+    def flat(a: Any, b: Any) -> Any:
+        return function(a, b) if type(a) in NUMBERS and type(b) in NUMBERS else general(a, b)
+
+    return hook if rule else flat
+
+
+def in_place(name: str, otherwise: Binary) -> Binary:
+    function, own = getattr(operator, f"__i{name}__"), f"__i{name}__"
+
+    def hook(a: Any, b: Any) -> Any:
+        if type(a) is Scalar or type(a) in NUMBERS:
+            return otherwise(a, b)
+        a, b = lift(a), lift(b)
+        if type(a) is Array or (
+            isinstance(a, np.ndarray) and a.dtype != object and holds_active(b)
+        ):
+            overwrite(a, otherwise(a, b))
+            return lift(a)
+        if (method := getattr(type(a), own, None)) is None:
+            return otherwise(a, b)
+        if type(method) is not FunctionType:
+            return function(a, b)
+        return otherwise(a, b) if (found := call(method, a, b)) is NotImplemented else found
+
+    return hook
+
+
+def overwrite(target: Any, value: Any) -> None:
+    """What a ufunc does with its result, given `out=target`."""
+    found, own = np.asarray(plain(value)), plain(target)
+    if not np.can_cast(found.dtype, own.dtype, "same_kind"):
+        raise TypeError(f"Cannot cast the result from {found.dtype!r} to {own.dtype!r}")
+    if found.shape != own.shape and np.broadcast_shapes(found.shape, own.shape) != own.shape:
+        raise ValueError(f"an output of shape {own.shape} cannot take a result of {found.shape}")
+    if type(target := writable(target, value)) is Array:
+        store(target, ..., value)
+    else:
+        target[...] = value

@@ -1,0 +1,205 @@
+"""Gives differentiated values the operators and methods of numbers and ndarrays."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from retrograd.interpreted.calls import call, call_method
+from retrograd.interpreted.elementwise import (
+    IMAGINARY,
+    MODULUS,
+    SAME,
+    apply,
+    copy,
+    is_complex,
+    rule_for,
+)
+from retrograd.interpreted.graph import Active, Array, plain
+from retrograd.interpreted.memory import assign, lift, load, moved, store, values_of
+from retrograd.interpreted.operators import arithmetic, binary, in_place, is_numeric
+from retrograd.interpreted.rewriting import OPERATORS
+from retrograd.interpreted.runs import RULE_HINT, refusal
+
+_FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags"})
+_FACTS |= {"is_integer", "device"}
+
+
+class Shown(str):
+    """The text of a differentiated number, which must not be read back as a constant."""
+
+    __slots__ = ()
+
+
+class Flat:
+    """`array.flat`."""
+
+    def __init__(self, array: Any) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+    def __iter__(self) -> Any:
+        return iter(self.copy())
+
+    def copy(self) -> Any:
+        return lift(self.base).flatten()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self.copy(), dtype)
+
+    def _key(self, key: Any) -> Any:
+        is_one = isinstance(key, int | np.integer)
+        at = (range(len(self)) if is_one else np.arange(len(self)))[key]
+        return np.unravel_index(at, self.base.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        return lift(self.base)[self._key(key)] if self.base.ndim else self.copy()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        at = self._key(key)
+        assign(self.base, at, call(np.resize, value, np.shape(at[0])) if np.ndim(value) else value)
+
+
+def _refusing(message: str, hint: str = RULE_HINT) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise refusal(f"a differentiated value {message}", hint)
+
+    return refuse
+
+
+def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what has no derivative, or a zero one."""
+    return lambda *operands: function(*map(values_of, operands))
+
+
+def _operator(name: str, is_reflected: bool) -> Callable[..., Any]:
+    compute = arithmetic(name)
+
+    def method(self: Any, other: Any) -> Any:
+        if not is_numeric(other):
+            return NotImplemented
+        return compute(other, self) if is_reflected else compute(self, other)
+
+    return method
+
+
+def _comparison(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, other: function(self.value, values_of(other))
+
+
+def _attribute(self: Any, name: str) -> Any:
+    if name.startswith("_") or not hasattr(type(self.value), name):
+        raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
+    if name in _FACTS:
+        return getattr(self.value, name)
+    if name in ("T", "mT"):
+        return moved(self, operator.attrgetter(name)) if type(self) is Array else self
+    if name == "base":
+        return Array(self.buffer) if type(self) is Array and self.window else None
+    if name in ("data", "ctypes"):
+        _refusing("gives its memory to native code")()
+    return MethodType(partial(call_method, name), self)
+
+
+def _part(name: str) -> property:
+    """`real` and `imag`. They are read-only copies, where NumPy's are views."""
+
+    def read(self: Any) -> Any:
+        if not is_complex(self):
+            return self if name == "real" else self.value.imag
+        found = apply(SAME if name == "real" else IMAGINARY, lambda z: getattr(z, name) * 1, self)
+        if type(found) is Array:
+            found = moved(found, lambda whole: np.broadcast_to(whole, whole.shape))
+        return found
+
+    def write(self: Any, value: Any) -> None:
+        real, imaginary = (value, self.imag) if name == "real" else (self.real, value)
+        store(self, ..., real + 1j * imaginary if is_complex(self) else real)
+
+    return property(read, write)
+
+
+def _reshape_in_place(self: Array, shape: Any) -> None:
+    found = moved(self, lambda view: view.reshape(shape, copy=False))
+    self.window, self._data, self._view = found.window, found._data, found._view
+    if self.handle is not None:
+        self.handle.shape = shape
+
+
+def _absolute(self: Any) -> Any:
+    return apply(MODULUS if is_complex(self) else rule_for("abs"), abs, self)
+
+
+def _ufunc(self: Any, ufunc: Any, name: str, *args: Any, **keywords: Any) -> Any:
+    return call(ufunc if name == "__call__" else getattr(ufunc, name), *args, **keywords)
+
+
+def _function(self: Any, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+    return call(function, *args, **keywords)
+
+
+def _deep_copy(self: Any, memo: Any = None) -> Any:
+    return copy(self)
+
+
+def _install(cls: type, **members: Any) -> None:
+    for name, member in members.items():
+        setattr(cls, name, member)
+
+
+_TO_NATIVE = "reaches code that takes a plain number, and has no rule"
+_install(
+    Active,
+    **{f"__{name}__": _operator(name, False) for name in OPERATORS.values()},
+    **{f"__r{name}__": _operator(name, True) for name in OPERATORS.values()},
+    **{f"__{n}__": _comparison(getattr(operator, n)) for n in ("lt", "le", "gt", "ge", "eq", "ne")},
+    __divmod__=lambda self, other: (self // other, self % other),
+    __rdivmod__=lambda self, other: (other // self, other % self),
+    __neg__=lambda self: apply(rule_for("neg"), operator.neg, self),
+    __pos__=copy,
+    __abs__=_absolute,
+    __bool__=_on_values(bool),
+    __int__=_on_values(int),
+    __round__=_on_values(round),
+    __trunc__=_on_values(math.trunc),
+    __floor__=_on_values(math.floor),
+    __ceil__=_on_values(math.ceil),
+    __str__=lambda self: Shown(self.value),
+    __repr__=lambda self: Shown(repr(self.value)),
+    __format__=lambda self, spec: format(self.value, spec) if spec else str(self),
+    __float__=_refusing(_TO_NATIVE),
+    __complex__=_refusing(_TO_NATIVE),
+    __array__=_refusing("reaches code that takes a plain array, and has no rule"),
+    __reduce_ex__=_refusing("is pickled", "use stop_gradient(...), or keep it in this process"),
+    __hash__=_refusing(
+        "is used as a key, where it could be mistaken for an equal one",
+        "key by an index or a name, or cache with functools.lru_cache",
+    ),
+    __copy__=_deep_copy,
+    __deepcopy__=_deep_copy,
+    __array_ufunc__=_ufunc,
+    __array_function__=_function,
+    __array_namespace__=lambda self, **_: np,
+    __getattr__=_attribute,
+    real=_part("real"),
+    imag=_part("imag"),
+)
+_install(
+    Array,
+    **{f"__i{name}__": in_place(name, binary(name)) for name in OPERATORS.values()},
+    __getitem__=load,
+    __setitem__=store,
+    __len__=lambda self: len(self.value),
+    __iter__=lambda self: map(partial(load, self), range(len(self.value))),
+    __contains__=lambda self, item: plain(item) in self.value,
+    shape=property(lambda self: self.value.shape, _reshape_in_place),
+    ndim=property(lambda self: self.value.ndim),
+    dtype=property(lambda self: self.value.dtype),
+    flat=property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),
+)

@@ -1,0 +1,63 @@
+"""The table of the functions that have a rule in this tier."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from retrograd.language.transforms import F
+
+# A rule is called in place of its target, if a differentiated value reaches the arguments. It may
+# give NotImplemented, and the call is then treated as one with no rule.
+_rules: dict[int, tuple[Any, Callable[..., Any]]] = {}
+# These are called whatever the arguments are.
+replacements: dict[int, Callable[..., Any]] = {}
+# By name: what a method of a differentiated array or number calls, with that as its first argument.
+methods: dict[str, Callable[..., Any]] = {}
+
+# The files of `rules`, by the module that a program must have imported to need each.
+_UNLOADED = {
+    "builtins": "python custom",
+    "numpy": "arrays ufuncs reductions products linalg fourier",
+    "numpy.random": "random",
+    "scipy.fft": "scipy_fourier",
+}
+_modules_seen = 0
+
+
+def rule(*targets: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        _rules.update({id(target): (target, function) for target in targets})
+        return function
+
+    return register
+
+
+def replaces(*targets: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        replacements.update(dict.fromkeys(map(id, targets), function))
+        return function
+
+    return register
+
+
+def method(*names: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        methods.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def find(target: Any) -> Callable[..., Any] | None:
+    load()
+    return found[1] if (found := _rules.get(id(target))) else None
+
+
+def load() -> None:
+    global _modules_seen
+    if _modules_seen != len(sys.modules):
+        _modules_seen = len(sys.modules)
+        for module in [each for each in _UNLOADED if each in sys.modules]:
+            for name in _UNLOADED.pop(module, "").split():
+                import_module(f"{__package__}.rules.{name}")

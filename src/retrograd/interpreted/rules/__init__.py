@@ -1,0 +1,8 @@
+"""The rules of the interpreted tier, for native code and for what is quicker said than entered.
+
+Most say a function in terms of others, and so have no derivative of their own. `python` has the
+builtins and `math`, and `custom` the user's rules. NumPy is in `arrays`, `ufuncs`, `reductions`,
+`products`, `linalg`, `fourier` and `random`. SciPy is in `special`, `scipy_linalg`,
+`scipy_fourier`, `ndimage`, `signal`, `interpolate`, `spatial` and `sparse`. Its solvers, in
+`sparse_solvers`, `optimize` and `integrate`, take their derivatives from their `equations`.
+"""

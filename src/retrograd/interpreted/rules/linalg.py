@@ -1,0 +1,165 @@
+"""`np.linalg`. What has delicate rules, such as `svd`, is left to the compiler's library."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.calls import compiled_or_refused
+from retrograd.interpreted.elementwise import is_complex, times
+from retrograd.interpreted.graph import is_active, plain, record
+from retrograd.interpreted.memory import asarray, values_of
+from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.arrays import underived
+from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
+
+
+def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
+    return compiled_or_refused(function, asarray(a), *args, **keywords)
+
+
+for _function in (np.linalg.cholesky, np.linalg.svdvals):
+    rule(_function)(partial(_compiled, _function))
+
+
+@rule(np.linalg.svd)
+def _svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    return _compiled(np.linalg.svd, a, full_matrices=full_matrices, compute_uv=compute_uv)
+
+
+@rule(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = asarray(a), asarray(b)
+    if b.ndim == 1 and a.ndim > 2:
+        return solve(a, b[:, None])[..., 0]
+    matrix = np.array(plain(a))
+    return solved(
+        a, b, lambda b, flip: np.linalg.solve(matrix.mT if flip else matrix, b), dense_outer
+    )
+
+
+@rule(np.linalg.inv)
+def inv(a: Any) -> Any:
+    a = asarray(a)
+    return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+@rule(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    found = np.linalg.slogdet(plain(a := asarray(a)))
+    phase = 1j * np.angle(found.sign) if is_complex(a) else 0
+
+    def pull(adjoint: Any, a: Any) -> Any:
+        return (asarray(adjoint)[..., None, None] * inv(a).mT,)
+
+    log = record(found.logabsdet + phase, (a,), pull, a)
+    return type(found)(np.exp(1j * log.imag) if is_complex(a) else found.sign, log.real)
+
+
+@rule(np.linalg.det)
+def det(a: Any) -> Any:
+    value = np.linalg.det(plain(a := asarray(a)))
+    if not np.all(value):
+        return _compiled(np.linalg.det, a)
+    sign, log = _slogdet(a)
+    return with_value(value, sign * np.exp(log))
+
+
+@rule(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None:
+        return NotImplemented
+    x = asarray(x)
+    return np.sqrt((x * x.conj()).real.sum(axis, keepdims=keepdims))
+
+
+def hermitian(a: Any, is_lower: bool) -> Any:
+    """The matrix that one triangle stands for."""
+    a = a if is_lower else a.mT.conj()
+    below = np.where(np.tri(a.shape[-1], k=-1, dtype=bool), a, 0)
+    return below + below.mT.conj() + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
+
+
+@rule(np.linalg.eigh)
+def eigh(a: Any, UPLO: Any = "L") -> Any:
+    if not is_complex(a := asarray(a)):
+        return _compiled(np.linalg.eigh, a, UPLO=UPLO)
+    found = np.linalg.eigh(plain(a), UPLO)
+    values, vectors = eigenpairs(hermitian(a, UPLO == "L"), *found)
+    return type(found)(values.real.copy(), vectors)
+
+
+@rule(np.linalg.eigvalsh)
+def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return (
+        eigh(a, UPLO)[0] if is_complex(asarray(a)) else _compiled(np.linalg.eigvalsh, a, UPLO=UPLO)
+    )
+
+
+@rule(np.linalg.eig)
+def _eig(a: Any) -> Any:
+    found = np.linalg.eig(plain(a := asarray(a)))
+    return type(found)(*eigenpairs(a, *found))
+
+
+rule(np.linalg.eigvals)(lambda a: _eig(a)[0])
+
+
+def eigenpairs(a: Any, values: Any, vectors: Any) -> tuple[Any, Any]:
+    """The plain eigenpairs of `a`, corrected as in `equations.corrected`.
+
+    Each vector keeps its length, and the phase of its largest element.
+    """
+    left, gaps = np.linalg.inv(vectors), values[..., None, :] - values[..., None]
+    own = np.eye(a.shape[-1], dtype=bool)
+    with np.errstate(all="ignore"):
+        turns = np.where(own, 0, 1 / gaps)
+    w, v = values, vectors
+    for _ in range(order()):
+        error = with_value(np.zeros_like(left), left @ (a @ v - v * w[..., None, :]))
+        w, v = w + error.diagonal(0, -2, -1), v + vectors @ times(error, turns)
+    if is_complex(v):
+        largest = np.take_along_axis(v, np.abs(vectors).argmax(-2)[..., None, :], -2)
+        v = v * (abs(largest) / largest * np.sign(plain(largest)))
+    return w, with_value(vectors, v / _norm(v, None, -2, True))
+
+
+@rule(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    (rows, columns), found = (a := asarray(a)).shape[-2:], np.linalg.qr(plain(a))
+    if mode == "raw" or (mode == "complete" and rows > columns):
+        return NotImplemented
+    (q, r), inverse = found, np.linalg.inv(found.R[..., : min(rows, columns)])
+    front = a[..., : min(rows, columns)]
+    turned = front @ inverse  # which is orthonormal, here
+    factor = np.linalg.cholesky(turned.mT.conj() @ turned)
+    q = with_value(q, solve(factor, turned.mT.conj()).mT.conj())
+    r = with_value(r, np.triu(q.mT.conj() @ a))
+    return r if mode == "r" else type(found)(q, r)
+
+
+def least_squares(a: Any, b: Any, plain_result: Any) -> Any:
+    """What `lstsq` has given for these, with derivatives."""
+    a, b, (x, squares, rank, singular) = asarray(a), asarray(b), plain_result
+    if is_active(a) and rank < min(a.shape):
+        return tuple(underived(x, a, "`lstsq` of a deficient rank") for x in plain_result)
+    if not is_active(a):
+        like = np.linalg.pinv(a, 0.999 * singular[rank - 1] / singular[0]) @ b
+    elif rank == a.shape[1]:
+        scale = np.linalg.inv(np.linalg.qr(plain(a), "r"))  # so the normal equations lose nothing
+        scaled = a @ scale
+        like = scale @ solve(scaled.T.conj() @ scaled, scaled.T.conj() @ b)
+    else:
+        like = a.T.conj() @ solve(a @ a.T.conj(), b)
+    x = with_value(x, like)
+    if np.size(squares):
+        error = b - a @ x
+        squares = asarray((error * error.conj()).real.sum(0)).reshape(np.shape(squares))[()]
+    return x, squares, rank, underived(singular, a, "the last result of `lstsq`")
+
+
+@rule(np.linalg.lstsq)
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    return least_squares(a, b, np.linalg.lstsq(values_of(a), values_of(b), rcond))

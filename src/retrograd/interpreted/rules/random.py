@@ -1,0 +1,80 @@
+"""Random draws are constants, which a location and a scale move. The streams are NumPy's."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.calls import call
+from retrograd.interpreted.memory import holds_active, operand, values_of
+from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.arrays import on_values
+from retrograd.interpreted.runs import refusal
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    return size if size is not None else np.broadcast(*map(values_of, parameters)).shape or None
+
+
+def _located(draw: Any, rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    if np.any(np.less(values_of(scale), 0)):
+        raise ValueError("scale < 0")
+    return operand(loc) + operand(scale) * draw(rng, size=_size(size, loc, scale))
+
+
+def _lognormal(draw: Any, rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return call(np.exp, _located(draw, rng, mean, sigma, size))
+
+
+def _uniform(draw: Any, rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    low, high = operand(low), operand(high)
+    return low + (high - low) * draw(rng, size=_size(size, low, high))
+
+
+def _scaled(draw: Any, rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return _located(draw, rng, 0.0, scale, size)
+
+
+def _gamma(draw: Any, rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    if holds_active(shape):
+        return NotImplemented
+    return operand(scale) * draw(rng, shape, size=_size(size, shape, scale))
+
+
+def _multivariate(draw: Any, rng: Any, mean: Any, cov: Any, *args: Any, **keywords: Any) -> Any:
+    if holds_active(cov):
+        hint = "write mean + np.linalg.cholesky(cov) @ z, with z from standard_normal"
+        raise refusal("a draw's covariance is differentiated", hint)
+    return operand(mean) + draw(rng, np.zeros(len(mean)), cov, *args, **keywords)
+
+
+def _choice(draw: Any, rng: Any, a: Any, *args: Any, **keywords: Any) -> Any:
+    if not holds_active(a):
+        return on_values(draw, rng, a, *args, **keywords)
+    axis = keywords.get("axis", 0)
+    return np.take(a := operand(a), on_values(draw, rng, a.shape[axis], *args, **keywords), axis)
+
+
+def _permutation(draw: Any, rng: Any, x: Any, axis: int = 0) -> Any:
+    return np.take(x := operand(x), draw(rng, x.shape[axis]), axis)
+
+
+def _shuffle(draw: Any, rng: Any, x: Any) -> Any:
+    order = draw(rng, len(x))
+    x[:] = [x[k] for k in order] if type(x) is list else x[order]
+
+
+_rule: Any
+for _class in (np.random.Generator, np.random.RandomState):
+    for _name, _rule in {
+        **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), _located),
+        **dict.fromkeys(("exponential", "rayleigh"), _scaled),
+        "uniform": _uniform,
+        "gamma": _gamma,
+        "multivariate_normal": _multivariate,
+        "choice": _choice,
+        "permutation": _permutation,
+    }.items():
+        rule(getattr(_class, _name))(partial(_rule, getattr(_class, _name)))
+    rule(_class.lognormal)(partial(_lognormal, _class.normal))
+    rule(_class.shuffle)(partial(_shuffle, _class.permutation))

@@ -1,0 +1,115 @@
+"""Calls of ufuncs: an op of the table of partials, or a few of them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.calls import by_class, call, compiled_or_refused
+from retrograd.interpreted.elementwise import (
+    CONJUGATE,
+    MODULUS,
+    NUMBERS,
+    SAME,
+    apply,
+    is_complex,
+    op,
+    rule_for,
+)
+from retrograd.interpreted.graph import Scalar, is_active, plain
+from retrograd.interpreted.memory import asarray, holds_active, lift, operand
+from retrograd.interpreted.registry import find, method, rule
+from retrograd.interpreted.rules.arrays import delivered, named
+
+_SAME_NAME = """add sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
+    cosh tanh asinh acosh atanh atan2 hypot copysign fmod mod pow minimum maximum"""
+_function: Any
+OPS: dict[Any, str] = {getattr(np, name): name for name in _SAME_NAME.split()}
+OPS |= {np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.negative: "neg"}
+OPS |= {np.fabs: "abs", np.float_power: "pow"}
+_FLAT = frozenset(named("floor ceil trunc rint sign floor_divide spacing"))
+
+
+def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
+    if len(args) == 1 and not keywords:
+        if type(x := args[0]) in NUMBERS:
+            return ufunc(x)
+        if type(x) is Scalar and ufunc in OPS:
+            return Scalar(ufunc(x.value), rule_for(OPS[ufunc]), x)
+    if not any(map(holds_active, (*args, keywords.get("out")))):
+        return ufunc(*args, **keywords)
+    operands = list(map(operand, args[: ufunc.nin]))
+    out, where = keywords.pop("out", args[ufunc.nin :] or None), keywords.pop("where", True)
+    out = lift(out[0] if type(out) is tuple and len(out) == 1 else out)
+    if (dtype := keywords.pop("dtype", None)) is not None:
+        operands = [asarray(each, dtype) for each in operands]
+    if not keywords.keys() <= {"casting", "order", "subok"} or type(out) is tuple:
+        return compiled_or_refused(ufunc, *args, **keywords)
+    if where is True:
+        return delivered(_computed(ufunc, operands), out)
+    with np.errstate(all="ignore"):
+        found = _computed(ufunc, operands)
+    return delivered(call(np.where, where, found, 0 if out is None or out is ... else out), out)
+
+
+def _computed(ufunc: Any, operands: list[Any]) -> Any:
+    if any(map(is_active, operands)):
+        own = find(ufunc)
+        if own and (found := own(*operands)) is not NotImplemented:
+            return found
+        if ufunc in OPS:
+            return apply(rule_for(OPS[ufunc]), ufunc, *operands)
+        is_test = all(each.endswith(("?", "O")) for each in ufunc.types)
+        if not (is_test or ufunc in _FLAT):
+            return compiled_or_refused(ufunc, *operands)
+    return ufunc(*map(plain, operands))
+
+
+by_class[np.ufunc] = _ufunc
+
+
+def valued(ufunc: Any, formula: Callable[..., Any]) -> None:
+    """The ufunc's own value, with the derivative of a formula for it."""
+
+    @rule(ufunc)
+    def computed(*operands: Any) -> Any:
+        value = ufunc(*map(plain, operands))
+        with np.errstate(all="ignore"):
+            found = formula(*operands)
+        return apply(SAME, lambda _: value, found) if is_active(found) else value
+
+
+def choose(condition: Any, x: Any, y: Any) -> Any:
+    return op("select", np.asarray(condition)[()], x, y)
+
+
+def _log_add_exp(x: Any, y: Any) -> Any:
+    """It takes one side at a tie, where the function is smooth."""
+    high, low = choose(x < y, y, x), choose(x < y, x, y)
+    return high + np.log1p(np.exp(choose(np.isinf(high), -np.inf, low - high)))
+
+
+valued(np.logaddexp, _log_add_exp)
+valued(np.logaddexp2, lambda x, y: _log_add_exp(x * math.log(2), y * math.log(2)) / math.log(2))
+valued(np.fmax, lambda x, y: choose((y > x) | (x != x), y, x))
+valued(np.fmin, lambda x, y: choose((y < x) | (x != x), y, x))
+valued(np.heaviside, lambda x, at_zero: choose(x == 0, at_zero, 0.0))
+valued(np.nextafter, lambda x, _: x)
+valued(np.ldexp, lambda x, exponent: x * 2.0**exponent)
+for _function in (np.deg2rad, np.radians):
+    valued(_function, lambda x: x * (math.pi / 180))
+for _function in (np.rad2deg, np.degrees):
+    valued(_function, lambda x: x * (180 / math.pi))
+
+rule(np.square)(lambda x: x * x)
+rule(np.reciprocal)(lambda x: 1 / x)
+rule(np.positive)(lambda x: +x)
+rule(np.divmod)(divmod)
+rule(np.modf)(lambda x: (x - np.trunc(x), np.trunc(x)))
+rule(np.absolute)(lambda x: apply(MODULUS if is_complex(x) else rule_for("abs"), np.abs, x))
+rule(np.sign)(lambda z: z / choose(z == 0, 1, abs(z)) if is_complex(z) else NotImplemented)
+rule(np.conjugate)(partial(apply, CONJUGATE, np.conjugate))
+method("conj", "conjugate")(lambda z: np.conjugate(z) if is_complex(z) else z)
+rule(np.sinc)(lambda x: compiled_or_refused(np.sinc, operand(x)))

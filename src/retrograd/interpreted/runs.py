@@ -1,0 +1,66 @@
+"""The derivative in progress on this thread, and how it refuses."""
+
+import os
+import sys
+import sysconfig
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from retrograd.compiler.options import Options
+from retrograd.language.errors import CompileError
+from retrograd.language.position import NOWHERE, Position
+
+RULE_HINT = "give the call a rule with custom_jvp or custom_vjp, or pass it stop_gradient(...)"
+OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+
+
+@dataclass(eq=False)
+class Run:
+    """An outermost derivative call. Those inside it share this."""
+
+    options: Options
+    compiles: bool  # whether hot code may run as machine code
+    order: int = 0  # of the derivatives that what runs now will be given
+    refusal: CompileError | None = None  # the first, which the user's `except` may have swallowed
+    functions: dict[Any, Any] = field(default_factory=dict)  # that were entered, by identity
+    adopted: list[Any] = field(default_factory=list)  # the buffers that stand for plain memory
+    snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
+    caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
+    saved: set[str] = field(default_factory=set)  # files that differentiated values went to
+
+
+current: ContextVar[Run | None] = ContextVar("run", default=None)
+everywhere: list[Run] = []  # of all threads
+
+
+def running() -> Run | None:
+    """This thread's run. A thread that the function started belongs to the latest one."""
+    return current.get() or next(reversed(everywhere), None)
+
+
+@cache
+def is_library(file: str) -> bool:
+    is_installed = file.startswith((*_INSTALLED, OWN_FOLDER, "<frozen "))
+    return is_installed or f"{os.sep}site-packages{os.sep}" in file
+
+
+def user_position() -> Position:
+    """The innermost line that is the user's own."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (
+        is_library(frame.f_code.co_filename) or frame.f_code.co_filename == "<string>"
+    ):
+        frame = frame.f_back
+    return Position(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+
+
+def refusal(message: str, hint: str = RULE_HINT) -> CompileError:
+    """An error at the user's line, which ends the derivative even if it is caught."""
+    error = CompileError(message, user_position(), hint=hint)
+    if (run := running()) and run.refusal is None:
+        run.refusal = error
+    return error

@@ -1,0 +1,184 @@
+"""The reverse sweep, which is the only one.
+
+A sweep computes with NumPy's functions, so with differentiated seeds it is recorded like any other
+code. Its result is linear in the seeds, and a sweep of that record is forward mode.
+"""
+
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted import graph
+from retrograd.interpreted.elementwise import REALS, copy, is_complex
+from retrograd.interpreted.graph import Array, Held, Node, Part, Scalar, constant, made, plain
+from retrograd.interpreted.memory import asarray, element, set_element
+
+
+def sweep(
+    outputs: Sequence[Any], seeds: Sequence[Any], inputs: Sequence[Any], deep: bool = False
+) -> list[Any]:
+    """The adjoints of the nodes `inputs`; None for zero. If `deep`, they are differentiated
+    functions of all that the outputs were, and not of the seeds alone."""
+    with np.errstate(all="ignore"):
+        return _Sweep(inputs, deep).run(outputs, seeds)
+
+
+class _Sweep:
+    def __init__(self, inputs: Sequence[Any], deep: bool) -> None:
+        self.inputs, self.deep = inputs, deep
+        self.oldest = max((each.number for each in inputs), default=0)
+        self.pending: dict[int, list[Any]] = {}  # a node, its adjoint, and whether that is ours
+        self.heap: list[int] = []
+
+    def run(self, outputs: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        pending, heap, give, oldest = self.pending, self.heap, self.give, self.oldest
+        for node, seed in zip(outputs, seeds, strict=True):
+            give(node, seed)
+        wanted, is_shallow = {each.number for each in self.inputs}, not self.deep
+        while heap:
+            if (number := heappop(heap)) in wanted:
+                continue
+            node, adjoint, is_own = pending.pop(number)
+            if type(node) is not Scalar:
+                self.pull(node, adjoint, is_own)
+                continue
+            rule, x, y = node.rule, node.x, node.y
+            if rule is None:
+                give(x, adjoint if y is None else Part(y, adjoint))
+                continue
+            if not (is_shallow and type(adjoint) in REALS and type(node.value) in REALS):
+                self.pull_number(node, adjoint)
+                continue
+            # The rest is `pull_number` and `give` for real numbers, where loops spend their time.
+            u = x.value if type(x) is Scalar else x
+            v = y.value if type(y) is Scalar else y
+            try:
+                first = rule.first(adjoint, u, v, node.value) if u is not x else 0.0
+                second = rule.second(adjoint, u, v, node.value) if v is not y else 0.0
+            except (ArithmeticError, ValueError):
+                first = second = np.nan
+            if first != first or second != second:
+                self.pull_number(node, adjoint)
+                continue
+            if first:
+                if (entry := pending.get(number := x.number)) is not None:
+                    entry[1] = entry[1] + first
+                elif number <= oldest:
+                    pending[number] = [x, first, False]
+                    heappush(heap, number)
+            if second:
+                if (entry := pending.get(number := y.number)) is not None:
+                    entry[1] = entry[1] + second
+                elif number <= oldest:
+                    pending[number] = [y, second, False]
+                    heappush(heap, number)
+        return [pending[each.number][1] if each.number in pending else None for each in self.inputs]
+
+    def pull_number(self, node: Scalar, adjoint: Any) -> None:
+        operands = (node.x,) if node.y is None else (node.x, node.y)
+        known = [each if self.deep else plain(each) for each in (*operands, node)]
+        for each, share in zip(operands, node.rule.shares, strict=False):
+            if share and type(each) is Scalar and each.number <= self.oldest:
+                self.give(each, share(adjoint, *known))
+
+    def pull(self, node: Node, adjoint: Any, is_own: bool) -> None:
+        if node.pull is None:
+            return
+        if node.consumes and not is_own:
+            adjoint = _own(adjoint)
+        shares = node.pull(adjoint, *[self.seen(each, node) for each in node.saved])
+        for k, (parent, share) in enumerate(zip(node.parents, shares, strict=True)):
+            self.give(parent, share, node.consumes and not k)
+
+    def seen(self, saved: Any, node: Node) -> Any:
+        if type(saved) is Held:
+            return made(saved.node or node, saved.value) if self.deep else saved.value
+        return saved if self.deep else plain(saved)
+
+    def give(self, node: Any, share: Any, is_own: bool = False) -> None:
+        if node is None or share is None or node.number > self.oldest:
+            return
+        if (entry := self.pending.get(node.number)) is None:
+            entry = self.pending[node.number] = [node, None, False]
+            heappush(self.heap, node.number)
+        total = entry[1]
+        if type(share) is Part:
+            return self.give_part(entry, *share)
+        if type(share) is dict:
+            entry[1] = (total or {}) | share
+            return None
+        share = _fitted(share, node)
+        if total is None:
+            entry[1:] = share, is_own
+        elif entry[2] and type(total) is type(share) is np.ndarray:
+            total += share
+        elif is_own and type(total) is type(share) is np.ndarray:
+            share += total
+            entry[1:] = share, True
+        else:
+            entry[1:] = total + share, False
+        return None
+
+    def give_part(self, entry: list[Any], place: Any, values: Any) -> None:
+        node, total, is_own = entry
+        if not is_own:
+            total = np.zeros(node.shape, node.dtype) if total is None else _own(total)
+        if type(total) is not Array and type(values) in graph.ACTIVE:
+            total = constant(total)
+        entry[1:] = total, True
+        if type(place) is not int:
+            graph.add(total, place, values)
+        elif type(total) is Array:
+            set_element(total, place, element(total, place) + values)
+        else:
+            total.flat[place] += values
+
+
+def _own(adjoint: Any) -> Any:
+    """A whole, contiguous copy."""
+    if type(adjoint) not in graph.ACTIVE:
+        return np.array(adjoint, order="C")
+    return copy(asarray(adjoint))
+
+
+def _fitted(share: Any, node: Any) -> Any:
+    """A contribution with its node's shape and type: summed over what was broadcast."""
+    if type(node) is Scalar:
+        if type(share) in REALS:
+            return share
+        shape, dtype, is_real = (), None, not is_complex(node)
+    else:
+        shape, dtype, is_real = node.shape, node.dtype, node.dtype.kind != "c"
+    if is_real and is_complex(share):
+        share = share.real
+    own = getattr(plain(share), "shape", ())
+    if own != shape:
+        if (extra := len(own) - len(shape)) >= 0:
+            axes = [k for k, n in enumerate(own) if k < extra or (n != 1 and shape[k - extra] == 1)]
+            share = np.sum(share, axis=tuple(axes), keepdims=True)[(0,) * extra]
+        if np.shape(plain(share)) != shape:
+            share = np.broadcast_to(share, shape)
+    if not shape:
+        return share[()] if type(share) in (Array, np.ndarray) else share
+    return share if plain(share).dtype == dtype else share.astype(dtype)
+
+
+def fresh(value: Any) -> tuple[Any, Any]:
+    """A new input with this value, and its node. It depends on whatever the value does."""
+    if type(value) is Scalar or not isinstance(plain(value), np.ndarray):
+        found = copy(value) if type(value) is Scalar else Scalar(value)
+        return found, found
+    data = np.array(plain(value), order="C")
+    node = Node(data, (graph.node_of(value),), lambda adjoint: (adjoint,))
+    return made(node, data, False), node
+
+
+def transposed(
+    function: Callable[..., Sequence[Any]], like: Sequence[Any], deep: bool
+) -> Callable[[Sequence[Any]], list[Any]]:
+    """The transpose of a linear function of values `like` these."""
+    zeros = [fresh(np.zeros_like(plain(each))[()]) for each in like]
+    outputs = [graph.node_of(each) for each in function(*(value for value, _ in zeros))]
+    return lambda seeds: sweep(outputs, seeds, [node for _, node in zeros], deep)
