@@ -1,5 +1,6 @@
 """Helpers for the library whose IR the front end emits. The bodies say what they mean."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,3 +24,35 @@ def axis_number(axis: int, rank: int) -> int:
 def ramp(count: int, start: Any, step: Any) -> Any:
     """Each product and sum is rounded separately, so that the result is NumPy's to the bit."""
     return np.arange(max(count, 0)).astype(np.result_type(start)) * step + start
+
+
+def intrinsic(name: str) -> Callable[..., Any]:
+    """A primitive that means nothing to Python."""
+
+    def outside(*args: Any, **keywords: Any) -> Any:
+        raise RuntimeError(f"{name} exists only in compiled code")
+
+    outside.__name__ = outside.__qualname__ = name
+    return outside
+
+
+# known(function, *constants): what Python's function gives, worked out when compiling.
+known = intrinsic("known")
+# refuse(message, hint): a CompileError, if translation gets here.
+refuse = intrinsic("refuse")
+# arguments(signature, args, keywords): a value for each parameter, with the defaults filled in.
+arguments = intrinsic("arguments")
+# strictly(function, *args): the call, with each product and sum rounded as it is written.
+strictly = intrinsic("strictly")
+# as_operands(ufunc, *numbers): a tuple of them, in the float type of that ufunc's result.
+as_operands = intrinsic("as_operands")
+# special(name, *numbers): the result of one of SciPy's ufuncs that is an op, in float64.
+special = intrinsic("special")
+# native(routine, *operands): a call of one of `runtime/natives.py`. Arrays must be contiguous.
+native = intrinsic("native")
+state_of = intrinsic("state_of")  # (generator): its words; see `random/states.py`
+generator = intrinsic("generator")  # (cls, words): the inverse
+# tied(draw, parameter): the draw, which is refused a derivative by that parameter.
+tied = intrinsic("tied")
+pair = intrinsic("pair")  # (real, imaginary): a complex number or array that holds those very parts
+constant = intrinsic("constant")  # (floats): the same, with no derivative

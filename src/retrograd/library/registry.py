@@ -1,8 +1,10 @@
 """The table of the outside functions that compiled code may call."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,7 +35,24 @@ class Implementation:
 IMPLEMENTATIONS: dict[int, Implementation] = {}  # by the identity of the target
 
 
+# Packages that are slow to import, and the module that implements each. It is loaded once the user
+# has imported the package, since until then no code can name its functions.
+DEFERRED = {
+    "numpy.fft": "fourier.numpy",
+    "numpy.random": "random.numpy",
+    "scipy.fft": "fourier.scipy",
+    "scipy.special": "scipy.special",
+    "scipy.stats": "scipy.stats",
+}
+_waiting = dict(DEFERRED)
+
+
 def find(target: object) -> Implementation | None:
+    if id(target) not in IMPLEMENTATIONS:
+        for package, module in _waiting.copy().items():
+            if package in sys.modules:
+                import_module(f"retrograd.library.{module}")
+                _waiting.pop(package, None)
     return IMPLEMENTATIONS.get(id(target))
 
 
@@ -83,7 +102,9 @@ def _registering(
     targets: tuple[object, ...], emits_ir: bool, arrays: Arrays
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        for target in targets:
+        for target in {id(each): each for each in targets}.values():
+            if id(target) in IMPLEMENTATIONS:
+                raise ValueError(f"{target!r} is implemented twice")
             is_elementwise = isinstance(target, np.ufunc) and target.signature is None
             own = Arrays.ELEMENTWISE if is_elementwise else arrays
             IMPLEMENTATIONS[id(target)] = Implementation(target, function, emits_ir, own)

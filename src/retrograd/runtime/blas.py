@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module, resources
 
 from retrograd.ir import ops
-from retrograd.runtime import loader
+from retrograd.runtime import loader, natives
 
 PREFIX = "rg_blas_"  # with a routine's name, the symbol of a variable that holds its address
 
@@ -38,11 +38,12 @@ _THREAD_SETTINGS = (
 
 def libraries_for(image: bytes) -> list[loader.Library]:
     """What an object file needs for its `foreign` ops. With none, SciPy is not even imported."""
+    others = natives.libraries_for(image)
     if PREFIX.encode() not in image:
-        return []
+        return others
     addresses = _addresses()  # an import must not wait for its own lock while holding the loader's
     with loader.LOCK:
-        return [_library(addresses)]
+        return [_library(addresses), *others]
 
 
 @cache

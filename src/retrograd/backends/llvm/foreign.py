@@ -1,16 +1,21 @@
-"""Calls out of compiled code: a Fortran routine, or Python."""
+"""Calls out of compiled code: a Fortran routine, a native one, or Python."""
 
 from collections.abc import Sequence
 
 from retrograd.backends.llvm.frame import CONTEXT
 from retrograd.backends.llvm.layout import Lowered, Ref
 from retrograd.backends.llvm.text import Code, Reg, i64, listed
+from retrograd.ir.ops import NATIVE
 from retrograd.runtime.blas import PREFIX
 from retrograd.runtime.context import WORD
 
 
 def call_routine(code: Code, name: str, threads: Reg, args: Sequence[Lowered]) -> None:
     """Fortran takes every argument by reference."""
+    if name.startswith(NATIVE):
+        values = (arg.data if isinstance(arg, Ref) else arg for arg in args)
+        code.call("void", name, *values, declare="nounwind")
+        return
     pointers = [arg.data if isinstance(arg, Ref) else _boxed(code, arg) for arg in args]
     symbol = PREFIX + name
     code.module.declarations[symbol] = f"@{symbol} = external global ptr"

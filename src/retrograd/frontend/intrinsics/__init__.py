@@ -1,29 +1,36 @@
 """Library functions that emit IR themselves. Importing this registers them.
 
 Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
-the rest: `iterables`, `objects` and `kernels`.
+the rest: `complexes`, `iterables`, `objects` and `kernels`.
+The library's own: `natives` and `staging`.
 """
 
 from retrograd.frontend.intrinsics import (
     arrays,
+    complexes,
     elementary,
     iterables,
     kernels,
     linalg,
+    natives,
     numbers,
     objects,
     reductions,
+    staging,
     views,
 )
 
 __all__ = [
     "arrays",
+    "complexes",
     "elementary",
     "iterables",
     "kernels",
     "linalg",
+    "natives",
     "numbers",
     "objects",
     "reductions",
+    "staging",
     "views",
 ]

@@ -30,6 +30,7 @@ from retrograd.ir.ops.registry import register, require, require_indices
 from retrograd.ir.types import BOOL, I64, Type, holds_floats
 
 MUTE, UNMUTE, READ_CLOCK = -1, -2, -3  # actions of every program
+NATIVE = "rg_native."  # how the name begins of a routine that `runtime/natives.py` defines
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,10 @@ class Rules:
 
 @dataclass(frozen=True, slots=True)
 class Routine:
-    """The attr of `foreign`: a function that a Cython module exports, as SciPy's BLAS are."""
+    """The attr of `foreign`: a function that a Cython module exports, as SciPy's BLAS are.
+
+    With no module, it is one of `runtime/natives.py`, which take their numbers by value.
+    """
 
     name: str
     module: str
@@ -137,7 +141,8 @@ OPAQUE_CALL = _call_op("opaque", declare=lambda rules: Declared(raises=rules.rai
 # foreign(threads, *arguments; Routine)
 # Every argument goes by reference, an i64 as a 32-bit integer, which also serves as a letter.
 # The library is held to `threads` threads meanwhile; 0 is for work too small for it to share.
-# It has no derivative, so until those are all taken it occurs only beneath an `opaque`.
+# It has no derivative. So it lies beneath an `opaque`, unless what it writes is never active, as
+# random draws are not.
 FOREIGN = _call_op(
     "foreign",
     _foreign_type,

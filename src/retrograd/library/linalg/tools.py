@@ -1,10 +1,10 @@
 """What the linear algebra is written with. The front end emits IR for each intrinsic."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from retrograd.library.primitives import intrinsic
 from retrograd.library.registry import internal
 
 LARGEST_BLAS_INTEGER = 2**31 - 1
@@ -13,46 +13,37 @@ NO, YES, LOWER, UPPER, TRANSPOSED = (ord(letter) for letter in "NVLUT")
 _NEVER_SHARED = 32  # rows of a factorisation, below which LAPACK would not use threads anyway
 _WORTH_SHARING = 256
 
-
-def _intrinsic(name: str) -> Callable[..., Any]:
-    def outside(*args: Any, **keywords: Any) -> Any:
-        raise RuntimeError(f"{name} exists only in compiled code")
-
-    outside.__name__ = outside.__qualname__ = name
-    return outside
-
-
 # opaque(function, args, varied, jvp, vjp, values): `function(*args)`, a tuple, as one op with
 # these rules. Each takes four tuples: arguments, results, derivatives and flags. `values` says
 # that the first result is a spectrum. See Note [Opaque calls].
-opaque = _intrinsic("opaque")
+opaque = intrinsic("opaque")
 # routine(name, threads, *arguments): a call of BLAS or LAPACK, in the precision of its arrays.
-routine = _intrinsic("routine")
-stride = _intrinsic("stride")  # (array, axis), in elements
-thread_count = _intrinsic("thread_count")
-has_blas = _intrinsic("has_blas")
+routine = intrinsic("routine")
+stride = intrinsic("stride")  # (array, axis), in elements
+thread_count = intrinsic("thread_count")
+has_blas = intrinsic("has_blas")
 # in_parallel(count, function): `function(k)` for each k, in any order.
-in_parallel = _intrinsic("in_parallel")
+in_parallel = intrinsic("in_parallel")
 # tabulate(shape, dtype, function): a new array of `function(*index)`.
-tabulate = _intrinsic("tabulate")
+tabulate = intrinsic("tabulate")
 # each([start,] stop): a range, which is unrolled if it is static.
-each = _intrinsic("each")
-is_static = _intrinsic("is_static")  # (*extents): whether they are small constants
+each = intrinsic("each")
+is_static = intrinsic("is_static")  # (*extents): whether they are small constants
 # stacked(function, arrays, ranks, shapes): `function(*arrays)`, for operands of these ranks and
 # results of these shapes, over any leading axes.
-stacked = _intrinsic("stacked")
+stacked = intrinsic("stacked")
 # leading(array, axis, count): the first `count` items, with no clamping.
-leading = _intrinsic("leading")
-block = _intrinsic("block")  # (matrix, top, bottom, left, right), likewise
-moved_last = _intrinsic("moved_last")  # (array, axes): a view with those axes at its end
-named = _intrinsic("named")  # (cls, items): one of NumPy's named tuples
+leading = intrinsic("leading")
+block = intrinsic("block")  # (matrix, top, bottom, left, right), likewise
+moved_last = intrinsic("moved_last")  # (array, axes): a view with those axes at its end
+named = intrinsic("named")  # (cls, items): one of NumPy's named tuples
 # minor(a, b, c, d): a * d - b * c, unfused, so that equal products cancel.
-minor = _intrinsic("minor")
-absorb = _intrinsic("absorb")  # (x, y): their product; see Note [Zero absorbs]
+minor = intrinsic("minor")
+absorb = intrinsic("absorb")  # (x, y): their product; see Note [Zero absorbs]
 # floating(*arrays): a tuple of them, in the one float type that np.linalg gives them.
-floating = _intrinsic("floating")
+floating = intrinsic("floating")
 # unpacked(function, *args): as in `through_scalars`.
-unpacked = _intrinsic("unpacked")
+unpacked = intrinsic("unpacked")
 
 
 def through_scalars(function: Any, args: Any) -> Any:

@@ -49,11 +49,11 @@ def reduce(ufunc: Any, array: Any, axis: Any = 0, *, keepdims: bool = False) -> 
     for known, reduction in _REDUCTIONS:
         if ufunc is known:
             return reduction(array, axis, keepdims=keepdims)
-    return _fold(ufunc, np.asarray(array), axis, keepdims)
+    return fold(ufunc, np.asarray(array), axis, keepdims)
 
 
 @internal
-def _fold(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+def fold(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     rows = np.moveaxis(as_lines(a, axis), -1, 0)
     dtype = ufunc(rows[:0], rows[:0]).dtype
     if ufunc.identity is not None:

@@ -71,6 +71,18 @@ def atleast_2d(a: Any, /) -> Any:
     return np.asarray(a) if np.ndim(a) > 1 else np.atleast_1d(a)[None]
 
 
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> Any:
+    if len(args) < 2:
+        return (tuple(args[0]) if isinstance(args[0], tuple | list) else args) if args else ()
+    first, rest = np.broadcast_shapes(args[0]), np.broadcast_shapes(*args[1:])
+    first, rest = (1,) * (len(rest) - len(first)) + first, (1,) * (len(first) - len(rest)) + rest
+    for m, n in tuple(zip(first, rest, strict=True)):
+        if m != n and m != 1 and n != 1:
+            raise ValueError(f"shape mismatch: {first} and {rest} cannot be broadcast together")
+    return tuple(n if m == 1 else m for m, n in zip(first, rest, strict=True))
+
+
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     result = np.full(shape, array, np.asarray(array).dtype)

@@ -1,0 +1,234 @@
+"""Functions of whole complex arrays, and the parts of real ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.complexes.elementary import squared_magnitude
+from retrograd.library.complexes.forms import Way, complex_form, generic, takes_complex
+from retrograd.library.linalg.tools import leading, moved_last
+from retrograd.library.numpy.scans import fold
+from retrograd.library.numpy.statistics import root_of_squares
+from retrograd.library.primitives import flat, pair, stand_in
+from retrograd.library.registry import Arrays, implements, internal
+
+
+def _named(owner: object, names: str) -> list[object]:
+    return [getattr(owner, name) for name in names.split()]
+
+
+takes_complex(
+    Way.LINEAR,
+    *_named(np, "transpose swapaxes moveaxis flip fliplr flipud expand_dims squeeze reshape ravel"),
+    *_named(
+        np, "copy ascontiguousarray broadcast_to roll tile repeat take diag diagonal tril triu"
+    ),
+    *_named(np, "sum mean cumsum trace round around nan_to_num zeros_like empty_like"),
+    *_named(np.ndarray, "T reshape transpose copy flatten"),
+    *(np.linalg.trace, flat, leading, moved_last),
+)
+takes_complex(
+    Way.MULTILINEAR,
+    *_named(np, "matmul dot inner einsum tensordot convolve cross"),
+    np.linalg.matmul,
+)
+takes_complex(
+    Way.GENERIC,
+    *_named(np, "concatenate stack hstack vstack column_stack append pad atleast_1d atleast_2d"),
+    *_named(np, "outer kron polyval trapezoid diff gradient cumprod meshgrid fill_diagonal"),
+    *_named(np, "allclose array_equal dtype finfo issubdtype"),
+    *_named(np.ufunc, "accumulate reduce outer at"),
+)
+
+
+# What syntax does
+
+
+@internal
+def get_item(z: Any, key: Any) -> Any:
+    return pair(z.real[key], z.imag[key])
+
+
+@internal
+def set_item(z: Any, key: Any, value: Any) -> None:
+    z.real[key], z.imag[key] = np.real(value), np.imag(value) if np.iscomplexobj(value) else 0
+
+
+@internal
+def add_to(z: Any, term: Any) -> None:
+    """Part by part, so that it is an accumulation."""
+    z.real[...] += np.real(term)
+    z.imag[...] += np.imag(term) if np.iscomplexobj(term) else 0
+
+
+@internal
+def subtract_from(z: Any, term: Any) -> None:
+    z.real[...] -= np.real(term)
+    if np.iscomplexobj(term):
+        z.imag[...] -= np.imag(term)
+
+
+@complex_form(stand_in)
+def _stand_in(copy: Any, source: Any) -> Any:
+    return pair(stand_in(copy.real, source.real), stand_in(copy.imag, source.imag))
+
+
+# The parts of real values
+
+
+@implements(np.real, np.ndarray.real, np.generic.real, float.real, int.real, arrays=Arrays.FUSED)
+def real(val: Any) -> Any:
+    return np.asarray(val) if isinstance(val, list | tuple) else val
+
+
+@implements(np.imag, np.ndarray.imag, np.generic.imag, float.imag, int.imag)
+def imag(val: Any) -> Any:
+    return np.zeros_like(val) if isinstance(val, np.ndarray | list | tuple) else type(val)(0)
+
+
+@implements(np.ndarray.conj, np.ndarray.conjugate, np.generic.conj, np.generic.conjugate)
+@implements(float.conjugate, int.conjugate)
+def conjugate(a: Any) -> Any:
+    return a
+
+
+@generic(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    return np.arctan2(np.imag(z), np.real(z)) * (180 / math.pi if deg else 1)
+
+
+@generic(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return np.not_equal(np.imag(x), 0)
+
+
+@generic(np.isreal)
+def isreal(x: Any) -> Any:
+    return np.equal(np.imag(x), 0)
+
+
+@generic(np.isrealobj)
+def isrealobj(x: Any) -> bool:
+    return not np.iscomplexobj(x)
+
+
+# New arrays
+
+
+@complex_form(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    result = np.empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
+    result[...] = fill_value
+    return result
+
+
+@complex_form(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    dtype = np.asarray(a).dtype if dtype is None else dtype
+    return np.full(np.shape(a) if shape is None else shape, fill_value, dtype)
+
+
+@complex_form(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return np.full_like(a, 1, dtype, shape=shape)
+
+
+@complex_form(np.ndarray.fill)
+def fill(a: Any, value: Any) -> None:
+    a[...] = value
+
+
+@complex_form(np.ndarray.item)
+def item(a: Any) -> Any:
+    return complex(a.real.item(), a.imag.item())
+
+
+@complex_form(np.where)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if np.iscomplexobj(condition):
+        return np.where(condition != 0, *choices)
+    x, y = choices
+    return pair(
+        np.where(condition, np.real(x), np.real(y)), np.where(condition, np.imag(x), np.imag(y))
+    )
+
+
+@complex_form(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+    points = pair(
+        np.linspace(start.real, stop.real, num, endpoint),
+        np.linspace(start.imag, stop.imag, num, endpoint),
+    )
+    return points if dtype is None else points.astype(dtype)
+
+
+@complex_form(np.interp)
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    return pair(np.interp(x, xp, np.real(fp)), np.interp(x, xp, np.imag(fp)))
+
+
+# Products and reductions
+
+
+@complex_form(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    left, right = flat(a), flat(b)
+    if len(left) != len(right):
+        raise ValueError(f"shapes {left.shape} and {right.shape} not aligned")
+    return np.sum(np.conj(left) * right)
+
+
+@complex_form(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    return pair(
+        np.correlate(a.real, v.real, mode) + np.correlate(a.imag, v.imag, mode),
+        np.correlate(a.imag, v.real, mode) - np.correlate(a.real, v.imag, mode),
+    )
+
+
+@complex_form(np.prod)
+def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return fold(np.multiply, np.asarray(a, dtype), axis, keepdims)
+
+
+@complex_form(np.var)
+def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    real = np.var(np.real(a), axis, ddof=ddof, keepdims=keepdims)
+    return real + np.var(np.imag(a), axis, ddof=ddof, keepdims=keepdims)
+
+
+@complex_form(np.std)
+def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return root_of_squares(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@complex_form(np.any)
+def any_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.any(np.not_equal(a, 0), axis, keepdims=keepdims)
+
+
+@complex_form(np.all)
+def all_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.all(np.not_equal(a, 0), axis, keepdims=keepdims)
+
+
+@complex_form(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    near = np.isfinite(b) & (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b))
+    return near | np.equal(a, b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
+
+
+@complex_form(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x = np.asarray(x)
+    count = x.ndim if axis is None else np.size(axis)
+    if ord is None or ord == ("fro" if count == 2 else 2):
+        return root_of_squares(np.sum(squared_magnitude(x), axis, keepdims=keepdims))
+    if count == 2 and ord in ("nuc", 2, -2):
+        axes = (0, 1) if axis is None else axis
+        sizes = np.linalg.svdvals(moved_last(x, axes))
+        result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord == 2 else sizes.min(-1)
+        return np.expand_dims(result, axes) if keepdims else result
+    return np.linalg.norm(np.abs(x), ord, axis, keepdims)

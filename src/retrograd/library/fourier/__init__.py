@@ -1,0 +1,5 @@
+"""Fourier transforms, computed by NumPy's pocketfft.
+
+`lines` has the transform along one axis, with its rules, and `transforms` the family made of it.
+`cosines` has the real transforms that SciPy adds. `numpy` and `scipy` give them all their names.
+"""

@@ -1,0 +1,89 @@
+"""`np.fft`. SciPy has the same family, so `register` serves both."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import numpy.fft
+
+from retrograd.library.complexes.forms import generic
+from retrograd.library.fourier.transforms import (
+    chosen_axes,
+    complex_transform,
+    inverse_real_transform,
+    real_transform,
+    reversed_norm,
+)
+from retrograd.library.registry import implements, internal
+
+
+@internal
+def _transform(name: str, a: Any, axes: Any, lengths: Any, norm: Any) -> Any:
+    if name in ("fft", "ifft"):
+        return complex_transform(a, axes, lengths, norm, name == "ifft")
+    if name == "rfft":
+        return real_transform(a, axes, lengths, norm)
+    if name == "irfft":
+        return inverse_real_transform(a, axes, lengths, norm)
+    if name == "hfft":
+        return inverse_real_transform(np.conj(a), axes, lengths, reversed_norm(norm))
+    return np.conj(real_transform(a, axes, lengths, reversed_norm(norm)))
+
+
+def _family(module: ModuleType, name: str) -> None:
+    """`overwrite_x` and `workers` are SciPy's, and are only hints."""
+
+    @generic(getattr(module, name))
+    def of_one(
+        a: Any,
+        n: Any = None,
+        axis: int = -1,
+        norm: Any = None,
+        *,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return _transform(name, a, (axis,), (n,), norm)
+
+    for suffix, usual in ("2", (-2, -1)), ("n", None):
+        if hasattr(module, name + suffix):
+
+            @generic(getattr(module, name + suffix))
+            def of_several(
+                a: Any,
+                s: Any = None,
+                axes: Any = usual,
+                norm: Any = None,
+                *,
+                overwrite_x: Any = False,
+                workers: Any = None,
+            ) -> Any:
+                a = np.asarray(a)
+                return _transform(name, a, *chosen_axes(a, s, axes), norm)
+
+
+def _shift(target: object, sign: int) -> None:
+    @generic(target)
+    def shifted(x: Any, axes: Any = None) -> Any:
+        x = np.asarray(x)
+        axes = chosen_axes(x, None, axes)[0]
+        return np.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
+
+
+def register(module: ModuleType) -> None:
+    for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+        _family(module, name)
+    _shift(module.fftshift, 1)
+    _shift(module.ifftshift, -1)
+
+    @implements(module.fftfreq)
+    def fftfreq(n: int, d: Any = 1.0) -> Any:
+        k = np.arange(n)
+        return np.where(k < (n + 1) // 2, k, k - n) * (1.0 / (n * d))
+
+    @implements(module.rfftfreq)
+    def rfftfreq(n: int, d: Any = 1.0) -> Any:
+        return np.arange(n // 2 + 1) * (1.0 / (n * d))
+
+
+register(numpy.fft)

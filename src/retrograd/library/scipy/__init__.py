@@ -1,0 +1,1 @@
+"""SciPy's functions, a subpackage a file: `special` and `stats`, whose formulas are `families`."""

@@ -1,0 +1,270 @@
+"""The distributions of `scipy.stats` in their standard forms, before `loc` and `scale`.
+
+Each function takes a point inside the support, or a probability strictly between 0 and 1, and then
+the shape parameters.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special as sp
+
+from retrograd.library.registry import internal
+
+Formula = Callable[..., Any]
+
+_INF, _LOG_PI, _LOG_TWO, _LOG_ROOT_TAU = (
+    math.inf,
+    math.log(math.pi),
+    math.log(2),
+    math.log(math.tau) / 2,
+)
+
+
+@internal
+def _positive(*shapes: Any) -> Any:
+    return all(each > 0 for each in shapes)
+
+
+@internal
+def _everywhere(*shapes: Any) -> Any:
+    return -_INF, _INF
+
+
+@internal
+def _half_line(*shapes: Any) -> Any:
+    return 0.0, _INF
+
+
+@internal
+def _unit_interval(*shapes: Any) -> Any:
+    return 0.0, 1.0
+
+
+class Family(NamedTuple):
+    log_density: Formula  # or mass
+    cdf: Formula
+    sf: Formula
+    ppf: Formula | None  # None for a discrete one, whose quantiles are searched for
+    support: Formula = _half_line
+    is_valid: Formula = _positive
+    is_open: bool = False  # the density at the support's ends is zero, whatever the formula says
+    logcdf: Formula | None = None  # where the logarithm of the other would lose the tail
+    logsf: Formula | None = None
+
+
+@internal
+def _normal_mass(a: Any, b: Any) -> Any:
+    """The logarithm of the probability between two points, taken in the tail that they lie in."""
+    low, high = (-b, -a) if a > 0 else (a, b)
+    top = sp.log_ndtr(high)
+    return top if low == -_INF else top + np.log(-np.expm1(sp.log_ndtr(low) - top))
+
+
+@internal
+def _truncated_quantile(q: Any, a: Any, b: Any) -> Any:
+    mass = np.exp(_normal_mass(a, b))
+    return -sp.ndtri(sp.ndtr(-b) + (1 - q) * mass) if a > 0 else sp.ndtri(sp.ndtr(a) + q * mass)
+
+
+@internal
+def _log_choose(n: Any, k: Any) -> Any:
+    return sp.gammaln(n + 1) - (sp.gammaln(k + 1) + sp.gammaln(n - k + 1))
+
+
+@internal
+def _f_quantile(q: Any, m: Any, n: Any) -> Any:
+    return n * sp.betaincinv(m / 2, n / 2, q) / (m * sp.betaincinv(n / 2, m / 2, 1 - q))
+
+
+FAMILIES = {
+    "norm": Family(
+        lambda x: -x * x / 2 - _LOG_ROOT_TAU,
+        lambda x: sp.ndtr(x),
+        lambda x: sp.ndtr(-x),
+        lambda q: sp.ndtri(q),
+        _everywhere,
+        logcdf=lambda x: sp.log_ndtr(x),
+        logsf=lambda x: sp.log_ndtr(-x),
+    ),
+    "lognorm": Family(
+        lambda x, s: -((np.log(x) / s) ** 2) / 2 - np.log(s * x) - _LOG_ROOT_TAU,
+        lambda x, s: sp.ndtr(np.log(x) / s),
+        lambda x, s: sp.ndtr(-np.log(x) / s),
+        lambda q, s: np.exp(s * sp.ndtri(q)),
+        is_open=True,
+        logcdf=lambda x, s: sp.log_ndtr(np.log(x) / s),
+        logsf=lambda x, s: sp.log_ndtr(-np.log(x) / s),
+    ),
+    "halfnorm": Family(
+        lambda x: _LOG_TWO - _LOG_ROOT_TAU - x * x / 2,
+        lambda x: sp.erf(x / math.sqrt(2)),
+        lambda x: 2 * sp.ndtr(-x),
+        lambda q: math.sqrt(2) * sp.erfinv(q),
+    ),
+    "truncnorm": Family(
+        lambda x, a, b: -x * x / 2 - _LOG_ROOT_TAU - _normal_mass(a, b),
+        lambda x, a, b: np.exp(_normal_mass(a, x) - _normal_mass(a, b)),
+        lambda x, a, b: np.exp(_normal_mass(x, b) - _normal_mass(a, b)),
+        _truncated_quantile,
+        lambda a, b: (a, b),
+        lambda a, b: a < b,
+    ),
+    "t": Family(
+        lambda x, df: (
+            -(df + 1) / 2 * np.log1p(x * x / df) - np.log(df) / 2 - sp.betaln(df / 2, 0.5)
+        ),
+        lambda x, df: sp.stdtr(df, x),
+        lambda x, df: sp.stdtr(df, -x),
+        lambda q, df: sp.stdtrit(df, q),
+        _everywhere,
+    ),
+    "cauchy": Family(
+        lambda x: -_LOG_PI - 2 * np.log(np.hypot(1, x)),
+        lambda x: np.arctan2(1, -x) / math.pi,
+        lambda x: np.arctan2(1, x) / math.pi,
+        lambda q: -np.cos(math.pi * q) / np.sin(math.pi * q),
+        _everywhere,
+    ),
+    "halfcauchy": Family(
+        lambda x: _LOG_TWO - _LOG_PI - np.log1p(x * x),
+        lambda x: 2 / math.pi * np.arctan(x),
+        lambda x: 2 / math.pi * np.arctan2(1, x),
+        lambda q: np.tan(math.pi / 2 * q),
+    ),
+    "laplace": Family(
+        lambda x: -abs(x) - _LOG_TWO,
+        lambda x: np.exp(x) / 2 if x < 0 else 1 - np.exp(-x) / 2,
+        lambda x: np.exp(-x) / 2 if x > 0 else 1 - np.exp(x) / 2,
+        lambda q: np.log(2 * q) if q < 0.5 else -np.log(2 * (1 - q)),
+        _everywhere,
+    ),
+    "logistic": Family(
+        lambda x: sp.log_expit(x) + sp.log_expit(-x),
+        lambda x: sp.expit(x),
+        lambda x: sp.expit(-x),
+        lambda q: sp.logit(q),
+        _everywhere,
+        logcdf=lambda x: sp.log_expit(x),
+        logsf=lambda x: sp.log_expit(-x),
+    ),
+    "gumbel_r": Family(
+        lambda x: -x - np.exp(-x),
+        lambda x: np.exp(-np.exp(-x)),
+        lambda x: -np.expm1(-np.exp(-x)),
+        lambda q: -np.log(-np.log(q)),
+        _everywhere,
+        logcdf=lambda x: -np.exp(-x),
+    ),
+    "uniform": Family(lambda x: 0.0 * x, lambda x: x, lambda x: 1 - x, lambda q: q, _unit_interval),
+    "expon": Family(
+        lambda x: -x,
+        lambda x: -np.expm1(-x),
+        lambda x: np.exp(-x),
+        lambda q: -np.log1p(-q),
+        logsf=lambda x: -x,
+    ),
+    "rayleigh": Family(
+        lambda x: np.log(x) - x * x / 2,
+        lambda x: -np.expm1(-x * x / 2),
+        lambda x: np.exp(-x * x / 2),
+        lambda q: np.sqrt(-2 * np.log1p(-q)),
+        logsf=lambda x: -x * x / 2,
+    ),
+    "weibull_min": Family(
+        lambda x, c: np.log(c) + sp.xlogy(c - 1, x) - x**c,
+        lambda x, c: -np.expm1(-(x**c)),
+        lambda x, c: np.exp(-(x**c)),
+        lambda q, c: (-np.log1p(-q)) ** (1 / c),
+        logsf=lambda x, c: -(x**c),
+    ),
+    "pareto": Family(
+        lambda x, b: np.log(b) - (b + 1) * np.log(x),
+        lambda x, b: -np.expm1(-b * np.log(x)),
+        lambda x, b: x**-b,
+        lambda q, b: (1 - q) ** (-1 / b),
+        lambda b: (1.0, _INF),
+    ),
+    "gamma": Family(
+        lambda x, a: sp.xlogy(a - 1, x) - x - sp.gammaln(a),
+        lambda x, a: sp.gammainc(a, x),
+        lambda x, a: sp.gammaincc(a, x),
+        lambda q, a: sp.gammaincinv(a, q),
+    ),
+    "invgamma": Family(
+        lambda x, a: -(a + 1) * np.log(x) - 1 / x - sp.gammaln(a),
+        lambda x, a: sp.gammaincc(a, 1 / x),
+        lambda x, a: sp.gammainc(a, 1 / x),
+        lambda q, a: 1 / sp.gammainccinv(a, q),
+        is_open=True,
+    ),
+    "chi2": Family(
+        lambda x, df: sp.xlogy(df / 2 - 1, x) - x / 2 - sp.gammaln(df / 2) - _LOG_TWO * df / 2,
+        lambda x, df: sp.chdtr(df, x),
+        lambda x, df: sp.chdtrc(df, x),
+        lambda q, df: 2 * sp.gammaincinv(df / 2, q),
+    ),
+    "beta": Family(
+        lambda x, a, b: sp.xlogy(a - 1, x) + sp.xlog1py(b - 1, -x) - sp.betaln(a, b),
+        lambda x, a, b: sp.betainc(a, b, x),
+        lambda x, a, b: sp.betaincc(a, b, x),
+        lambda q, a, b: sp.betaincinv(a, b, q),
+        _unit_interval,
+    ),
+    "f": Family(
+        lambda x, m, n: (
+            (m * np.log(m) + n * np.log(n) - (m + n) * np.log(n + m * x)) / 2
+            + sp.xlogy(m / 2 - 1, x)
+            - sp.betaln(m / 2, n / 2)
+        ),
+        lambda x, m, n: sp.betainc(m / 2, n / 2, m * x / (n + m * x)),
+        lambda x, m, n: sp.betainc(n / 2, m / 2, n / (n + m * x)),
+        _f_quantile,
+    ),
+    "poisson": Family(
+        lambda k, mu: sp.xlogy(k, mu) - sp.gammaln(k + 1) - mu,
+        lambda k, mu: sp.gammaincc(k + 1, mu),
+        lambda k, mu: sp.gammainc(k + 1, mu),
+        None,
+        is_valid=lambda mu: mu >= 0,
+    ),
+    "bernoulli": Family(
+        lambda k, p: np.log(p) if k == 1 else np.log1p(-p),
+        lambda k, p: 1 - p,
+        lambda k, p: p,
+        None,
+        _unit_interval,
+        lambda p: 0 <= p <= 1,
+    ),
+    "binom": Family(
+        lambda k, n, p: _log_choose(n, k) + sp.xlogy(k, p) + sp.xlog1py(n - k, -p),
+        lambda k, n, p: sp.betaincc(k + 1, n - k, p),
+        lambda k, n, p: sp.betainc(k + 1, n - k, p),
+        None,
+        lambda n, p: (0.0, n),
+        lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
+    ),
+    "nbinom": Family(
+        lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + sp.xlog1py(k, -p),
+        lambda k, n, p: sp.betainc(n, k + 1, p),
+        lambda k, n, p: sp.betaincc(n, k + 1, p),
+        None,
+        is_valid=lambda n, p: n > 0 and 0 < p <= 1,
+    ),
+    "geom": Family(
+        lambda k, p: sp.xlog1py(k - 1, -p) + np.log(p),
+        lambda k, p: -np.expm1(k * np.log1p(-p)),
+        lambda k, p: np.exp(k * np.log1p(-p)),
+        None,
+        lambda p: (1.0, _INF),
+        lambda p: 0 < p <= 1,
+        logsf=lambda k, p: k * np.log1p(-p),
+    ),
+}
+
+for _family in FAMILIES.values():
+    for _formula in _family:
+        if callable(_formula) and _formula.__name__ == "<lambda>":
+            internal(_formula)

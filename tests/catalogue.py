@@ -1,0 +1,217 @@
+"""A call of every function in the registry, as lines of a few expressions over these arguments."""
+# ruff: noqa: E501
+
+import cmath
+import operator
+import random
+
+import numpy as np
+import scipy.fft
+import scipy.linalg
+import scipy.signal
+import scipy.special
+import scipy.stats
+from checks import wiggle
+from snippets import lines
+
+from retrograd.library.complexes.forms import FORMS
+from retrograd.library.registry import find
+from retrograd.library.scipy.families import FAMILIES
+
+MODULES = {
+    "np": np,
+    "cmath": cmath,
+    "operator": operator,
+    "random": random,
+    "sf": scipy.fft,
+    "sl": scipy.linalg,
+    "sg": scipy.signal,
+    "sp": scipy.special,
+    "stats": scipy.stats,
+}
+ARGUMENTS = {
+    "x": lambda: 0.9 * wiggle(6, 0.3),
+    "y": lambda: wiggle(6, 1.0) + 2.1,
+    "q": lambda: 0.5 + 0.4 * wiggle(6, 2.0),
+    "v": lambda: wiggle(3, 2.5),
+    "s": lambda: 0.7,
+    "A": lambda: wiggle((5, 6), 3.0),
+    "S": lambda: wiggle((6, 6), 5.0) + 3 * np.eye(6),
+    "T": lambda: wiggle((5, 6, 5), 7.0),
+    "z": lambda: 1.5 * wiggle(6, 4.0) + 1j * wiggle(6, 5.5),
+    "w": lambda: wiggle(6, 6.0) + 1j * wiggle(6, 7.5),
+    "c": lambda: 0.4 - 0.8j,
+    "Z": lambda: wiggle((5, 6), 8.0) + 1j * wiggle((5, 6), 9.5),
+    "C": lambda: wiggle((6, 6), 1.5) + 1j * wiggle((6, 6), 2.5) + 3 * np.eye(6),
+    "i": lambda: np.array([3, 0, 4, 3, 2, 1]),
+    "m": lambda: np.array([True, False, True, True, False, False]),
+    "n": lambda: 2,
+}
+
+
+def grouped(expressions, size):
+    return [", ".join(expressions[k : k + size]) for k in range(0, len(expressions), size)]
+
+
+def ufuncs_of(module):
+    found = {id(f): (name, f) for name, f in vars(module).items() if isinstance(f, np.ufunc)}
+    return [(name, f) for name, f in found.values() if f.signature is None and find(f)]
+
+
+def numpy_ufuncs():
+    for name, ufunc in ufuncs_of(np):
+        takes_floats = any(types.startswith("d") for types in ufunc.types)
+        operands = ("y" if "cosh" in name else "q", "y") if takes_floats else ("i", "n")
+        yield f"np.{name}({', '.join(operands[: ufunc.nin])})"
+
+
+def complex_ufuncs():
+    for name, ufunc in ufuncs_of(np):
+        if id(ufunc) in FORMS:
+            yield f"np.{name}({', '.join('zw'[: ufunc.nin])})"
+
+
+# Where the operands of a special function are not `y`, and then `q`.
+SPECIAL_OPERANDS = {
+    "x": "erf erfc erfcx erfi erfinv dawsn ndtr log_ndtr expit log_expit exprel j0 j1 i0 i1 i0e i1e"
+    " airy fresnel ellipk ellipe rgamma",
+    "q": "ndtri erfcinv logit ellipkm1",
+    "z": "wofz",
+    "1.5, y": "jv yv iv kv ive kve gammainc gammaincc hyp0f1 stdtr chdtr chdtrc hankel1 hankel2",
+    "1.5, q": "gammaincinv gammainccinv stdtrit",
+    "1.5, 2.5, q": "betainc betaincc betaincinv hyp1f1 hyperu",
+    "0.5, 1.5, 2.5, x": "hyp2f1",
+    "i, y": "yn kn expn pdtr",
+    "i, x": "eval_legendre eval_chebyt eval_chebyu eval_hermite eval_hermitenorm eval_laguerre",
+    "i, 0.7, x": "eval_genlaguerre eval_gegenbauer",
+    "i, 0.7, 1.2, x": "eval_jacobi",
+    "x, y, q": "voigt_profile",
+    "y, x": "ellipkinc ellipeinc",
+}
+
+
+def special_ufuncs():
+    operands = {name: given for given, names in SPECIAL_OPERANDS.items() for name in names.split()}
+    for _, ufunc in ufuncs_of(scipy.special):
+        usual = ", ".join("yq"[: ufunc.nin])
+        yield f"sp.{ufunc.__name__}({operands.get(ufunc.__name__, usual)})"
+
+
+# Shapes that are differentiated in the density, and constant ones for the other methods.
+SHAPES = {
+    "truncnorm": ("-s, 3 * s", "-0.7, 2.1"),
+    "binom": ("5, s", "5, s"),
+    "nbinom": ("3 * s, s", "2.5, s"),
+    **dict.fromkeys(["poisson", "bernoulli", "geom"], ("s", "s")),
+    **dict.fromkeys(["lognorm", "weibull_min", "pareto"], ("2 * s", "2 * s")),
+    **dict.fromkeys(["t", "gamma", "invgamma", "chi2"], ("3 * s", "2.5")),
+    **dict.fromkeys(["beta", "f"], ("3 * s, 4 * s", "2.5, 3.5")),
+}
+
+
+def distributions():
+    for name, family in FAMILIES.items():
+        varied, fixed = (each and f"{each}, " for each in SHAPES.get(name, ("", "")))
+        point, density, place = "x + q", "pdf", "loc=-s, scale=2 * s"
+        if family.ppf is None:
+            point, density, place = "i", "pmf", "loc=0"
+        yield ", ".join(
+            [
+                f"stats.{name}.{density}({point}, {varied}{place})",
+                f"stats.{name}.cdf({point}, {fixed}{place})",
+                f"stats.{name}({fixed}{place}).sf({point})",
+                f"stats.{name}.ppf(q, {fixed}{place})",
+            ]
+        )
+
+
+SPECIAL = """
+sp.logsumexp(A), sp.logsumexp(A, 1, keepdims=True), sp.logsumexp(x, b=y - 2, return_sign=True)
+sp.softmax(A, 0), sp.log_softmax(x), sp.softplus(x), sp.polygamma(i, y), sp.zeta(2.5, y), sp.zeta(3)
+sp.multigammaln(y, n), sp.factorial(i), sp.comb(y + 3, n), sp.perm(y + 3, n), sp.comb(7, n, exact=True)
+sp.spherical_jn(i, x), sp.spherical_yn(i, -y, True), sp.spherical_in(n, x), sp.spherical_kn(i, y, True)
+sp.jvp(1, y), sp.yvp(1, y, 2), sp.ivp(0.5, y), sp.kvp(1, y), sp.rgamma(s - 2.7), sp.ellipkinc(y, s - 0.7)
+stats.norm.logpdf(x, s), stats.norm.logcdf(30 * x), stats.t.logsf(x, 3), stats.poisson(s).logpmf(i)
+stats.multivariate_normal.logpdf(A, x, S @ S.T), stats.multivariate_normal.pdf(x, q, y)
+stats.multivariate_normal.entropy(x, S @ S.T), stats.dirichlet.logpdf(q / q.sum(), y), stats.dirichlet.pdf(q / q.sum(), y)
+"""
+
+COMPLEX = """
+z * w - 2j / z + x, c * c - 1 / c, -z, z**2, z**-n, 2**z, z ** (s + 0.1), abs(z) ** 2, abs(c), z == w
+z.real, z.imag, c.real, z.conj(), c.conjugate(), x.real, x.imag, x.conj(), s.real, s.imag, np.real(x), np.imag(x)
+np.angle(z), np.angle(c, True), np.iscomplex(z), np.isreal(z), np.iscomplexobj(z), np.isrealobj(z), x.conjugate()
+z[1], z[::2], Z[:, n], Z[i[:2], 1], z[m], Z.T, Z.reshape(3, -1), Z.ravel(), Z.shape, len(Z), z.size
+a = np.zeros(6, complex); a[1:] = z[:-1]; a[0] = s; a += w; a *= c; a[n] -= c; a[m] = 1j; a.imag = a.real * x; a
+a = z.copy(); b = a.real; b *= y; a /= abs(a); a[i] += x; np.exp(w, out=w); a, w
+t = 0; ts = 0.0; ((t := t + z[0] * 2), sum(e * e for e in z), complex(s, n), np.complex128(c), np.complex64(0.5j))
+Z.sum(0), z.mean(), np.prod(z), z.cumsum(), np.cumprod(z), Z.var(1), z.std(), np.trace(C), np.diff(z), np.any(z)
+np.array([c, s, 1j]), np.array([z, x]), x.astype(complex), np.asarray(z), np.full(3, c), np.ones_like(z), np.eye(2, dtype=complex)
+np.concatenate((z, x)), np.stack((z, w)), np.where(m, z, s), np.roll(z, n), np.pad(z, 1), np.diag(z), np.linspace(c, 1, 4)
+Z @ C, Z @ x, x @ C, np.vdot(z, w), np.outer(z, x), np.einsum("ij,j->i", Z, w), np.kron(z, w), np.convolve(z, w)
+np.linalg.norm(z), np.linalg.norm(Z, 1, 0), np.polyval(x, z), np.correlate(z, w, "full"), np.allclose(z, w), np.trapezoid(z)
+cmath.exp(c), cmath.log(c, 2), cmath.sqrt(-s), cmath.log10(c), cmath.phase(c), cmath.polar(c), cmath.rect(s, s), cmath.isclose(c, s)
+cmath.sin(c), cmath.cos(c), cmath.tan(c), cmath.sinh(c), cmath.cosh(c), cmath.tanh(c), cmath.isnan(c), cmath.isinf(c)
+cmath.asin(c), cmath.acos(c), cmath.atan(c), cmath.asinh(c), cmath.acosh(c), cmath.atanh(c), cmath.isfinite(c)
+"""
+
+FOURIER = """
+np.fft.fft(z), np.fft.ifft(x, 8), np.fft.fft(Z, 4, 0, "ortho"), np.fft.fft2(Z), np.fft.ifft2(A, (4, 7))
+np.fft.rfft(x), np.fft.rfft(A, axis=0), np.fft.irfft(z), np.fft.irfft(Z, 7, 0, "forward")
+np.fft.fftn(T), np.fft.ifftn(T, axes=(2, 0)), np.fft.hfft(z), np.fft.ihfft(x)
+np.fft.rfft2(A), np.fft.irfft2(Z), np.fft.rfftn(T), np.fft.irfftn(Z, (4, 5), (0, 1))
+np.fft.fftshift(Z), np.fft.ifftshift(A, 0), np.fft.fftfreq(5, s), np.fft.rfftfreq(6), sf.next_fast_len(131)
+sf.fft(z, workers=2), sf.ifft(z), sf.rfft(x), sf.irfft(z), sf.hfft(z, 5), sf.ihfft(x)
+sf.fft2(A), sf.ifft2(A), sf.fftn(A), sf.ifftn(A), sf.fftshift(x), sf.ifftshift(x), sf.fftfreq(6), sf.rfftfreq(5)
+sf.rfft2(A), sf.irfft2(Z), sf.rfftn(A), sf.irfftn(Z), sf.hfft2(Z), sf.ihfft2(A), sf.hfftn(Z), sf.ihfftn(A)
+sf.dct(x), sf.dct(x, 1, norm="ortho"), sf.idct(A, axis=0, norm="ortho"), sf.dct(x, 4, 5)
+sf.dst(x, norm="ortho"), sf.dst(x, 1), sf.idst(x), sf.idst(x, 4, norm="forward")
+sf.dctn(A, norm="ortho"), sf.idctn(A, 1), sf.dstn(A, 1), sf.idstn(A, 1, axes=0)
+"""
+
+RANDOM = """
+g = np.random.default_rng([n, 5]); g.normal(s, y), g.standard_normal(), g.random((2, 3)) * s, g.uniform(s, y), g.exponential(s, 3), g.integers(9, size=5)
+g = np.random.default_rng(n); g.standard_exponential(2), g.lognormal(s, s), g.laplace(s), g.gumbel(x), g.logistic(s, s, 2), g.rayleigh(s), g.weibull(y), g.pareto(s)
+g = np.random.default_rng(n); g.standard_cauchy(2), g.gamma(2.5, s), g.standard_gamma(0.5, 3), g.chisquare(3), g.standard_t(4, 2), g.beta(2, 3), g.poisson(3.5, 4), g.binomial(i, 0.3), g.geometric(0.2)
+g = np.random.default_rng(n); g.shuffle(x); x, g.permutation(5), g.choice(y, 4), g.choice(6, p=q / q.sum()), g.choice(y, (2, 2), replace=False)
+np.random.seed(n); np.random.normal(s, y), np.random.randn(3), np.random.rand(), np.random.random(2), np.random.random_sample(), np.random.uniform(s, 2), np.random.randint(1, 9, 4)
+g = np.random.RandomState([n, 7]); g.standard_normal(3), g.standard_exponential(), g.exponential(s), g.lognormal(s), g.laplace(s), g.gumbel(s), g.logistic(s), g.poisson(s)
+g = np.random.RandomState(n); g.rayleigh(s), g.weibull(s), g.pareto(s), g.standard_cauchy(), g.permutation(x), g.choice(y, 3), g.choice(6, 2, False)
+random.seed(n); random.random(), random.uniform(s, 2), random.gauss(s, s), random.gauss(), random.normalvariate(s, s), random.expovariate(s), random.lognormvariate(0, s)
+g = random.Random(n); g.shuffle(x); x, g.randrange(3, 2**40, 7), g.randint(1, 6), g.choice(y)
+"""
+
+NUMPY = """
+np.all(m), np.any(m), np.amax(A, 0), np.amin(A), np.max(A), np.min(A, 1), np.sum(A, 0), np.prod(y), np.ptp(x)
+A.all(), A.any(), A.max(0), A.min(), A.sum(), A.prod(0), A.mean(1), A.std(), A.var(0), A.argmax(), A.argmin(0)
+np.mean(A), np.std(A, 0), np.var(A), np.average(x, weights=y), np.argmax(x), np.argmin(x), np.count_nonzero(i)
+np.nansum(A), np.nanmean(A, 0), np.nanmin(x), np.nanmax(x), np.nan_to_num(x), np.median(x)
+np.allclose(x, y), np.isclose(x, x), np.array_equal(x, y), np.clip(x, -0.5, 0.5), x.clip(0), np.sinc(x), np.round(x, 1), np.around(x), x.round()
+np.cov(A), np.corrcoef(x, y), np.bincount(i, x), np.histogram(x, 3, (-1, 1), weights=y)
+np.sort(x), np.argsort(x), x.argsort(), np.unique(i), np.searchsorted(np.arange(4), y), np.arange(4).searchsorted(s)
+x.sort(); y.fill(s); np.fill_diagonal(S, q); np.add.at(q, i, s); x, y, S, q
+np.nonzero(i), i.nonzero(), np.flatnonzero(m), np.argwhere(m), np.where(m, x, y), np.isin(i, (1, 2)), np.unravel_index(i, (2, 3))
+np.interp(x, np.linspace(-1, 1, 6), y), np.convolve(x, v), np.correlate(x, v), np.trapezoid(x, y), np.gradient(A), np.polyval(v, x)
+np.cumsum(A, 1), np.cumprod(x), x.cumsum(), x.cumprod(), np.diff(A), np.maximum.accumulate(x), np.hypot.reduce(A), np.subtract.outer(x, v)
+np.arange(s, 3), np.logspace(s, 1, 3), np.eye(3), np.identity(n), np.tri(3), np.tril(A), np.triu(A, 1), np.meshgrid(x, v), A[np.ix_(i, i)]
+np.zeros(n), np.ones(n), np.full(n, s), np.zeros_like(x), np.ones_like(x), np.full_like(x, s), np.empty(0), np.empty_like(x[:0]), np.ndarray(0)
+np.array([s, n]), np.asarray(x), np.ascontiguousarray(A.T), np.copy(x), x.copy(), x.astype(int), x[:1].item(), A.flatten(), A.ravel(), np.ravel(A)
+np.shape(A), np.ndim(A), np.size(A), A.shape, A.ndim, A.size, np.broadcast_shapes(A.shape, (1, 1, 6)), sum(j + k for j, k in np.ndindex(n, 3))
+np.finfo(x.dtype).eps, np.iinfo(np.dtype(int)).max, np.issubdtype(np.result_type(x, i), np.floating)
+np.reshape(A, -1), A.reshape(3, -1), np.transpose(T, (1, 0, 2)), A.transpose(), A.T, np.swapaxes(T, 0, 1), T.swapaxes(1, 2), np.moveaxis(T, 0, 2)
+np.flip(A), np.fliplr(A), np.flipud(A), np.expand_dims(x, 0), np.squeeze(x[None]), x[None].squeeze(), np.atleast_1d(s), np.atleast_2d(x), np.broadcast_to(x, (2, 6))
+np.concatenate((x, v)), np.stack((x, y)), np.hstack((x, s)), np.vstack((A, x)), np.column_stack((x, y)), np.append(x, s)
+np.roll(A, n), np.repeat(v, 2), v.repeat(n), np.tile(v, 2), np.pad(v, 2, "reflect"), np.take(x, i), x.take(i)
+np.diag(v), np.diagonal(A, 1), A.diagonal(), np.trace(A), A.trace(), np.linalg.trace(S), np.outer(x, v), np.kron(v, x), np.cross(v, x[:3]), np.linalg.cross(v, y[:3])
+np.dot(A, x), A.dot(S), np.matmul(A, S), np.linalg.matmul(x, S), np.inner(x, y), np.vdot(x, y), np.tensordot(A, T, 2), np.einsum("ij,j", A, x)
+np.linalg.solve(S, x), np.linalg.inv(S), np.linalg.det(S), np.linalg.slogdet(S), np.linalg.norm(A)
+np.linalg.cholesky(S @ S.T), np.linalg.eigvalsh(S), np.linalg.eigh(S)[1] ** 2
+operator.imatmul(S, S.copy()), np.linalg.svdvals(A), np.linalg.svd(A, False)[0] ** 2
+"""
+
+# Those whose rules or slopes are written in the library. They are tried to the second order.
+WITH_RULES = [
+    *lines(COMPLEX, FOURIER, SPECIAL),
+    *grouped([*special_ufuncs()], 8),
+    *grouped([*complex_ufuncs()], 5),
+]
+CALLS = [*WITH_RULES, *lines(RANDOM, NUMPY), *distributions(), *grouped([*numpy_ufuncs()], 12)]
