@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from fuzzing import transforms
 from fuzzing.ir import nests, parallel_loops, text
 from fuzzing.samples import Unfit
-from fuzzing.writers import arrays, indices, jumps, kernels, loops, numbers, objects, slices
+from fuzzing.writers import (
+    arrays,
+    indices,
+    jumps,
+    kernels,
+    loops,
+    numbers,
+    objects,
+    slices,
+    special,
+)
 from retrograd import CompileError
 
 
@@ -34,6 +44,7 @@ FAMILIES = {
     "objects": Family(10, objects.draw, refusable=True),
     "numbers": Family(22, numbers.draw, refusable=True),
     "jumps": Family(17, jumps.draw),
+    "special": Family(10, special.draw),
     "kernels": Family(4, kernels.draw),
     "ir-nests": Family(2, nests.draw, nests.judge),
     "ir-races": Family(2, parallel_loops.draw, parallel_loops.judge),

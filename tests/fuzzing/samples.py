@@ -53,7 +53,7 @@ class Sample:
         options = {"device": "cuda-sim"} if rng.random() < SIMULATED else {}
         options |= {"strict_float": True} if rng.random() < 0.1 else {}
         options |= {"check_bounds": False} if rng.random() < 0.07 else {}
-        inline = check == "budget" or rng.random() < 0.6  # only the entry's loops get checkpoints
+        inline = rng.random() < 0.6
         threads = rng.randint(1, 3)
         return replace(self, check=check, options=options, inline=inline, threads=threads)
 
@@ -70,6 +70,17 @@ class Inputs:
 
     def floats(self, *shape, low=-1.0, high=1.0):
         return self.finish(self.rng.uniform(low, high, shape))
+
+    def special(self, *shape):
+        """Floats with many zeros and ties among them, or nothing but zeros."""
+        values = [0.0, -0.0, 0.0, 0.5, 0.5, -0.5, self.rng.uniform(-1, 1)]
+        return self.finish(self.among(values[: self.among([2, 7, 7])], *shape))
+
+    def repeated(self, n):
+        """A symmetric matrix whose eigenvalues repeat, and may be small or zero."""
+        turn = np.linalg.qr(self.rng.normal(size=(n, n))).Q if self.int(0, 2) else np.eye(n)
+        values = self.among([0.0, 0.0, 1.0, 1.0, -0.5], n) * self.among([1.0, 1.0, 1e-4, 0.0])
+        return self.finish(turn * values @ turn.T)
 
     def float(self):
         return self.floats(1, low=0.2, high=0.9).tolist()[0]

@@ -252,7 +252,8 @@ def loaded(sample):
         if sample.threads > 1:
             stack.enter_context(patch.multiple(chunks, LEAST_WORK=1.0))
         if not sample.inline:
-            stack.enter_context(patch.multiple(inlining, ALWAYS_INLINED=0, GROWTH_PER_CALLEE=-1))
+            stack.enter_context(patch.multiple(inlining, ALWAYS_INLINED=0))
+            stack.enter_context(patch.object(inlining.inline_calls, "__defaults__", (-1,)))
         (folder / "sample.py").write_text(sample.source)
         try:
             module = sample.load(folder / "sample.py")

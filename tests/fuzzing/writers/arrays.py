@@ -109,7 +109,7 @@ write:
     | @A[@mask > 0.2137] $assignment $constant | np.$ufunc(@A, @b, out=@same) | np.sin(@a, out=@A)
     | np.add(@A, @b, out=@same, where=@b > 0.2137) | np.$ufunc.at(@A, w % 2, $constant)
     | np.add.at(@A, w % 2, @a) | @A.fill(s) | @A.sort() | np.fill_diagonal(@A, s)
-    | np.sum(@a, axis=@axis, out=@A)
+    | np.fill_diagonal(@A, @a) | np.fill_diagonal(@A, @same.T) | np.sum(@a, axis=@axis, out=@A)
 assignment:
     = | = | += | -= | *=
 control:

@@ -9,6 +9,7 @@ from fuzzing.oracles import close, flat, strictly
 from fuzzing.samples import Unfit
 
 _INEXACT = re.compile(r"sin|cos|tan|exp|log|cbrt|erf|gamma|pow|hypot")
+_CANCELLING = re.compile(r"Add|Sub|Div|Mod|mod|remainder")
 _DIFFERENTIATED = re.compile(r"\b[xy]\b")
 
 
@@ -35,21 +36,26 @@ class _Watcher(ast.NodeTransformer):
     """Passes each intermediate result through `watch`."""
 
     def visit(self, node):
-        if not isinstance(node, ast.Call | ast.BinOp | ast.Subscript):
+        if not isinstance(node, ast.Call | ast.BinOp):
             return self.generic_visit(node)
         is_power = isinstance(getattr(node, "op", None), ast.Pow)
         inexact = is_power or (
             isinstance(node, ast.Call) and _INEXACT.search(ast.unparse(node.func))
         )
-        flags = inexact, _DIFFERENTIATED.search(ast.unparse(node))
+        name = type(node.op).__name__ if isinstance(node, ast.BinOp) else ""
+        name = ast.unparse(node.func) if isinstance(node, ast.Call) else name
+        flags = inexact, _DIFFERENTIATED.search(ast.unparse(node)), _CANCELLING.search(name)
         operands = [self.generic_visit(node), *(ast.Constant(bool(flag)) for flag in flags)]
         return ast.Call(ast.Name("watch", ast.Load()), operands, [])
 
 
 def _value(code, names, single, error, shift):
-    """With a relative `error` in inexact functions, and a `shift` that finds infinite slopes."""
+    """With a relative `error` in inexact functions, and a `shift` in what can cancel.
 
-    def watch(value, inexact, differentiated):
+    The shift finds an infinite slope over `x - x`, whose two infinite adjoints have no sum.
+    """
+
+    def watch(value, inexact, differentiated, cancels):
         too_narrow = np.float16 if single else np.float16 | np.float32
         too_long = isinstance(value, int) and not -(2**63) <= value < 2**63
         if too_long or isinstance(value, complex | too_narrow):
@@ -59,7 +65,7 @@ def _value(code, names, single, error, shift):
         if shift and (abs(value) > 1e5 or (not differentiated and 0 < abs(value) < 1e-3)):
             raise Unfit  # differences cannot follow such scales
         value = value * (1 + error) if inexact and error else value
-        return value + shift if differentiated and shift else value
+        return value + shift if differentiated and cancels and shift else value
 
     try:
         with strictly():
