@@ -30,7 +30,8 @@ smooth:
     | $size + np.log1p(np.exp(-2 * $size)) | $size ** 2 | np.cos(s * $size) | np.cosh($length)
     | np.exp(-$length ** 2) * y | np.sinc($size) | $size * $size * y | 1 / (1 + np.exp(900 - q))
     | np.sqrt(mask * (2 + np.sin(q))) | (mask * (2 + q * q)) ** (0.5 * s) | np.logaddexp(q, 0)
-    | np.sqrt(np.sum((q[:, None] * 0 + mask) ** 2, 0)) + q | np.nansum(np.where(mask, q, np.nan)) + y
+    | np.sqrt(np.sum((q[:, None] * 0 + mask) ** 2, 0)) + q
+    | np.nansum(np.where(mask, q, np.nan)) + y
 relu:
     np.maximum(q, 0) | np.maximum(0, q) | np.where(q $above 0, q, 0) | np.clip(q, 0, None)
     | -np.minimum(-q, 0) | q * (q $above 0) | np.fmax(q, 0)

@@ -4,17 +4,27 @@
 functions of a length their curvature at zero.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from retrograd.analysis.aliases import Aliases
 from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.special.kinks import align_kinks
 from retrograd.autodiff.special.lengths import curve_lengths
 from retrograd.ir import ops
-from retrograd.ir.nodes import Program
+from retrograd.ir.nodes import Op, Program, Value, const
+from retrograd.ir.rewriter import Rewriter
+
+HIGHEST_ORDER = 12  # only a recursion, which is refused later, goes beyond
 
 
 def mend_special_points(program: Program, steps: int) -> Program:
     """For so many derivatives of the entry, and those that the program asks for itself."""
     orders = _orders(program, steps)
+    for name, body in program.functions.items():
+        if any(op.code is ops.ORDER for op in body.walk()):
+            told = _Teller(orders.get(name, ops.UNKNOWN_ORDER)).function(body)
+            program = replace(program, functions={**program.functions, name: told})
     if names := [name for name, order in orders.items() if order > 0]:
         program = align_kinks(Origins(Aliases(program)), names)
     if higher := {name: order for name, order in orders.items() if order > 1}:
@@ -23,7 +33,7 @@ def mend_special_points(program: Program, steps: int) -> Program:
 
 
 def _orders(program: Program, steps: int) -> dict[str, int]:
-    """How often each function that runs is differentiated: never, once, twice, or more (3)."""
+    """How often each function that runs is differentiated."""
     orders, pending = dict[str, int](), [(program.entry, steps)]
     while pending:
         name, order = pending.pop()
@@ -31,5 +41,16 @@ def _orders(program: Program, steps: int) -> dict[str, int]:
             orders[name] = order
             for op in program.functions[name].walk():
                 if op.code in (ops.CALL, ops.GRADIENT, ops.TANGENT):
-                    pending.append((op.attr.name, min(order + (op.code is not ops.CALL), 3)))
+                    pending.append(
+                        (op.attr.name, min(order + (op.code is not ops.CALL), HIGHEST_ORDER))
+                    )
     return orders
+
+
+class _Teller(Rewriter):
+    def __init__(self, order: int) -> None:
+        super().__init__()
+        self.order = order
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        return [const(self.order)] if op.code is ops.ORDER else self.copy(op)

@@ -19,7 +19,7 @@ import numpy as np
 from retrograd.ir.nodes import Effect, OpCode, Value
 from retrograd.ir.ops.registry import register, require
 from retrograd.ir.terms import Term
-from retrograd.ir.types import BOOL, Scalar, Type
+from retrograd.ir.types import BOOL, I64, Scalar, Type
 
 
 class Rounding(Enum):
@@ -185,6 +185,10 @@ ABSORB = _scalar_op(
     lambda x, y, out: (Absorbing(y), Absorbing(x)),
 )
 STOP_GRADIENT = _scalar_op("stop_gradient", 1, "f", lambda x: x, flat)
+
+# order(): how often the code around it will be differentiated. It is a constant before the first.
+UNKNOWN_ORDER = 3
+ORDER = register(OpCode("order", Effect.READ, lambda args, _: (I64,), lambda op: UNKNOWN_ORDER))
 
 FLOOR = _scalar_op("floor", 1, "f", np.floor, flat)
 CEIL = _scalar_op("ceil", 1, "f", np.ceil, flat)
