@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.linalg.solving import solved
+from retrograd.library.linalg.gemm import product
 from retrograd.library.linalg.tools import (
+    NO,
+    TRANSPOSED,
     UPPER,
+    block,
     each,
     from_lower,
+    in_parallel,
     is_static,
     onto_lower,
     opaque,
@@ -17,11 +21,14 @@ from retrograd.library.linalg.tools import (
     stacked,
     swapped,
     tabulate,
+    thread_count,
     threads_for,
 )
 from retrograd.library.registry import implements, internal
 
 _INDEFINITE = "Matrix is not positive definite"
+_RIGHT = ord("R")
+_LEAST_FOR_A_THREAD = 1 << 20  # multiplications
 
 
 @implements(np.linalg.cholesky)
@@ -61,19 +68,67 @@ def _unrolled(a: Any) -> Any:
 @internal
 def _by_lapack(a: Any) -> Any:
     n, info = len(a), np.empty(1, np.int32)
-    lower = tabulate(a.shape, a.dtype, lambda i, j: a[i, j] if j <= i else 0)
+    lower = _lower_part(a)
     routine("potrf", threads_for(n), UPPER, n, lower, max(n, 1), info)
     return lower, info[0] != 0
 
 
 @internal
+def _applied(lower: Any, b: Any, transposed: Any, inverse: Any) -> Any:
+    """`b`, multiplied on the left by a lower triangle, by its transpose or by their inverses."""
+    return opaque(_by_blas, (lower, b, transposed, inverse), 2, _applied_jvp, _applied_vjp)[0]
+
+
+@internal
+def _by_blas(lower: Any, b: Any, transposed: Any, inverse: Any) -> Any:
+    """Fortran sees an upper triangle to the right of `b`. Our own threads share the columns."""
+    (n, count), order, one = b.shape, TRANSPOSED if transposed else NO, b.dtype.type(1)
+    triangle = tabulate(lower.shape, b.dtype, lambda i, j: lower[i, j])
+    result = tabulate(b.shape, b.dtype, lambda i, j: b[i, j])
+    strips = int(max(1.0, min(float(thread_count()), float(n) * n * count / _LEAST_FOR_A_THREAD)))
+
+    def apply_to_strip(strip: Any) -> None:
+        left, right = count * strip // strips, count * (strip + 1) // strips
+        form = _RIGHT, UPPER, order, NO, right - left, n
+        operands = one, triangle, max(n, 1), block(result, 0, n, left, right), max(count, 1)
+        if inverse:
+            routine("trsm", 1, *form, *operands)
+        else:
+            routine("trmm", 1, *form, *operands)
+
+    in_parallel(strips, apply_to_strip)
+    return (result,)
+
+
+@internal
+def _applied_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
+    (lower, b, transposed, inverse), (y,), (dl, db) = args, results, tangents
+    if not active[0]:
+        return (_applied(lower, db, transposed, inverse),)
+    if inverse:
+        return (_applied(lower, db - _applied(dl, y, transposed, False), transposed, True),)
+    return (_applied(lower, db, transposed, False) + _applied(dl, b, transposed, False),)
+
+
+@internal
+def _applied_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
+    (lower, b, transposed, inverse), (y,), (g,) = args, results, seeds
+    gb = _applied(lower, g, not transposed, inverse)
+    if not active[0]:
+        return np.empty((0, 0), g.dtype), gb
+    whole = product(-gb, y.T, True) if inverse else product(g, b.T, True)
+    return _lower_part(swapped(whole) if transposed else whole), gb
+
+
+@internal
 def _sandwiched(lower: Any, middle: Any, transposed: Any) -> Any:
     """`inv(L) @ middle.T @ inv(L).T`, for L the factor or its transpose."""
-    # As Fortran sees it, the factor is upper triangular: its own LU, with no exchanges.
-    pivots = tabulate((len(lower),), np.int32, lambda k: k + 1)
-    matrix = lower.T if transposed else lower
-    half = solved(matrix, middle, lower, pivots, not transposed)
-    return solved(matrix, half.T, lower, pivots, not transposed)
+    return _applied(lower, _applied(lower, middle, transposed, True).T, transposed, True)
+
+
+@internal
+def _lower_part(a: Any) -> Any:
+    return tabulate(a.shape, a.dtype, lambda i, j: a[i, j] if j <= i else 0)
 
 
 @internal
@@ -84,11 +139,12 @@ def _lower_half(a: Any) -> Any:
 @internal
 def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
     lower = results[0]
-    return (lower @ _lower_half(_sandwiched(lower, from_lower(tangents[0]), False)),)
+    half = _lower_half(_sandwiched(lower, from_lower(tangents[0]), False))
+    return (_applied(lower, half, False, False),)
 
 
 @internal
 def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    lower, g = results[0], seeds[0]
-    g = tabulate(g.shape, g.dtype, lambda i, j: g[i, j] if j <= i else 0)
-    return (onto_lower(_sandwiched(lower, _lower_half(lower.T @ g), True)),)
+    lower = results[0]
+    half = _lower_half(_applied(lower, _lower_part(seeds[0]), True, False))
+    return (onto_lower(_sandwiched(lower, half, True)),)
