@@ -14,7 +14,7 @@ def nearest(centres, point):
         distance = 0.0
         for k in range(len(point)):
             distance += math.cosh(point[k] - centre[k])
-        best = min(best, distance)
+        best = min(distance, best)
     return best
 
 

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from retrograd.dispatch import dispatcher
@@ -17,7 +15,7 @@ def widened(monkeypatch):
         return found
 
     monkeypatch.setattr(lockstep._Planner, "plan", noted)
-    monkeypatch.setattr(lockstep, "WORTHWHILE", math.inf)
+    monkeypatch.setattr(lockstep, "WORTHWHILE", 1e9)
     monkeypatch.setattr(lockstep, "LEAST_WORK", 1)
     monkeypatch.setattr(costs, "suits_llvm", lambda loop: False)
     dispatcher._recent.cache_clear()

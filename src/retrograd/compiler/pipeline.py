@@ -29,11 +29,13 @@ from retrograd.optimize.accumulations import recognise_accumulations
 from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
 from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
+from retrograd.optimize.extremes import single_out_extremes
 from retrograd.optimize.forwarding import forward_loads
-from retrograd.optimize.fusion import assume_equal_shapes, fuse_nests
+from retrograd.optimize.fusion import assume_equal_shapes, fuse_nests, recompute_broadcasts
 from retrograd.optimize.inlining import inline_calls, inline_for_kernels
 from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
 from retrograd.optimize.lower_ad_ops import lower_to_primitives
+from retrograd.optimize.predication import predicate_branches
 from retrograd.optimize.promotion import promote_to_registers
 from retrograd.optimize.rounding import settle_rounding
 from retrograd.optimize.scalar_replacement import replace_with_scalars
@@ -50,10 +52,12 @@ from retrograd.schedule.offload import (
     thread_independent_loops,
     thread_outer_loops,
 )
+from retrograd.schedule.simd.boundaries import split_boundaries
 from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
 from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
 from retrograd.schedule.threads import lower_parallel
+from retrograd.schedule.threads.snapshots import thread_copies
 from retrograd.trees.kinds import Kind
 
 T = TypeVar("T")
@@ -75,7 +79,7 @@ BEFORE_RACE_CHECK: list[Pass] = [
 ]
 PROVING: list[Pass] = [remove_proved_checks, simplify_control]
 # A device does better with a grid for each statement.
-FUSING: list[Pass] = [assume_equal_shapes, fuse_nests]
+FUSING: list[Pass] = [assume_equal_shapes, recompute_broadcasts, fuse_nests]
 AFTER_FUSING: list[Pass] = [remove_dead_code, promote_to_registers]
 BEFORE_DERIVATIVES: list[Pass] = [
     forward_loads,
@@ -100,7 +104,9 @@ def launch_threads(program: Program) -> Program:
 
 
 SCHEDULING: list[Pass] = [
+    thread_copies,
     launch_threads,
+    split_boundaries,
     hoist_checks,
     gather_stencils,
     sink_accumulations,
@@ -218,6 +224,7 @@ class Pipeline:
         program = self.expand(choose_rules(program, step), Freedom())
         derived: Reversed | Shadowed
         if step.reverse:
+            program = self.timed(single_out_extremes, program, step.wrt, step.outputs)
             derived = self.timed(
                 pull_back, program, step.wrt, step.outputs, step.lanes, step.taping
             )
@@ -239,7 +246,7 @@ class Pipeline:
         program = self.timed(mend_special_points, program, len(steps))
         program, on_device = self.run(PROVING, program), device != "cpu"
         if not on_device:
-            program = self.fuse(program)
+            program = self.run([predicate_branches], self.fuse(program))
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
         if on_device and steps:
             program = self.run([thread_outer_loops], program)

@@ -8,9 +8,11 @@ operand, and `Operands` computes it in its proper place if a write turns out to 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeGuard
 
 from retrograd.analysis.aliases import base
+from retrograd.analysis.op_costs import cost_of
 from retrograd.frontend.arrays.creation import from_sequence, shape_format
 from retrograd.frontend.arrays.loop_nests import (
     ONE,
@@ -19,8 +21,10 @@ from retrograd.frontend.arrays.loop_nests import (
     all_of,
     computed,
     extents_met,
+    is_small,
     shape_of,
     stored,
+    within,
 )
 from retrograd.frontend.core.conversions import as_number
 from retrograd.frontend.core.frame import Frame, PathEnds
@@ -39,6 +43,7 @@ from retrograd.ir.nodes import FALSE, Const, Effect, Region, Value, const
 from retrograd.ir.types import Scalar
 
 _MISMATCH = "operands could not be broadcast together with shapes"
+_MOST_REPEATED = 5.0  # arithmetic operations; a division is more
 
 
 def is_array(value: Object) -> TypeGuard[NdArray | LazyArray]:
@@ -66,18 +71,38 @@ def as_operand(frame: Frame, value: Object) -> Object:
     return as_number(frame, value) if isinstance(value, NdArray) else value
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Formula:
+    """How a lazy array's element comes from those of its parts."""
+
+    apply: Callable[..., Value]
+    work: float
+
+    def __call__(self, index: Index, elements: Sequence[Object]) -> Value:
+        return self.apply(*elements)
+
+
+def _would_repeat_work(part: Object, shape: Shape) -> bool:
+    """Whether it is costly, and broadcasting would compute each of its elements many times."""
+    if not isinstance(part, LazyArray) or is_small(shape):
+        return False
+    if sum(n is not ONE for n in part.shape) >= sum(n is not ONE for n in shape):
+        return False
+    formulas = (each.compute for each in within(part) if isinstance(each, LazyArray))
+    return sum(each.work for each in formulas if isinstance(each, _Formula)) > _MOST_REPEATED
+
+
 def elementwise(frame: Frame, function: Callable[..., Object], *operands: Object) -> Object:
     """`function`, which takes and gives scalars, at every element of the broadcast operands."""
     parts = tuple(as_operand(frame, operand) for operand in operands)
     if not any(map(is_array, parts)):
         return function(*parts)
     shape, met = broadcast(frame, parts)
-    sample = _sample(frame, function, parts)
+    parts = tuple(computed(frame, p) if _would_repeat_work(p, shape) else p for p in parts)
+    sample, work = _sample(frame, function, parts)
 
     def lazy(number: Object, choose: Callable[[Object], Object]) -> LazyArray:
-        def compute(index: Index, elements: Sequence[Object]) -> Value:
-            return as_number(frame, choose(function(*elements))).value
-
+        compute = _Formula(lambda *xs: as_number(frame, choose(function(*xs))).value, work)
         return LazyArray(shape, met, as_number(frame, number).type, parts, compute, frame.b.at)
 
     if isinstance(sample, Compound):
@@ -99,14 +124,17 @@ def _item(position: int) -> Callable[[Object], Object]:
     return lambda result: result.items[position] if isinstance(result, Compound) else result
 
 
-def _sample(frame: Frame, function: Callable[..., Object], parts: Sequence[Object]) -> Object:
-    """A result that is good only for its type, since the ops that make it are thrown away."""
+def _sample(
+    frame: Frame, function: Callable[..., Object], parts: Sequence[Object]
+) -> tuple[Object, float]:
+    """A result that is good only for its type, since its ops are thrown away; and their cost."""
     b = frame.b
     block = b.block([part.element for part in parts if is_array(part)], conditional=True)
     params = iter(block.params)
     try:
         with b.inside(block):
-            return function(*(Number(next(params), False) if is_array(p) else p for p in parts))
+            result = function(*(Number(next(params), False) if is_array(p) else p for p in parts))
+        return result, sum(map(cost_of, block.ops))
     except PathEnds:  # it always fails, and that must not be thrown away
         function(*(Number(const(1, p.element), False) if is_array(p) else p for p in parts))
         raise

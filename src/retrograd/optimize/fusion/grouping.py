@@ -25,6 +25,7 @@ class Item:
     raises: bool
     seen: bool  # it writes memory that the caller can see after an error
     size: int
+    is_nest: bool
     choices: list[list[Axis]] = field(default_factory=list)  # each has an axis for each nest
 
     @property
@@ -34,7 +35,7 @@ class Item:
 
     @property
     def is_barrier(self) -> bool:
-        return not self.choices and self.ops[0].code.effect in (Effect.NESTED, Effect.SYNCHRONISE)
+        return not self.is_nest and self.ops[0].code.effect in (Effect.NESTED, Effect.SYNCHRONISE)
 
     def feeds(self, later: Item) -> bool:
         return any(result in later.uses for op in self.ops for result in op.results)
@@ -72,8 +73,8 @@ class Grouper:
         reads, writes = self.aliases.read(op), self.aliases.written(op)
         raises, seen = any(each.may_raise for each in inside), bool(writes & self.visible)
         axes = axes_of(op, self.aliases) if fusible else []
-        axes = axes[:1] if raises and seen else axes
-        return Item([op], reads, writes, uses, raises, seen, len(inside), [[each] for each in axes])
+        choices = [[each] for each in axes if each.loop is op or not (raises and seen)]
+        return Item([op], reads, writes, uses, raises, seen, len(inside), fusible, choices)
 
     def _join(self, items: list[Item], new: Item) -> bool:
         """Fuse `new` with the nearest item that allows it. What it needs moves above them."""
@@ -127,5 +128,6 @@ def _fused(first: Item, second: Item, choices: list[list[Axis]]) -> Item:
         first.raises or second.raises,
         first.seen or second.seen,
         first.size + second.size,
+        True,
         choices[:4],
     )

@@ -64,8 +64,8 @@ class Axis:
 
 def axes_of(nest: Op, aliases: Aliases) -> list[Axis]:
     """Its own outermost loop, and those that can take that place. The innermost never does."""
-    found = [_axis(nest, nest)]
-    for loop in list(_perfectly_nested(nest))[:-1] if nest.args[1] is TRUE else ():
+    found = [own for own in [_axis(nest, nest)] if not _finds_an_extreme(own)]
+    for loop in list(perfectly_nested(nest))[:-1] if nest.args[1] is TRUE else ():
         axis = _axis(nest, loop)
         independent = all(axis.slabs[array] for array in axis.written)
         if independent and axis.can_join(axis, aliases) and not _checks_depend_on(nest, loop):
@@ -73,7 +73,15 @@ def axes_of(nest: Op, aliases: Aliases) -> list[Axis]:
     return found
 
 
-def _perfectly_nested(nest: Op) -> Iterator[Op]:
+def _finds_an_extreme(axis: Axis) -> bool:
+    """Such a loop is better alone: it is not vectorised, and its derivative skips most trips."""
+    updates = (value.op.code.name for value in axis.loop.regions[0].yields if value.op)
+    sums = (op for op in axis.loop.regions[0].walk() if op.code is ops.ACCUMULATE)
+    shared = (op.attr.operator for op in sums if not axis.slabs.get(op.args[0], True))
+    return any(name in ("minimum", "maximum") for name in (*updates, *shared))
+
+
+def perfectly_nested(nest: Op) -> Iterator[Op]:
     """The loops inside, for as long as each is all that the one around it does."""
     loop = nest
     while not loop.results:

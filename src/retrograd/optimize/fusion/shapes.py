@@ -178,6 +178,9 @@ class _Usual(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.code in (ops.IF, ops.CHECK) and op.args[0] in self.tests:
             return self.inline(op.regions[0]) if op.regions else ()
+        if op.code is ops.ALLOC:
+            extents = self.each(map(self.equal.leader, op.args))
+            return self.b.emit_all(op.code, *extents, attr=op.attr)
         if op.code is not ops.FOR:
             return self.copy(op)
         operands = self.each([self.equal.leader(op.args[0]), *op.args[1:]])

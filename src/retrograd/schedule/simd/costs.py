@@ -3,6 +3,8 @@
 The unit is one plain instruction. Only the ratio of the two guesses matters.
 """
 
+from collections.abc import Container
+
 from retrograd.analysis.op_costs import GROUP, GUESSED_TRIPS, cost_of
 from retrograd.analysis.reductions import reductions
 from retrograd.ir import ops
@@ -12,6 +14,7 @@ from retrograd.schedule.simd.independence import is_innermost
 from retrograd.schedule.simd.variation import Variation
 
 NATIVE_LANES = 4  # of float64 in one instruction
+FEW_TRIPS = 12  # of a loop that gains little from LLVM's vectoriser
 _BY_LLVM = 3.0  # the gain of its vectoriser, after the trips that it leaves over
 _LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
 _LOOP = 12.0  # to start a loop, and to mispredict its end
@@ -38,7 +41,9 @@ def suits_llvm(loop: Op) -> bool:
     return not any(each.param in tainted.get(each.next, ()) for each in ops.carried(loop))
 
 
-def _trips(loop: Op) -> float:
+def _trips(loop: Op, short: Container[Op]) -> float:
+    if loop in short:
+        return FEW_TRIPS / 2
     count = loop.args[0]
     return (
         max(count.value, 0) if loop.code is ops.FOR and isinstance(count, Const) else GUESSED_TRIPS
@@ -61,15 +66,16 @@ def _likely_arms(branch: Op) -> list[Region]:
     return [arm for arm in branch.regions if not _is_rare(arm)]
 
 
-def scalar_cost(region: Region, variation: Variation) -> float:
+def scalar_cost(region: Region, variation: Variation, short: Container[Op] = ()) -> float:
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
-            trip = scalar_cost(op.regions[0], variation)
-            trip *= 1 / _BY_LLVM if suits_llvm(op) else _LATENCY if is_innermost(op) else 1
-            total += _LOOP + _trips(op) * trip
+            trip = scalar_cost(op.regions[0], variation, short)
+            if op not in short:
+                trip *= 1 / _BY_LLVM if suits_llvm(op) else _LATENCY if is_innermost(op) else 1
+            total += _LOOP + _trips(op, short) * trip
         elif op.code is ops.IF:
-            arms = [scalar_cost(arm, variation) for arm in _likely_arms(op)]
+            arms = [scalar_cost(arm, variation, short) for arm in _likely_arms(op)]
             total += sum(arms) / max(len(arms), 1)
             total += _BRANCH if len(arms) > 1 and variation.diverges(op) else 1
         else:
@@ -77,16 +83,16 @@ def scalar_cost(region: Region, variation: Variation) -> float:
     return total
 
 
-def lockstep_cost(region: Region, variation: Variation) -> float:
+def lockstep_cost(region: Region, variation: Variation, short: Container[Op] = ()) -> float:
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
-            trip = lockstep_cost(op.regions[0], variation)
+            trip = lockstep_cost(op.regions[0], variation, short)
             if variation.diverges(op):
                 trip = _IDLING * (trip + (2 + len(op.results)) / NATIVE_LANES)
-            total += _LOOP / GROUP + _trips(op) * trip
+            total += _LOOP / GROUP + _trips(op, short) * trip
         elif op.code is ops.IF:
-            arms = [lockstep_cost(arm, variation) for arm in _likely_arms(op)]
+            arms = [lockstep_cost(arm, variation, short) for arm in _likely_arms(op)]
             total += sum(arms) + 1 if variation.diverges(op) else sum(arms) / max(len(arms), 1)
         elif op.code in ops.ACCESSES:
             total += _access_cost(op, variation)

@@ -10,15 +10,17 @@ LLVM vectorises only innermost loops whose trips do not wait for each other. Thi
 whose trips commute, such as one over an ensemble, with whatever loops and branches it holds.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.op_costs import GROUP
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Op, Program, Region, Value
+from retrograd.ir.nodes import TRUE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import BOOL, Scalar, is_integer
 from retrograd.races.carried import identity, may_reorder, merge_operators
@@ -29,6 +31,7 @@ from retrograd.schedule.simd.variation import Variation
 from retrograd.schedule.simd.widening import Widener
 
 WORTHWHILE = 0.7  # of the time that LLVM's code would take
+WORTH_A_COPY = 0.55  # the same, where both versions must be compiled
 MOST_OPS = 2500  # in a loop; its vector code takes about twice as long to compile
 LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would show
 
@@ -36,7 +39,8 @@ LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would sh
 @dataclass(frozen=True, slots=True)
 class _Plan:
     variation: Variation
-    rerun: Rerun | None
+    short: Sequence[Op] = ()  # inner loops; it pays only if they all turn out to have few trips
+    rerun: Rerun | None = None
 
 
 def run_in_lockstep(program: Program, arguments: int) -> Program:
@@ -75,13 +79,13 @@ class _Planner:
                     self.search(inner)
 
     def plan(self, loop: Op) -> _Plan | None:
-        variation = _if_it_pays(loop, self.aliases)
-        if variation is None or not self.may_interleave(variation):
+        plan = _if_it_pays(loop, self.aliases)
+        if plan is None or not self.may_interleave(plan.variation):
             return None
-        if not any(needs_rerun(variation, op) for op in variation.inside):
-            return _Plan(variation, None)
-        rerun = plan_rerun(variation, self.aliases)
-        return _Plan(variation, rerun) if rerun else None
+        if not any(needs_rerun(plan.variation, op) for op in plan.variation.inside):
+            return plan
+        rerun = plan_rerun(plan.variation, self.aliases)
+        return replace(plan, rerun=rerun) if rerun else None
 
     def may_interleave(self, variation: Variation) -> bool:
         loop = variation.loop
@@ -108,7 +112,7 @@ def _merges_in_any_order(loop: Op) -> bool:
     )
 
 
-def _if_it_pays(loop: Op, aliases: Aliases) -> Variation | None:
+def _if_it_pays(loop: Op, aliases: Aliases) -> _Plan | None:
     count, body = loop.args[0], loop.regions[0]
     if (isinstance(count, Const) and count.value < GROUP) or loop.attr.role:
         return None
@@ -120,8 +124,19 @@ def _if_it_pays(loop: Op, aliases: Aliases) -> Variation | None:
         return None
     if not (variation := Variation(loop, aliases)).possible:
         return None
-    scalar, together = costs.scalar_cost(body, variation), costs.lockstep_cost(body, variation)
-    return variation if scalar >= LEAST_WORK and together <= WORTHWHILE * scalar else None
+    if _share(variation, ()) <= WORTHWHILE:
+        return _Plan(variation)
+    # The last axis of an array may hold a few coordinates, or a long row.
+    inner = (op for op in body.ops if op.code is ops.FOR and costs.suits_llvm(op))
+    short = [op for op in inner if is_outside(op.args[0], loop) and op.args[0].op is not None]
+    return _Plan(variation, short) if short and _share(variation, short) <= WORTH_A_COPY else None
+
+
+def _share(variation: Variation, short: Sequence[Op]) -> float:
+    """The time in lockstep, as a share of the time without."""
+    scalar = costs.scalar_cost(variation.body, variation, short)
+    together = costs.lockstep_cost(variation.body, variation, short)
+    return together / scalar if scalar >= LEAST_WORK else math.inf
 
 
 class _Grouper(Rewriter):
@@ -132,6 +147,12 @@ class _Grouper(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if (plan := self.plans.get(op)) is None:
             return self.copy(op)
+        b = self.b
+        tests = (b.emit(ops.LE, self[each.args[0]], costs.FEW_TRIPS) for each in plan.short)
+        pays = reduce(partial(b.emit, ops.AND), [TRUE, *tests])
+        return b.if_else(pays, partial(self.in_groups, op, plan), partial(self.copy, op))
+
+    def in_groups(self, op: Op, plan: _Plan) -> Sequence[Value]:
         b, lanes, name = self.b, Lanes(self.b, GROUP), f"rerun {len(self.reruns)}"
         if plan.rerun:
             self.reruns[name] = plan.rerun.function

@@ -1,0 +1,21 @@
+"""A loop whose inner loop may be short or long has a version for each."""
+
+import numpy as np
+import pytest
+from checks import Case, check_gradient, wiggle
+
+import retrograd as rg
+
+
+def kernel(x):
+    r = np.sqrt(np.sum((x[:, None] - x) ** 2, axis=2) + 1.0)
+    return np.sum(np.exp(-r) * np.sin(r))
+
+
+@pytest.mark.parametrize("width", [5, 20])
+def test_both_versions(width):
+    check_gradient(Case(kernel, lambda: (wiggle((11, width)) / 3,), (0,)))
+
+
+def test_one_is_in_lockstep():
+    assert "pack(" in rg.explain(kernel, wiggle((11, 5))).ir
