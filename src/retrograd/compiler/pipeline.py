@@ -97,6 +97,14 @@ AFTER_A_DERIVATIVE: list[Pass] = [
 ]
 # Small arrays that had to be in memory to pass through a derivative op no longer do.
 AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, replace_with_scalars, *AFTER_A_DERIVATIVE]
+# A checkpoint holds the entry's variables and arrays, so calls and records must go. Each round
+# opens one level of records within records.
+FOR_CHECKPOINTS: list[Pass] = [
+    inline_for_kernels,
+    *[promote_to_registers, simplify_control, remove_dead_code, replace_with_scalars] * 3,
+    promote_to_registers,
+    remove_dead_code,
+]
 
 
 def launch_threads(program: Program) -> Program:
@@ -222,6 +230,8 @@ class Pipeline:
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
         """Residuals may ask for derivatives before this one is taken, and rules after it."""
         program = self.expand(choose_rules(program, step), Freedom())
+        if step.taping.checkpointed:
+            program = self.run(FOR_CHECKPOINTS, program)
         derived: Reversed | Shadowed
         if step.reverse:
             program = self.timed(single_out_extremes, program, step.wrt, step.outputs)

@@ -1,4 +1,4 @@
-"""Carries small arrays round loops and out of branches as their elements, not by reference.
+"""Carries small arrays and records round loops and out of branches as their elements.
 
 Whoever receives the elements puts them in a new array, which promotion then moves to registers.
 Such a copy cannot be told from the original in two cases, decided for each family of merges that
@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from retrograd.analysis.aliases import Aliases, base
 from retrograd.analysis.nesting import Nesting
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value, zero
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Array, Scalar
+from retrograd.ir.types import Array, Record, Scalar
 
 _MOST_ELEMENTS = 16
 
@@ -53,7 +53,9 @@ def replace_with_scalars(program: Program) -> Program:
 
 
 def _indices(array: Value) -> list[tuple[int, ...]]:
-    """None at all, unless it is a small array of numbers."""
+    """None at all, unless it is a record or a small array of numbers."""
+    if isinstance(array.type, Record):
+        return [(field,) for field in range(len(array.type.fields))]
     if not (isinstance(array.type, Array) and isinstance(array.type.element, Scalar)):
         return []
     found = list(itertools.product(*(range(extent or 0) for extent in array.type.extents)))
@@ -221,7 +223,7 @@ class _Splitter(Rewriter):
 
     def unpack(self, arrays: Sequence[Value]) -> list[Value]:
         return [
-            zero(ops.array_type(array).element)
+            zero(ops.element_type(array, tuple(map(const, index))))
             if isinstance(array, Const)
             else self.b.load(self[array], index)
             for array in arrays
@@ -231,6 +233,10 @@ class _Splitter(Rewriter):
     def pack(self, arrays: Sequence[Value], elements: Sequence[Value]) -> None:
         remaining = iter(elements)
         for array in arrays:
+            if isinstance(array.type, Record):
+                fields = itertools.islice(remaining, len(array.type.fields))
+                self.bind([array], [self.b.record(array.type, fields)])
+                continue
             type = ops.array_type(array)
             new = self.b.alloc(type.element, [extent or 0 for extent in type.extents])
             for index in _indices(array):
