@@ -26,7 +26,7 @@ REFUSED = {
     "return math.sin(x)": "expected a number, not a 1-d float64 array",
     "np.zeros(3, int)[:] += x": "cannot be stored in place",
     "return x.sum(axis=n)": "an axis must be a constant",
-    "return np.fft.fft(x)": "is not supported",
+    "return np.packbits(x)": "is not supported",
     "return x.tobytes()": "the attribute `tobytes` of a 1-d float64 array",
     "return np.ndarray.copy(n)": "not a method of an int",
     "return x.shap": "has no attribute `shap`",
@@ -38,28 +38,23 @@ REFUSED = {
     "return x[x]": "cannot be an index",
     "return n[0]": "an int cannot be indexed",
     "return n()": "an int cannot be called",
-    "return (x, 1.0)[n]": "needs a constant index",
-    "return x if n else 1.0": "a 1-d float64 array on one path and a float on another",
-    "return x if n else np.zeros((2, 2))": "2-d float64 array",
-    "return maybe(n) + 1": "None on one path and a float on another",
     "return maybe(n, 2)": "too many positional arguments",
     "return maybe()": "missing its argument `n`",
     "return np.zeros(n, order='F')": "unexpected keyword argument 'order'",
     "return np.zeros(n, np.float16)": "float16 is not a supported dtype",
-    "return 'a' + 'b'": "expected a number",
-    "return {1, 2}": "a set",
-    "return [k for k in range(n)]": "not a small constant",
     "return [lambda: k for k in range(2)][0]()": "cannot collect lambdas",
-    "return [0.0] * n": "constant number of times",
-    "[].append(1)": "a list's `append`",
-    "[1][0] = 2": "cannot be assigned",
     "pairs = zip(x, x)": "cannot be kept",
     "Fixed(1.0).value = 2.0": "frozen",
     "global total; total = 1": "cannot be assigned",
-    "with x: pass": "`with`",
-    "del x[0]": "this statement",
+    "with x: pass": "has no attribute `__enter__`",
+    "del x[0]": "cannot be deleted",
+    "return tuple(k for k in range(n))": "not a small constant",
+    "return (0.0,) * n": "constant number of times",
+    "return str(n).split()": "known when compiling",
+    "return {x: 1}": "cannot be a key",
+    "with np.errstate(divide='raise'): pass": "can only be ignored",
+    "return (x if n else np.zeros((2, 2)))[0, 1]": "too many indices",
     "raise n": "cannot be raised",
-    "raise ValueError(x)": "a message cannot show",
     "for k in n: pass": "cannot be looped over",
     "for k in prange(n): break": "cannot be left by `break`",
     "return grow((), n)": "ever new types",
@@ -78,11 +73,11 @@ def test_refusal(line, tmp_path):
     assert "Hint: " in text
 
 
-def test_generators_are_refused():
+def test_generators_cannot_be_returned_to_python():
     def count(n):
         yield n
 
-    with pytest.raises(CompileError, match="yield"):
+    with pytest.raises(CompileError, match="generator"):
         translated(count, 1)
 
 

@@ -18,7 +18,7 @@ from retrograd.trees.kinds import (
     NumberKind,
     leaf_types,
 )
-from retrograd.trees.sorts import MISSING
+from retrograd.trees.sorts import MISSING, set_stored
 from retrograd.trees.walk import fold
 
 
@@ -34,9 +34,11 @@ def finish(
     kind, updates = translation.result, translation.updates
     if type(kind) is NumberKind and not updates:
         return python_number(kind, results[0])
-    if updates and flat.kinds != translation.kinds:
+    is_baked_in = translation.environment.is_baked_in
+    is_stale = any(is_baked_in(flat.instances[update.instance]) for update in updates)
+    if is_stale or (updates and flat.kinds != translation.kinds):
         raise ValueError(
-            "a dataclass instance is both an argument and a global that the function reads,"
+            "an instance is both an argument and a global that the function reads,"
             " and its fields are assigned; pass it as an argument only"
         )
     count = translation.result_count + sum(len(leaf_types(update.kind)) for update in updates)
@@ -44,7 +46,7 @@ def finish(
     result = reader.read(kind)
     for update in updates:
         if (value := reader.read(update.kind)) is not MISSING:
-            object.__setattr__(flat.instances[update.instance], update.name, value)
+            set_stored(flat.instances[update.instance], update.name, value)
     return result
 
 

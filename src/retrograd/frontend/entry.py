@@ -1,7 +1,8 @@
 """A whole program: the entry function, which stands between Python's values and the user's code."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import length_hint
@@ -12,6 +13,7 @@ from retrograd.frontend.core.environment import Environment
 from retrograd.frontend.core.frame import Frame, IrFunction, PathEnds
 from retrograd.frontend.core.globals import read_fixed
 from retrograd.frontend.core.layouts import Restart
+from retrograd.frontend.core.overflow import overflowing_sites
 from retrograd.frontend.core.session import Session
 from retrograd.frontend.core.values import (
     Instance,
@@ -20,6 +22,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.frontend.derivatives import check_rules
 from retrograd.frontend.functions import FunctionTable
+from retrograd.frontend.objects.exports import for_python
 from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
 from retrograd.frontend.objects.leaves import exported_leaves, put_together
 from retrograd.frontend.python.calls import call
@@ -29,7 +32,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Program, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
-from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
+from retrograd.language.transforms import CustomDerivative, Differentiated, python_function
 from retrograd.runtime.journal import Action
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import (
@@ -116,7 +119,7 @@ def translate(
             hint = "split its longest expression into several statements"
             raise CompileError("the code nests too deeply to compile", at, hint=hint) from None
     hint = "keep each field to one type"
-    raise CompileError("the types of dataclass fields never settle", at, hint=hint)
+    raise CompileError("the types of fields and items never settle", at, hint=hint)
 
 
 def _translate(
@@ -128,23 +131,30 @@ def _translate(
 ) -> Translation:
     # Only translating the call shows what is captured, and the entry must build that first. So
     # the call is made twice, and the second time finds every function already translated.
-    _call(_Boundary(table, function, kinds, at), function, len(kinds), keywords)
-    captured = flatten(table.session.environment.captured()).kinds
-    boundary = _Boundary(table, function, kinds + captured, at)
-    boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
-    returned = _call(boundary, function, len(kinds), keywords)
-    result = NONE if returned is None else returned
+    session = table.session
+    with _until_settled(session):
+        _call(_Boundary(table, function, kinds, at), function, len(kinds), keywords)
+    captured = flatten(session.environment.captured()).kinds
+    with _until_settled(session):
+        boundary = _Boundary(table, function, kinds + captured, at)
+        boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
+        returned = _call(boundary, function, len(kinds), keywords)
+    result = NONE if returned is None else for_python(boundary.frame, returned)
 
     leaves = boundary.export(result, "the result")
     result_count, updates = len(leaves), []
     for number, instance in enumerate(boundary.instances):
-        for name, kind in instance.kind.fields.items():
+        for name in instance.kind.names:
             if (instance.kind, name) in table.session.layouts.assigned:
-                updates.append(FieldUpdate(number, name, kind))
-                final = load_field(boundary.frame, instance, name)
+                final = for_python(boundary.frame, load_field(boundary.frame, instance, name))
+                updates.append(FieldUpdate(number, name, kind_of(final)))
                 leaves += boundary.export(final, f"the field `{name}`")
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
     program = Program({ENTRY: entry, **table.needed_by(entry)}, ENTRY)
+    if session.overflowing is None:
+        session.overflowing = overflowing_sites(program, session.wrapping)
+        if session.overflowing:
+            raise Restart
     check_rules(program)
     table.session.reshapes.check(program)
     return Translation(
@@ -159,6 +169,20 @@ def _translate(
         table.session.environment,
         captured,
     )
+
+
+@contextmanager
+def _until_settled(session: Session) -> Iterator[None]:
+    """Nothing that a stale attempt gives or raises counts. See Note [Record layouts]."""
+    try:
+        yield
+    except LimitExceeded:
+        raise
+    except Exception:
+        if not session.layouts.stale:
+            raise
+    if session.layouts.stale:
+        raise Restart
 
 
 class _Boundary:
@@ -211,7 +235,7 @@ def _call(boundary: _Boundary, function: Any, count: int, names: tuple[str, ...]
 
 
 def _position_of(function: Any) -> Position:
-    function = unwrap(function)
+    function = python_function(function)
     if isinstance(function, CustomDerivative | Differentiated):
         return _position_of(function.function)
     if isinstance(function, MethodType | partial):

@@ -1,24 +1,50 @@
-"""Makes one IR function for each Python function and signature."""
+"""Makes one IR function for each Python function and signature.
+
+A signature includes the values of constant flags. It includes those of constant integers only where
+the function needs them, as it does an axis, so `f(x, 0)` and `f(x, 1)` mostly share their code.
+"""
 
 import re
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import cast
 
+from retrograd.frontend.core.branches import RAISED, RESULT, CatchingBuilder, Flow, Way, divert
 from retrograd.frontend.core.conversions import widen
-from retrograd.frontend.core.frame import Frame, IrFunction, PathEnds
+from retrograd.frontend.core.frame import Catching, Frame, IrFunction, PathEnds
 from retrograd.frontend.core.globals import captured_value
 from retrograd.frontend.core.session import Session
-from retrograd.frontend.core.values import Closure, Object, assemble, ir_values, kind_of
+from retrograd.frontend.core.values import (
+    Closure,
+    Compound,
+    Number,
+    Object,
+    assemble,
+    has_sort,
+    ir_values,
+    kind_of,
+    pinned_kind,
+)
 from retrograd.frontend.objects.closures import received
 from retrograd.frontend.python.statements import run_function
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir import ops
-from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Region
+from retrograd.ir.nodes import FALSE, Const, Region, Value
+from retrograd.ir.types import BOOL, I64, is_float
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
-from retrograd.trees.kinds import UNBOUND, Kind, ir_types
+from retrograd.trees.kinds import (
+    NONE,
+    NOTHING,
+    UNBOUND,
+    ArrayKind,
+    Kind,
+    NumberKind,
+    alternatives,
+    ir_types,
+)
+from retrograd.trees.sorts import Sort
 
 _MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that changes types reaches
 
@@ -44,6 +70,7 @@ class FunctionTable:
         self.session = session
         self._specialisations: dict[Hashable, _Specialisation] = {}
         self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
+        self._needs_integers: set[Hashable] = set()
 
     def needed_by(self, entry: Region) -> dict[str, Region]:
         """The functions that `entry` needs. Others are left from guesses that were too narrow."""
@@ -82,10 +109,9 @@ class FunctionTable:
         return known.description if (known := self._specialisations.get(key)) else None
 
     @contextmanager
-    def attempting_rule(self, rule: Hashable) -> Iterator[None]:
+    def tentatively(self) -> Iterator[None]:
         """Translation can go on after a refusal in here, which leaves nothing half done."""
         size, depth = len(self._specialisations), len(self.session.callers)
-        self.session.open_rules.append(rule)
         try:
             yield
         except CompileError:
@@ -93,20 +119,50 @@ class FunctionTable:
                 self._specialisations.popitem()
             del self.session.callers[depth:]
             raise
+
+    @contextmanager
+    def attempting_rule(self, rule: Hashable) -> Iterator[None]:
+        self.session.open_rules.append(rule)
+        try:
+            with self.tentatively():
+                yield
         finally:
             self.session.open_rules.pop()
 
     def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object:
         """Emit a call. `values` are what the closure captured, then its arguments."""
-        callee = self._specialise(caller, closure, tuple(map(kind_of, values)))
+        catching = caller.unit.caught()
+        callee, kinds = self._fitting(caller, closure, values, catching)
         self.session.limits.reach(len(caller.b.blocks) + callee.levels)
         hidden = [captured_value(caller, number) for number in callee.captures]
-        args = [each for value in (*values, *hidden) for each in ir_values(value)]
+        args = [v for pair in zip(values, kinds, strict=True) for v in widen(caller, *pair)]
+        args += [each for value in hidden for each in ir_values(value)]
         types = ir_types(callee.result) if callee.result else ()
         results = caller.b.call(callee.name, args, types)
         if callee.result is None:
             raise PathEnds
-        return received(caller, assemble(callee.result, iter(results)))
+        yields = callee.body.yields if callee.body else results
+        known = (y if _is_exact_constant(y) else r for y, r in zip(yields, results, strict=True))
+        return _delivered(caller, assemble(callee.result, known))
+
+    def _fitting(
+        self, caller: Frame, closure: Closure, values: list[Object], catching: Catching
+    ) -> tuple[_Specialisation, tuple[Kind, ...]]:
+        """The function to call, and the kinds of its parameters."""
+        flags = tuple(pinned_kind(value, (bool,)) for value in values)
+        exact = tuple(map(pinned_kind, values))
+        is_open = any(
+            s.scope is closure.scope and not s.body for s in self._specialisations.values()
+        )
+        if exact == flags or is_open:
+            return self._specialise(caller, closure, flags, catching), flags
+        if closure.scope.name != "__init__" and (closure, flags) not in self._needs_integers:
+            with suppress(CompileError), self.tentatively():
+                general = self._specialise(caller, closure, flags, catching)
+                if len(alternatives(general.result or NONE)) == 1:
+                    return general, flags
+            self._needs_integers.add((closure, flags))
+        return self._specialise(caller, closure, exact, catching), exact
 
     def function_for(
         self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
@@ -139,19 +195,25 @@ class FunctionTable:
     ) -> Object:
         """Translate a call in place, so that constant arguments stay constants."""
         at = caller.b.at
-        frame = self._frame(caller.unit, closure, values)
+        frame = self.frame_for(caller, closure, values)
         frame.in_library = in_library
         frame.fusing_depth = len(caller.b.blocks) if fusing else 0
-        result = run_function(frame)
+        result = _outcome(run_function(frame))
         caller.b.at = at
         if result is None:
             raise PathEnds
-        return received(caller, result)
+        return _delivered(caller, result)
+
+    def frame_for(self, caller: Frame, closure: Closure, values: list[Object]) -> Frame:
+        """The frame of a call that is translated in place."""
+        frame = self._frame(caller.unit, closure, values)
+        frame.context, frame.parallel = caller.site, caller.parallel
+        return frame
 
     def _specialise(
-        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
+        self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...], catching: Catching = ()
     ) -> _Specialisation:
-        table, key = self._specialisations, (closure, kinds)
+        table, key = self._specialisations, cast(Hashable, (closure, kinds, catching))
         if (known := table.get(key)) is not None:
             known.recursive |= known.body is None
             return known
@@ -168,7 +230,7 @@ class FunctionTable:
         while True:
             guess = made.result, made.captures
             with self.session.limits.in_callee(len(caller.b.blocks)):
-                body = self._trace(made, closure, kinds)
+                body = self._trace(made, closure, kinds, catching)
                 levels = self.session.limits.deepest
             if not made.recursive or guess == (made.result, made.captures):
                 break
@@ -178,15 +240,19 @@ class FunctionTable:
         made.body, made.levels = body, levels
         return made
 
-    def _trace(self, made: _Specialisation, closure: Closure, kinds: tuple[Kind, ...]) -> Region:
+    def _trace(
+        self, made: _Specialisation, closure: Closure, kinds: tuple[Kind, ...], catching: Catching
+    ) -> Region:
         scope = closure.scope
         types = [type for kind in kinds for type in ir_types(kind)]
-        b = Builder(types, Position(scope.file, scope.node.lineno))
-        unit, params = IrFunction(b, (closure, kinds)), iter(b.params)
+        b = CatchingBuilder(types, Position(scope.file, scope.node.lineno))
+        b.unit = unit = IrFunction(b, (closure, kinds), catching=catching)
+        params = iter(b.params)
         frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
+        frame.context = "".join(map(_outline_of, kinds))
         for number in made.captures:
             captured_value(frame, number)
-        if (result := run_function(frame)) is not None:
+        if (result := _outcome(run_function(frame), always=bool(catching))) is not None:
             made.result = frame.join(made.result or kind_of(result), kind_of(result))
         made.captures = list(unit.captures)
         body = b.finish(widen(frame, result, made.result) if made.result else ())
@@ -207,4 +273,37 @@ class FunctionTable:
             variables,
             enclosing,
             closure.unsettled,
+            numba=closure.numba,
         )
+
+
+@dataclass(frozen=True)
+class _Outcome(Sort):
+    """The sort of what a call gives inside a `try`: whether it returned, or else, and what."""
+
+
+def _outcome(flow: Flow, always: bool = False) -> Object | None:
+    """What a function's body gives its caller. None if it never comes back."""
+    if not flow.ways or not (always or Way.RAISE in flow.ways):
+        return flow.variables.get(RESULT) if flow.ways else None
+    parts = (flow.variables.get(name, NOTHING) for name in (RAISED, RESULT))
+    return Compound(_Outcome(), (Number(flow.ways.get(Way.RETURN, FALSE)), *parts))
+
+
+def _delivered(caller: Frame, result: Object) -> Object:
+    if has_sort(result, _Outcome):
+        returned, exception, result = result.items
+        if exception != NOTHING:
+            divert(caller.unit, FALSE if result == NOTHING else ir_values(returned)[0], exception)
+    return received(caller, result)
+
+
+def _is_exact_constant(value: Value) -> bool:
+    return isinstance(value, Const) and value.type in (BOOL, I64)
+
+
+def _outline_of(kind: Kind) -> str:
+    """The little of a kind that no later attempt at translation can change."""
+    if isinstance(kind, ArrayKind):
+        return f"{kind.type.element}:{kind.type.rank},"
+    return "f," if isinstance(kind, NumberKind) and is_float(kind.type) else ","

@@ -58,20 +58,23 @@ def is_transform(known: Any) -> bool:
 
 def undifferentiated(function: Any) -> Any:
     """The callable beneath any transforms, whose parameters are theirs."""
-    while isinstance(function := unwrap(function), Differentiated):
+    while isinstance(function := python_function(function), Differentiated):
         function = function.function
     return function
 
 
 def unwrap(function: Any) -> Any:
-    """The callable beneath any `Wrapped` objects and Numba dispatchers.
+    """The callable beneath any `Wrapped` objects.
 
-    Ordinary decorators stay, since their wrappers may change the meaning.
+    Other decorators stay, Numba's among them, since they may change the meaning.
     """
-    while True:
-        if isinstance(function, Wrapped):
-            function = function.__wrapped__
-        elif type(function).__module__.startswith("numba.") and hasattr(function, "py_func"):
-            function = function.py_func
-        else:
-            return function
+    while isinstance(function, Wrapped):
+        function = function.__wrapped__
+    return function
+
+
+def python_function(function: Any) -> Any:
+    """As `unwrap`, but beneath Numba's dispatchers too: the function whose source is compiled."""
+    function = unwrap(function)
+    is_numba = str(type(function).__module__).startswith("numba.") and hasattr(function, "py_func")
+    return python_function(function.py_func) if is_numba else function

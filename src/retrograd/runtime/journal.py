@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from retrograd.ir import ops
+from retrograd.ir.ops.calls import READ_CLOCK
 from retrograd.ir.types import Array, Type, dtype_of
 
 _WORD = 8
+CLOCKS = "time", "perf_counter", "monotonic", "process_time"  # by the number that READ_CLOCK takes
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,10 @@ def perform(row: int) -> None:
     """Called from compiled code, with the address of the action's number and its operands."""
     words, run = count(row, _WORD), _current.get()
     number = ctypes.c_int64.from_address(next(words)).value
+    if number == READ_CLOCK:
+        cell, clock = (ctypes.c_int64.from_address(at).value for at in islice(words, 2))
+        ctypes.c_int64.from_address(cell).value = getattr(time, f"{CLOCKS[clock]}_ns")()
+        return
     if run is None:  # a reverse sweep on its own
         return
     if number in (ops.MUTE, ops.UNMUTE):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import is_dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -59,7 +61,7 @@ class Flat:
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.leaves: list[Any] = []  # one scalar or array for each IR parameter
-        self.instances: list[Any] = []  # the dataclass instances met, inner ones first
+        self.instances: list[Any] = []  # the instances met, inner ones first
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
         self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
         self.stream: Stream | None = None  # on which those may be used
@@ -106,6 +108,8 @@ class Flat:
             return (self._add_container if is_complex else self._add_array)(np.asarray(value))
         if isinstance(value, complex | np.number) and split(value) is None:
             raise TypeError(f"a {cls.__name__} is not supported; pass a float or an integer")
+        if isinstance(value, Enum):
+            return Static(value)
         if acts_as(value, int) or acts_as(value, float):
             return self._add(int(value) if isinstance(value, int) else float(value))
         if is_on_gpu(value):
@@ -120,14 +124,16 @@ class Flat:
         return container
 
     def _add_container(self, value: Any) -> Kind:
-        if acts_as(value, list) and (classes := _numbers_in(value)) is not None:
+        if acts_as(value, list) and value and (classes := _numbers_in(value)) is not None:
             return self._add_list(value, classes)
         if (found := split(value)) is None:
             return Static(value)
         if isinstance(found[0], RandomSort):  # one state, however many names reach the generator
             engine = engine_of(value)
             found = found[0], self.copies.setdefault(id(engine), (engine, found[1][0]))[1:]
-        sort, items = found[0], self._add_items(found[1])
+        sort = found[0]
+        has_settings = isinstance(sort, InstanceSort) and not is_dataclass(value)
+        items = self._add_items(found[1], has_settings)
         if not isinstance(sort, InstanceSort):
             return CompoundKind(sort, items)
         kind = InstanceKind(sort.cls, sort.names, items)
@@ -135,10 +141,14 @@ class Flat:
         self.instances.append(value)
         return RepeatedInstance(kind, len(self.instances) - 1 - earlier[0]) if earlier else kind
 
-    def _add_items(self, items: Sequence[Any]) -> tuple[Kind, ...]:
+    def _add_items(self, items: Sequence[Any], has_settings: bool) -> tuple[Kind, ...]:
+        """An ordinary object's flags and small integers, such as an axis, are constants."""
         self._items += len(items)
         require_modest_value(self._items, len(self._open))
-        return tuple(map(self._add, items))
+        return tuple(
+            Static(item) if has_settings and _is_setting(item) else self._add(item)
+            for item in items
+        )
 
     def _add_array(self, array: np.ndarray[Any, Any]) -> ArrayKind:
         flags = array.flags
@@ -209,6 +219,10 @@ def share_memory(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True
+
+
+def _is_setting(value: Any) -> bool:
+    return type(value) in (bool, int) and abs(value) <= LARGEST_STATIC_EXTENT
 
 
 def _is_plain_elsewhere(value: Any) -> bool:

@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from retrograd.ir.types import BOOL, F64, I64, Array, Record, Scalar, Type, holds_floats
-from retrograd.trees.sorts import MAYBE, MISSING, ComplexSort, InstanceSort, Sort
+from retrograd.trees.sorts import (
+    LIST,
+    MAYBE,
+    METHOD,
+    MISSING,
+    TUPLE,
+    UNION,
+    ColumnSort,
+    ComplexSort,
+    InstanceSort,
+    Sort,
+)
+from retrograd.trees.subclasses import FOREIGN_PACKAGES
 from retrograd.trees.walk import nodes
 
 
@@ -72,7 +85,7 @@ class CompoundKind:
 
 @dataclass(frozen=True, slots=True)
 class InstanceKind:
-    """A mutable object: a dataclass instance, or the cell of a `nonlocal` variable."""
+    """A mutable object: an instance, a container that changes, or a `nonlocal` cell."""
 
     cls: Any
     names: tuple[str, ...]
@@ -165,15 +178,31 @@ Kind: TypeAlias = (
     | Conflicting
 )
 Container: TypeAlias = CompoundKind | InstanceKind | RepeatedInstance | MaybeKind
-Unifier: TypeAlias = Callable[[InstanceKind, InstanceKind], Kind]
+Unifier: TypeAlias = Callable[[Kind, Kind], Kind | None]
 
 NONE = Static(None)
 UNBOUND = Static(MISSING)
 PYTHON_TYPES: dict[Scalar, type] = {BOOL: bool, I64: int, F64: float}
-_START_FROM_AN_ARRAY = (
-    "make it an array on every path; start a sum of arrays from np.zeros(shape) or"
-    " np.zeros_like(x), not from 0"
-)
+NOTHING = Static(object())  # the kind of no value at all, such as the items of an empty list
+TAG = NumberKind(I64, True)
+_MOST_ALTERNATIVES = 64
+_MOST_SHAPES = 4  # of arrays and tuples, so that one which grows in a loop is refused soon
+
+
+def is_pinned(kind: Kind) -> TypeGuard[Static]:
+    """Whether it is a bool or an int that stays a constant across a call, or in a field."""
+    known = kind.object if isinstance(kind, Static) else None
+    return type(known) in (bool, int) and abs(known or 0) < 2**63
+
+
+def alternatives(kind: Kind) -> tuple[Kind, ...]:
+    """What a value of this kind may turn out to be."""
+    return kind.items[1:] if isinstance(kind, CompoundKind) and kind.sort == UNION else (kind,)
+
+
+def column_kind(item: Kind) -> CompoundKind:
+    arrays = (ArrayKind(Array(type, (None,)), Listed.NO) for type in ir_types(item))
+    return CompoundKind(ColumnSort(item), tuple(arrays))
 
 
 def held_children(kind: Kind) -> Sequence[Kind] | None:
@@ -201,36 +230,64 @@ def leaf_types(kind: Kind) -> list[Type]:
 
 
 def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
-    """The narrowest kind that holds values of both. `unify` joins instances of one class."""
-    if a == b or isinstance(a, Conflicting):
+    """The narrowest kind that holds values of both. `unify` joins mutable objects, if it can."""
+    if a == b or isinstance(a, Conflicting) or b == NOTHING:
         return a
-    if isinstance(b, Conflicting):
+    if isinstance(b, Conflicting) or a == NOTHING:
         return b
     if UNBOUND in (a, b) or isinstance(a, MaybeKind) or isinstance(b, MaybeKind):
         bound = [k.kind if isinstance(k, MaybeKind) else k for k in (a, b) if k != UNBOUND]
         inner = join(bound[0], bound[-1], unify)
         return inner if isinstance(inner, Conflicting) else MaybeKind(inner)
-    match a, b:
-        case NumberKind(), NumberKind():
-            if (number := _join_numbers(a, b)) is not None:
-                return number
+    found = list(alternatives(a))
+    for new in alternatives(b):
+        for position, old in enumerate(found):
+            if (both := merge(old, new, unify)) is not None:
+                found[position] = both
+                break
+        else:
+            found.append(new)
+    if conflict := next((each for each in found if isinstance(each, Conflicting)), None):
+        return conflict
+    if len(found := list(dict.fromkeys(found))) == 1:
+        return found[0]
+    shapes = sum(isinstance(k, ArrayKind) or getattr(k, "sort", 0) in (TUPLE, LIST) for k in found)
+    if len(found) > _MOST_ALTERNATIVES or shapes > _MOST_SHAPES:
+        return Conflicting(f"{describe(found[0])} on one path and {describe(b)} on another")
+    return CompoundKind(UNION, (TAG, *found))
+
+
+def merge(a: Kind, b: Kind, unify: Unifier) -> Kind | None:
+    """The join of two kinds that are not unions, if it is not a union either."""
+    if a == b:
+        return a
+    match _unpinned(a), _unpinned(b):
+        case NumberKind() as first, NumberKind() as second:
+            return _join_numbers(first, second)
         case ArrayKind(x, listed), ArrayKind(y, also_listed):
             if (x.element, x.rank, listed) == (y.element, y.rank, also_listed):
                 pairs = zip(x.extents, y.extents, strict=True)
                 extents = tuple(m if m == n else None for m, n in pairs)
                 return ArrayKind(Array(x.element, extents, max(x.layout, y.layout)), listed)
+        case CompoundKind(ColumnSort(one)), CompoundKind(ColumnSort(another)):
+            return column_kind(join(one, another, unify))
         case CompoundKind(sort, xs), CompoundKind(other, ys) if (sort, len(xs)) == (other, len(ys)):
+            if sort == METHOD and xs[0] != ys[0]:  # each function belongs with its own owner
+                return None
             items = tuple(join(x, y, unify) for x, y in zip(xs, ys, strict=True))
             conflicts = (item for item in items if isinstance(item, Conflicting))
             return next(conflicts, None) or CompoundKind(sort, items)
         case NumberKind(), CompoundKind(ComplexSort() as sort, (NumberKind(), _)):
-            return join(CompoundKind(sort, (a, a)), b, unify)
+            return merge(CompoundKind(sort, (a, a)), b, unify)
         case CompoundKind(ComplexSort(), (NumberKind(), _)), NumberKind():
-            return join(b, a, unify)
-        case InstanceKind() as first, InstanceKind() as second if first.cls == second.cls:
-            return unify(first, second)
-    hint = _START_FROM_AN_ARRAY if {type(a), type(b)} == {NumberKind, ArrayKind} else ""
-    return Conflicting(f"{describe(a)} on one path and {describe(b)} on another", hint)
+            return merge(b, a, unify)
+    return unify(a, b)
+
+
+def _unpinned(kind: Kind) -> Kind:
+    if is_pinned(kind):
+        return NumberKind(BOOL if isinstance(kind.object, bool) else I64, True)
+    return kind
 
 
 def _join_numbers(a: NumberKind, b: NumberKind) -> NumberKind | None:
@@ -248,20 +305,34 @@ def describe(kind: Kind) -> str:
             name = PYTHON_TYPES[scalar].__name__ if weak else scalar.dtype.name
         case ArrayKind(Array(Scalar() as element) as array, listed):
             name = f"{array.rank}-d {element.dtype.name} {'list' if listed else 'array'}"
+        case CompoundKind(sort) if sort == UNION:
+            return " on one path and ".join(map(describe, alternatives(kind)[:2])) + " on another"
         case CompoundKind(sort, items):
             name = sort.describe(len(items))
         case InstanceKind(cls):
-            name = cls.__name__
+            name = getattr(cls, "stands_for", cls).__name__
         case MaybeKind(inner) | RepeatedInstance(inner):
             return describe(inner)
         case Static(None | str() | int() as known):
             return repr(known)
         case Static(known) if isinstance(getattr(known, "__name__", None), str):
-            is_numpy = getattr(known, "__module__", None) == "numpy"
-            return f"`{'np.' * is_numpy}{known.__name__}`"
+            return f"`{_public_name(known)}`"
         case _:
             name = type(getattr(kind, "object", kind)).__name__
     return f"{'an' if name[0].lower() in 'aeio' else 'a'} {name}"
+
+
+def _public_name(known: Any) -> str:
+    """A library's function by the shortest path that leads to it, and the user's by its own."""
+    name: str = known.__name__
+    parts = str(getattr(known, "__module__", None)).split(".")
+    if isinstance(known, np.ufunc) and getattr(np, name, None) is not known:
+        parts = ["scipy", "special"]
+    if parts[0] == "retrograd" or parts[0] not in FOREIGN_PACKAGES:
+        return name
+    paths = (".".join(parts[: k + 1]) for k in range(len(parts)))
+    path = next((p for p in paths if getattr(sys.modules.get(p), name, None) is known), None)
+    return f"{path.replace('numpy', 'np', 1)}.{name}" if path else name
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:

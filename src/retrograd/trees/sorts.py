@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
-from types import MethodType
+from types import MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -19,10 +21,12 @@ import numpy as np
 from retrograd.language.transforms import Wrapped
 from retrograd.library.complexes.storage import from_parts
 from retrograd.library.random.states import engine_of, read_state
-from retrograd.trees.subclasses import acts_as
-from retrograd.trees.walk import fold
+from retrograd.trees.limits import DEEPEST_VALUE, MOST_ITEMS
+from retrograd.trees.subclasses import acts_as, is_ordinary
+from retrograd.trees.walk import fold, nodes
 
 MISSING = object()  # in place of a field or a variable that has no value
+SITE = "<site>"  # the hidden field that says where compiled code made an instance
 
 Split: TypeAlias = tuple["Sort", Sequence[Any]]
 
@@ -106,7 +110,9 @@ class TupleSort(DataSort):
 
 @dataclass(frozen=True)
 class ListSort(DataSort):
-    """A list whose length is known when compiling."""
+    """A list that compiled code never changes. See Note [Containers]."""
+
+    origin: Hashable = dataclasses.field(default=None, compare=False)
 
     is_mutable = True
     python_class = list
@@ -124,30 +130,38 @@ class ListSort(DataSort):
 
 @dataclass(frozen=True)
 class DictSort(DataSort):
-    """A dict with these string keys."""
+    """A dict with these keys, which are mostly strings."""
 
-    names: tuple[str, ...]
+    names: tuple[Any, ...]
+    origin: Hashable = dataclasses.field(default=None, compare=False)  # see Note [Containers]
 
     is_mutable = True
     python_class = dict
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
-        if type(value) is dict and all(isinstance(key, str) for key in value):
+        if type(value) is dict and all(map(is_key, value)):
             return DictSort(tuple(value)), tuple(value.values())
         return None
 
     def build(self, items: list[Any]) -> Any:
-        return dict(zip(self.names, items, strict=True))
+        return {k: v for k, v in zip(self.names, items, strict=True) if v is not MISSING}
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self.names
 
 
+def is_key(key: Any) -> bool:
+    """Whether it can be part of a dict's sort."""
+    if type(key) is tuple:
+        return all(map(is_key, key))
+    return isinstance(key, str | Enum) or type(key) is int
+
+
 @dataclass(frozen=True)
 class InstanceSort(DataSort):
-    """A dataclass instance that has these fields."""
+    """An instance of a dataclass or an ordinary class, which has these attributes."""
 
     cls: Any
     names: tuple[str, ...]
@@ -156,19 +170,22 @@ class InstanceSort(DataSort):
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
-        if not dataclasses.is_dataclass(value) or isinstance(value, type | Wrapped):
+        if dataclasses.is_dataclass(value):
+            if isinstance(value, type | Wrapped):
+                return None
+        elif not (is_ordinary(type(value)) and _attributes(value) and _is_data(value)):
             return None
-        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-        names += sorted(name for name in getattr(value, "__dict__", ()) if name not in names)
-        return InstanceSort(type(value), tuple(names)), [getattr(value, name) for name in names]
+        state = _attributes(value)
+        return InstanceSort(type(value), tuple(state)), list(state.values())
 
     def build(self, items: list[Any]) -> Any:
-        return self.fill(object.__new__(self.cls), items)
+        is_native = issubclass(self.cls, SimpleNamespace)
+        return self.fill((SimpleNamespace if is_native else object).__new__(self.cls), items)
 
     def fill(self, instance: Any, items: list[Any]) -> Any:
         for name, item in zip(self.names, items, strict=True):
-            if item is not MISSING:
-                object.__setattr__(instance, name, item)
+            if item is not MISSING and name != SITE:
+                set_stored(instance, name, item)
         return instance
 
     @property
@@ -178,6 +195,56 @@ class InstanceSort(DataSort):
     @property
     def labels(self) -> tuple[str, ...]:
         return self.names
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """What it stores, read with no help from its class. A dataclass's fields come first."""
+    cls, state = type(instance), dict(getattr(instance, "__dict__", ()))
+    for base in cls.__mro__:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if isinstance(slot, MemberDescriptorType):
+                with suppress(AttributeError):
+                    state[name] = slot.__get__(instance)
+    if not dataclasses.is_dataclass(cls):
+        return state
+    declared = [field.name for field in dataclasses.fields(cls)]
+    for name in declared:
+        if name not in state and not hasattr(default := getattr(cls, name, _attributes), "__get__"):
+            state[name] = default
+    return {name: state[name] for name in (*declared, *sorted(state)) if name in state}
+
+
+def set_stored(instance: Any, name: str, value: Any) -> None:
+    """Assign an attribute without the hooks of its class, which compiled code has already run."""
+    if isinstance(getattr(type(instance), name, None), MemberDescriptorType):
+        object.__setattr__(instance, name, value)
+    else:
+        vars(instance)[name] = value
+
+
+def _is_data(root: Any) -> bool:
+    """Whether all that an object reaches can be taken apart. If not, it is known by identity."""
+    budget = MOST_ITEMS // 2
+
+    def holds(value: Any, around: tuple[int, ...]) -> bool:
+        nonlocal budget
+        if isinstance(value, np.ndarray | np.number):
+            is_plain = not isinstance(value, np.ndarray) or acts_as(value, np.ndarray)
+            return is_plain and value.dtype.char in "?bhilqBHILQfdFD"
+        if isinstance(value, int):
+            return -(2**63) <= value < 2**63
+        if type(value) is list and set(map(type, value)) <= {float, np.float64}:
+            return True
+        if isinstance(value, float | str | None):
+            return True
+        is_instance = is_ordinary(type(value)) or dataclasses.is_dataclass(type(value))
+        items = [*(_attributes(value).values() if is_instance else python_children(value) or ())]
+        budget -= len(items)
+        if id(value) in around or budget < 0 or len(around) > DEEPEST_VALUE // 2:
+            return False
+        return all(holds(item, (*around, id(value))) for item in items)
+
+    return holds(root, ())
 
 
 @dataclass(frozen=True)
@@ -277,6 +344,57 @@ class MaybeSort(DataSort):
         return items[1] if items[0] else MISSING
 
 
+@dataclass(frozen=True)
+class UnionSort(DataSort):
+    """One of several kinds of value. Its items are which one, then each. See Note [Unions]."""
+
+    def build(self, items: list[Any]) -> Any:
+        which, *alternatives = items
+        if which is not None:
+            return alternatives[which]
+        # A derivative has no tag, but the arrays of an alternative that was not taken are empty.
+        possible = [each for each in alternatives if each is not None and not _is_blank(each)]
+        arrays = [each for each in possible if isinstance(each, np.ndarray)]
+        if len(possible) > 1 and len(arrays) != 1:
+            raise TypeError("a derivative needs a result that has one structure on every path")
+        return (arrays or possible or [None])[0]
+
+
+def _is_blank(value: Any) -> bool:
+    return any(isinstance(v, np.ndarray) and not v.size for v in nodes(value, python_children))
+
+
+@dataclass(frozen=True)
+class ColumnSort(Sort):
+    """Any number of values of one kind. Its items are an array for each of that kind's types."""
+
+    item: Any
+
+
+@dataclass(frozen=True)
+class DeferredSort(Sort):
+    """What `function` gives, once Python has its items: a tuple of arguments and a dict.
+
+    Compiled code can only hand such a value on, as it does a message or an exception.
+    """
+
+    function: Callable[..., Any]
+    cls: type
+
+    is_data = True
+
+    def build(self, items: list[Any]) -> Any:
+        return self.function(*items[0], **items[1])
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+    def describe(self, count: int) -> str:
+        return "string that is made at run time" if self.cls is str else self.cls.__name__
+
+
+UNION = UnionSort()
 TUPLE, LIST, PARTIAL, METHOD = TupleSort(), ListSort(), PartialSort(), MethodSort()
 RANGE, SLICE, MAYBE = RangeSort(), SliceSort(), MaybeSort()
 COMPLEX = ComplexSort()

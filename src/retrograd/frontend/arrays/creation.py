@@ -1,17 +1,20 @@
 """Making arrays from shapes and sequences."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from retrograd.frontend.core.conversions import as_index, as_number, cast, checked_cast
+from retrograd.frontend.core.conversions import as_index, as_number, cast, checked_cast, not_none
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import NdArray, Number, Object, is_sequence, what
+from retrograd.frontend.core.operations import Items, items_of
+from retrograd.frontend.core.values import NdArray, Number, Object, class_of, is_sequence, what
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Const, Value, const
-from retrograd.ir.types import F64, Scalar
+from retrograd.ir.types import F64, Array, Scalar, element_of
 
+_RAGGED = "setting an array element with a sequence: the rows differ in shape"
 _BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
@@ -33,6 +36,8 @@ def element_value(frame: Frame, array: NdArray, value: Object) -> Value:
         raise frame.refusal(
             f"{what(value)} cannot be stored in {what(array)}", "pass an array of the wider type"
         )
+    if frame.numba and isinstance(value, Number):
+        return frame.b.coerce(value.value, to)
     if isinstance(value, Number) and to.kind == "i":  # NumPy checks even its own scalars here
         return checked_cast(frame, value.value, to)
     return cast(frame, value, to)
@@ -47,7 +52,9 @@ def _list_keeps(items: NdArray, given: Scalar) -> bool:
 
 def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) -> NdArray:
     """A new array holding a number, an array, or a nest of tuples and lists of them."""
-    b = frame.b
+    b, value = frame.b, not_none(frame, value)
+    if _is_looped_over(value):
+        return _from_items(frame, items_of(frame, value), element)
     shape: list[Value] = []
     level: list[tuple[tuple[int, ...], Object]] = [((), value)]
     while level and is_sequence(first := level[0][1]):
@@ -56,7 +63,7 @@ def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) ->
             raise frame.refusal("the rows differ in shape", "give every row the same length")
         shape.append(const(len(first.items)))
         level = [((*at, k), item) for at, row in rows for k, item in enumerate(row.items)]
-    items = [item if isinstance(item, NdArray) else as_number(frame, item) for _, item in level]
+    items = [_number_or_array(frame, item) for _, item in level]
     if len({item.type.rank if isinstance(item, NdArray) else 0 for item in items}) > 1:
         raise frame.refusal("the rows differ in shape", "give every row the same length")
     if element is None:
@@ -67,11 +74,55 @@ def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) ->
     for (at, _), item in zip(level, items, strict=True):
         row = reduce(lambda view, k: b.emit(ops.PICK, view, k, attr=0), at, array.value)
         if isinstance(item, NdArray):
-            message = "setting an array element with a sequence: the rows differ in shape"
-            b.check(_same_shape(frame, inner, b.shape(item.value)), ValueError, message)
+            b.check(_same_shape(frame, inner, b.shape(item.value)), ValueError, _RAGGED)
             _copy_converted(frame, row, item.value)
         else:
             b.store(row, element_value(frame, array, item), ())
+    return array
+
+
+def _is_looped_over(value: Object) -> bool:
+    return (
+        not isinstance(value, NdArray)
+        and not is_sequence(value)
+        and class_of(value) in (list, deque, range)
+    )
+
+
+def _number_or_array(frame: Frame, item: Object) -> Number | NdArray:
+    if isinstance(item := not_none(frame, item), NdArray):
+        return item
+    is_nested = is_sequence(item) or _is_looped_over(item)
+    return from_sequence(frame, item) if is_nested else as_number(frame, item)
+
+
+def _from_items(frame: Frame, items: Items, element: Scalar | None) -> NdArray:
+    """From a sequence whose length is known only at run time."""
+    b, count = frame.b, frame.b.emit(ops.MAX, items.count, 0)
+    if count is const(0):
+        return NdArray(b.alloc(element or F64, [0]))
+    first: list[Value] = []
+
+    def row(position: Value) -> Value:
+        return _number_or_array(frame, items.item(position)).value
+
+    def measure() -> Sequence[Value]:
+        first.append(row(const(0)))
+        return b.shape(first[0])
+
+    measured = b.if_else(
+        b.emit(ops.LT, 0, count), measure, lambda: [const(0)] * getattr(first[0].type, "rank", 0)
+    )
+    extents = first[0].type.extents if isinstance(first[0].type, Array) else ()
+    inner = [found if n is None else const(n) for n, found in zip(extents, measured, strict=True)]
+    array = NdArray(b.alloc(element or element_of(first[0].type), [count, *inner]))
+
+    def fill(position: Value) -> None:
+        source = row(position)
+        b.check(_same_shape(frame, inner, b.shape(source)), ValueError, _RAGGED)
+        _copy_converted(frame, b.emit(ops.PICK, array.value, position, attr=0), source)
+
+    b.for_loop(count, (), fill)
     return array
 
 
@@ -93,7 +144,7 @@ def as_axes(frame: Frame, axes: Object, rank: int) -> list[int]:
 def _copy_converted(frame: Frame, target: Value, source: Value) -> None:
     b, element = frame.b, ops.array_type(target).element
     b.for_each(
-        b.shape(source), lambda at: b.store(target, b.coerce(b.load(source, at), element), at)
+        b.shape(source), lambda at: b.store(target, b.coerce(b.element(source, at), element), at)
     )
 
 

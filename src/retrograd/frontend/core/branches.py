@@ -2,24 +2,39 @@
 
 The IR has no jumps. So a piece of code gives a `Flow`: the ways in which it may have ended,
 each with a flag, and the variables that are still wanted. What follows runs under `if`.
+
+Note [Exceptions]. A check that fails leaves the whole program. So an exception that some `try` is
+catching is a jump instead, and its value a variable. It can begin in the middle of an expression,
+which then goes on inside the arm of an `if`, a *detour*, until the end of the statement:
+
+    try:                        ok = i < n
+        y = 2 * a[i]            raised, y = if(ok) { false, 2 * a[i] } { true, y }
+    except IndexError: ...      if(raised) { ... }
+
+A function that is called in there returns what it raised along with its result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import reduce
+from typing import Any
 
 from retrograd.frontend.core.conversions import widen
-from retrograd.frontend.core.frame import Frame, PathEnds
-from retrograd.frontend.core.values import Number, Object, assemble, kind_of
+from retrograd.frontend.core.frame import Attempt, Catching, Frame, IrFunction, PathEnds
+from retrograd.frontend.core.values import Number, Object, assemble, deferred, kind_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Block, Builder
-from retrograd.ir.nodes import FALSE, TRUE, Const, Value, zero
+from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, zero
 from retrograd.ir.types import Scalar, is_float
+from retrograd.language.errors import CompileError
+from retrograd.trees.kinds import Static
 
 RESULT = "<result>"  # the variable that `return` assigns
+RAISED = "<raised>"  # the one that holds the exception, on the way to its handler
 _CHOICE = "<choice>"
 
 
@@ -30,6 +45,7 @@ class Way(Enum):
     CONTINUE = auto()
     BREAK = auto()
     RETURN = auto()
+    RAISE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +80,83 @@ def leave(frame: Frame, way: Way, live: int) -> Flow:
     return Flow({way: TRUE}, {n: v for n, v in frame.variables.items() if holds(live, n)})
 
 
-def attempt(code: Callable[[], Flow]) -> Flow:
+def attempt(
+    frame: Frame, code: Callable[[], Flow], deeper: int = 0, catching: Catching | None = None
+) -> Flow:
+    """Run code, which is so many blocks deeper than the code around it, and close its detours."""
+    b, unit = frame.b, frame.unit
+    current = Attempt(frame, len(b.blocks), unit.caught(deeper) if catching is None else catching)
+    unit.attempts.append(current)
     try:
-        return code()
+        flow = code()
     except PathEnds:
-        return Flow({}, {})
+        flow = Flow({}, {})
+    except BaseException:
+        del b.blocks[current.depth :]
+        raise
+    finally:
+        unit.attempts.pop()
+    for passes, variables in reversed(current.detours):
+        block, raised = b.blocks.pop(), Flow({Way.RAISE: TRUE}, variables)
+        if passes is FALSE:
+            flow = raised
+        else:
+            blocks = [block, b.block(conditional=True)]
+            flow = _merge(frame, passes, blocks, [flow, raised], variables)
+    return flow
+
+
+def divert(unit: IrFunction, passes: Value, exception: Object) -> None:
+    """Go on only where `passes` holds. Elsewhere jump to the handler, with this exception."""
+    if passes is not TRUE:
+        b, current = unit.builder, unit.attempts[-1]
+        kept = leave(current.frame, Way.RAISE, 0).variables
+        current.detours.append((passes, {**kept, RAISED: exception}))
+        b.blocks.append(b.block(conditional=True))
+    if passes is FALSE:
+        raise PathEnds
+
+
+@contextmanager
+def speculating(frame: Frame) -> Iterator[None]:
+    """A refusal in here leaves no trace, so that another way can be tried."""
+    b, variables, at, node = frame.b, dict(frame.variables), frame.b.at, frame.node
+    block, depth = b.blocks[-1], len(b.blocks)
+    size, known = len(block.ops), len(block.known)
+    detours = frame.unit.attempts[-1].detours if frame.unit.attempts else []
+    taken = len(detours)
+    try:
+        with frame.functions.tentatively():
+            yield
+    except CompileError:
+        del b.blocks[depth:], block.ops[size:], detours[taken:]
+        while len(block.known) > known:
+            block.known.popitem()
+        frame.variables, b.at, frame.node = variables, at, node
+        raise
+
+
+class CatchingBuilder(Builder):
+    """A builder that turns the checks which are being caught into detours."""
+
+    unit: IrFunction
+
+    def _report(self, code: OpCode, args: tuple[Value, ...], attr: Any) -> None:
+        catching = self.unit.caught()
+        if code is ops.CHECK_INDEX and issubclass(IndexError, catching):
+            index, extent = args
+            inside = self.emit(ops.LE, self.sub(0, extent), index), self.emit(ops.LT, *args)
+            message = ops.INDEX_FAILURE.replace("{axis}", str(attr))
+            self.check(self.emit(ops.AND, *inside), IndexError, message, *args)
+        elif code is ops.CHECK and is_caught(attr.exception, catching):
+            text = deferred(str, str.format, [Static(attr.message), *map(Number, args[1:])])
+            divert(self.unit, args[0], deferred(attr.exception, attr.exception, [text]))
+        else:
+            super()._report(code, args, attr)
+
+
+def is_caught(failure: type[BaseException], catching: Catching) -> bool:
+    return issubclass(failure, catching) and not issubclass(failure, Warning)
 
 
 def resume(frame: Frame, flow: Flow, code: Callable[[], Flow]) -> Flow:
@@ -89,9 +177,11 @@ def choose(
         return Flow({Way.ONWARD: TRUE}, {**frame.variables, _CHOICE: value})
 
     flow = branch(frame, condition, lambda: arm(then), lambda: arm(otherwise))
+    frame.variables = flow.variables
+    if Way.RAISE in flow.ways:
+        divert(frame.unit, flow.ways.get(Way.ONWARD, FALSE), frame.variables.pop(RAISED))
     if not flow.ways:
         raise PathEnds
-    frame.variables = flow.variables
     return frame.settled(frame.variables.pop(_CHOICE), "this expression")
 
 
@@ -100,13 +190,13 @@ def branch(
 ) -> Flow:
     """An `if`. Where the condition is known, the other arm is not even looked at."""
     if isinstance(condition, Const):
-        return attempt(then if condition.value else otherwise)
+        return attempt(frame, then if condition.value else otherwise)
     b, variables, at = frame.b, frame.variables, frame.b.at
     blocks, flows = [], []
     for code in (then, otherwise):
         frame.variables = dict(variables)
         with b.inside(b.block(conditional=True)) as block:
-            flows.append(attempt(code))
+            flows.append(attempt(frame, code, deeper=1))
         blocks.append(block)
         b.at = at
     return _merge(frame, condition, blocks, flows, variables)

@@ -16,23 +16,34 @@ from retrograd.frontend.core.values import (
     NdArray,
     Number,
     Object,
-    class_of,
+    has_sort,
+    ir_values,
+    kind_of,
+    literal,
     what,
 )
+from retrograd.frontend.source.numba_objects import dtype_named_by
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Const, Value, const, zero
-from retrograd.ir.types import BOOL, F64, I64, Scalar
+from retrograd.ir.types import BOOL, F64, I64, Array, Scalar, Type
 from retrograd.trees.kinds import (
+    NONE,
+    NOTHING,
     UNBOUND,
     ArrayKind,
     CompoundKind,
+    InstanceKind,
     Kind,
     MaybeKind,
     NumberKind,
     Static,
+    alternatives,
+    describe,
     ir_types,
     is_supported,
+    merge,
 )
+from retrograd.trees.sorts import MISSING, ColumnSort, ComplexSort, UnionSort
 
 _WIDEN_HINT = ", which this variable is on another path; convert the other value with int()"
 
@@ -48,9 +59,23 @@ def as_number(frame: Frame, value: Object) -> Number:
                 f"expected a number, not {what(value)}",
                 "index one element, reduce it as with np.any, or use NumPy's function on arrays",
             )
+        case Static(Enum() as member) if isinstance(member, int | float):
+            return as_number(frame, literal(member.value))
+        case Compound(UnionSort()) if (present := not_none(frame, value)) is not value:
+            return as_number(frame, present)
         case Static(int()):
             raise frame.refusal(f"{value.object} does not fit in 64 bits", "write it as a float")
     raise frame.refusal(f"expected a number, not {what(value)}", "use a float, an int or a bool")
+
+
+def not_none(frame: Frame, value: Object, exception: type[Exception] = TypeError) -> Object:
+    """A value that is None on some paths, where None would be an error. See Note [Unions]."""
+    if not has_sort(value, UnionSort) or len(value.items) != 3 or NONE not in value.items:
+        return value
+    tag, first, second = value.items
+    holds = frame.b.emit(ops.EQ, as_number(frame, tag).value, int(first == NONE))
+    frame.b.check(holds, exception, "a 'NoneType' object cannot be used here")
+    return second if first == NONE else first
 
 
 def as_float(frame: Frame, value: Object) -> Value:
@@ -75,7 +100,8 @@ def as_index(frame: Frame, value: Object) -> Value:
 
 def as_dtype(frame: Frame, value: Object) -> Scalar:
     try:
-        dtype = np.dtype(value.object) if isinstance(value, Static) else None
+        known: Any = value.object if isinstance(value, Static) else MISSING
+        dtype = np.dtype(known if (named := dtype_named_by(known)) is None else named)
     except TypeError:
         dtype = None
     if dtype is None or not is_supported(dtype) or not dtype.isnative:
@@ -92,15 +118,6 @@ def _truth_of_number(frame: Frame, value: Number | NdArray) -> Value:
         return frame.b.emit(ops.LT, 0, frame.b.dim(value.value, 0))
     number = as_number(frame, value).value
     return number if number.type == BOOL else frame.b.emit(ops.NE, number, 0)
-
-
-@truth.register(Static, Instance)
-def _truth_of_object(frame: Frame, value: Static | Instance) -> Value:
-    cls = class_of(value)
-    overridden = cls is not type(None) and (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
-    if overridden and not issubclass(cls, str | int | Enum):
-        return truth.default(frame, value)
-    return const(bool(value.object), BOOL) if isinstance(value, Static) else TRUE
 
 
 def constant_truth(frame: Frame, value: Object, name: str) -> bool:
@@ -147,26 +164,72 @@ def cast(frame: Frame, value: Object, to: Scalar) -> Value:
 
 def widen(frame: Frame, value: Object | None, kind: Kind) -> list[Value]:
     """The IR values for `value` as a kind that includes its own. None is a dead value."""
-    if value is None or (value is UNBOUND and isinstance(kind, MaybeKind)):
+    if value is None or value == NOTHING or (value is UNBOUND and isinstance(kind, MaybeKind)):
         return [zero(type) for type in ir_types(kind)]
     match value, kind:
         case Maybe(assigned, content), MaybeKind(inner):
             return [assigned, *widen(frame, content, inner)]
         case _, MaybeKind(inner):
             return [TRUE, *widen(frame, value, inner)]
+        case _, CompoundKind(UnionSort()):
+            return _as_union(frame, value, kind)
         case Number(number), NumberKind(scalar):
             return [checked_cast(frame, number, scalar, _WIDEN_HINT)]
-        case Number(), CompoundKind(_, (part, _)):  # a real number as a complex one
+        case Number(), CompoundKind(ComplexSort(), (part, _)):  # a real number as a complex one
             return [*widen(frame, value, part), *widen(frame, None, part)]
         case NdArray(reference), ArrayKind(array):
             return [frame.b.coerce(reference, array)]
-        case Compound(_, items), CompoundKind(_, kinds):
+        case Compound(ColumnSort(item)), CompoundKind(ColumnSort()) if item == NOTHING:
+            return [empty_array(frame, type) for type in ir_types(kind)]
+        case Compound(sort, items), CompoundKind(wider_sort, kinds) if sort == wider_sort and len(
+            items
+        ) == len(kinds):
             pairs = zip(items, kinds, strict=True)
             return [each for item, wider in pairs for each in widen(frame, item, wider)]
         case Instance(record, own), _ if own == kind:
             return [record]
     assert not isinstance(value, LazyArray)
-    return []
+    if isinstance(kind, InstanceKind | CompoundKind) and not frame.session.layouts.stale:
+        raise frame.refusal(
+            f"{what(value)} meets {describe(kind)} that changes", "copy it first, as list(x) does"
+        )
+    return list(map(Value, ir_types(kind)))  # placeholders; see Note [Record layouts]
+
+
+def empty_array(frame: Frame, type: Type) -> Value:
+    """Harmless memory, for a place that must hold some."""
+    assert isinstance(type, Array)
+    extents = [n or 0 for n in type.extents]
+    return frame.b.coerce(frame.b.alloc(type.element, extents, zeroed=True), type)
+
+
+def _as_union(frame: Frame, value: Object, kind: Kind) -> list[Value]:
+    b, wanted = frame.b, alternatives(kind)
+    if kind_of(value) == kind:
+        return ir_values(value)
+    is_union = has_sort(value, UnionSort)
+    given = value.children[1:] if is_union and value.children else (value,)
+    old_tag = ir_values(value)[0] if is_union else const(0)
+    tag: Value = const(0)
+    held = [widen(frame, None, each) for each in wanted]
+    filled = set[int]()
+    for position, each in enumerate(given):
+        place = _place_among(frame, kind_of(each), wanted)
+        here, new = b.emit(ops.EQ, old_tag, position), widen(frame, each, wanted[place])
+        tag = b.emit(ops.SELECT, here, place, tag)
+        if place in filled:
+            arms = (b.block(conditional=True).close(arm) for arm in (new, held[place]))
+            new = [*b.branch(here, *arms)]
+        held[place] = new
+        filled.add(place)
+    return [tag, *(each for values in held for each in values)]
+
+
+def _place_among(frame: Frame, kind: Kind, kinds: tuple[Kind, ...]) -> int:
+    if kind in kinds:
+        return kinds.index(kind)
+    unify = frame.session.layouts.unify
+    return next(k for k, each in enumerate(kinds) if merge(each, kind, unify) is not None)
 
 
 def numpy_types(frame: Frame, ufunc: np.ufunc, *operands: Object) -> list[Scalar]:

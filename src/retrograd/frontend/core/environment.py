@@ -24,6 +24,7 @@ class Environment:
     def __init__(self) -> None:
         self._guards: dict[Hashable, tuple[Getter, Any]] = {}
         self._numbers: dict[Hashable, int] = {}
+        self._owners: set[int] = set()
         self.getters: list[Getter] = []  # of the captured values
         self.kinds: list[Kind] = []  # of each captured value on its own
 
@@ -38,6 +39,13 @@ class Environment:
             self._numbers[key] = len(self.getters)
             self.getters.append(getter)
         return self._numbers[key]
+
+    def note_owner(self, owner: object) -> None:
+        """Its attributes are read through guards, which keep it alive."""
+        self._owners.add(id(owner))
+
+    def is_baked_in(self, owner: object) -> bool:
+        return id(owner) in self._owners
 
     def captured(self) -> tuple[Any, ...]:
         return tuple([getter() for getter in self.getters])
@@ -72,6 +80,8 @@ def _equivalent(a: Any, b: Any, assumed: tuple[Any, ...] = ()) -> bool:
     """
     if type(a) is type(b) is property:
         return _equivalent(a.fget, b.fget, assumed) and _equivalent(a.fset, b.fset, assumed)
+    if type(a) is type(b) and isinstance(a, classmethod | staticmethod):
+        return _equivalent(a.__func__, b.__func__, assumed)
     if not type(a) is type(b) is FunctionType or a.__globals__ is b.__globals__:
         return _same_constant(a, b)
     if a.__code__ != b.__code__:

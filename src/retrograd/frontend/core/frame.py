@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 from retrograd.frontend.core.session import Session
 from retrograd.frontend.core.values import Closure, Maybe, Object
+from retrograd.frontend.source.numba_objects import Declarations
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import FALSE, Region
+from retrograd.ir.nodes import FALSE, Region, Value
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
 from retrograd.trees.kinds import UNBOUND, Conflicting, Kind, join
@@ -23,6 +24,13 @@ class PathEnds(Exception):
     """Control never gets past the op just emitted, so the current path ends."""
 
 
+class Explicit(BaseException):
+    """Stands, among the classes that are caught, for whatever a `raise` statement raises."""
+
+
+Catching: TypeAlias = tuple[type[BaseException], ...]
+
+
 @dataclass(slots=True, eq=False)
 class IrFunction:
     """An IR function under construction."""
@@ -30,6 +38,35 @@ class IrFunction:
     builder: Builder
     signature: Hashable
     captures: dict[int, Object] = field(default_factory=dict)  # hidden parameters, by number
+    catching: Catching = ()  # what its callers catch; see Note [Exceptions]
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def caught(self, deeper: int = 0) -> Catching:
+        """The exceptions that can be turned into jumps here, or else so many blocks further out."""
+        if not self.attempts:
+            return self.catching
+        last = self.attempts[-1]
+        is_reachable = len(self.builder.blocks) - deeper == last.depth + len(last.detours)
+        return last.catching if is_reachable else ()
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """Code that is being translated, and that gives a `Flow` when it ends."""
+
+    frame: Frame
+    depth: int  # the number of blocks when it began
+    catching: Catching
+    # For each exception that may be raised: whether it was not, and the variables if it was.
+    detours: list[tuple[Value, dict[str, Object]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    """The loop that a generator's frame yields to. See Note [Generators]."""
+
+    names: list[str]  # the loop's variables, which the generator carries for it
+    take: Callable[[Frame, Object], Any]  # runs the loop's body, and gives the generator's flow
 
 
 class Functions(Protocol):
@@ -44,6 +81,8 @@ class Functions(Protocol):
         in_library: bool,
         fusing: bool = False,
     ) -> Object: ...
+    def frame_for(self, caller: Frame, closure: Closure, values: list[Object]) -> Frame: ...
+    def tentatively(self) -> AbstractContextManager[None]: ...
     def function_for(
         self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]
     ) -> tuple[str, Kind | None]: ...
@@ -72,6 +111,19 @@ class Frame:
     loop_kinds: dict[Hashable, dict[str, Kind]] = field(default_factory=dict)  # fixed points
     in_library: bool = False  # errors then belong to the user's line, not to this source
     fusing_depth: int = 0  # of the block from which it may return a lazy array, if any
+    numba: Declarations | None = None  # if it means what Numba computes
+    consumer: Consumer | None = None
+    context: str = ""  # tells apart calls that may put different kinds in their containers
+    node: ast.stmt | ast.expr | None = None  # the one being translated
+    handling: tuple[Object, ...] = ()  # the exceptions of the `except` clauses that it is in
+    parallel: bool = False  # it is within a `prange`
+
+    @property
+    def site(self) -> str:
+        """A name for the present place, which is the same in every attempt at translation."""
+        corners = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+        span = [getattr(self.node, corner, 0) for corner in corners]
+        return f"{self.context}{self.scope.file}{span}"
 
     @property
     def b(self) -> Builder:
@@ -79,7 +131,7 @@ class Frame:
 
     def move_to(self, node: ast.stmt | ast.expr) -> None:
         """Attribute the ops and errors that follow to this node's line."""
-        at = self.b.at
+        at, self.node = self.b.at, node
         if not self.in_library and (at.line != node.lineno or at.file != self.scope.file):
             self.b.at = Position(self.scope.file, node.lineno)
         self.session.enter(self.b)
@@ -114,9 +166,7 @@ class Frame:
         if isinstance(value, Conflicting):
             raise self.refusal(
                 f"{subject} is {value.between}",
-                value.hint
-                or "give it the same sort of value on every path (for arrays, one rank and dtype),"
-                " or use separate names; in place of None, start from a number such as math.inf",
+                value.hint or "keep a tuple's length and an array's rank fixed, or use a list",
             )
         return value
 

@@ -1,7 +1,7 @@
 """Reads an outside value, as a guarded constant or a captured argument. See `environment.py`."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import is_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,9 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Compound, NdArray, Object, assemble, literal
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
-from retrograd.trees.kinds import ir_types
-from retrograd.trees.sorts import MISSING, python_children, sort_of, split
+from retrograd.trees.kinds import Static, ir_types
+from retrograd.trees.sorts import MISSING, python_children, sort_of
+from retrograd.trees.subclasses import FOREIGN_PACKAGES, can_change, is_ordinary
 from retrograd.trees.walk import fold, nodes
 
 
@@ -26,7 +27,36 @@ def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:
 
 
 def read_attribute(frame: Frame, owner: object, name: str) -> Object | None:
+    frame.session.environment.note_owner(owner)
     return read(frame, (id(owner), ".", name), partial(getattr, owner, name, MISSING))
+
+
+def read_member(frame: Frame, classes: Iterable[type], name: str) -> Any:
+    """What the first of these classes that defines `name` holds under it, or else MISSING."""
+    for cls in classes:
+        getter = partial(vars(cls).get, name, MISSING)
+        if can_change(cls) and cls.__module__.partition(".")[0] not in FOREIGN_PACKAGES:
+            frame.session.environment.guard((id(cls), "member", name), getter)
+        if (member := getter()) is not MISSING:
+            return member
+    return MISSING
+
+
+def has_own(frame: Frame, owner: object, name: str) -> bool:
+    """Whether an outside object has an attribute of its own, which hides that of its class."""
+    if not can_change(type(owner)) or not hasattr(owner, "__dict__"):
+        return False
+    guard = frame.session.environment.guard
+    guard((id(owner), "type"), partial(type, owner))
+    own = guard((id(owner), "vars"), partial(getattr, owner, "__dict__"))
+    return bool(guard((id(own), "has", name), partial(own.__contains__, name)))
+
+
+def as_changing(frame: Frame, value: Object) -> Object:
+    """An outside object that compiled code assigns to is captured, in place of being guarded."""
+    if isinstance(value, Static) and id(value.object) in frame.session.layouts.changing:
+        return _capture(frame, id(value.object), lambda: value.object)
+    return value
 
 
 def read_fixed(frame: Frame, value: object) -> Object:
@@ -76,15 +106,20 @@ def _small_length(getter: Getter) -> int | None:
     return shape[0] if shape and max(shape) <= LARGEST_STATIC_EXTENT else None
 
 
+def _parts(value: Any) -> Sequence[Any] | None:
+    """An ordinary object is a constant too, whose attributes are guarded as they are read."""
+    is_whole = is_ordinary(type(value)) and not is_dataclass(value)
+    return None if is_whole else python_children(value)
+
+
 def _is_constant(value: Any) -> bool:
     def is_mutable(part: Any) -> bool:
-        found = split(part)
-        return found[0].is_mutable if found else isinstance(part, np.ndarray | list)
+        if _parts(part) is None:
+            return isinstance(part, np.ndarray | list)
+        return sort_of(part).is_mutable
 
-    return not any(map(is_mutable, nodes(value, python_children)))
+    return not any(map(is_mutable, nodes(value, _parts)))
 
 
 def _constant(value: Any) -> Object:
-    return fold(
-        value, literal, lambda part, items: Compound(sort_of(part), tuple(items)), python_children
-    )
+    return fold(value, literal, lambda part, items: Compound(sort_of(part), tuple(items)), _parts)

@@ -2,20 +2,30 @@
 
 Note [Record layouts]. A record has one type for life, but a field may be given a wider kind long
 after the object was made, in any function. So the wider layout is noted in a table, and the whole
-translation starts again, this time making the object with that layout from the beginning.
+translation is made again, this time making the object with that layout from the beginning. The
+attempt that found it is `stale`: it goes on, over placeholders, only to find more.
+
+Note [Containers]. A list or a dict is held as its items, at no cost, for as long as nothing changes
+it. Its sort names its origin, the place that made it. A change *promotes* that place, and in the
+next attempt it makes an instance of a class from `library/python/containers.py`.
 """
 
 import dataclasses
+from collections.abc import Hashable
 from typing import cast
 
 from retrograd.trees.kinds import (
     UNBOUND,
+    CompoundKind,
     Container,
     InstanceKind,
     Kind,
+    column_kind,
     join,
 )
-from retrograd.trees.walk import fold
+from retrograd.trees.limits import LimitExceeded
+from retrograd.trees.sorts import SITE, ColumnSort, DictSort, ListSort
+from retrograd.trees.walk import fold, nodes
 
 
 class Restart(Exception):
@@ -23,16 +33,21 @@ class Restart(Exception):
 
 
 class Layouts:
-    """What the attempts so far have learnt about instances."""
+    """What the attempts so far have learnt about mutable objects."""
 
     def __init__(self) -> None:
         self._wider: dict[Kind, InstanceKind] = {}
         self.assigned: set[tuple[InstanceKind, str]] = set()  # fields set after construction
+        self.promoted: set[Hashable] = set()  # see Note [Containers]
+        self.changing: dict[int, object] = {}  # by identity, outside objects that are assigned to
+        self.stale = False
 
     def resolve(self, kind: Kind) -> Kind:
         """A kind with the current layout for every instance in it."""
 
         def node(old: Container, children: list[Kind]) -> Kind:
+            if isinstance(old.sort, ColumnSort):
+                return column_kind(self.resolve(old.sort.item))
             new = old.rebuild(children)
             return self.resolve(self._wider[new]) if new in self._wider else new
 
@@ -41,17 +56,38 @@ class Layouts:
     def layout(self, kind: InstanceKind) -> InstanceKind:
         return cast(InstanceKind, self.resolve(kind))
 
-    def unify(self, a: InstanceKind, b: InstanceKind) -> Kind:
-        """Give two sorts of instance of one class the same layout."""
-        first, second = a.fields, b.fields
-        self._widen(
-            (a, b),
-            {
+    def promote(self, origin: Hashable) -> bool:
+        """Have a place make containers that can change. False if none is known."""
+        if origin is not None and origin not in self.promoted:
+            self.promoted.add(origin)
+            self.stale = True
+        return origin is not None
+
+    def unify(self, a: Kind, b: Kind) -> Kind | None:
+        """Give two mutable objects of one class the same layout, if they can have it."""
+        if isinstance(a, InstanceKind) and isinstance(b, InstanceKind):
+            return self._unify_instances(self.layout(a), self.layout(b)) if a.cls == b.cls else None
+        if _container_class(a) is None or _container_class(a) is not _container_class(b):
+            return None
+        held = [each.sort for each in (a, b) if isinstance(each, CompoundKind)]
+        origins = [sort.origin for sort in held if isinstance(sort, ListSort | DictSort)]
+        is_wanted = _container_class(a) is list or len(held) == 1  # dicts may differ in their keys
+        if None in origins or not is_wanted:
+            return None
+        for origin in origins:
+            self.promote(origin)
+        return b if isinstance(b, InstanceKind) else a
+
+    def _unify_instances(self, a: InstanceKind, b: InstanceKind) -> Kind:
+        if a != b:
+            first, second = a.fields, b.fields
+            fields = {
                 name: join(first.get(name, UNBOUND), second.get(name, UNBOUND), self.unify)
                 for name in first | second
-            },
-        )
-        raise Restart
+                if name != SITE
+            }
+            self._widen((a, b), second | first | fields)
+        return self.layout(a)
 
     def admit(self, kind: InstanceKind, name: str, stored: Kind) -> None:
         """Make sure that a field can hold a value of kind `stored`."""
@@ -59,12 +95,29 @@ class Layouts:
         wider = join(fields.get(name, UNBOUND), stored, self.unify)
         if wider != fields.get(name):
             self._widen((kind,), {**fields, name: wider})
-            raise Restart
         self.assigned.add((kind, name))
 
     def _widen(self, kinds: tuple[InstanceKind, ...], fields: dict[str, Kind]) -> None:
-        cls = kinds[0].cls
-        declared = [f.name for f in dataclasses.fields(cls)] if isinstance(cls, type) else []
-        names = [name for name in declared if name in fields] + sorted(fields.keys() - declared)
-        wider = InstanceKind(cls, tuple(names), tuple(fields[name] for name in names))
+        cls, names = kinds[0].cls, list(fields)
+        if isinstance(cls, type) and dataclasses.is_dataclass(cls):
+            declared = [each.name for each in dataclasses.fields(cls) if each.name in fields]
+            names = declared + sorted(fields.keys() - declared)
+        wider = InstanceKind(cls, tuple(names), tuple(self.resolve(fields[n]) for n in names))
+        if any(part in kinds for item in wider.items for part in nodes(item, _contents)):
+            raise LimitExceeded(
+                "an object cannot hold another of its own kind, as the nodes of a tree do",
+                "keep the nodes in a list, and link them by index",
+            )
         self._wider.update({kind: wider for kind in kinds if kind != wider})
+        self.stale = True
+
+
+def _contents(kind: Kind) -> tuple[Kind, ...] | None:
+    is_column = isinstance(kind, CompoundKind) and isinstance(kind.sort, ColumnSort)
+    return (kind.sort.item,) if is_column else kind.children  # type: ignore[union-attr]
+
+
+def _container_class(kind: Kind) -> type | None:
+    if isinstance(kind, CompoundKind) and isinstance(kind.sort, ListSort | DictSort):
+        return kind.sort.python_class
+    return getattr(kind.cls, "stands_for", None) if isinstance(kind, InstanceKind) else None

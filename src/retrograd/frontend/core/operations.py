@@ -13,7 +13,7 @@ from functools import singledispatch
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Compound, Object, what
+from retrograd.frontend.core.values import Compound, Instance, Object, what
 from retrograd.ir.nodes import Value
 
 P = ParamSpec("P")
@@ -48,6 +48,8 @@ class Items:
     count: Value
     item: Callable[[Value], Object]
     unroll: bool = False  # the items are better taken one by one, at constant positions
+    growing: tuple[Instance, ...] = ()  # the containers whose sizes `count` has read
+    finish: Callable[[], object] = tuple  # what to emit when the loop has ended
 
 
 @Operation
@@ -61,7 +63,7 @@ def get_item(frame: Frame, container: Object, key: Object) -> Object:
 @Operation
 def set_item(frame: Frame, container: Object, key: Object, value: Object) -> None:
     raise frame.refusal(
-        f"the items of {what(container)} cannot be assigned", "use an array, such as np.zeros(n)"
+        f"the items of {what(container)} cannot be assigned", "use a list or an array"
     )
 
 
@@ -69,7 +71,7 @@ def set_item(frame: Frame, container: Object, key: Object, value: Object) -> Non
 def items_of(frame: Frame, iterable: Object) -> Items:
     raise frame.refusal(
         f"{what(iterable)} cannot be looped over",
-        "loop over a range, an array or a tuple, or over enumerate, zip or reversed of them",
+        "loop over a range, an array or a container, or over enumerate, zip or reversed of them",
     )
 
 

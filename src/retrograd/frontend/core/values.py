@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from types import FunctionType, UnionType
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from retrograd.frontend.source.numba_objects import Declarations
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Value, const
@@ -29,10 +31,19 @@ from retrograd.trees.kinds import (
     Static,
     describe,
     held_children,
+    is_pinned,
     is_supported,
 )
 from retrograd.trees.limits import require_modest_value
-from retrograd.trees.sorts import COMPLEX, TUPLE, DictSort, Sort, is_sequence_sort
+from retrograd.trees.sorts import (
+    COMPLEX,
+    TUPLE,
+    UNION,
+    DeferredSort,
+    DictSort,
+    Sort,
+    is_sequence_sort,
+)
 from retrograd.trees.subclasses import acts_as
 from retrograd.trees.walk import fold, nodes
 
@@ -170,7 +181,7 @@ def class_of(value: Object) -> type:
         case LazyArray():
             return np.ndarray
         case Instance():
-            cls: type = value.kind.cls
+            cls: type = getattr(value.kind.cls, "stands_for", value.kind.cls)
             return cls
         case Compound(sort):
             return sort.python_class
@@ -205,7 +216,15 @@ def atom(kind: Kind, values: Iterator[Value]) -> Object:
         case InstanceKind():
             return Instance(next(values), kind)
     assert isinstance(kind, Static | Conflicting)
-    return kind
+    return literal(kind.object) if is_pinned(kind) else kind
+
+
+def pinned_kind(value: Object, classes: tuple[type, ...] = (bool, int)) -> Kind:
+    """Its kind, in which constants of these classes stay constants."""
+    if isinstance(value, Compound) and value.sort != UNION:
+        return CompoundKind(value.sort, tuple(pinned_kind(each, classes) for each in value.items))
+    known = python_constant(value) if isinstance(value, Number) else None
+    return Static(known) if type(known) in classes and is_pinned(Static(known)) else kind_of(value)
 
 
 def container(kind: Container, items: Sequence[Object]) -> Object:
@@ -228,6 +247,8 @@ def literal(known: Any) -> Object:
     """A number as a constant, and any other object as itself."""
     if type(known) in (complex, np.complex64, np.complex128):
         return Compound(COMPLEX, (literal(known.real), literal(known.imag)))
+    if isinstance(known, Enum):
+        return Static(known)
     if isinstance(known, np.generic):
         if is_supported(known.dtype):
             return Number(const(known, Scalar.of(known.dtype)), weak=False)
@@ -244,7 +265,7 @@ def python_constant(value: Object) -> Any:
     """The Python bool, int or float that it is known to be, or else None."""
     if isinstance(value, Number) and value.weak and isinstance(value.value, Const):
         return value.value.value
-    return value.object if isinstance(value, Static) and acts_as(value.object, int) else None
+    return int(value.object) if isinstance(value, Static) and acts_as(value.object, int) else None
 
 
 @dataclass(frozen=True)
@@ -262,6 +283,7 @@ class Closure(Sort):
     outermost: FunctionType
     names: tuple[str, ...]
     unsettled: frozenset[Scope]
+    numba: Declarations | None = None  # if it means what Numba computes
 
 
 def dict_of(entries: Mapping[str, Object]) -> Compound:
@@ -277,3 +299,13 @@ def entries_of(value: Object) -> dict[str, Object] | None:
 
 def has_sort(value: Object, sort: type[Sort] | UnionType) -> TypeGuard[Compound]:
     return isinstance(value, Compound) and isinstance(value.sort, sort)
+
+
+def deferred(
+    cls: type,
+    function: Callable[..., Any],
+    args: Iterable[Object],
+    keywords: Mapping[str, Object] = {},
+) -> Compound:
+    """The object of this class that a call will give, should Python come to need it."""
+    return Compound(DeferredSort(function, cls), (tuple_of(args), dict_of(keywords)))

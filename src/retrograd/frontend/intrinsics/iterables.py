@@ -11,9 +11,11 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import items_of
 from retrograd.frontend.core.values import (
     Compound,
+    Instance,
     Number,
     Object,
     class_of,
+    has_sort,
     is_sequence,
     kind_of,
     literal,
@@ -21,27 +23,37 @@ from retrograd.frontend.core.values import (
     what,
 )
 from retrograd.frontend.objects.closures import freeze
+from retrograd.frontend.objects.columns import new_container
 from retrograd.frontend.objects.iterators import (
     EnumerateSort,
     ProductSort,
     ReversedSort,
+    Suspended,
     ZipSort,
     is_iterator,
     length,
+    unpack,
 )
 from retrograd.frontend.objects.ranges import Prange, is_range
-from retrograd.frontend.python.arithmetic import OPERATORS, binary
 from retrograd.frontend.python.attributes import call_special
 from retrograd.frontend.python.calls import call
-from retrograd.frontend.python.comprehensions import Consumer, all_items, consume, is_generator
+from retrograd.frontend.python.comprehensions import (
+    Consumer,
+    all_items,
+    consume,
+    is_generator,
+    is_lazy,
+    list_of,
+)
+from retrograd.frontend.python.containers import ViewSort, make_dict, on_sequences
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value
 from retrograd.ir.types import BOOL
 from retrograd.language.loops import prange
-from retrograd.library.python import sequences
+from retrograd.library.python import containers, iteration, sequences
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, NumberKind, Static
-from retrograd.trees.sorts import LIST, RANGE, SLICE
+from retrograd.trees.sorts import RANGE, SLICE, DictSort
 
 _ZERO, _ONE, _NO = literal(0), literal(1), literal(False)
 _EMPTY = tuple_of(())
@@ -80,6 +92,9 @@ def make_slice(
 
 @emits(enumerate)
 def make_enumerate(frame: Frame, iterable: Object, start: Object = _ZERO) -> Object:
+    iterable = call_special(frame, "__iter__", iterable) or iterable
+    if is_lazy(iterable):
+        return call(frame, Static(iteration.numbered), [iterable, start])
     return Compound(EnumerateSort(), (iterable, Number(as_index(frame, start))))
 
 
@@ -92,6 +107,8 @@ def make_reversed(frame: Frame, sequence: Object, /) -> Object:
 
 @emits(zip)
 def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
+    for each in filter(is_lazy, iterables):
+        raise frame.refusal(f"`zip` cannot take {what(each)}", "make a list of it first")
     if constant_truth(frame, strict, "strict"):
         for other in iterables[1:]:
             same = frame.b.emit(ops.EQ, length(frame, iterables[0]), length(frame, other))
@@ -109,7 +126,7 @@ def make_product(frame: Frame, *iterables: Object, repeat: Object = _ONE) -> Obj
         raise frame.refusal("`repeat` must be a constant", "write the number in this call")
     if times.value < 0:
         frame.fail(ValueError, "repeat argument cannot be negative")
-    repeated = binary(frame, OPERATORS[ast.Mult], tuple_of(iterables), Number(times))
+    repeated = on_sequences(frame, ast.Mult(), tuple_of(iterables), Number(times))
     return Compound(ProductSort(), tuple(all_items(frame, repeated)))
 
 
@@ -137,7 +154,22 @@ def make_tuple(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
 
 @emits(list)
 def make_list(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
-    return Compound(LIST, tuple(all_items(frame, iterable)))
+    return list_of(frame, call_special(frame, "__iter__", iterable) or iterable)
+
+
+@emits(dict)
+def make_mapping(frame: Frame, source: Object = _EMPTY, /, **named: Object) -> Object:
+    if issubclass(class_of(source), dict):
+        source = call(frame, Static(dict.items), [source])
+    pairs = list_of(frame, source)
+    if is_sequence(pairs):
+        known = [unpack(frame, pair, 2) for pair in pairs.items]
+        return make_dict(
+            frame, [(k, v) for k, v in known] + [(Static(k), v) for k, v in named.items()]
+        )
+    made = new_container(frame, containers.Dict, frame.site)
+    call(frame, Static(iteration.update), [made, pairs], named)
+    return made
 
 
 @emits(reduce)
@@ -164,8 +196,19 @@ def all_true(frame: Frame, iterable: Object, /) -> Object:
     return call(frame, Static(sequences.all_true), [iterable])
 
 
-def _extreme(code: OpCode, frame: Frame, first: Object, /, *others: Object) -> Object:
+def _extreme(
+    code: OpCode, frame: Frame, first: Object, /, *others: Object, **options: Object
+) -> Object:
     b, empty = frame.b, f"{code.name}() arg is an empty sequence"
+    candidates = [first, *others] if others else list(first.children or ())
+    is_general = isinstance(first, Instance) or has_sort(first, Suspended | ViewSort | DictSort)
+    if (
+        options
+        or is_general
+        or (not is_generator(first) and not is_range(first) and any(map(_is_object, candidates)))
+    ):
+        iterable = tuple_of(candidates) if others else first
+        return call(frame, Static(iteration.extreme), [iterable, literal(code is ops.MAX)], options)
     if is_generator(first) and not others:
         consumer = Consumer(
             "_best = _pick(_best, _item) if _total else _item; _total = True",
@@ -174,7 +217,6 @@ def _extreme(code: OpCode, frame: Frame, first: Object, /, *others: Object) -> O
         )
         return consume(frame, first, consumer, _NO)
     if others or (is_sequence(first) and first.items):
-        candidates = (first, *others) if others else all_items(frame, first)
         return reduce(partial(_better, frame, code), (as_number(frame, x) for x in candidates))
     items = items_of(frame, first)
     if (any_items := b.emit(ops.LT, 0, items.count)) is FALSE:
@@ -191,6 +233,10 @@ def _extreme(code: OpCode, frame: Frame, first: Object, /, *others: Object) -> O
 
 emits(min)(partial(_extreme, ops.MIN))
 emits(max)(partial(_extreme, ops.MAX))
+
+
+def _is_object(value: Object) -> bool:
+    return isinstance(value, Instance) or class_of(value) in (tuple, list, str)
 
 
 def _better(frame: Frame, code: OpCode, x: Number, y: Number) -> Number:

@@ -57,7 +57,7 @@ def _parsed(frame: Frame, value: Object) -> Object:
 
 @emits(float)
 def to_float(frame: Frame, x: Object = _ZERO, /) -> Object:
-    return Number(as_float(frame, _parsed(frame, x)))
+    return call_special(frame, "__float__", x) or Number(as_float(frame, _parsed(frame, x)))
 
 
 @emits(bool)

@@ -1,6 +1,5 @@
-"""Questions about types, and functions on dataclasses and functions."""
+"""Questions about types, and `partial`."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,23 +8,24 @@ import numpy as np
 
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import (
+    Closure,
     Compound,
-    Instance,
+    Function,
     NdArray,
     Number,
     Object,
     class_of,
     dict_of,
+    has_sort,
     is_sequence,
     literal,
     tuple_of,
     what,
 )
-from retrograd.frontend.python.attributes import get_attribute, set_field
-from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.attributes import member_of
 from retrograd.library.registry import emits
-from retrograd.trees.kinds import NONE, Static
-from retrograd.trees.sorts import PARTIAL
+from retrograd.trees.kinds import Static
+from retrograd.trees.sorts import MISSING, PARTIAL
 
 
 def _known(frame: Frame, value: Object) -> Any:
@@ -67,31 +67,12 @@ def type_of(frame: Frame, value: Object, /) -> Object:
     return Static(class_of(value))
 
 
-@emits(getattr)
-def attribute(frame: Frame, owner: Object, name: Object, /) -> Object:
-    return get_attribute(frame, owner, str(_known(frame, name)))
-
-
-@emits(object.__setattr__)
-def set_frozen_field(frame: Frame, owner: Object, name: Object, value: Object, /) -> Object:
-    set_field(frame, _dataclass(frame, owner), str(_known(frame, name)), value)
-    return NONE
-
-
-@emits(dataclasses.replace)
-def replace(frame: Frame, owner: Object, /, **changes: Object) -> Object:
-    cls = _dataclass(frame, owner).kind.cls
-    kept = [f.name for f in dataclasses.fields(cls) if f.init and f.name not in changes]
-    fields = {name: get_attribute(frame, owner, name) for name in kept}
-    return call(frame, Static(cls), [], fields | changes)
+@emits(callable)
+def is_callable(frame: Frame, value: Object, /) -> Object:
+    is_function = has_sort(value, Function | Closure)
+    return literal(is_function or member_of(frame, value, "__call__") is not MISSING)
 
 
 @emits(functools.partial)
 def make_partial(frame: Frame, function: Object, /, *args: Object, **keywords: Object) -> Object:
     return Compound(PARTIAL, (function, tuple_of(args), dict_of(keywords)))
-
-
-def _dataclass(frame: Frame, value: Object) -> Instance:
-    if not isinstance(value, Instance):
-        raise frame.refusal(f"expected a dataclass instance, not {what(value)}", "use a dataclass")
-    return value

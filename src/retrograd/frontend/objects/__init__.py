@@ -1,7 +1,9 @@
 """Each sort of value, and what compiled code does with it. Importing this registers them.
 
 `tuples`, `dicts`, `ranges`, `iterators`, `instances` and `closures` have one sort each.
-`comparisons` relates any two values, and `leaves` takes any apart.
+So have `unions`, `strings`, and `columns`, of which containers that change are made.
+`comparisons` relates any two values. `exports` makes any ready for Python, and `leaves` takes it
+apart.
 """
 
 from retrograd.frontend.objects import dicts, iterators, ranges, tuples

@@ -23,6 +23,7 @@ from retrograd.frontend.core.values import (
     kind_of,
 )
 from retrograd.frontend.objects.instances import load_field, new_instance, store_field
+from retrograd.frontend.source.numba_objects import Declarations
 from retrograd.trees.kinds import UNBOUND, CompoundKind
 from retrograd.trees.sorts import TUPLE
 from retrograd.trees.walk import fold, nodes, rebuilt
@@ -55,7 +56,7 @@ def store_name(frame: Frame, name: str, value: Object) -> None:
     else:
         raise frame.refusal(
             f"`{name}` belongs to code that is not compiled, so it cannot be assigned",
-            "return the value, or keep it in an array or a dataclass field",
+            "return the value, or keep it in an array or an attribute of an object",
         )
 
 
@@ -104,7 +105,13 @@ def _held(frame: Frame, name: str) -> Object | None:
 
     def sibling(function: Compound) -> Object:
         assert isinstance(function.sort, Function)
-        sort = Closure(function.sort.scope, frame.function, tuple(frame.enclosing), frame.unsettled)
+        sort = Closure(
+            function.sort.scope,
+            frame.function,
+            tuple(frame.enclosing),
+            frame.unsettled,
+            _dialect(frame),
+        )
         defaults = (_map_functions(item, sibling) for item in function.items)
         return Compound(sort, (*frame.enclosing.values(), *defaults))
 
@@ -128,9 +135,14 @@ def _frozen(frame: Frame, function: Compound, returning: bool) -> Object:
     if not returning and any(name in scope.rebound or captured[name] is UNBOUND for name in own):
         unsettled |= {scope}
     assert isinstance(function.sort, Function)
-    sort = Closure(function.sort.scope, frame.function, tuple(captured), unsettled)
+    sort = Closure(function.sort.scope, frame.function, tuple(captured), unsettled, _dialect(frame))
     defaults = (freeze(frame, item, returning) for item in function.items)
     return Compound(sort, (*captured.values(), *defaults))
+
+
+def _dialect(frame: Frame) -> Declarations | None:
+    """A function inside one of Numba's is Numba's too, with nothing declared."""
+    return frame.numba and Declarations()
 
 
 def _map_functions(value: Object, change: Callable[[Compound], Object]) -> Object:

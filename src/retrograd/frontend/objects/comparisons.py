@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,22 @@ from retrograd.frontend.core.operations import contains
 from retrograd.frontend.core.values import (
     Compound,
     Instance,
+    NdArray,
     Number,
     Object,
+    class_of,
+    has_sort,
     is_sequence,
     python_constant,
     what,
 )
+from retrograd.frontend.objects.unions import distribute, is_union
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import FALSE, Const, OpCode, Value, const
+from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, const
 from retrograd.ir.types import BOOL, F64, I64, Scalar, is_float
 from retrograd.trees.kinds import Static
-from retrograd.trees.sorts import LIST
+from retrograd.trees.sorts import LIST, DeferredSort
 
 _U64 = Scalar("u", 64)
 _PYTHON: dict[OpCode, Callable[[Any, Any], Any]] = {
@@ -49,6 +54,10 @@ def compare(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Number:
 
 
 def relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
+    if is_union(left) or is_union(right):
+        return as_number(frame, distribute(frame, partial(relate, frame, code), left, right))
+    if all(isinstance(side, Static) and isinstance(side.object, str) for side in (left, right)):
+        return Number(const(_PYTHON[code](left.object, right.object), BOOL))  # type: ignore[union-attr]
     x, y = python_constant(left), python_constant(right)
     if x is not None and y is not None:
         return Number(const(_PYTHON[code](x, y), BOOL))
@@ -57,17 +66,23 @@ def relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
     if code in (ops.EQ, ops.NE) and (_is_label(left) or _is_label(right)):
         if isinstance(left, Static) and isinstance(right, Static):
             return Number(const(_PYTHON[code](left.object, right.object), BOOL))
-        if any(isinstance(side, Number | Compound) for side in (left, right)):
+        is_unknown = has_sort(left, DeferredSort) or has_sort(right, DeferredSort)
+        if not is_unknown and any(
+            isinstance(x, Number | Compound | Instance) for x in (left, right)
+        ):
             return Number(const(code is ops.NE, BOOL))
     if isinstance(left, Instance) or isinstance(right, Instance):
-        raise frame.refusal("dataclass instances cannot be compared", "compare their fields")
+        raise frame.refusal(
+            f"{what(left)} cannot be compared with {what(right)}", "compare their parts"
+        )
     return _relate_numbers(frame, code, left, right)
 
 
 def _is_label(value: Object) -> bool:
     """Whether it is an object whose equality is settled for good."""
     labels = (str, type, Enum, np.dtype, type(None))
-    return isinstance(value, Static) and isinstance(value.object, labels)
+    known = value.object if isinstance(value, Static) else 0
+    return isinstance(known, labels) and not isinstance(known, int | float)
 
 
 def _relate_sequences(frame: Frame, code: OpCode, left: Compound, right: Compound) -> Value:
@@ -93,7 +108,7 @@ def _relate_numbers(frame: Frame, code: OpCode, left: Object, right: Object) -> 
 
 def _comparable(frame: Frame, value: Object, other: Object) -> Number:
     """A number, even for an integer constant beyond int64."""
-    if isinstance(value, Static) and isinstance(value.object, int):
+    if isinstance(value, Static) and type(value.object) is int:
         if as_number(frame, other).type.kind != "f" and 0 <= value.object < 2**64:
             return Number(const(value.object, _U64))
         return Number(cast(frame, value, F64))
@@ -126,11 +141,17 @@ def _relate_exactly(b: Builder, code: OpCode, x: Value, y: Value) -> Value:
 
 
 def _identical(frame: Frame, left: Object, right: Object) -> Value:
+    if isinstance(left, Instance | NdArray) and left == right:
+        return TRUE
     if isinstance(left, Static) and isinstance(right, Static):
         return const(left.object is right.object, BOOL)
     for known, other in ((left, right), (right, left)):
-        if isinstance(known, Static) and not isinstance(known.object, int):
+        if isinstance(other, Instance) and class_of(known) is not class_of(other):
             return FALSE
+        if isinstance(known, Static) and type(known.object) is not int:
+            if not isinstance(other, Instance):
+                return FALSE
+            break
         if isinstance(python_constant(known), bool):
             is_bool = isinstance(other, Number) and other.weak and other.type == BOOL
             return relate(frame, ops.EQ, known, other).value if is_bool else FALSE

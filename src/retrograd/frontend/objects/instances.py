@@ -1,11 +1,21 @@
 """Mutable objects as records: making them, and loading and storing their fields."""
 
+from dataclasses import is_dataclass
+
 from retrograd.frontend.core.conversions import widen
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Instance, Object, assemble, kind_of
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Object,
+    assemble,
+    kind_of,
+    pinned_kind,
+)
 from retrograd.ir.nodes import Value, const
-from retrograd.trees.kinds import UNBOUND, InstanceKind, ir_types, record_type
+from retrograd.trees.kinds import UNBOUND, InstanceKind, Kind, ir_types, record_type
 from retrograd.trees.limits import require_modest_value
+from retrograd.trees.sorts import TUPLE
 from retrograd.trees.walk import nodes
 
 NOT_AN_ARGUMENT = -1
@@ -14,7 +24,7 @@ NOT_AN_ARGUMENT = -1
 def new_instance(
     frame: Frame, cls: object, fields: dict[str, Object], identity: int = NOT_AN_ARGUMENT
 ) -> Instance:
-    given = InstanceKind(cls, tuple(fields), tuple(map(kind_of, fields.values())))
+    given = InstanceKind(cls, tuple(fields), tuple(_stored_kind(cls, v) for v in fields.values()))
     require_modest_value(sum(1 for _ in nodes(given)) - 1)
     kind = frame.session.layouts.layout(given)
     values: list[Value] = [const(identity)]
@@ -23,18 +33,40 @@ def new_instance(
     return Instance(frame.b.record(record_type(kind), values), kind)
 
 
+def _stored_kind(cls: object, value: Object) -> Kind:
+    """A constant stays one in an ordinary object, until another value is stored in its place."""
+    keeps_constants = isinstance(cls, type) and not is_dataclass(cls)
+    is_shallow = not isinstance(value, Compound) or value.sort == TUPLE
+    return pinned_kind(value) if keeps_constants and is_shallow else kind_of(value)
+
+
+def current(frame: Frame, instance: Instance) -> Instance:
+    """Itself, or a placeholder if its layout has just widened. See Note [Record layouts]."""
+    layouts = frame.session.layouts
+    if not layouts.stale or (kind := layouts.layout(instance.kind)) == instance.kind:
+        return instance
+    return Instance(Value(record_type(kind)), kind)
+
+
+def admitting(frame: Frame, instance: Instance, name: str, kind: Kind) -> Instance:
+    """The instance, now that its field is known to hold this kind too."""
+    frame.session.layouts.admit(current(frame, instance).kind, name, kind)
+    return current(frame, instance)
+
+
 def identity_of(frame: Frame, instance: Instance) -> Value:
     """Which of the caller's instances it is, or NOT_AN_ARGUMENT."""
     return frame.b.load(instance.value, [0])
 
 
 def load_field(frame: Frame, instance: Instance, name: str) -> Object:
+    instance = current(frame, instance)
     values = (frame.b.load(instance.value, [slot]) for slot in slots(instance.kind, name))
     return assemble(instance.kind.fields[name], values)
 
 
 def store_field(frame: Frame, instance: Instance, name: str, value: Object) -> None:
-    frame.session.layouts.admit(instance.kind, name, kind_of(value))
+    instance = admitting(frame, instance, name, _stored_kind(instance.kind.cls, value))
     values = widen(frame, value, instance.kind.fields[name])
     for slot, each in zip(slots(instance.kind, name), values, strict=True):
         frame.b.store(instance.value, each, [slot])

@@ -1,7 +1,7 @@
 """Iterators, and the length and the items of anything that a loop can run over."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 
@@ -9,6 +9,7 @@ from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame, PathEnds
 from retrograd.frontend.core.operations import Items, items_of
 from retrograd.frontend.core.values import (
+    Closure,
     Compound,
     Number,
     Object,
@@ -17,6 +18,7 @@ from retrograd.frontend.core.values import (
     tuple_of,
     what,
 )
+from retrograd.frontend.objects.unions import is_union, on_present
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Value, const
 from retrograd.ir.types import F64
@@ -65,6 +67,17 @@ class Generator(IteratorSort):
     in_library: bool
 
 
+@dataclass(frozen=True)
+class Suspended(IteratorSort):
+    """A call of a generator function, not yet begun. Its items are the values of its frame."""
+
+    closure: Closure
+    in_library: bool = False
+
+    def describe(self, count: int) -> str:
+        return "generator"
+
+
 def is_iterator(value: Object) -> bool:
     return has_sort(value, IteratorSort)
 
@@ -79,11 +92,7 @@ def _backwards(frame: Frame, iterator: Compound) -> Items:
 @items_of.register(EnumerateSort)
 def _numbered(frame: Frame, iterator: Compound) -> Items:
     source, first = items_of(frame, iterator.items[0]), as_index(frame, iterator.items[1])
-    return Items(
-        source.count,
-        lambda k: tuple_of([Number(frame.b.add(k, first)), source.item(k)]),
-        source.unroll,
-    )
+    return replace(source, item=lambda k: tuple_of([Number(frame.b.add(k, first)), source.item(k)]))
 
 
 @items_of.register(ZipSort)
@@ -94,6 +103,8 @@ def _together(frame: Frame, iterator: Compound) -> Items:
         reduce(lambda m, n: frame.b.emit(ops.MIN, m, n), counts),
         lambda k: tuple_of(source.item(k) for source in sources),
         any(source.unroll for source in sources),
+        tuple(each for source in sources for each in source.growing),
+        lambda: [source.finish() for source in sources],
     )
 
 
@@ -128,12 +139,16 @@ def small_length(frame: Frame, iterable: Object) -> int:
         return int(count.value)
     raise frame.refusal(
         f"the length of {what(iterable)} is not a small constant, as that of a tuple must be",
-        "fill an array in a loop, or pass a generator to sum, min, max, any or all",
+        "use a list or an array in place of the tuple",
     )
 
 
 def unpack(frame: Frame, iterable: Object, expected: int | None = None) -> list[Object]:
     """All the items. Their number must be known, unless it is checked against `expected`."""
+    if is_union(iterable):
+        found = on_present(frame, lambda each: tuple_of(unpack(frame, each, expected)), iterable)
+        if is_sequence(found):
+            return list(found.items)
     if expected is None:
         expected = small_length(frame, iterable)
     count = length(frame, iterable)

@@ -1,8 +1,10 @@
 """Values as the scalars and arrays inside them, in which they enter and leave a program."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from retrograd.frontend.core.conversions import empty_array, widen
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import (
     Instance,
@@ -12,14 +14,24 @@ from retrograd.frontend.core.values import (
     assemble,
     atom,
     container,
+    has_sort,
     ir_values,
     kind_of,
 )
 from retrograd.frontend.objects.instances import load_field, new_instance
+from retrograd.ir import ops
 from retrograd.ir.nodes import Value, zero
-from retrograd.ir.types import Array, Type
-from retrograd.trees.kinds import CompoundKind, Conflicting, Container, Kind, describe, leaf_types
-from retrograd.trees.sorts import InstanceSort
+from retrograd.ir.types import Array, Type, is_reference
+from retrograd.trees.kinds import (
+    CompoundKind,
+    Conflicting,
+    Container,
+    Kind,
+    describe,
+    ir_types,
+    leaf_types,
+)
+from retrograd.trees.sorts import ColumnSort, InstanceSort, UnionSort
 from retrograd.trees.walk import fold, joined, nodes
 
 
@@ -31,6 +43,15 @@ def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[V
             return [load_field(frame, part, name) for name in part.kind.names]
         if isinstance(part, Maybe):
             return Number(part.assigned), _or_blank(frame, part.assigned, part.content)
+        if has_sort(part, UnionSort):
+            (tag, *options), which = part.items, ir_values(part)[0]
+            taken = (frame.b.emit(ops.EQ, which, k) for k in range(len(options)))
+            return [tag, *map(partial(_or_blank, frame), taken, options)]
+        if has_sort(part, ColumnSort) and any(map(is_reference, ir_types(part.sort.item))):  # type: ignore[attr-defined]
+            raise frame.refusal(
+                "a list of arrays or objects that changes cannot be handed on here",
+                "make it an array first, with np.array",
+            )
         return part.children
 
     def node(part: Object, leaves: list[list[Value]]) -> list[Value]:
@@ -51,7 +72,7 @@ def exported_leaves(
         if isinstance(part, CompoundKind) and not part.sort.is_data:
             raise frame.refusal(
                 f"{subject} holds {describe(part)}, which cannot be handed back to Python",
-                "use numbers, arrays, and tuples or dataclasses of them",
+                "use numbers, arrays, and containers or objects of them",
             )
     return take_apart(frame, value, instances)
 
@@ -81,13 +102,13 @@ def new_container(frame: Frame, kind: Container, items: Sequence[Object]) -> Obj
 def _or_blank(frame: Frame, assigned: Value, content: Object) -> Object:
     """The content of a variable or, if it was never assigned, harmless memory in its place."""
     b, kind = frame.b, kind_of(content)
+    if not any(map(is_reference, ir_types(kind))):
+        return content
 
     def blank(type: Type) -> Value:
-        if not isinstance(type, Array):
-            return zero(type)
-        return b.coerce(b.alloc(type.element, [n or 0 for n in type.extents], zeroed=True), type)
+        return empty_array(frame, type) if isinstance(type, Array) else zero(type)
 
     def absent() -> list[Value]:
-        return ir_values(put_together(frame, kind, map(blank, leaf_types(kind))))
+        return widen(frame, put_together(frame, kind, map(blank, leaf_types(kind))), kind)
 
     return assemble(kind, iter(b.if_else(assigned, lambda: ir_values(content), absent)))

@@ -40,8 +40,15 @@ def _items(frame: Frame, bounds: Compound) -> Items:
 
 @contains.register(RangeSort)
 def _contains(frame: Frame, bounds: Compound, item: Object) -> Value:
-    start, stop, step = bounds.items
-    if python_constant(step) != 1 or as_number(frame, item).type.kind == "f":
+    b, (start, stop, step) = frame.b, bounds.items
+    if as_number(frame, item).type.kind == "f":
         return contains.default(frame, bounds, item)
-    tests = relate(frame, ops.LE, start, item), relate(frame, ops.LT, item, stop)
-    return frame.b.emit(ops.AND, *(test.value for test in tests))
+    if python_constant(step) == 1:
+        tests = relate(frame, ops.LE, start, item), relate(frame, ops.LT, item, stop)
+        return b.emit(ops.AND, *(test.value for test in tests))
+    offset, stride = b.sub(as_index(frame, item), as_index(frame, start)), as_index(frame, step)
+    position = b.emit(ops.FLOORDIV, offset, stride)
+    inside = b.emit(ops.LE, 0, position), b.emit(ops.LT, position, _items(frame, bounds).count)
+    return b.emit(
+        ops.AND, b.emit(ops.AND, *inside), b.emit(ops.EQ, b.mul(position, stride), offset)
+    )

@@ -1,6 +1,6 @@
 """Tuples, named tuples, and lists whose length is known when compiling."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 
 from retrograd.frontend.core.conversions import as_index, widen
@@ -11,6 +11,7 @@ from retrograd.frontend.core.values import (
     Object,
     assemble,
     has_sort,
+    ir_values,
     is_sequence,
     kind_of,
     what,
@@ -20,10 +21,20 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, Const, Value, const
 from retrograd.ir.types import BOOL, Scalar
-from retrograd.trees.kinds import NONE, Conflicting
+from retrograd.trees.kinds import (
+    NONE,
+    ArrayKind,
+    Conflicting,
+    Container,
+    InstanceKind,
+    Kind,
+    ir_types,
+)
 from retrograd.trees.sorts import LIST, TUPLE, ListSort, SliceSort, TupleSort
+from retrograd.trees.walk import fold
 
 _LONGEST_UNROLLED = 8  # for tuples whose items could share one loop body
+_LONGEST_SPECIALISED = 32  # for arrays that differ in their extents or strides
 
 
 @get_item.register(TupleSort, ListSort)
@@ -49,8 +60,22 @@ def _items(frame: Frame, sequence: Compound) -> Items:
     if not is_sequence(sequence):
         return items_of.default(frame, sequence)
     items = sequence.items
-    unroll = len(items) <= _LONGEST_UNROLLED or len(set(map(kind_of, items))) > 1
+    unroll = len(items) <= _LONGEST_UNROLLED or not _are_alike(items)
     return Items(const(len(items)), lambda k: pick_item(frame, items, k), unroll)
+
+
+def _are_alike(items: Sequence[Object]) -> bool:
+    """Whether one loop body can serve them all, with each keeping its own type."""
+
+    def outline(kind: Kind) -> Hashable:
+        if isinstance(kind, ArrayKind) and len(items) > _LONGEST_SPECIALISED:
+            return kind.type.element, kind.type.rank, kind.listed
+        return kind
+
+    def node(kind: Container, parts: list[Hashable]) -> Hashable:
+        return kind if isinstance(kind, InstanceKind) else (kind.sort, *parts)
+
+    return len({fold(kind_of(item), outline, node) for item in items}) == 1
 
 
 @truth.register(TupleSort, ListSort)
@@ -80,12 +105,31 @@ def pick_item(frame: Frame, items: Sequence[Object], index: Value) -> Object:
             f"a tuple of {', '.join(dict.fromkeys(map(what, items)))} needs a constant index",
             "give its items one type, or loop over the tuple itself",
         )
+    if len(items) > _LONGEST_UNROLLED:
+        return assemble(kind, (b.load(column, [index]) for column in _table(frame, items, kind)))
     chosen = widen(frame, items[-1], kind)
     for position in reversed(range(len(items) - 1)):
         here = b.emit(ops.EQ, index, position)
         pairs = zip(widen(frame, items[position], kind), chosen, strict=True)
         chosen = [_either(b, here, x, y) for x, y in pairs]
     return assemble(kind, iter(chosen))
+
+
+def _table(frame: Frame, items: Sequence[Object], kind: Kind) -> tuple[Value, ...]:
+    """The items in arrays, which are filled once, as far out as all the items are known."""
+    b, key = frame.b, (_table, kind, *items)
+    depth = max((each.depth for item in items for each in ir_values(item)), default=0)
+    inner, b.blocks[depth + 1 :] = b.blocks[depth + 1 :], []
+    try:
+        if key not in (known := b.blocks[depth].known):
+            columns = tuple(b.alloc(type, [len(items)]) for type in ir_types(kind))
+            for position, item in enumerate(items):
+                for column, value in zip(columns, widen(frame, item, kind), strict=True):
+                    b.store(column, value, [position])
+            known[key] = columns
+        return known[key]
+    finally:
+        b.blocks += inner
 
 
 def _either(b: Builder, condition: Value, x: Value, y: Value) -> Value:

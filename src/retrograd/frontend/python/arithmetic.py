@@ -13,26 +13,26 @@ import numpy as np
 from retrograd.frontend.core.conversions import as_number, cast, numpy_types
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import truth
+from retrograd.frontend.core.overflow import Wrapping
 from retrograd.frontend.core.values import (
-    Compound,
     Number,
     Object,
-    is_sequence,
     literal,
     python_constant,
 )
+from retrograd.frontend.python.numba_arithmetic import promoted_by_numba
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, OpCode, Value, const
-from retrograd.ir.types import BOOL, I64, is_float
+from retrograd.ir.types import BOOL, F64, I64, is_float
 from retrograd.trees.kinds import Static
-from retrograd.trees.limits import require_modest_value
-from retrograd.trees.sorts import LIST, TUPLE
 
 # Float powers that are worked out as products: those that round once, and those within 2 ulp.
 _EXACT_PRODUCTS = range(-1, 3)
 _CLOSE_PRODUCTS = range(-2, 5)
 _LARGEST_FOLDED_EXPONENT = 4096
+_WRAPPING = (ops.ADD, ops.SUB, ops.MUL, ops.POW, ops.SHL)
+_OVERFLOW = "the integer does not fit in 64 bits; compute with floats, or mask the result with &"
 _ZERO_DIVISOR = {
     ops.DIV: "division by zero",
     ops.FLOORDIV: "integer division or modulo by zero",
@@ -67,8 +67,8 @@ OPERATORS: dict[type[ast.AST], Operator] = {
 
 
 def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
-    if is_sequence(left) or is_sequence(right):
-        return _on_sequences(frame, op, left, right)
+    if frame.numba:
+        left, right = promoted_by_numba(frame, op.code, left, right)
     match left, right:
         case (
             Static(type() | UnionType() as one),
@@ -90,7 +90,30 @@ def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
             b.check(b.emit(ops.NE, right.value, 0), ZeroDivisionError, _ZERO_DIVISOR[op.code])
         elif op.code in (ops.SHL, ops.SHR):
             b.check(b.emit(ops.LE, 0, right.value), ValueError, "negative shift count")
-    return Number(_apply(frame, op, left, right))
+    result = _apply(frame, op, left, right)
+    if result.type == I64 and op.code in _WRAPPING and not (frame.in_library or frame.numba):
+        _check_overflow(frame, op.code, cast(frame, left, I64), cast(frame, right, I64), result)
+    return Number(result)
+
+
+def _check_overflow(frame: Frame, code: OpCode, x: Value, y: Value, result: Value) -> None:
+    """See Note [Overflow]."""
+    b, session, site = frame.b, frame.session, frame.site
+    if frame.parallel and isinstance(frame.node, ast.AugAssign):  # a reduction must not be read
+        return
+    if session.overflowing is None:
+        in_loop = not all(block.conditional for block in b.blocks[1:])
+        session.wrapping.setdefault(result, []).append(Wrapping(site, code.name, (x, y), in_loop))
+    elif site in session.overflowing:
+        b.check(_fits(b, code, x, y, result), OverflowError, _OVERFLOW)
+
+
+def _fits(b: Builder, code: OpCode, x: Value, y: Value, result: Value) -> Value:
+    if code is ops.SHL:
+        return b.emit(ops.EQ, b.emit(ops.SHR, result, y), x)
+    # What has wrapped is off by a multiple of 2**64, which even floats can see.
+    rough = b.emit(code, b.coerce(x, F64), b.coerce(y, F64))
+    return b.emit(ops.LT, b.emit(ops.ABS, b.sub(rough, b.coerce(result, F64))), 2.0**62)
 
 
 def apply_ufunc(frame: Frame, op: Operator, left: Object, right: Object) -> Number:
@@ -159,21 +182,6 @@ def _fold(op: Operator, x: Any, y: Any) -> Object | None:
         if not isinstance(result := op.python(x, y), complex):
             return literal(result)
     return None
-
-
-def _on_sequences(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
-    sequence, other = (left, right) if is_sequence(left) else (right, left)
-    assert isinstance(sequence, Compound)
-    sort = LIST if sequence.sort == LIST else TUPLE
-    if op.code is ops.ADD and is_sequence(other) and (other.sort == LIST) == (sort == LIST):
-        return Compound(sort, sequence.items + other.items)
-    if op.code is ops.MUL and isinstance(count := python_constant(other), int):
-        require_modest_value(sequence.size * count)
-        return Compound(sort, sequence.items * count)
-    raise frame.refusal(
-        "tuples and lists can only be joined with +, or repeated a constant number of times",
-        "use an array, such as np.zeros(n), and loop over its elements",
-    )
 
 
 def _product(b: Builder, x: Value, count: int) -> Value:

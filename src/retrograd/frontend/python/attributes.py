@@ -1,108 +1,268 @@
-"""Reading and assigning attributes."""
+"""Reading and assigning attributes, and calling the special methods of classes."""
 
-import inspect
-from types import FunctionType, ModuleType
+import io
+from dataclasses import dataclass, is_dataclass
+from enum import Enum
+from functools import cached_property, partial
+from types import DynamicClassAttribute, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from retrograd.frontend.core.branches import choose
+from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.globals import read_attribute, read_fixed
-from retrograd.frontend.core.values import Compound, Instance, NdArray, Object, class_of, what
+from retrograd.frontend.core.globals import (
+    as_changing,
+    has_own,
+    read_attribute,
+    read_fixed,
+    read_member,
+)
+from retrograd.frontend.core.layouts import Restart
+from retrograd.frontend.core.operations import truth
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Maybe,
+    NdArray,
+    Object,
+    class_of,
+    what,
+)
 from retrograd.frontend.objects.closures import storable
-from retrograd.frontend.objects.instances import load_field, store_field
+from retrograd.frontend.objects.instances import current, load_field, store_field
+from retrograd.frontend.objects.unions import is_union, on_present
 from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.numba_arithmetic import converted
 from retrograd.frontend.source.definitions import is_handwritten
-from retrograd.language.transforms import CustomDerivative, Differentiated, unwrap
+from retrograd.frontend.source.numba_objects import FIELD_TYPES, compiled_class
+from retrograd.ir import ops
+from retrograd.ir.nodes import TRUE, Value, const
+from retrograd.ir.types import BOOL
+from retrograd.language.transforms import CustomDerivative, Differentiated, python_function
+from retrograd.library.python.containers import Container
 from retrograd.library.registry import find, overridden
-from retrograd.trees.kinds import Static
-from retrograd.trees.sorts import METHOD
+from retrograd.trees.kinds import NONE, UNBOUND, Static
+from retrograd.trees.sorts import METHOD, MISSING, Sort
+from retrograd.trees.subclasses import is_ordinary
+
+
+@dataclass(frozen=True)
+class SuperSort(Sort):
+    """What `super()` gives: its one item, with only the classes that come `after` this one."""
+
+    after: type
+
+    python_class = super
 
 
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
-    taken_over: Object | None = overridden(frame, getattr, [owner, Static(name)])
-    if taken_over:
-        return taken_over
-    cls = np.ndarray if isinstance(owner, NdArray) else class_of(owner)
-    member = _member(cls, name)
-    if isinstance(member, property) and not cls.__module__.startswith("numpy"):
-        read_attribute(frame, cls, name)
-        return frame.settled(call(frame, Static(member.fget), [owner]), f"`{name}`")
-    match owner:
-        case Static(np.ufunc()) if find(member) is not None:
-            pass
-        case Instance(_, kind) if name in kind.names:
-            return frame.content(load_field(frame, owner, name), name, AttributeError)
-        case Compound(sort, items) if cls is not dict and name in sort.labels:
-            return items[sort.labels.index(name)]
-        case Static(known) if isinstance(known, ModuleType | type) or not _is_method(member):
-            if (value := read_attribute(frame, known, name)) is not None:
-                return value
-        case Static(known) if name in getattr(known, "__dict__", ()):
-            return read_attribute(frame, known, name) or owner
-    if find(member) is not None:
-        method = Compound(METHOD, (Static(member), owner))
-        return method if callable(member) else call(frame, method, [])
-    if _is_method(member):
-        read_attribute(frame, cls, name)
-        return Compound(METHOD, (Static(member), owner))
-    is_plain = isinstance(member, staticmethod | classmethod) or not hasattr(member, "__get__")
-    if is_plain and (value := read_attribute(frame, cls, name)) is not None:
-        return value
-    if class_of(owner) is list:
-        raise frame.refusal(
-            f"a list's `{name}` is not supported", "use an array, such as np.zeros(n)"
-        )
-    if member is None:
+    if is_union(owner):
+        each = partial(get_attribute, frame, name=name)
+        return on_present(frame, each, owner, exception=AttributeError)
+    if (value := find_attribute(frame, owner, name)) is not None:
+        return frame.content(value, name, AttributeError)
+    if special := call_special(frame, "__getattr__", owner, Static(name)):
+        return special
+    if isinstance(owner, Instance) and is_ordinary(class_of(owner)) and frame.unit.caught():
+        frame.fail(AttributeError, f"{what(owner)} has no attribute `{name}`")
+    if member_of(frame, owner, name) is MISSING:
         raise frame.refusal(f"{what(owner)} has no attribute `{name}`", "check its spelling")
     raise frame.refusal(
         f"the attribute `{name}` of {what(owner)} is not supported",
-        "write a loop over the elements, or use it outside the compiled function",
+        "write it with the supported functions, or with a loop over the elements",
     )
 
 
-def set_attribute(frame: Frame, owner: Object, name: str, value: Object) -> None:
-    if overridden(frame, setattr, [owner, Static(name), value]):
-        return
-    if not isinstance(owner, Instance):
-        raise frame.refusal(
-            f"the attributes of {what(owner)} cannot be assigned", "keep state in a dataclass"
+def find_attribute(frame: Frame, owner: Object, name: str) -> Object | None:
+    """In Python's order: a data descriptor, the object's own, and then its class's.
+
+    It is a `Maybe` if only some paths assign it.
+    """
+    taken_over: Object | None = overridden(frame, getattr, [owner, Static(name)])
+    if taken_over:
+        return taken_over
+    owner = as_changing(frame, owner)
+    member = member_of(frame, owner, name)
+    if isinstance(owner, Compound) and isinstance(owner.sort, SuperSort):
+        return _bound(frame, member, owner.items[0], name)
+    if _is_data_descriptor(frame, member):
+        return _bound(frame, member, owner, name)
+    own = _own_attribute(frame, owner, name, member)
+    if (
+        isinstance(own, Maybe)
+        and member is not MISSING
+        and not isinstance(member, MemberDescriptorType)
+    ):
+        return choose(
+            frame,
+            own.assigned,
+            lambda: own.content,
+            lambda: _bound(frame, member, owner, name) or NONE,
         )
-    cls = owner.kind.cls
-    if cls.__dataclass_params__.frozen:
-        raise frame.refusal(
-            f"cannot assign to the field `{name}` of a frozen {cls.__name__}",
-            "make a new instance with dataclasses.replace",
-        )
-    if call_special(frame, "__setattr__", owner, Static(name), value) is None:
-        set_field(frame, owner, name, value)
+    return _bound(frame, member, owner, name) if own in (None, UNBOUND) else own
 
 
-def set_field(frame: Frame, owner: Instance, name: str, value: Object) -> None:
-    """`object.__setattr__`."""
-    member = _member(owner.kind.cls, name)
-    if not isinstance(member, property):
+def member_of(frame: Frame, owner: Object, name: str) -> Any:
+    """What the class of a value has under this name, or MISSING."""
+    if isinstance(owner, Compound) and isinstance(owner.sort, SuperSort):
+        (inner,) = owner.items
+        is_class = isinstance(inner, Static) and isinstance(inner.object, type)
+        classes = (
+            inner.object if isinstance(inner, Static) and is_class else class_of(inner)
+        ).__mro__
+        return read_member(frame, classes[classes.index(owner.sort.after) + 1 :], name)
+    classes = compiled_class(class_of(owner)).__mro__
+    if isinstance(owner, Instance) and owner.kind.cls is not class_of(owner):
+        classes = owner.kind.cls.__mro__[:-1] + classes
+    elif isinstance(owner, NdArray) and owner.listed:
+        classes = list, np.ndarray, object
+    return read_member(frame, classes, name)
+
+
+def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Object | None:
+    match owner:
+        case Instance() if name in current(frame, owner).kind.names:
+            is_entry = class_of(owner) is dict and not name.startswith("_")
+            return None if is_entry else load_field(frame, owner, name)
+        case Compound(sort, items) if sort.python_class is not dict and name in sort.labels:
+            return items[sort.labels.index(name)]
+        case Static(np.ufunc() | str() | io.IOBase()) if find(member) is not None:
+            return None
+        case Static(type() as cls) if isinstance(
+            found := read_member(frame, cls.__mro__, name), classmethod
+        ):
+            return Compound(METHOD, (read_fixed(frame, found.__func__), owner))
+        case Static(known) if isinstance(known, ModuleType | type) or not _is_method(member):
+            return read_attribute(frame, known, name)
+        case Static(known) if has_own(frame, known, name):
+            return read_attribute(frame, known, name)
+    return None
+
+
+def _bound(frame: Frame, member: Any, owner: Object, name: str) -> Object | None:
+    """A member of a class, as seen through an instance. None if that is not supported."""
+    if member is MISSING:
+        return None
+    cls = (
+        owner
+        if isinstance(owner, Static) and isinstance(owner.object, type)
+        else Static(class_of(owner))
+    )
+    if find(member) is not None and hasattr(member, "__get__"):
+        method = Compound(METHOD, (Static(member), owner))
+        return method if callable(member) else call(frame, method, [])
+    if isinstance(member, staticmethod):
+        return read_fixed(frame, member.__func__)
+    if isinstance(member, classmethod):
+        return Compound(METHOD, (read_fixed(frame, member.__func__), cls))
+    if _is_method(member):
+        return Compound(METHOD, (Static(member), owner))
+    if isinstance(member, property) and not class_of(owner).__module__.startswith("numpy"):
+        return call(frame, read_fixed(frame, member.fget), [owner])
+    if isinstance(member, cached_property) and isinstance(owner, Instance):
+        value = call(frame, read_fixed(frame, member.func), [owner])
         store_field(frame, owner, name, storable(frame, value))
-    elif member.fset is None:
-        raise frame.refusal(f"the property `{name}` has no setter", "assign to a field instead")
-    else:
-        call(frame, read_fixed(frame, member.fset), [owner, value])
+        return value
+    if not hasattr(member, "__get__"):
+        return read_fixed(frame, member)
+    return call_special(frame, "__get__", Static(member), owner, cls)
 
 
-def call_special(frame: Frame, name: str, owner: Object, *args: Object) -> Object | None:
-    """The result of a method such as `__add__`, or None if the user has not written one."""
-    if not isinstance(owner, Instance | Compound):
-        return None
-    if not is_handwritten(_member(class_of(owner), name)):
-        return None
-    result = call(frame, get_attribute(frame, owner, name), [*args])
-    return None if result == Static(NotImplemented) else frame.settled(result, f"`{name}`")
-
-
-def _member(cls: type, name: str) -> Any:
-    return next((vars(base)[name] for base in inspect.getmro(cls) if name in vars(base)), None)
+def _is_data_descriptor(frame: Frame, member: Any) -> bool:
+    if isinstance(member, DynamicClassAttribute):  # as the `value` of an enum is
+        return False
+    if isinstance(member, property):
+        return not str(getattr(member.fget, "__module__", "")).startswith("numpy")
+    setter = (
+        read_member(frame, type(member).__mro__, "__set__") if hasattr(member, "__get__") else None
+    )
+    return is_handwritten(setter)
 
 
 def _is_method(member: Any) -> bool:
     functions = FunctionType | Differentiated | CustomDerivative
-    return hasattr(member, "__get__") and isinstance(unwrap(member), functions)
+    return hasattr(member, "__get__") and isinstance(python_function(member), functions)
+
+
+def set_attribute(frame: Frame, owner: Object, name: str, value: Object) -> Object:
+    if is_union(owner):
+        each = partial(set_attribute, frame, name=name, value=value)
+        return on_present(frame, each, owner, exception=AttributeError)
+    if overridden(frame, setattr, [owner, Static(name), value]):
+        return NONE
+    cls: Any = class_of(owner)
+    if is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        raise frame.refusal(
+            f"cannot assign to the field `{name}` of a frozen {class_of(owner).__name__}",
+            "make a new instance with dataclasses.replace",
+        )
+    if call_special(frame, "__setattr__", owner, Static(name), value) is None:
+        set_field(frame, owner, name, value)
+    return NONE
+
+
+def set_field(frame: Frame, owner: Object, name: str, value: Object) -> None:
+    """`object.__setattr__`."""
+    member = member_of(frame, owner, name)
+    if isinstance(member, property):
+        if member.fset is None:
+            raise frame.refusal(f"the property `{name}` has no setter", "assign to a field instead")
+        call(frame, read_fixed(frame, member.fset), [owner, value])
+    elif member is MISSING or not call_special(frame, "__set__", Static(member), owner, value):
+        if (types := getattr(class_of(owner), FIELD_TYPES, None)) is not None:
+            value = converted(frame, value, types.get(name))
+        store_field(frame, _assignable(frame, owner), name, storable(frame, value))
+
+
+def _assignable(frame: Frame, owner: Object) -> Instance:
+    changing = frame.session.layouts.changing
+    if isinstance(instance := as_changing(frame, owner), Instance):
+        return instance
+    if (
+        isinstance(owner, Static)
+        and is_ordinary(class_of(owner))
+        and id(owner.object) not in changing
+    ):
+        changing[id(owner.object)] = owner.object
+        raise Restart
+    raise frame.refusal(
+        f"the attributes of {what(owner)} cannot be assigned",
+        "keep state in an object of your own, which holds numbers, arrays and containers of them,"
+        " and does not hold itself",
+    )
+
+
+def has_special(frame: Frame, owner: Object, name: str) -> bool:
+    """Whether the user, or a container of ours, has written a method such as `__add__`."""
+    if not isinstance(owner, Instance | Compound | Static):
+        return False
+    method = python_function(member_of(frame, owner, name))
+    module = getattr(method, "__module__", None)
+    return is_handwritten(method) and (module != "enum" or not isinstance(owner, Static))
+
+
+def call_special(frame: Frame, name: str, owner: Object, *args: Object) -> Object | None:
+    """The result of such a method, or None if there is none or it declines."""
+    if not has_special(frame, owner, name):
+        return None
+    result = call(frame, Static(member_of(frame, owner, name)), [owner, *args])
+    return None if result == Static(NotImplemented) else frame.settled(result, f"`{name}`")
+
+
+@truth.register(Static, Instance)
+def _truth_of_object(frame: Frame, value: Static | Instance) -> Value:
+    if flag := call_special(frame, "__bool__", value):
+        return truth(frame, flag)
+    if isinstance(value, Instance) and issubclass(value.kind.cls, Container):
+        return truth(frame, call(frame, Static(len), [value]))
+    if size := call_special(frame, "__len__", value):
+        return frame.b.emit(ops.NE, as_index(frame, size), 0)
+    if isinstance(value, Instance):
+        return TRUE
+    cls = type(value.object)
+    is_overridden = hasattr(cls, "__bool__") or hasattr(cls, "__len__")
+    if is_overridden and not isinstance(value.object, str | int | Enum | None):
+        return truth.default(frame, value)
+    return const(bool(value.object), BOOL)

@@ -3,7 +3,9 @@
 import dataclasses
 import inspect
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from functools import cache, partial
 from inspect import Parameter, Signature
 from types import FunctionType, MappingProxyType
@@ -12,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from retrograd.frontend.arrays.assignment import assign_output
+from retrograd.frontend.arrays.creation import from_sequence
 from retrograd.frontend.arrays.lazy import elementwise, is_array
 from retrograd.frontend.arrays.loop_nests import computed, note_models
 from retrograd.frontend.core.frame import Frame
@@ -27,28 +30,34 @@ from retrograd.frontend.core.values import (
     dict_of,
     has_sort,
     is_sequence,
+    kind_of,
     literal,
     tuple_of,
     what,
 )
-from retrograd.frontend.objects.closures import freeze, storable
-from retrograd.frontend.objects.instances import new_instance
-from retrograd.frontend.objects.iterators import is_iterator
+from retrograd.frontend.objects.closures import freeze
+from retrograd.frontend.objects.columns import size_of
+from retrograd.frontend.objects.exports import LONGEST_HELD
+from retrograd.frontend.objects.iterators import Suspended, is_iterator, unpack
+from retrograd.frontend.objects.unions import distribute, is_union, on_present
 from retrograd.frontend.source.definitions import is_handwritten
+from retrograd.frontend.source.numba_objects import Declarations, is_numba_object, overloads_of
 from retrograd.frontend.source.scopes import Scope, default_nodes
-from retrograd.language.loops import prange
+from retrograd.ir.nodes import Const
 from retrograd.language.transforms import is_transform, unwrap
 from retrograd.library.registry import Arrays, Implementation, find, overridden
 from retrograd.trees.kinds import NONE, Static
-from retrograd.trees.sorts import DictSort, MethodSort, PartialSort, TupleSort
+from retrograd.trees.packing import has_columns
+from retrograd.trees.sorts import LIST, DictSort, MethodSort, PartialSort
+from retrograd.trees.subclasses import FOREIGN_PACKAGES, is_ordinary
 
 Keywords: TypeAlias = Mapping[str, Object]
 _Default: TypeAlias = Callable[[str], Object | None]
 
-# Their Python functions are not written for compilers, so it is clearer to refuse them by name.
-_FOREIGN_PACKAGES = frozenset({"jax", "numba", "numpy", "retrograd", "scipy", "torch"})
 _IN_C_ORDER = (np.ndarray.copy, np.ascontiguousarray, np.matmul, np.dot, np.outer, np.full)
+_JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.dstack)
 NO_KEYWORDS: Keywords = MappingProxyType({})
+_LIBRARIES = FOREIGN_PACKAGES | sys.stdlib_module_names
 _signature = cache(inspect.signature)
 
 
@@ -61,9 +70,23 @@ def call(
 
 def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keywords) -> Object:
     """As `call`, but the result may be a lazy array."""
+    if is_union(callee):
+        return on_present(frame, lambda each: call_lazily(frame, each, args, keywords), callee)
     if has_sort(callee, MethodSort):
         return call_lazily(frame, callee.items[0], [callee.items[1], *args], keywords)
     implementation = find(callee.object) if isinstance(callee, Static) else None
+    if implementation is not None and _takes_plain_values(implementation):
+        if any(map(is_union, given := (*args, *keywords.values()))):
+
+            def call_on(*values: Object) -> Object:
+                named = dict(zip(keywords, values[len(args) :], strict=True))
+                return call_lazily(frame, callee, [*values[: len(args)]], named)
+
+            return distribute(frame, call_on, *given)
+        if _package_of(implementation.target) in ("numpy", "scipy") or _is_method_of_array(callee):
+            whole = any(implementation.target is each for each in _JOINING)
+            args = [as_data(frame, value, whole) for value in args]
+            keywords = {name: as_data(frame, value, whole) for name, value in keywords.items()}
     if implementation is not None:
         taken_over: Object | None = overridden(frame, implementation.target, args, keywords)
         if taken_over:
@@ -95,39 +118,92 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
     raise frame.refusal(f"{what(callee)} cannot be called", "call a function")
 
 
+def _takes_plain_values(implementation: Implementation) -> bool:
+    """The others only keep their arguments or hand them on, so that a union can stay one."""
+    module = getattr(implementation.function, "__module__", "")
+    return not module.endswith((".containers", ".columns", ".actions", ".classes"))
+
+
+def _is_method_of_array(callee: Object) -> bool:
+    return isinstance(callee, Static) and getattr(callee.object, "__objclass__", 0) is np.ndarray
+
+
+def as_data(frame: Frame, value: Object, whole: bool = False) -> Object:
+    """What NumPy can take in place of a list that changes. If `whole`, it is left a list."""
+    if is_sequence(value) and any(has_columns(kind_of(item)) for item in value.items):
+        return value.rebuild([as_data(frame, item) for item in value.items])
+    if not (isinstance(value, Instance) and class_of(value) in (list, deque)):
+        return value
+    if isinstance(size := size_of(frame, value), Const) and size.value <= LONGEST_HELD:
+        return Compound(LIST, tuple(as_data(frame, item) for item in unpack(frame, value)))
+    return value if whole else from_sequence(frame, value)
+
+
 def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:
     if (inner := unwrap(known)) is not known:
         return call(frame, read_fixed(frame, inner), args, keywords)
-    if is_transform(known):
-        known, args = is_transform, [Static(known), *args]  # one emitter serves them all
-    package = _package_of(known)
-    if package == "numba" and getattr(known, "__name__", "") == "prange":
-        known = prange
+    if find(known) is None:
+        # One emitter serves all the transforms, one all of Numba's objects, and one all classes.
+        if is_transform(known):
+            known, args = is_transform, [Static(known), *args]
+        elif is_numba_object(known) or (frame.numba and overloads_of(known)):
+            known, args = is_numba_object, [Static(known), *args]
+        elif getattr(known, "__name__", "") == "__init__" and _is_generated(known):
+            known, args = is_handwritten, [Static(known), *args]
+        elif is_progress_bar(known):
+            known, args = is_progress_bar, [Static(known), *args]
+        elif isinstance(known, type) and _can_construct(known):
+            known, args = type.__call__, [Static(known), *args]
     if (implementation := find(known)) is not None:
         return _call_library(frame, what(Static(known)), implementation, args, keywords)
-    if package not in _FOREIGN_PACKAGES:
+    if _package_of(known) not in FOREIGN_PACKAGES:
         if isinstance(known, FunctionType):
-            closure, arguments = _bind_function(frame, known, args, keywords)
-            return _call_compiled(frame, closure, (), arguments)
-        if isinstance(known, type) and dataclasses.is_dataclass(known):
-            return _construct(frame, known, args, keywords)
-        if isinstance(known, type) and _is_named_tuple(known):
-            fields = _bind_generated(frame, known, args, keywords)
-            return Compound(TupleSort(known), tuple(fields.values()))
+            return call_function(frame, known, args, keywords, frame.numba and Declarations())
         if is_handwritten(type(known).__call__):
             return _call_method(frame, type(known), "__call__", [Static(known), *args], keywords)
     raise frame.refusal(
         f"{what(Static(known))} is not supported in compiled code",
-        "use a dataclass or a named tuple"
-        if isinstance(known, type) and package not in _FOREIGN_PACKAGES | sys.stdlib_module_names
-        else "write it with loops and scalar functions, or call it outside and pass in the result",
+        "derive it only from classes written in Python, with no `__getattribute__` or `__del__`"
+        if isinstance(known, type) and _package_of(known) not in _LIBRARIES
+        else "write it with the supported functions, or give it a rule with rg.custom_jvp",
     )
+
+
+def _is_generated(known: Any) -> bool:
+    return isinstance(known, FunctionType) and not is_handwritten(known)
+
+
+def is_progress_bar(known: Any) -> bool:
+    return str(getattr(known, "__module__", "")).partition(".")[0] == "tqdm"
+
+
+def _can_construct(cls: type) -> bool:
+    if is_handwritten(type(cls).__call__) and not issubclass(cls, Enum):
+        return False
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    if issubclass(cls, BaseException | Enum | np.errstate):
+        return True
+    is_plain = is_ordinary(cls) or is_named_tuple or dataclasses.is_dataclass(cls)
+    return is_plain and not is_handwritten(cls.__new__)
+
+
+def call_function(
+    frame: Frame,
+    function: FunctionType,
+    args: list[Object],
+    keywords: Keywords,
+    numba: Declarations | None = None,
+) -> Object:
+    closure, arguments = bind_function(frame, function, args, keywords)
+    return _call_compiled(frame, dataclasses.replace(closure, numba=numba), (), arguments)
 
 
 def _package_of(known: Any) -> str:
     """Where its code comes from, whatever `functools.wraps` may have made it say."""
     if isinstance(known, FunctionType):
         module = known.__globals__.get("__name__", "")
+    elif isinstance(known, np.ufunc):
+        module = "numpy"
     else:
         module = (known if isinstance(known, type) else type(known)).__module__
     return str(module).partition(".")[0]
@@ -170,19 +246,20 @@ def _call_library(
 ) -> Object:
     function = implementation.function
     owner = getattr(implementation.target, "__objclass__", object)
-    if args and not issubclass(
-        np.ndarray if isinstance(args[0], NdArray) else class_of(args[0]), owner
-    ):
+    is_array_method = owner is np.ndarray and any(isinstance(x, NdArray) for x in args[:1])
+    if args and not is_array_method and not issubclass(class_of(args[0]), owner):
         raise frame.refusal(f"{name} is not a method of {what(args[0])}", "call it on the value")
     result: Object
     if implementation.emits_ir:
-        _match(frame, name, partial(_signature(function).bind, frame), args, keywords)
+        match_arguments(frame, name, partial(_signature(function).bind, frame), args, keywords)
         result = function(frame, *args, **keywords)
     else:
         assert isinstance(function, FunctionType)
-        _match(frame, name, _signature(function).bind, args, keywords)
-        closure, arguments = _bind_function(frame, function, args, keywords)
+        match_arguments(frame, name, _signature(function).bind, args, keywords)
+        closure, arguments = bind_function(frame, function, args, keywords)
         frozen = [freeze(frame, argument) for argument in arguments]
+        if closure.scope.is_generator:
+            return Compound(Suspended(closure, in_library=True), tuple(frozen))
         fusing = implementation.arrays is Arrays.FUSED
         result = frame.functions.inline(frame, closure, frozen, in_library=True, fusing=fusing)
     if not any(implementation.target is each for each in _IN_C_ORDER):
@@ -193,9 +270,11 @@ def _call_library(
 def _call_compiled(
     frame: Frame, closure: Closure, captured: Iterable[Object], arguments: list[Object]
 ) -> Object:
+    frozen = [freeze(frame, value) for value in arguments]
+    if closure.scope.is_generator:
+        return Compound(Suspended(closure), (*captured, *frozen))
     for value in arguments:
         refuse_iterator(frame, value)
-    frozen = [freeze(frame, value) for value in arguments]
     return frame.functions.call(frame, closure, [*captured, *frozen])
 
 
@@ -203,54 +282,11 @@ def refuse_iterator(frame: Frame, value: Object) -> None:
     if is_iterator(value):
         raise frame.refusal(
             f"{what(value)} cannot be kept, since looping over it would use it up",
-            "write it in the `for` statement itself",
+            "write it in the `for` statement itself, or make a list of it",
         )
 
 
-def _construct(frame: Frame, cls: Any, args: list[Object], keywords: Keywords) -> Instance:
-    if is_handwritten(cls.__init__):
-        instance = new_instance(frame, cls, {})
-        _call_method(frame, cls, "__init__", [instance, *args], keywords)
-        return instance
-    given = _bind_generated(frame, cls, args, keywords)
-    fields = {}
-    for field in dataclasses.fields(cls):
-        value = given.pop(field.name) if field.init else _field_default(frame, field)
-        if value is not None:
-            fields[field.name] = storable(frame, value)
-    instance = new_instance(frame, cls, fields)
-    if hasattr(cls, "__post_init__"):
-        _call_method(frame, cls, "__post_init__", [instance, *given.values()], NO_KEYWORDS)
-    return instance
-
-
-def _field_default(frame: Frame, field: dataclasses.Field[Any]) -> Object | None:
-    if field.default_factory is not dataclasses.MISSING:
-        made = call(frame, read_fixed(frame, field.default_factory), [])
-        return frame.settled(made, f"the default of `{field.name}`")
-    return None if field.default is dataclasses.MISSING else read_fixed(frame, field.default)
-
-
-def _is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields") and not is_handwritten(cls.__new__)
-
-
-def _bind_generated(
-    frame: Frame, cls: type, args: list[Object], keywords: Keywords
-) -> dict[str, Object]:
-    """The arguments of a dataclass's or a named tuple's constructor."""
-    signature = inspect.signature(cls)
-    fields = {f.name: f for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
-    given = _match(frame, f"`{cls.__name__}`", signature.bind, args, keywords)
-    return {
-        name: given.get(name)
-        or (_field_default(frame, fields[name]) if name in fields else None)
-        or read_fixed(frame, parameter.default)
-        for name, parameter in signature.parameters.items()
-    }
-
-
-def _bind_function(
+def bind_function(
     frame: Frame,
     function: FunctionType,
     args: list[Object],
@@ -281,7 +317,7 @@ def _bind_scope(
 ) -> list[Object]:
     """A value for each parameter, in order."""
     name = f"`{scope.name}`"
-    given = _match(frame, name, Signature(scope.parameters).bind_partial, args, keywords)
+    given = match_arguments(frame, name, Signature(scope.parameters).bind_partial, args, keywords)
     values: list[Object] = []
     for parameter in scope.parameters:
         if parameter.kind is Parameter.VAR_POSITIONAL:
@@ -297,7 +333,7 @@ def _bind_scope(
     return values
 
 
-def _match(
+def match_arguments(
     frame: Frame, name: str, bind: Callable[..., Any], args: Iterable[Object], keywords: Keywords
 ) -> dict[str, Any]:
     try:

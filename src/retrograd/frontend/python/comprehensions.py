@@ -2,21 +2,39 @@
 
 A generator is only ever the argument of a call, so it is kept as its syntax until the callee
 says what to do with each item. That gives a small function, which is translated in place.
+A short list of known length is made item by item, so that it can be held as its items.
 """
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
+from retrograd.frontend.core.branches import speculating
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import items_of
-from retrograd.frontend.core.values import Closure, Compound, Function, Object, has_sort, tuple_of
+from retrograd.frontend.core.values import (
+    Closure,
+    Compound,
+    Function,
+    Object,
+    has_sort,
+    literal,
+    tuple_of,
+)
 from retrograd.frontend.objects.closures import freeze
-from retrograd.frontend.objects.iterators import Generator, small_length, unpack
-from retrograd.frontend.source.scopes import Scope, bound_names
-from retrograd.ir.nodes import const
-from retrograd.trees.sorts import LIST
+from retrograd.frontend.objects.columns import new_container, sized_list
+from retrograd.frontend.objects.exports import LONGEST_HELD
+from retrograd.frontend.objects.iterators import Generator, Suspended, small_length, unpack
+from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.containers import list_origin, make_list
+from retrograd.frontend.source.scopes import Scope
+from retrograd.ir import ops
+from retrograd.ir.nodes import Const, const
+from retrograd.language.errors import CompileError
+from retrograd.library.python import containers, iteration
+from retrograd.trees.kinds import NONE, Static
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +51,64 @@ _COLLECT = Consumer("_total = (*_total, _item)")
 
 def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Object) -> Object:
     """`first` is what the outermost `for` runs over, which Python evaluates at once."""
-    if bound_names([node]):
+    if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
         raise frame.refusal("`:=` is not supported in a comprehension", "write a `for` loop")
     function = Compound(Function(Scope(_as_function(node, _COLLECT), frame.scope.file)), ())
     generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
     if isinstance(node, ast.GeneratorExp):
         return generator
-    return Compound(LIST, tuple(all_items(frame, generator)))
+    return list_of(frame, generator)
+
+
+def list_of(frame: Frame, iterable: Object) -> Object:
+    """What `list` gives."""
+    source, node = iterable, None
+    if is_generator(iterable) and isinstance(iterable.sort, Generator):
+        source, node = iterable.items[0], iterable.sort.node
+        if any(isinstance(each, ast.Lambda) for each in ast.walk(node.elt)):
+            # They would not share the loop variable, as they do in Python.
+            raise frame.refusal("a comprehension cannot collect lambdas", "write the list out")
+    origin = list_origin(frame)
+    items = None if is_lazy(source) else items_of(frame, source)
+    count = frame.b.emit(ops.MAX, items.count, 0) if items else None
+    is_short = isinstance(count, Const) and count.value <= LONGEST_HELD
+    if items and isinstance(count, Const) and (is_short or items.unroll):
+        with suppress(CompileError), speculating(frame):
+            return make_list(frame, all_items(frame, iterable))
+    is_mapped = node is not None and len(node.generators) == 1 and not node.generators[0].ifs
+    if items and count and is_mapped and not items.growing and is_generator(iterable):
+        made = sized_list(frame, origin, count)
+        helpers: dict[str, Object] = {"_list": made}
+        consume(
+            frame,
+            iterable,
+            Consumer("_list._put(_total, _item); _total += 1", helpers=helpers),
+            literal(0),
+        )
+        return made
+    made = new_container(frame, containers.List, origin)
+    if is_generator(iterable):
+        consume(frame, iterable, Consumer("_total.append(_item)"), made)
+    else:
+        call(frame, Static(containers.List.extend), [made, iterable])
+    return made
+
+
+def is_lazy(value: Object) -> bool:
+    """Whether it is code that must run to give its items."""
+    return has_sort(value, Generator | Suspended)
+
+
+def as_suspended(generator: Compound) -> Compound:
+    """A generator expression as the call of a generator function."""
+    sort, (first, function) = generator.sort, generator.items
+    assert isinstance(sort, Generator)
+    assert isinstance(function, Compound) and isinstance(function.sort, Closure)
+    scope = Scope(
+        _as_function(sort.node, Consumer("yield _item", "pass")), function.sort.scope.file
+    )
+    suspended = Suspended(replace(function.sort, scope=scope), sort.in_library)
+    return Compound(suspended, (*function.items, first, NONE))
 
 
 def is_generator(value: Object) -> TypeGuard[Compound]:
@@ -48,6 +117,8 @@ def is_generator(value: Object) -> TypeGuard[Compound]:
 
 def all_items(frame: Frame, iterable: Object) -> list[Object]:
     """The items of something whose length is a constant."""
+    if has_sort(iterable, Suspended):
+        return unpack(frame, call(frame, Static(iteration.collected), [iterable]))
     if not is_generator(iterable):
         return unpack(frame, iterable)
     assert isinstance(iterable.sort, Generator)

@@ -2,61 +2,50 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.arrays.lazy import Operands, elementwise, is_array
+from retrograd.frontend.arrays.lazy import Operands
 from retrograd.frontend.arrays.loop_nests import computed
-from retrograd.frontend.core.branches import choose
+from retrograd.frontend.core.branches import choose, speculating
 from retrograd.frontend.core.conversions import as_number
-from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.operations import get_item, truth
+from retrograd.frontend.core.frame import Frame, escape
+from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import (
     Compound,
     Function,
+    Instance,
     LazyArray,
-    NdArray,
     Number,
     Object,
-    dict_of,
     entries_of,
     has_sort,
     literal,
+    tuple_of,
     what,
 )
 from retrograd.frontend.objects.closures import load_name, store_name
-from retrograd.frontend.objects.comparisons import compare
-from retrograd.frontend.objects.iterators import unpack
-from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements, unary
-from retrograd.frontend.python.attributes import call_special, get_attribute
-from retrograd.frontend.python.calls import call_lazily
-from retrograd.frontend.python.comprehensions import comprehension
-from retrograd.frontend.python.fancy_indexing import gather, is_selection
+from retrograd.frontend.objects.strings import on_text
+from retrograd.frontend.objects.unions import is_union
+from retrograd.frontend.python.attributes import get_attribute
+from retrograd.frontend.python.calls import call, call_lazily
+from retrograd.frontend.python.comprehensions import all_items, comprehension
+from retrograd.frontend.python.containers import as_whole, make_dict, make_list, make_set
+from retrograd.frontend.python.operators import comparison, operate, operate_on_one, subscript
 from retrograd.frontend.source.definitions import Definition
 from retrograd.frontend.source.scopes import default_nodes
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Value
-from retrograd.library.registry import overridden
+from retrograd.language.errors import CompileError
+from retrograd.library.python import iteration
 from retrograd.trees.kinds import NONE, Static
-from retrograd.trees.sorts import LIST, SLICE, TUPLE, MethodSort
+from retrograd.trees.sorts import SLICE, TUPLE, MethodSort
 
-_UNARY_METHODS: dict[type, str] = {
-    ast.USub: "__neg__",
-    ast.UAdd: "__pos__",
-    ast.Invert: "__invert__",
-}
 _LONGEST_FORMULA = 200  # operators in a row; reading a lazy array recurses through them all
 _MEASURES = ("shape", "ndim", "size", "dtype", "real", "imag")
-_UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.JoinedStr: ("an f-string", "use f-strings only as the message of `raise` or `assert`"),
-    ast.Set: ("a set", "use a tuple"),
-    ast.SetComp: ("a set", "use an array of flags"),
-    ast.DictComp: ("a dict comprehension", "use a dataclass or an array"),
-    ast.Yield: ("`yield`", "fill an array and return it"),
-    ast.YieldFrom: ("`yield`", "fill an array and return it"),
-}
+_CONVERSIONS = {-1: "", ord("r"): "!r", ord("s"): "!s", ord("a"): "!a"}
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Object:
@@ -73,13 +62,16 @@ def evaluate_together(frame: Frame, *nodes: ast.expr) -> list[Object]:
 
 def evaluate_lazily(frame: Frame, node: ast.expr) -> Object:
     """The value, which may be a lazy array. See Note [Lazy arrays]."""
-    outer = frame.b.at
+    outer = frame.b.at, frame.node
     frame.move_to(node)
     if type(node) not in _RULES:
-        name, hint = _UNSUPPORTED.get(type(node), ("this expression", "write it in plainer terms"))
-        raise frame.refusal(f"{name} is not supported", hint)
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            raise frame.refusal("the value of `yield` cannot be used", "make it a statement")
+        raise frame.refusal("this expression is not supported", "write it in plainer terms")
     value = frame.settled(_RULES[type(node)](frame, node), "the result of this call")
-    frame.b.at = outer
+    if frame.unit.caught():  # a detour may come before its use; see Note [Exceptions]
+        value = computed(frame, value)
+    frame.b.at, frame.node = outer
     return value
 
 
@@ -102,7 +94,7 @@ def evaluate_call(frame: Frame, node: ast.Call) -> Object:
     callee = _callee(frame, node.func, operands)
     for argument in node.args:
         if isinstance(argument, ast.Starred):
-            operands.add(*unpack(frame, evaluate(frame, argument.value)))
+            operands.add(*_starred(frame, callee, evaluate(frame, argument.value)))
         else:
             operands.add(evaluate_lazily(frame, argument))
     for keyword in node.keywords:
@@ -115,6 +107,13 @@ def evaluate_call(frame: Frame, node: ast.Call) -> Object:
     values = operands.finish()
     split = len(values) - len(names)
     return call_lazily(frame, callee, values[:split], dict(zip(names, values[split:], strict=True)))
+
+
+def _starred(frame: Frame, callee: Object, values: Object) -> list[Object]:
+    if callee == Static(np.result_type) and isinstance(values, Instance):
+        # Only their kind matters to it, and they have but one.
+        return [subscript(frame, values, literal(0))]
+    return all_items(frame, values)
 
 
 def _callee(frame: Frame, node: ast.expr, operands: Operands) -> Object:
@@ -144,28 +143,6 @@ def define(frame: Frame, node: Definition) -> Object:
     return Compound(Function(frame.scope.children[node]), defaults)
 
 
-def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Object:
-    operator = OPERATORS.get(type(op))
-    method = operator.method if operator else "matmul"
-    result = call_special(frame, f"__{method}__", left, right)
-    if result := result or call_special(frame, f"__r{method}__", right, left):
-        return result
-    if operator is None:
-        return call_lazily(frame, Static(np.matmul), [left, right], {})
-    taken_over: Object | None = overridden(frame, type(op), [left, right])
-    if taken_over:
-        return taken_over
-    if is_array(left) or is_array(right):
-        return elementwise(frame, partial(on_elements, frame, operator), left, right)
-    return binary(frame, operator, left, right)
-
-
-def subscript(frame: Frame, container: Object, key: Object) -> Object:
-    if isinstance(container, NdArray) and is_selection(container, key):
-        return gather(frame, container, key)
-    return call_special(frame, "__getitem__", container, key) or get_item(frame, container, key)
-
-
 def _owner(frame: Frame, node: ast.Attribute) -> Object:
     """Only an attribute that is used up at once may be taken from a lazy array."""
     lazily = node.attr in _MEASURES
@@ -185,14 +162,14 @@ def _spread(frame: Frame, nodes: Sequence[ast.expr]) -> list[Object]:
     values: list[Object] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            values += unpack(frame, evaluate(frame, node.value))
+            values += all_items(frame, evaluate(frame, node.value))
         else:
             values.append(evaluate(frame, node))
     return values
 
 
 def _entries(frame: Frame, value: Object) -> dict[str, Object]:
-    if (entries := entries_of(value)) is None:
+    if (entries := entries_of(as_whole(frame, value))) is None:
         raise frame.refusal(f"** cannot spread {what(value)}", "use a dict with string keys")
     return entries
 
@@ -201,16 +178,58 @@ def _constant(frame: Frame, node: ast.Constant) -> Object:
     return literal(node.value)
 
 
+def _list(frame: Frame, node: ast.List) -> Object:
+    if any(isinstance(each, ast.Starred) for each in node.elts):
+        parts = [
+            evaluate(
+                frame,
+                each.value
+                if isinstance(each, ast.Starred)
+                else ast.copy_location(ast.Tuple([each], ast.Load()), each),
+            )
+            for each in node.elts
+        ]
+        with suppress(CompileError), speculating(frame):
+            return make_list(frame, [item for part in parts for item in all_items(frame, part)])
+        return call(frame, Static(iteration.joined), parts)
+    return make_list(frame, _spread(frame, node.elts))
+
+
 def _dict(frame: Frame, node: ast.Dict) -> Object:
-    entries: dict[str, Object] = {}
+    pairs: list[tuple[Object, Object]] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            entries |= _entries(frame, evaluate(frame, value))
-        elif isinstance(name := evaluate(frame, key), Static) and isinstance(name.object, str):
-            entries[name.object] = evaluate(frame, value)
+            pairs += [(literal(k), v) for k, v in _entries(frame, evaluate(frame, value)).items()]
         else:
-            raise frame.refusal("a dict's keys must be constant strings", "use an array")
-    return dict_of(entries)
+            pairs.append((evaluate(frame, key), evaluate(frame, value)))
+    return make_dict(frame, pairs)
+
+
+def _keyed_comprehension(frame: Frame, node: ast.DictComp | ast.SetComp) -> Object:
+    item = (
+        node.elt if isinstance(node, ast.SetComp) else ast.Tuple([node.key, node.value], ast.Load())
+    )
+    listed = ast.ListComp(ast.copy_location(item, node), node.generators)
+    items = _comprehension(frame, ast.copy_location(listed, node))
+    return call(frame, Static(set if isinstance(node, ast.SetComp) else dict), [items])
+
+
+def _formatted(frame: Frame, node: ast.JoinedStr) -> Object:
+    values: list[Object] = []
+
+    def template(piece: ast.expr | None) -> str:
+        match piece:
+            case ast.JoinedStr(pieces):
+                return "".join(map(template, pieces))
+            case ast.FormattedValue(value, conversion, spec):
+                values.append(evaluate(frame, value))
+                field = f"{len(values) - 1}{_CONVERSIONS[conversion]}"
+                return f"{{{field}:{template(spec)}}}"
+            case ast.Constant(str(text)):
+                return escape(text)
+        return ""
+
+    return on_text(str.format, frame, Static(template(node)), *values)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Object:
@@ -228,14 +247,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Object:
 def _unary(frame: Frame, node: ast.UnaryOp) -> Object:
     if isinstance(node.op, ast.Not):
         return Number(condition(frame, node))
-    operand = evaluate_lazily(frame, node.operand)
-    special: Object | None = overridden(frame, type(node.op), [operand])
-    if special:
-        return special
-    if is_array(operand):
-        return elementwise(frame, partial(unary, frame, node.op), operand)
-    special = call_special(frame, _UNARY_METHODS[type(node.op)], operand)
-    return special or unary(frame, node.op, operand)
+    return operate_on_one(frame, node.op, evaluate_lazily(frame, node.operand))
 
 
 def _boolean(frame: Frame, node: ast.BoolOp, start: int = 0) -> Object:
@@ -250,13 +262,11 @@ def _boolean(frame: Frame, node: ast.BoolOp, start: int = 0) -> Object:
 
 def _comparison(frame: Frame, node: ast.Compare) -> Object:
     def links(left: Object, position: int) -> Object:
-        left, right = followed_by(frame, left, node.comparators[position])
-        relate = partial(compare, frame, op := node.ops[position])
-        is_order = not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn)
-        on_arrays = is_order and (is_array(left) or is_array(right))
-        result: Object = overridden(frame, type(op), [left, right]) or (
-            elementwise(frame, relate, left, right) if on_arrays else relate(left, right)
-        )
+        op, operand = node.ops[position], node.comparators[position]
+        if isinstance(op, ast.In | ast.NotIn) and isinstance(operand, ast.Set):
+            operand = ast.copy_location(ast.Tuple(operand.elts, ast.Load()), operand)
+        left, right = followed_by(frame, left, operand)
+        result = comparison(frame, op, left, right)
         if position + 1 == len(node.ops):
             return result
         holds = as_number(frame, result)
@@ -286,7 +296,10 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Object:
 
 def _slice(frame: Frame, node: ast.Slice) -> Object:
     bounds = (node.lower, node.upper, node.step)
-    return Compound(SLICE, tuple(evaluate(frame, each) if each else NONE for each in bounds))
+    values = (evaluate(frame, each) if each else NONE for each in bounds)
+    if any(map(is_union, given := tuple(values))):
+        raise frame.refusal("a bound of this slice may be None", "give it a number on every path")
+    return Compound(SLICE, given)
 
 
 def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Object:
@@ -302,7 +315,11 @@ _RULES: dict[type, Callable[[Frame, Any], Object]] = {
     ),
     ast.Slice: _slice,
     ast.Tuple: lambda frame, node: Compound(TUPLE, tuple(_spread(frame, node.elts))),
-    ast.List: lambda frame, node: Compound(LIST, tuple(_spread(frame, node.elts))),
+    ast.List: _list,
+    ast.Set: lambda frame, node: make_set(frame, tuple_of(_spread(frame, node.elts))),
+    ast.JoinedStr: _formatted,
+    ast.DictComp: _keyed_comprehension,
+    ast.SetComp: _keyed_comprehension,
     ast.Dict: _dict,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

@@ -1,26 +1,56 @@
-"""Loops. A body is traced again and again until the kinds of what it carries stop widening."""
+"""Loops. A body is traced again and again until the kinds of what it carries stop widening.
+
+Note [Generators]. A loop over a generator is the generator's own code, with the loop's body at each
+`yield`. Meanwhile the generator's frame carries the variables that the body assigns, under names
+of their own. When the body jumps out of the loop, the generator returns.
+"""
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from retrograd.frontend.core.branches import RESULT, Flow, Way, attempt, branch, leave, resume
+from retrograd.frontend.core.branches import (
+    RAISED,
+    RESULT,
+    Flow,
+    Way,
+    attempt,
+    branch,
+    divert,
+    leave,
+    resume,
+    speculating,
+)
 from retrograd.frontend.core.conversions import as_index, widen
-from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.frame import Consumer, Frame
 from retrograd.frontend.core.operations import Items, items_of
-from retrograd.frontend.core.values import Compound, Maybe, Number, Object, assemble, kind_of
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Maybe,
+    Number,
+    Object,
+    assemble,
+    has_sort,
+    kind_of,
+)
+from retrograd.frontend.objects.instances import slots
 from retrograd.frontend.objects.ranges import Prange, is_range
-from retrograd.frontend.source.scopes import bound_names
+from retrograd.frontend.source.scopes import OUTER, bound_names, own_nodes
 from retrograd.ir import ops
 from retrograd.ir.builder import Block
 from retrograd.ir.nodes import FALSE, TRUE, Const, Value, const
 from retrograd.ir.types import BOOL, I64
-from retrograd.trees.kinds import UNBOUND, Kind, ir_types
+from retrograd.language.errors import CompileError
+from retrograd.trees.kinds import UNBOUND, Conflicting, Kind, Static, alternatives, ir_types
 
 _MOST_TRACES = 64
 _GO = "<go>"  # whether another trip follows
-_JUMPS = {Way.BREAK: "<broke>", Way.RETURN: "<returned>"}
+_JUMPS = {Way.BREAK: "<broke>", Way.RETURN: "<returned>", Way.RAISE: "<failed>"}
+_HIDDEN = (RESULT, RAISED, *_JUMPS.values())
+_MOST_RETRIED = 8  # trips of a loop that is unrolled because its body needs a constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +72,49 @@ def for_loop(
     body: Callable[[], Flow],
 ) -> Flow:
     """Run a `for` up to its `else`. The flow still tells `break` from running out."""
-    b, items = frame.b, items_of(frame, iterable)
-    if isinstance(items.count, Const) and (items.unroll or items.count.value <= 0):
-        return _unrolled(frame, node, items, bind, body)
-    parallel = iterable.sort if isinstance(iterable, Compound) else None
+    items = items_of(frame, iterable)
+    flow = _loop_over(frame, node, iterable, items, bind, body)
+    items.finish()
+    return flow
+
+
+def _loop_over(
+    frame: Frame,
+    node: ast.For,
+    iterable: Object,
+    items: Items,
+    bind: Callable[[Object], None],
+    body: Callable[[], Flow],
+) -> Flow:
+    rolled = partial(_rolled, frame, node, iterable, items, bind, body)
+    if not isinstance(count := items.count, Const):
+        return rolled()
+    if not items.unroll and count.value > 0:
+        if count.value > _MOST_RETRIED or has_sort(iterable, Prange):
+            return rolled()
+        with suppress(CompileError), speculating(frame):
+            flow = rolled()
+            if not any(map(_has_no_kind, flow.variables.values())):
+                return flow
+            raise frame.refusal("the types in this loop never settle", "")
+    return _unrolled(frame, node, items, bind, body)
+
+
+def _has_no_kind(value: Object) -> bool:
+    """Whether it is a tuple or an array that has grown with each trip, say."""
+    options = alternatives(kind_of(value))
+    return isinstance(value, Conflicting) or sum(not isinstance(k, Static) for k in options) > 2
+
+
+def _rolled(
+    frame: Frame,
+    node: ast.For,
+    iterable: Object,
+    items: Items,
+    bind: Callable[[Object], None],
+    body: Callable[[], Flow],
+) -> Flow:
+    b, parallel = frame.b, iterable.sort if isinstance(iterable, Compound) else None
 
     def trip(number: Value) -> Flow:
         item = items.item(number)
@@ -54,7 +123,8 @@ def for_loop(
         earlier = {name: frame.variables[name] for name in private if name in frame.variables}
         frame.variables.update(dict.fromkeys(earlier, UNBOUND))
         bind(item)
-        return _noting_jumps(_keeping(frame, body().landing(b, Way.CONTINUE), earlier))
+        flow = _in_parallel(frame, body) if isinstance(parallel, Prange) else body()
+        return _keeping(frame, flow.landing(b, Way.CONTINUE), earlier)
 
     names = _carried_names(frame, node)
     # A counter that the body leaves alone is known afterwards without being carried.
@@ -71,14 +141,16 @@ def for_loop(
     runs = b.emit(ops.LT, 0, items.count)
     trace = _settle(frame, node, names, runs, trip)
 
-    if any(way in trace.last.ways for way in _JUMPS):
+    is_resized = any(_may_resize(frame, trace.block, each) for each in items.growing)
+    if is_resized or any(way in trace.last.ways for way in _JUMPS):
         if isinstance(parallel, Prange):
             raise frame.refusal(
                 f"a {parallel.role or 'prange'} loop cannot be left by `break` or `return`",
                 "use range, or skip the remaining work with `continue`",
             )
         with b.inside(trace.block):
-            more = b.emit(ops.LT, b.add(trace.block.params[0], 1), items.count)
+            count = items_of(frame, iterable).count if is_resized else items.count
+            more = b.emit(ops.LT, b.add(trace.block.params[0], 1), count)
             go = b.emit(ops.AND, trace.last.ways.get(Way.ONWARD, FALSE), more)
         trips, *results = _emit_while(frame, runs, go, trace)
     else:
@@ -99,6 +171,85 @@ def for_loop(
     return _exits(frame, can_finish=True)
 
 
+def _in_parallel(frame: Frame, body: Callable[[], Flow]) -> Flow:
+    """No exception jumps out of it, and its integer sums may be reductions."""
+    outer, frame.parallel = frame.parallel, True
+    try:
+        return attempt(frame, body, catching=())
+    finally:
+        frame.parallel = outer
+
+
+def _may_resize(frame: Frame, block: Block, container: Instance) -> bool:
+    code, (slot,) = block.close(), slots(container.kind, "_size") or (-1,)
+    record = container.value
+    return any(
+        op.code is ops.STORE
+        and op.args[0].type == record.type
+        and op.args[2] is const(slot)
+        and not (_is_new(op.args[0]) and _is_new(record) and op.args[0] is not record)
+        for region in (code, *frame.functions.executed_by(code))
+        for op in region.walk()
+    )
+
+
+def _is_new(record: Value) -> bool:
+    return record.op is not None and record.op.code is ops.ALLOC
+
+
+def generator_loop(
+    frame: Frame,
+    node: ast.For,
+    generator: Frame,
+    run: Callable[[], Flow],
+    bind: Callable[[Object], None],
+    body: Callable[[], Flow],
+) -> Flow:
+    """As `for_loop`. `run` translates the generator's body. See Note [Generators]."""
+    b, liveness = frame.b, frame.scope.liveness
+    names = [*_carried_names(frame, node), *_HIDDEN]
+    fixed = {name: value for name, value in frame.variables.items() if name not in names}
+    no_jumps: dict[str, Object] = dict.fromkeys(_JUMPS.values(), Number(FALSE))
+
+    taken: set[Way] = set()
+
+    def lent(variables: dict[str, Object]) -> dict[str, Object]:
+        return {OUTER + name: variables[name] for name in names if name in variables}
+
+    def take_back(variables: dict[str, Object]) -> None:
+        held = {name: variables[OUTER + name] for name in names if OUTER + name in variables}
+        frame.variables = fixed | held
+
+    def take(inner: Frame, item: Object) -> Flow:
+        take_back(inner.variables)
+
+        def trip() -> Flow:
+            bind(item)
+            return body().landing(b, Way.CONTINUE)
+
+        flow = attempt(frame, trip)
+        if not flow.ways:
+            return flow
+        taken.update(flow.ways)
+        onward, own = flow.ways.get(Way.ONWARD, FALSE), inner.variables
+        own = {name: value for name, value in own.items() if not name.startswith(OUTER)}
+        flags = {name: Number(flow.ways.get(way, FALSE)) for way, name in _JUMPS.items()}
+        ways = {Way.ONWARD: onward, Way.RETURN: b.emit(ops.NOT, onward)}
+        return Flow(ways, own | lent(flow.variables | flags))
+
+    start = leave(frame, Way.ONWARD, liveness.between_trips[node]).variables
+    generator.variables |= lent(start | no_jumps)
+    generator.consumer = Consumer([OUTER + name for name in names], take)
+    flow = run()
+    if not flow.ways:
+        return flow
+    take_back(flow.variables)
+    frame.variables |= {name: Number(FALSE) for way, name in _JUMPS.items() if way not in taken}
+    if Way.RAISE in flow.ways:
+        divert(frame.unit, b.emit(ops.NOT, flow.ways[Way.RAISE]), flow.variables[RAISED])
+    return _exits(frame, can_finish=True)
+
+
 def while_loop(
     frame: Frame, node: ast.While, test: Callable[[], Value], body: Callable[[], Flow]
 ) -> Flow:
@@ -114,7 +265,7 @@ def while_loop(
         return Flow(flow.ways, {**flow.variables, _GO: Number(tests[-1])})
 
     def trip(number: Value) -> Flow:
-        return _noting_jumps(resume(frame, body().landing(frame.b, Way.CONTINUE), test_again))
+        return resume(frame, body().landing(frame.b, Way.CONTINUE), test_again)
 
     before = frame.variables
     trace = _settle(frame, node, _carried_names(frame, node), tests[0], trip)
@@ -153,7 +304,9 @@ def _carried_names(frame: Frame, node: ast.For | ast.While) -> list[str]:
     live = liveness.between_trips[node] | liveness.after[node]
     head = node.target if isinstance(node, ast.For) else node.test
     assigned = set(bound_names([head, *node.body])) - frame.scope.cells
-    return sorted(name for name in assigned if liveness.holds(live, name))
+    names = sorted(name for name in assigned if liveness.holds(live, name))
+    yields = any(isinstance(each, ast.Yield) for each in own_nodes(node.body))
+    return names + frame.consumer.names if frame.consumer and yields else names
 
 
 def _noting_jumps(flow: Flow) -> Flow:
@@ -170,8 +323,7 @@ def _settle(
     trip: Callable[[Value], Flow],
 ) -> _Trace:
     b, liveness, at = frame.b, frame.scope.liveness, frame.b.at
-    hidden = {RESULT, *_JUMPS.values()}
-    before = {name: value for name, value in frame.variables.items() if name not in hidden}
+    before = {name: value for name, value in frame.variables.items() if name not in _HIDDEN}
     wanted = (liveness.entering if runs is TRUE else liveness.between_trips)[node]
     first = {n: before[n] for n in names if n in before and liveness.holds(wanted, n)}
     kinds = {name: kind_of(value) for name, value in first.items()}
@@ -183,10 +335,10 @@ def _settle(
         carried = {name: assemble(kind, params) for name, kind in kinds.items()}
         frame.variables = before | {name: carried[name] for name in first}
         with b.inside(block):
-            last = attempt(lambda: trip(block.params[0]))  # noqa: B023
+            last = _noting_jumps(attempt(frame, partial(trip, block.params[0]), deeper=1))
         b.at = at
         wider = dict(kinds)
-        for name in (*names, RESULT, *_JUMPS.values()):
+        for name in (*names, *_HIDDEN):
             if last.ways and name in last.variables:
                 kind = kind_of(last.variables[name])
                 wider[name] = frame.join(wider.get(name, kind), kind)
@@ -212,7 +364,7 @@ def _emit_while(frame: Frame, start: Value, go: Value, trace: _Trace) -> tuple[V
 
 def _after(before: dict[str, Object], trace: _Trace, results: Sequence[Value]) -> dict[str, Object]:
     values = iter(results)
-    kept = {name: value for name, value in before.items() if name != RESULT}
+    kept = {name: value for name, value in before.items() if name not in _HIDDEN}
     return kept | {name: assemble(kind, values) for name, kind in trace.kinds.items()}
 
 

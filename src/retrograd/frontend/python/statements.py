@@ -10,16 +10,41 @@ from functools import partial
 from retrograd.analysis.aliases import base
 from retrograd.frontend.arrays.assignment import update_all
 from retrograd.frontend.arrays.loop_nests import computed
-from retrograd.frontend.core.branches import RESULT, Flow, Way, attempt, branch, leave, resume
+from retrograd.frontend.core.branches import (
+    RAISED,
+    RESULT,
+    Flow,
+    Way,
+    attempt,
+    branch,
+    leave,
+    resume,
+)
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.operations import set_item
-from retrograd.frontend.core.values import Compound, NdArray, Object, class_of, tuple_of
+from retrograd.frontend.core.operations import truth
+from retrograd.frontend.core.values import (
+    Compound,
+    NdArray,
+    Object,
+    class_of,
+    has_sort,
+    is_sequence,
+    literal,
+)
 from retrograd.frontend.objects.closures import freeze, load_name, make_cells, store_name
-from retrograd.frontend.objects.iterators import unpack
+from retrograd.frontend.objects.iterators import Suspended, unpack
+from retrograd.frontend.objects.unions import on_present
+from retrograd.frontend.python.actions import InertSort
 from retrograd.frontend.python.arithmetic import OPERATORS, on_elements
 from retrograd.frontend.python.attributes import call_special, get_attribute, set_attribute
 from retrograd.frontend.python.calls import call, refuse_iterator
-from retrograd.frontend.python.comprehensions import all_items, is_generator
+from retrograd.frontend.python.comprehensions import (
+    as_suspended,
+    is_generator,
+    is_lazy,
+    list_of,
+)
+from retrograd.frontend.python.containers import delete_item, make_list
 from retrograd.frontend.python.expressions import (
     condition,
     define,
@@ -27,36 +52,39 @@ from retrograd.frontend.python.expressions import (
     evaluate_call,
     evaluate_lazily,
     evaluate_together,
-    operate,
-    subscript,
 )
-from retrograd.frontend.python.fancy_indexing import is_selection, scatter
-from retrograd.frontend.python.loops import for_loop, while_loop
-from retrograd.frontend.python.raising import assert_statement, raise_statement
-from retrograd.ir.nodes import TRUE
+from retrograd.frontend.python.loops import for_loop, generator_loop, while_loop
+from retrograd.frontend.python.numba_arithmetic import as_declared
+from retrograd.frontend.python.operators import (
+    method_name,
+    operate,
+    store_item,
+    subscript,
+    update_list,
+)
+from retrograd.frontend.python.raising import (
+    assert_statement,
+    raise_statement,
+    try_statement,
+    with_cleanup,
+)
+from retrograd.ir.nodes import FALSE, TRUE
+from retrograd.library.python import iteration
 from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, UNBOUND, Static
-from retrograd.trees.sorts import LIST
 
 _DEEPEST_NESTING = 24  # beyond this, what follows an early exit is guarded by flags instead
-_UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.Try: ("`try`", "test for the problem with `if`, or catch the exception in the caller"),
-    ast.With: ("`with`", "move the `with` around the call of the compiled function"),
-    ast.Match: ("`match`", "use `if` and `elif`"),
-    ast.ClassDef: ("a class definition", "define the class outside the function"),
-}
 
 
-def run_function(frame: Frame) -> Object | None:
-    """Translate a function's body. The result is None if it never returns."""
+def run_function(frame: Frame) -> Flow:
+    """Translate a function's body, which ends by returning or raising."""
     make_cells(frame)
-    flow = resume(frame, _block(frame, frame.scope.body), lambda: _returning(NONE))
-    return flow.variables[RESULT] if flow.ways else None
+    return resume(frame, _block(frame, frame.scope.body), lambda: _returning(frame, NONE))
 
 
 def _block(frame: Frame, body: Sequence[ast.stmt]) -> Flow:
     pending = deque(body)
-    flow = attempt(lambda: _until_jump(frame, pending))
+    flow = attempt(frame, lambda: _until_jump(frame, pending))
     while pending and Way.ONWARD in flow.ways:
         flow = resume(frame, flow, lambda: _until_jump(frame, pending))
     return flow
@@ -70,7 +98,7 @@ def _until_jump(frame: Frame, pending: deque[ast.stmt]) -> Flow:
         flow = _control(frame, node, pending)
         if flow is None:
             _simple(frame, node)
-            if not pending:
+            if not pending or frame.unit.attempts[-1].detours:
                 return leave(frame, Way.ONWARD, frame.scope.liveness.after[node])
         elif pending and list(flow.ways) == [Way.ONWARD]:
             frame.variables = flow.variables
@@ -83,15 +111,16 @@ def _control(frame: Frame, node: ast.stmt, rest: deque[ast.stmt]) -> Flow | None
     match node:
         case ast.If():
             return _if(frame, node, rest)
-        case ast.For(target, iterable, body):
-            flow = for_loop(
-                frame,
-                node,
-                evaluate(frame, iterable),
-                lambda item: _assign(frame, target, item),
-                lambda: _block(frame, body),
-            )
-            return _after_loop(frame, node, flow)
+        case ast.For():
+            return _after_loop(frame, node, _for(frame, node, evaluate(frame, node.iter)))
+        case ast.Try():
+            return try_statement(frame, node, partial(_block, frame))
+        case ast.With([item], body):
+            return _with(frame, node, item, partial(_block, frame, body))
+        case ast.Expr(ast.Yield(value)):
+            assert frame.consumer is not None
+            given: Flow = frame.consumer.take(frame, evaluate(frame, value) if value else NONE)
+            return given
         case ast.While(test, body):
             flow = while_loop(
                 frame, node, lambda: condition(frame, test), lambda: _block(frame, body)
@@ -103,13 +132,48 @@ def _control(frame: Frame, node: ast.stmt, rest: deque[ast.stmt]) -> Flow | None
         case ast.Return(value):
             fusing = frame.fusing_depth == len(frame.b.blocks)
             result = (evaluate_lazily if fusing else evaluate)(frame, value) if value else NONE
-            refuse_iterator(frame, result)
-            return _returning(freeze(frame, result, returning=True))
+            if not frame.in_library:
+                refuse_iterator(frame, result)
+            return _returning(frame, freeze(frame, result, returning=True))
     return None
 
 
-def _returning(result: Object) -> Flow:
-    return Flow({Way.RETURN: TRUE}, {RESULT: result})
+def _returning(frame: Frame, result: Object) -> Flow:
+    kept = leave(frame, Way.RETURN, 0).variables if frame.scope.outlives_return else {}
+    return Flow({Way.RETURN: TRUE}, {**kept, RESULT: result})
+
+
+def _for(frame: Frame, node: ast.For, iterable: Object) -> Flow:
+    bind, body = partial(_assign, frame, node.target), partial(_block, frame, node.body)
+    iterable = call_special(frame, "__iter__", iterable) or iterable
+    if is_generator(iterable):
+        iterable = as_suspended(iterable)
+    if not (isinstance(iterable, Compound) and isinstance(sort := iterable.sort, Suspended)):
+        return for_loop(frame, node, iterable, bind, body)
+    generator, at = frame.functions.frame_for(frame, sort.closure, [*iterable.items]), frame.b.at
+    generator.in_library = sort.in_library
+    flow = generator_loop(frame, node, generator, partial(run_function, generator), bind, body)
+    frame.b.at = at
+    return flow
+
+
+def _with(frame: Frame, node: ast.With, item: ast.withitem, body: Callable[[], Flow]) -> Flow:
+    manager = evaluate(frame, item.context_expr)
+    is_inert = has_sort(manager, InertSort)
+    entered = NONE if is_inert else call(frame, get_attribute(frame, manager, "__enter__"), [])
+    if item.optional_vars:
+        _assign(frame, item.optional_vars, entered)
+    if is_inert:
+        return body()
+
+    def leave_manager(exception: Object) -> Flow:
+        cls = NONE if exception == NONE else call(frame, Static(type), [exception])
+        swallows = call(frame, get_attribute(frame, manager, "__exit__"), [cls, exception, NONE])
+        if truth(frame, swallows) is not FALSE:
+            raise frame.refusal("`__exit__` may swallow an exception", "use `try` and `except`")
+        return Flow({Way.ONWARD: TRUE}, frame.variables)
+
+    return with_cleanup(frame, node, body, leave_manager)
 
 
 def _if(frame: Frame, node: ast.If, rest: deque[ast.stmt]) -> Flow:
@@ -139,7 +203,7 @@ def _after_loop(frame: Frame, node: ast.For | ast.While, flow: Flow) -> Flow:
     if not node.orelse:
         flow = flow.landing(frame.b, Way.BREAK)
         live, holds = frame.scope.liveness.after[node], frame.scope.liveness.holds
-        kept = {n: v for n, v in flow.variables.items() if n == RESULT or holds(live, n)}
+        kept = {n: v for n, v in flow.variables.items() if n in (RESULT, RAISED) or holds(live, n)}
         return Flow(flow.ways, kept)
     # A `break` in the `else` leaves an outer loop, so this loop's own must land apart from it.
     frame.variables = flow.variables
@@ -157,7 +221,7 @@ def _simple(frame: Frame, node: ast.stmt) -> None:
     match node:
         case ast.Assign([ast.Subscript(container, key)], value):
             result, *place = evaluate_together(frame, value, container, key)
-            _store_item(frame, computed(frame, place[0]), computed(frame, place[1]), result)
+            store_item(frame, computed(frame, place[0]), computed(frame, place[1]), result)
         case ast.Assign(targets, value):
             result = evaluate(frame, value)
             for target in targets:
@@ -181,27 +245,39 @@ def _simple(frame: Frame, node: ast.stmt) -> None:
             assert_statement(frame, node)
         case ast.Raise():
             raise_statement(frame, node)
-        case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-            for name in [target.id for target in targets if isinstance(target, ast.Name)]:
-                store_name(frame, name, UNBOUND)
+        case ast.Delete(targets):
+            for target in targets:
+                _delete(frame, target)
         case ast.Import() | ast.ImportFrom():
             _import(frame, node)
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
+        case ast.ClassDef():
+            raise frame.refusal("a class cannot be defined here", "define it outside the function")
         case _:
-            name, hint = _UNSUPPORTED.get(type(node), ("this statement", "do it in the caller"))
-            raise frame.refusal(f"{name} is not supported", hint)
+            raise frame.refusal("this statement is not supported", "write it in plainer terms")
+
+
+def _delete(frame: Frame, target: ast.expr) -> None:
+    if isinstance(target, ast.Name):
+        store_name(frame, target.id, UNBOUND)
+    elif isinstance(target, ast.Subscript):
+        container, key = evaluate(frame, target.value), evaluate(frame, target.slice)
+        on_present(frame, lambda each: delete_item(frame, each, key), container)
+    else:
+        raise frame.refusal("only names and items can be deleted", "assign None instead")
 
 
 def _assign(frame: Frame, target: ast.expr, value: Object) -> None:
     match target:
         case ast.Name(name):
-            refuse_iterator(frame, value)
-            store_name(frame, name, value)
+            if not frame.in_library:
+                refuse_iterator(frame, value)
+            store_name(frame, name, as_declared(frame, name, value))
         case ast.Attribute(owner, name):
             set_attribute(frame, evaluate(frame, owner), name, value)
         case ast.Subscript(container, key):
-            _store_item(frame, evaluate(frame, container), evaluate(frame, key), value)
+            store_item(frame, evaluate(frame, container), evaluate(frame, key), value)
         case ast.Starred(inner):
             _assign(frame, inner, value)
         case ast.Tuple(targets) | ast.List(targets):
@@ -213,38 +289,37 @@ def _distribute(frame: Frame, targets: list[ast.expr], value: Object) -> list[Ob
     """One value for each target of an unpacking assignment."""
     star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if star is None:
-        known = tuple_of(all_items(frame, value)) if is_generator(value) else value
+        value = call_special(frame, "__iter__", value) or value
+        known = list_of(frame, value) if is_lazy(value) else value
         return unpack(frame, known, len(targets))
-    items = all_items(frame, value)
+    if not is_sequence(value := value if is_sequence(value) else list_of(frame, value)):
+        counts = literal(star), literal(len(targets) - star - 1)
+        before, rest, after = unpack(frame, call(frame, Static(iteration.parted), [value, *counts]))
+        return [*unpack(frame, before, star), rest, *unpack(frame, after, len(targets) - star - 1)]
+    items = value.items
     end = len(items) - (len(targets) - star - 1)
     if end < star:
         frame.fail(ValueError, f"not enough values to unpack, got {len(items)}")
-    return [*items[:star], Compound(LIST, tuple(items[star:end])), *items[end:]]
-
-
-def _store_item(frame: Frame, container: Object, key: Object, value: Object) -> None:
-    if isinstance(container, NdArray) and is_selection(container, key):
-        scatter(frame, container, key, value)
-    elif call_special(frame, "__setitem__", container, key, value) is None:
-        set_item(frame, container, key, value)
+    return [*items[:star], make_list(frame, items[star:end]), *items[end:]]
 
 
 def _update(frame: Frame, node: ast.AugAssign) -> None:
-    def updated(old: Object) -> Object:
-        operand = evaluate_lazily(frame, node.value)
+    def in_place(old: Object, operand: Object) -> Object:
         if class_of(old) is list:
-            raise frame.refusal("a list cannot be changed", "use an array, such as np.zeros(n)")
+            return update_list(frame, node.op, old, computed(frame, operand))
         if overridden(frame, ast.AugAssign, [old, Static(type(node.op)), operand]):
             return old
         if isinstance(old, NdArray):
             return _update_array(frame, node.op, old, operand)
-        method = OPERATORS[type(node.op)].method if type(node.op) in OPERATORS else "matmul"
-        in_place = call_special(frame, f"__i{method}__", old, operand)
-        return in_place or computed(frame, operate(frame, node.op, old, operand))
+        special = call_special(frame, f"__i{method_name(node.op)}__", old, operand)
+        return special or computed(frame, operate(frame, node.op, old, operand))
+
+    def updated(old: Object) -> Object:
+        return on_present(frame, in_place, old, evaluate_lazily(frame, node.value))
 
     match node.target:
         case ast.Name(name):
-            store_name(frame, name, updated(load_name(frame, name)))
+            store_name(frame, name, as_declared(frame, name, updated(load_name(frame, name))))
         case ast.Attribute(source, name):
             owner = evaluate(frame, source)
             set_attribute(frame, owner, name, updated(get_attribute(frame, owner, name)))
@@ -252,8 +327,9 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
             container, key = evaluate(frame, source), evaluate(frame, index)
             old = computed(frame, subscript(frame, container, key))
             new = updated(old)
-            if not _is_view_of(container, old):
-                _store_item(frame, container, key, new)
+            is_in_place = new is old and isinstance(old, NdArray) and class_of(container) is list
+            if not (is_in_place or _is_view_of(container, old)):
+                store_item(frame, container, key, new)
 
 
 def _update_array(frame: Frame, op: ast.operator, target: NdArray, operand: Object) -> Object:

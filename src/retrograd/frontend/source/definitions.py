@@ -61,12 +61,12 @@ def is_built_in(function: Any) -> bool:
 
 def find_definition(function: FunctionType, *callers: Position) -> Definition:
     code, file = function.__code__, file_of(function)
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError(
-            f"`{function.__name__}` uses `yield` or `async`, which are not supported",
+            f"`{function.__name__}` uses `async`, which is not supported",
             Position(file, code.co_firstlineno),
             *callers,
-            hint="write a plain function that fills an array",
+            hint="write a plain function",
         )
     for _ in range(2):
         text = "".join(linecache.getlines(file, function.__globals__))

@@ -11,6 +11,8 @@ from inspect import Parameter
 
 from retrograd.frontend.source.definitions import Definition
 
+OUTER = "<outer>"  # begins the names of a loop's variables, while a generator carries them
+
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes that are evaluated in the scope of `roots`, so not the bodies of functions."""
@@ -60,7 +62,7 @@ def _names_in(nodes: Iterable[ast.AST]) -> _Names:
                 names.read.add(name)
             case ast.NamedExpr(ast.Name(name)):
                 names.skippable.add(name)
-            case ast.FunctionDef(name):
+            case ast.FunctionDef(name) | ast.ExceptHandler(_, str(name)):
                 names.bound.append(name)
             case ast.alias(name, alias):
                 names.bound.append(alias or name.partition(".")[0])
@@ -102,6 +104,11 @@ class Scope:
         inner_reads = {name for child in children for name in child.free}
         inner_writes = {name for child in children for name in child.free_written}
         self.captured = inner_reads & self.locals
+        if "super" in names.read and self.parameters:
+            self.captured.add(self.parameters[0].name)
+        self.is_generator = any(isinstance(each, ast.Yield) for each in nodes)
+        has_cleanup = any(isinstance(each, ast.Try | ast.With) for each in nodes)
+        self.outlives_return = has_cleanup or self.is_generator  # its variables may yet be read
         self.cells = inner_writes & self.locals  # shared with a function that assigns to them
         self.free_written: set[str] = (nonlocals | inner_writes) - self.locals
         used = names.read | inner_reads | nonlocals
@@ -146,7 +153,7 @@ class Liveness:
         self._block(scope.body, 0, _Exits(), record=True)
 
     def holds(self, live: int, name: str) -> bool:
-        return bool((live | self._always) & self._bits.get(name, 0))
+        return bool((live | self._always) & self._bits.get(name, 0)) or name.startswith(OUTER)
 
     def _mask(self, names: set[str]) -> int:
         return sum(self._bits.get(name, 0) for name in names)
@@ -188,9 +195,23 @@ class Liveness:
                 return self._reads(test) | then | self._block(orelse, live, exits, record)
             case ast.For() | ast.While():
                 return self._before_loop(node, live, exits, record)
+            case ast.Try():
+                return self._before_try(node, live, exits, record)
+            case ast.With([item], body):
+                return self._through(item, self._block(body, live, exits, record))
             case ast.AnnAssign(value=None):
                 return live
         return self._through(node, live)
+
+    def _before_try(self, node: ast.Try, live: int, exits: _Exits, record: bool) -> int:
+        """An exception can begin anywhere, so what its handlers need is kept everywhere."""
+        if node.finalbody:
+            onward = live | exits.on_continue | exits.on_break
+            self._always |= self._block(node.finalbody, onward, exits, record)
+        for handler in node.handlers:
+            self._always |= self._block(handler.body, live, exits, record)
+            self._always |= self._reads(handler.type) if handler.type else 0
+        return self._block(node.body, self._block(node.orelse, live, exits, record), exits, record)
 
     def _before_loop(
         self, node: ast.For | ast.While, live: int, exits: _Exits, record: bool

@@ -1,4 +1,6 @@
 """Python's own functions.
 
-`floats` and `integers` have those of `math`, and `sequences` the builtins that loop.
+`floats` and `integers` have those of `math`, and `sequences` the builtins that add up.
+`containers` are those that change at run time, and `iteration` has what serves any of them.
+`patterns` helps with `match`.
 """

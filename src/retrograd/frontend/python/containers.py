@@ -1,0 +1,345 @@
+"""Makes lists, dicts and sets, and chooses how each is held. See Note [Containers]."""
+
+import ast
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import EnumMeta
+from functools import partial
+from typing import Any
+
+from retrograd.frontend.core.branches import choose
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.operations import Items, contains, get_item, items_of, set_item, truth
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Maybe,
+    NdArray,
+    Object,
+    class_of,
+    has_sort,
+    is_sequence,
+    python_constant,
+    tuple_of,
+    what,
+)
+from retrograd.frontend.objects.closures import storable
+from retrograd.frontend.objects.columns import filled_list, item_at, new_container, size_of
+from retrograd.frontend.objects.dicts import keys_of
+from retrograd.frontend.objects.exports import LONGEST_HELD
+from retrograd.frontend.objects.instances import current, load_field, new_instance, store_field
+from retrograd.frontend.objects.strings import known
+from retrograd.frontend.objects.unions import distribute
+from retrograd.frontend.python.attributes import call_special, get_attribute
+from retrograd.frontend.python.calls import call
+from retrograd.ir.nodes import FALSE, TRUE, Const, Value
+from retrograd.library.python import containers, iteration
+from retrograd.library.registry import emits
+from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.limits import require_modest_value
+from retrograd.trees.packing import content_columns, has_columns
+from retrograd.trees.sorts import SITE, DictSort, ListSort, Sort, is_key
+
+_EMPTY = tuple_of(())
+_HASHED = " hashed"  # after a dict's origin: its keys are not all strings that are known
+Pairs = Sequence[tuple[Object, Object]]
+
+
+# Lists
+
+
+def list_origin(frame: Frame) -> str:
+    return f"list {frame.site}"
+
+
+def make_list(frame: Frame, items: Sequence[Object]) -> Object:
+    if (origin := list_origin(frame)) in frame.session.layouts.promoted:
+        return filled_list(frame, origin, items)
+    return Compound(ListSort(origin), tuple(items))
+
+
+def changeable(frame: Frame, container: Object) -> Instance:
+    """A list or a dict as a container with columns, which it will be in the next attempt."""
+    if isinstance(container, Instance) and has_columns(container.kind):
+        return container
+    if _is_entries(container):
+        origin = container.kind.fields[SITE].object  # type: ignore[union-attr]
+    else:
+        origin = _promoted_origin(frame, container)
+    if has_sort(container, ListSort):
+        return filled_list(frame, origin, container.items)
+    frame.session.layouts.promote(origin + _HASHED)
+    return _hashed(frame, origin, _pairs(frame, container))
+
+
+def _promoted_origin(frame: Frame, container: Object) -> Any:
+    layouts = frame.session.layouts
+    origin = getattr(container.sort, "origin", None) if isinstance(container, Compound) else None
+    if not (layouts.promote(origin) and layouts.stale):
+        name = class_of(container).__name__
+        raise frame.refusal(
+            f"{what(container)} cannot be changed like this, since compiled code did not make it",
+            f"change a copy, made by {name}(...), and return or assign that",
+        )
+    return origin
+
+
+def _changing_method(
+    name: str, frame: Frame, owner: Object, /, *args: Object, **named: Object
+) -> Object:
+    return call(frame, get_attribute(frame, changeable(frame, owner), name), [*args], named)
+
+
+for _name in ("append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort"):
+    emits(vars(list)[_name])(partial(_changing_method, _name))
+for _name in ("pop", "popitem", "clear"):
+    emits(vars(dict)[_name])(partial(_changing_method, _name))
+
+
+@set_item.register(ListSort)
+def _into_list(frame: Frame, items: Compound, key: Object, value: Object) -> None:
+    call_special(frame, "__setitem__", changeable(frame, items), key, value)
+
+
+def delete_item(frame: Frame, container: Object, key: Object) -> Object:
+    if class_of(container) in (list, dict):
+        container = changeable(frame, container)
+    if call_special(frame, "__delitem__", container, key) is None:
+        raise frame.refusal(f"the items of {what(container)} cannot be deleted", "use a list")
+    return NONE
+
+
+def is_list_or_tuple(value: Object) -> bool:
+    return is_sequence(value) or class_of(value) is list
+
+
+def on_sequences(frame: Frame, op: ast.operator, left: Object, right: Object) -> Object:
+    """`+` and `*`."""
+    sequence, other = (left, right) if is_list_or_tuple(left) else (right, left)
+    is_list = class_of(sequence) is list
+    make = partial(make_list, frame) if is_list else tuple_of
+    if isinstance(op, ast.Add) and is_list_or_tuple(other) and (class_of(other) is list) == is_list:
+        if is_sequence(sequence) and is_sequence(other):
+            return make(sequence.items + other.items)
+        return call(frame, Static(iteration.joined), [left, right])
+    if isinstance(op, ast.Mult):
+        count = python_constant(other)
+        if (
+            is_sequence(sequence)
+            and isinstance(count, int)
+            and (count <= LONGEST_HELD or not is_list)
+        ):
+            require_modest_value(sequence.size * count)
+            return make(sequence.items * count)
+        if is_list:
+            return call(frame, Static(iteration.repeated), [sequence, other])
+    raise frame.refusal(
+        "tuples can only be joined with +, or repeated a constant number of times",
+        "use a list, or an array for arithmetic",
+    )
+
+
+# Dicts
+
+
+def make_dict(frame: Frame, pairs: Pairs) -> Object:
+    origin, promoted = f"dict {frame.site}", frame.session.layouts.promoted
+    keys = [known(key) for key, _ in pairs]
+    if origin + _HASHED in promoted or not all(map(is_key, keys)):
+        return _hashed(frame, origin, pairs)
+    entries = {key: value for key, (_, value) in zip(keys, pairs, strict=True)}
+    held = Compound(DictSort(tuple(entries), origin), tuple(entries.values()))
+    return _with_fields(frame, origin, held) if origin in promoted else held
+
+
+def _with_fields(frame: Frame, origin: str, entries: Compound) -> Instance:
+    names = entries.sort.labels
+    if not all(isinstance(name, str) for name in names):
+        return _hashed(frame, origin, _pairs(frame, entries))
+    fields = {name: storable(frame, item) for name, item in zip(names, entries.items, strict=True)}
+    return new_instance(frame, containers.Entries, {SITE: Static(origin), **fields})
+
+
+def _hashed(frame: Frame, origin: str, pairs: Pairs) -> Instance:
+    made = new_container(frame, containers.Dict, origin)
+    for key, value in pairs:
+        call_special(frame, "__setitem__", made, key, value)
+    return made
+
+
+def _is_entries(value: Object) -> bool:
+    return isinstance(value, Instance) and value.kind.cls is containers.Entries
+
+
+def _pairs(frame: Frame, entries: Object) -> Pairs:
+    if isinstance(entries, Compound):
+        return list(zip(keys_of(entries), entries.items, strict=True))
+    assert isinstance(entries, Instance)
+    names = [name for name in current(frame, entries).kind.names if name != SITE]
+    fields = (load_field(frame, entries, name) for name in names)
+    values = (field.content if isinstance(field, Maybe) else field for field in fields)
+    return list(zip(map(Static, names), values, strict=True))
+
+
+def as_whole(frame: Frame, entries: Object) -> Object:
+    """A dict in a form that can be looped over: with constant keys, or else with columns."""
+    if not (isinstance(entries, Instance) and _is_entries(entries)):
+        return entries
+    names = tuple(name for name in current(frame, entries).kind.names if name != SITE)
+    values = tuple(load_field(frame, entries, name) for name in names)
+    if any(isinstance(value, Maybe) for value in values):
+        return changeable(frame, entries)
+    return Compound(DictSort(names), values)
+
+
+def _name_in(key: Object) -> str | None:
+    return key.object if isinstance(key, Static) and isinstance(key.object, str) else None
+
+
+@set_item.register(DictSort)
+def _into_dict(frame: Frame, entries: Compound, key: Object, value: Object) -> None:
+    promoted = _with_fields(frame, _promoted_origin(frame, entries), entries)
+    if call_special(frame, "__setitem__", promoted, key, value) is None:
+        set_item(frame, promoted, key, value)
+
+
+@set_item.register(Instance)
+def _into_fields(frame: Frame, entries: Instance, key: Object, value: Object) -> None:
+    if not _is_entries(entries):
+        set_item.default(frame, entries, key, value)
+    elif (name := _name_in(key)) is not None:
+        store_field(frame, entries, name, storable(frame, value))
+    else:
+        call_special(frame, "__setitem__", changeable(frame, entries), key, value)
+
+
+@get_item.register(Instance)
+def _from_fields(frame: Frame, entries: Instance, key: Object) -> Object:
+    if not _is_entries(entries):
+        return get_item.default(frame, entries, key)
+    if (name := _name_in(key)) is None:
+        whole = as_whole(frame, entries)
+        return call_special(frame, "__getitem__", whole, key) or get_item(frame, whole, key)
+    if name not in current(frame, entries).kind.names:
+        frame.fail(KeyError, name)
+    return frame.content(load_field(frame, entries, name), name, KeyError)
+
+
+@contains.register(Instance, Static)
+def _in_object(frame: Frame, container: Instance | Static, item: Object) -> Value:
+    if found := call_special(frame, "__contains__", container, item):
+        return truth(frame, found)
+    if isinstance(text := known(container), str) and isinstance(part := known(item), str):
+        return TRUE if part in text else FALSE
+    if not (isinstance(container, Instance) and _is_entries(container)):
+        return contains.default(frame, container, item)
+    if (name := _name_in(item)) is None:
+        return contains(frame, as_whole(frame, container), item)
+    if name not in current(frame, container).kind.names:
+        return FALSE
+    field = load_field(frame, container, name)
+    return field.assigned if isinstance(field, Maybe) else TRUE
+
+
+@contains.register(NdArray)
+def _in_array(frame: Frame, array: NdArray, item: Object) -> Value:
+    if array.type.rank != 1:
+        return contains.default(frame, array, item)
+    return truth(frame, call(frame, Static(iteration.count_of), [array, item]))
+
+
+@emits(dict.get)
+def _get(frame: Frame, entries: Object, key: Object, default: Object = NONE, /) -> Object:
+    def get(key: Object) -> Object:
+        found = contains(frame, entries, key)
+        return choose(frame, found, lambda: get_item(frame, entries, key), lambda: default)
+
+    return distribute(frame, get, key)
+
+
+@dataclass(frozen=True)
+class ViewSort(Sort):
+    """The keys, the values or both of its one item, a dict with these columns."""
+
+    columns: tuple[str, ...]
+
+    def describe(self, count: int) -> str:
+        return "view of a dict"
+
+
+def _view(columns: tuple[str, ...], frame: Frame, entries: Object, /) -> Object:
+    """It is a tuple only if the dict never changes."""
+    view = Compound(ViewSort(columns), (entries,))
+    return view if isinstance(entries, Instance) else _rows(frame, entries, columns)
+
+
+def _rows(frame: Frame, entries: Object, columns: tuple[str, ...]) -> Compound:
+    pairs = _pairs(frame, entries)
+    return tuple_of(tuple_of(p) if len(columns) > 1 else p[columns == ("_values",)] for p in pairs)
+
+
+emits(dict.keys)(partial(_view, ("_keys",)))
+emits(dict.values)(partial(_view, ("_values",)))
+emits(dict.items)(partial(_view, ("_keys", "_values")))
+
+
+@items_of.register(ViewSort)
+def _viewed(frame: Frame, view: Compound) -> Items:
+    assert isinstance(view.sort, ViewSort)
+    entries, columns = as_whole(frame, view.items[0]), view.sort.columns
+    if isinstance(entries, Instance):
+        return _in_columns(frame, entries, columns)
+    return items_of(frame, _rows(frame, entries, columns))
+
+
+@contains.register(ViewSort)
+def _in_view(frame: Frame, view: Compound, item: Object) -> Value:
+    if view.sort == ViewSort(("_keys",)):
+        return contains(frame, view.items[0], item)
+    return truth(frame, call(frame, Static(iteration.count_of), [view, item]))
+
+
+@items_of.register(Instance, Static)
+def _of_object(frame: Frame, value: Instance | Static) -> Items:
+    if _is_entries(value):
+        return items_of(frame, as_whole(frame, value))
+    if isinstance(value, Instance) and has_columns(value.kind):
+        return _in_columns(frame, value, content_columns(value.kind)[:1])
+    if isinstance(value, Static) and isinstance(value.object, str | EnumMeta):
+        return items_of(frame, tuple_of(map(Static, value.object)))
+    return items_of.default(frame, value)
+
+
+def _in_columns(frame: Frame, container: Instance, columns: Sequence[str]) -> Items:
+    def item(position: Value) -> Object:
+        row = [item_at(frame, container, column, position) for column in columns]
+        return tuple_of(row) if len(row) > 1 else row[0]
+
+    size = size_of(frame, container)
+    return Items(size, item, growing=() if isinstance(size, Const) else (container,))
+
+
+# The others, which always have columns
+
+
+@emits(set)
+def make_set(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
+    made = new_container(frame, containers.Set, frame.site)
+    call(frame, Static(containers.Set.update), [made, iterable])
+    return made
+
+
+@emits(deque)
+def _make_deque(frame: Frame, iterable: Object = _EMPTY, maxlen: Object = NONE) -> Object:
+    made = new_container(frame, containers.Deque, frame.site, maxlen=maxlen)
+    call(frame, Static(containers.Deque.extend), [made, iterable])
+    return made
+
+
+@emits(defaultdict)
+def _make_default_dict(frame: Frame, factory: Object = NONE, entries: Object = _EMPTY, /) -> Object:
+    factory = storable(frame, factory)
+    made = new_container(frame, containers.DefaultDict, frame.site, default_factory=factory)
+    call(frame, Static(iteration.update), [made, entries])
+    return made

@@ -1,0 +1,254 @@
+"""Builtins and methods that serve containers however they are held, and lazy iterators."""
+
+import bisect
+import heapq
+import itertools
+from collections import deque
+from typing import Any
+
+from retrograd.library.python.containers import index_of
+from retrograd.library.registry import implements, internal
+
+_ABSENT = object()
+
+implements(list.index, tuple.index, deque.index)(index_of)
+
+
+@internal
+@implements(list.count, tuple.count, deque.count)
+def count_of(sequence: Any, value: Any, /) -> int:
+    return sum(1 for item in sequence if item == value)
+
+
+@implements(list.copy)
+def copy_list(items: Any, /) -> Any:
+    return list(items)
+
+
+@implements(dict.copy)
+def copy_dict(entries: Any, /) -> Any:
+    return dict(entries)
+
+
+@internal
+@implements(dict.update)
+def update(entries: Any, other: Any = (), /, **named: Any) -> None:
+    for source in (other, named):
+        for key, value in source.items() if isinstance(source, dict) else source:
+            entries[key] = value
+
+
+@implements(dict.setdefault)
+def set_default(entries: Any, key: Any, default: Any = None, /) -> Any:
+    if key not in entries:
+        entries[key] = default
+    return entries[key]
+
+
+@implements(slice.indices)
+def indices(bounds: slice, length: int, /) -> tuple[int, int, int]:
+    step = 1 if bounds.step is None else bounds.step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    start = _clamped(bounds.start, length, low, high, low if step > 0 else high)
+    return start, _clamped(bounds.stop, length, low, high, high if step > 0 else low), step
+
+
+@internal
+def _clamped(bound: Any, length: int, low: int, high: int, default: int) -> int:
+    if bound is None:
+        return default
+    return int(min(max(bound + length if bound < 0 else bound, low), high))
+
+
+@implements(sorted)
+def in_order(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = list(iterable)
+    items.sort(key=key, reverse=reverse)
+    return items
+
+
+@internal
+def sliced(items: Any, key: slice) -> Any:
+    return [items[k] for k in range(*key.indices(len(items)))]
+
+
+@internal
+def parted(items: Any, before: int, after: int) -> Any:
+    """The values for the targets before a starred one, for that, and for those after it."""
+    end = max(len(items) - after, before)
+    return items[:before], items[before:end], items[end:]
+
+
+@internal
+def copied(container: Any, each: Any) -> Any:
+    """A list, a dict or a set anew, with `each` applied to its values unless that is None."""
+    if each is None or isinstance(container, set):
+        return type(container)(container)
+    if isinstance(container, dict):
+        return {key: each(value) for key, value in container.items()}
+    return [each(item) for item in container]
+
+
+@internal
+def joined(*parts: Any) -> Any:
+    return [item for part in parts for item in part]
+
+
+@internal
+def repeated(items: Any, times: int) -> Any:
+    return [items[k % len(items)] for k in range(len(items) * max(times, 0))]
+
+
+@internal
+def are_equal(first: Any, second: Any) -> bool:
+    return len(first) == len(second) and all(first[k] == second[k] for k in range(len(first)))
+
+
+@internal
+def extreme(iterable: Any, greatest: bool, key: Any = None, default: Any = _ABSENT) -> Any:
+    """`min` or `max` of anything that `<` can order."""
+    found = False
+    for item in iterable:
+        rank = item if key is None else key(item)
+        if not found or (best_rank < rank if greatest else rank < best_rank):  # type: ignore[has-type]  # noqa: F821
+            best, best_rank, found = item, rank, True  # noqa: F841
+    if found:
+        return best
+    if default is _ABSENT:
+        raise ValueError("the sequence is empty")
+    return default
+
+
+@internal
+def collected(iterable: Any) -> Any:
+    items: tuple[Any, ...] = ()
+    for item in iterable:
+        items = (*items, item)
+    return items
+
+
+@internal
+def numbered(iterable: Any, number: int) -> Any:
+    for item in iterable:
+        yield number, item
+        number += 1
+
+
+@implements(map)
+def mapped(function: Any, first: Any, /, *others: Any) -> Any:
+    if others:
+        for items in zip(first, *others):  # noqa: B905
+            yield function(*items)
+    else:
+        for item in first:
+            yield function(item)
+
+
+@implements(filter)
+def filtered(function: Any, iterable: Any, /) -> Any:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+@implements(itertools.chain)
+def chain(*iterables: Any) -> Any:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.count)
+def count(start: Any = 0, step: Any = 1) -> Any:
+    while True:
+        yield start
+        start = start + step
+
+
+@implements(itertools.islice)
+def first_items(iterable: Any, stop: int, /) -> Any:
+    if stop > 0:
+        for number, item in enumerate(iterable, 1):
+            yield item
+            if number == stop:
+                return
+
+
+@implements(itertools.pairwise)
+def pairwise(iterable: Any, /) -> Any:
+    items = list(iterable)
+    for k in range(len(items) - 1):
+        yield items[k], items[k + 1]
+
+
+@implements(itertools.combinations)
+def combinations(iterable: Any, r: int) -> Any:
+    items = list(iterable)
+    yield from _combinations(items, 0, r, ())
+
+
+@internal
+def _combinations(items: Any, start: int, r: int, chosen: Any) -> Any:
+    if len(chosen) == r:
+        yield chosen
+    else:
+        for k in range(start, len(items)):
+            yield from _combinations(items, k + 1, r, (*chosen, items[k]))
+
+
+@implements(bisect.bisect_left)
+def bisect_left(a: Any, x: Any) -> int:
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if a[middle] < x else (low, middle)
+    return low
+
+
+@implements(bisect.bisect_right)
+def bisect_right(a: Any, x: Any) -> int:
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if x < a[middle] else (middle + 1, high)
+    return low
+
+
+@internal
+def _raise_into_place(heap: Any, position: int, item: Any, top: int) -> None:
+    while position > top and item < heap[(position - 1) // 2]:
+        heap[position] = heap[(position - 1) // 2]
+        position = (position - 1) // 2
+    heap[position] = item
+
+
+@internal
+def _sink_into_place(heap: Any, top: int, item: Any) -> None:
+    """To the bottom and back up, so that ties fall as they do in `heapq`."""
+    position = top
+    while (child := 2 * position + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[position], position = heap[child], child
+    _raise_into_place(heap, position, item, top)
+
+
+@implements(heapq.heappush)
+def heappush(heap: Any, item: Any, /) -> None:
+    heap.append(item)
+    _raise_into_place(heap, len(heap) - 1, item, 0)
+
+
+@implements(heapq.heappop)
+def heappop(heap: Any, /) -> Any:
+    least, last = heap[0], heap.pop()
+    if heap:
+        _sink_into_place(heap, 0, last)
+    return least
+
+
+@implements(heapq.heapify)
+def heapify(heap: Any, /) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink_into_place(heap, top, heap[top])
