@@ -95,3 +95,18 @@ def test_derivatives():
         return np.einsum("nij,nij", stress, strain) + np.sum(np.einsum("...ii", strain) ** 2)
 
     check_derivatives(energy, sample(6, 2, 2), sample(2, 2, 2, 2))
+
+
+@pytest.mark.heavy(keep=2)
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("bij,bkj->bki", [(5, 6, 7), (1, 8, 7)]),
+        ("ij,kl,jk->il", [(5, 6), (7, 8), (6, 7)]),
+        ("ijk,jkl->li", [(5, 6, 7), (1, 7, 8)]),
+    ],
+)
+def test_what_is_a_matrix_product_goes_to_blas(subscripts, shapes):
+    operands = [sample(*shape, seed=k) for k, shape in enumerate(shapes)]
+    assert_like_numpy(einsum_of(subscripts), *operands, compiled=True)
+    assert "gemm" in rg.explain(einsum_of(subscripts), *operands).ir

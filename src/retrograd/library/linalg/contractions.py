@@ -28,6 +28,28 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 @internal
+def stacked_tensordot(a: Any, b: Any, stacked: int, summed: int) -> Any:
+    """For each index of the leading axes, the sum over the last axes of `a` and the next of `b`.
+
+    As in `einsum`, an extent of 1 is broadcast on those axes too.
+    """
+    rows, columns = a.shape[stacked : a.ndim - summed], b.shape[stacked + summed :]
+    inner = _broadcast(a.shape[a.ndim - summed :], b.shape[stacked : stacked + summed])
+    left = np.broadcast_to(a, a.shape[:stacked] + rows + inner)
+    right = np.broadcast_to(b, b.shape[:stacked] + inner + columns)
+    left = left.reshape((*a.shape[:stacked], math.prod(rows), math.prod(inner)))
+    product = left @ right.reshape((*b.shape[:stacked], math.prod(inner), math.prod(columns)))
+    return product.reshape(product.shape[:stacked] + rows + columns)
+
+
+@internal
+def _broadcast(first: Any, second: Any) -> Any:
+    if not first:
+        return ()
+    return (second[0] if first[0] == 1 else first[0], *_broadcast(first[1:], second[1:]))
+
+
+@internal
 def _as_tuple(axes: Any) -> Any:
     return tuple(axes) if isinstance(axes, tuple | list) else (axes,)
 
