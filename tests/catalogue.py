@@ -14,7 +14,7 @@ import scipy.stats
 from checks import wiggle
 from snippets import lines
 
-from retrograd.library.complexes.forms import FORMS
+from retrograd.library.complex_forms import FORMS
 from retrograd.library.registry import find
 from retrograd.library.scipy.families import FAMILIES
 
@@ -180,7 +180,45 @@ random.seed(n); random.random(), random.uniform(s, 2), random.gauss(s, s), rando
 g = random.Random(n); g.shuffle(x); x, g.randrange(3, 2**40, 7), g.randint(1, 6), g.choice(y)
 """
 
+LINALG = """
+np.linalg.qr(A.T), np.linalg.qr(A, "r")
+np.linalg.pinv(A), np.linalg.matrix_rank(A), np.linalg.cond(S), np.linalg.multi_dot((A, S, x))
+np.linalg.lstsq(A.T, x), np.linalg.matrix_power(S, n + 1)
+np.linalg.eig(S), np.linalg.eigvals(C)
+np.linalg.eigh(C), np.linalg.eigvalsh(C, "U")
+np.linalg.solve(C, z), np.linalg.det(C), np.linalg.cholesky(C @ C.conj().T), np.linalg.svdvals(Z)
+sl.solve(S, x, assume_a="sym"), sl.inv(S), sl.det(S), sl.norm(x), sl.block_diag(A, s), sl.toeplitz(x, v), sl.circulant(v)
+sl.eigh(S, np.diag(y))[0], sl.eigvalsh(S), sl.svd(A, compute_uv=False), sl.svdvals(A), sl.cholesky(S @ S.T)
+sl.eig(C.real)[0].real, sl.eigvals(C.real).real, sl.qr(S), sl.pinv(A), sl.lstsq(A, x[:5])[0]
+sl.solve_triangular(S, x, "T", True), sl.cho_solve(sl.cho_factor(S @ S.T), A.T), sl.solve_banded((1, 2), A[:4] + 2, x)
+sl.lu_factor(S - 3 * np.eye(6)), sl.lu_solve(sl.lu_factor(S[::-1]), x, 1), sl.lu_solve(sl.lu_factor(S[::-1]), x)
+sl.solve_sylvester(S[:5, :5], S, A), sl.solve_continuous_lyapunov(S, S.T), sl.solve_discrete_lyapunov(S / 9, S)
+sl.expm(S), sl.sqrtm(S)
+"""
+
+SIGNAL = """
+sg.convolve(x, v, "same"), sg.correlate(z, w[:4], "same", "direct"), sg.fftconvolve(v, x, "valid"), sg.oaconvolve(x, v)
+sg.convolve2d(A, S[:2, :3], "same", "wrap"), sg.correlate2d(A, S[:2, :4], "same")
+sg.lfilter(v, y[:2], A, 0), sg.lfilter(v, y[:3], x, zi=q[:2]), sg.sosfilt([[s, 1, 2, 1, 0.5, s]], x)
+"""
+
 NUMPY = """
+np.split(x, 2), np.array_split(x, 4), np.hsplit(A, [1, n]), np.vsplit(S, 3), np.dsplit(T, [1]), np.atleast_3d(x), np.dstack((x, y))
+np.block([[A, A], [x, y]]), np.delete(A, [0, n], 1), np.delete(x, -1), np.insert(x, [4, 1], s), np.insert(A, n, x, 0)
+np.rot90(A), np.rollaxis(T, 2), np.matrix_transpose(T), np.linalg.matrix_transpose(A), A.mT, np.broadcast_arrays(x, A), np.select([m, x > 0], [x, y], s)
+np.copyto(x, y, where=m); x, np.take_along_axis(A, np.argsort(A), 1), np.r_[s, x, 0:1:3j], np.c_[x, y], np.mgrid[0:n, 0:1:3j], np.ogrid[:n, 1:4], x[np.s_[1:]]
+np.indices((n, 3)), np.tril_indices(3), np.triu_indices(n, 1), np.diag_indices(n), np.diag_indices_from(S), np.ravel_multi_index((i, i), (5, 6))
+np.fromfunction(lambda j, k: j * s + k, (2, 3)), np.apply_along_axis(lambda e: e[:2] ** 2, 0, A), np.vectorize(lambda a, b: a * b if a > 0 else b)(x, s)
+np.isscalar(s), np.isscalar(x), np.asanyarray(x), x.itemsize, x.nbytes, np.real_if_close(x), np.asfortranarray(A), np.geomspace(s, 3, 4)
+np.zeros((2, 3), order="F"), np.array(x, copy=None, ndmin=2), np.array(A, order="F"), A.reshape(3, 10, order="F"), A.flatten("F"), np.asarray(A.T, order="C")
+a = x * 2; b = a; a.shape = 2, -1; b, np.vander(v), np.polyder(x, n), np.polyint(v), np.polyadd(x, v), np.polysub(v, x), np.polyfit(x, y, 2, w=q)
+np.percentile(A, [30, 75], 0), np.quantile(x, s), np.nanpercentile(x, 10), np.nanquantile(A, 0.3, 1, keepdims=True), np.nanmedian(x)
+np.partition(x, n)[n], np.argpartition(x, n)[n], np.digitize(x, [-0.5, 0.1]), np.union1d(i, [7]), np.intersect1d(i, [3, 9]), np.setdiff1d(i, [3]), np.setxor1d(i, [3, 9])
+a = np.where(m, x, np.nan); np.nanprod(a), np.nancumsum(a), np.nancumprod(a), np.nanvar(a), np.nanstd(a, ddof=1), np.nanargmin(a), np.nanargmax(a), np.isposinf(a), np.isneginf(a)
+np.unwrap(9 * x), np.hanning(5), np.hamming(n), np.blackman(6), np.diff(x, prepend=s), np.ediff1d(A)
+operator.add(x, s), operator.sub(s, n), operator.mul(x, y), operator.truediv(x, y), operator.floordiv(i, n), operator.mod(x, s), operator.pow(s, n), operator.matmul(A, x), operator.neg(s), operator.pos(s), operator.abs(x)
+operator.and_(i, n), operator.or_(i, n), operator.xor(i, n), operator.lshift(i, n), operator.rshift(i, n), operator.invert(i), operator.not_(n), operator.index(n), operator.getitem(i, n), operator.itemgetter(1, 0)(i)
+operator.lt(i, n), operator.le(i, n), operator.gt(i, n), operator.ge(i, n), operator.eq(i, n), operator.ne(i, n)
 np.all(m), np.any(m), np.amax(A, 0), np.amin(A), np.max(A), np.min(A, 1), np.sum(A, 0), np.prod(y), np.ptp(x)
 A.all(), A.any(), A.max(0), A.min(), A.sum(), A.prod(0), A.mean(1), A.std(), A.var(0), A.argmax(), A.argmin(0)
 np.mean(A), np.std(A, 0), np.var(A), np.average(x, weights=y), np.argmax(x), np.argmin(x), np.count_nonzero(i)
@@ -210,8 +248,13 @@ operator.imatmul(S, S.copy()), np.linalg.svdvals(A), np.linalg.svd(A, False)[0] 
 
 # Those whose rules or slopes are written in the library. They are tried to the second order.
 WITH_RULES = [
-    *lines(COMPLEX, FOURIER, SPECIAL),
+    *lines(COMPLEX, FOURIER, SPECIAL, LINALG),
     *grouped([*special_ufuncs()], 8),
     *grouped([*complex_ufuncs()], 5),
 ]
-CALLS = [*WITH_RULES, *lines(RANDOM, NUMPY), *distributions(), *grouped([*numpy_ufuncs()], 12)]
+CALLS = [
+    *WITH_RULES,
+    *lines(RANDOM, SIGNAL, NUMPY),
+    *distributions(),
+    *grouped([*numpy_ufuncs()], 12),
+]

@@ -16,7 +16,7 @@ import scipy.special
 import scipy.stats
 
 import retrograd  # noqa: F401  (which fills the registry)
-from retrograd.library.complexes.forms import FORMS
+from retrograd.library.complex_forms import FORMS
 from retrograd.library.registry import Arrays, Implementation, find
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"

@@ -17,6 +17,10 @@ from retrograd.library.registry import implements
 STEP = 1e-6
 
 
+def label(source):
+    return "-".join(re.findall(r"[\w.]{4,}", source)[:2])
+
+
 @pytest.fixture(autouse=True)
 def hasty(optimisation, monkeypatch):
     """These are tests of meaning, and LLVM's optimiser would double their time."""
@@ -93,7 +97,7 @@ def check_first_order(path, source):
 
 
 @pytest.mark.heavy(keep=0)
-@pytest.mark.parametrize("source", CALLS)
+@pytest.mark.parametrize("source", CALLS, ids=label)
 def test_values_and_both_modes(source, tmp_path):
     check_first_order(tmp_path, source)
 

@@ -132,17 +132,6 @@ def test_a_mask_that_overlaps_its_target_matches_numpy_or_is_refused(
     assert refusals == 0 if always_works else 0 < refusals < 256
 
 
-def test_a_sum_of_arrays_that_starts_from_zero_is_shown_the_way():
-    def add_up(rows):
-        total = 0
-        for row in rows:
-            total += row
-        return total
-
-    with pytest.raises(rg.CompileError, match=r"(?s)total \+= row.*np.zeros_like\(x\), not from 0"):
-        rg.jit(add_up)(grid())
-
-
 def test_a_list_of_numpy_scalars_rounds_nothing():
     def put(items):
         items[0] = 0.1

@@ -1,30 +1,27 @@
 """Python's, NumPy's and SciPy's functions, written in the compiled subset.
 
 They are translated in place of each call, so constant arguments stay constant and errors belong to
-the caller's line. `registry` is the table, and `primitives` what the front end supplies. Importing
-this registers `python`, `numpy`, `linalg` and `complexes`. The registry itself loads `fourier`,
-`scipy` and NumPy's part of `random`, once the packages that they implement are in use.
+the caller's line. `registry` is the table, `complex_forms` says how each function meets complex
+values, and `primitives` are what the front end supplies.
+
+Importing this registers `python`, `operators`, `numpy`, `linalg` and `complexes`. The registry
+loads `fourier`, `scipy` and NumPy's part of `random` once the packages they implement are in use.
 """
 
-from retrograd.library import linalg
-from retrograd.library.complexes import arrays, cmath
-from retrograd.library.numpy import grids, scans, searching, shapes, signals, statistics, ufuncs
-from retrograd.library.python import floats, integers, sequences
+# ruff: noqa: F401
+from retrograd.library import linalg, operators
+from retrograd.library.complexes import arrays, cmath, eigen
+from retrograd.library.numpy import (
+    blocks,
+    grids,
+    polynomials,
+    positions,
+    ranks,
+    scans,
+    searching,
+    shapes,
+    signals,
+    statistics,
+    ufuncs,
+)
 from retrograd.library.random import python as standard_random
-
-__all__ = [
-    "arrays",
-    "cmath",
-    "floats",
-    "grids",
-    "integers",
-    "linalg",
-    "scans",
-    "searching",
-    "sequences",
-    "shapes",
-    "signals",
-    "standard_random",
-    "statistics",
-    "ufuncs",
-]

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -41,13 +42,18 @@ DEFERRED = {
     "numpy.fft": "fourier.numpy",
     "numpy.random": "random.numpy",
     "scipy.fft": "fourier.scipy",
+    "scipy.linalg": "scipy.linalg",
+    "scipy.signal": "scipy.signal",
     "scipy.special": "scipy.special",
     "scipy.stats": "scipy.stats",
 }
 _waiting = dict(DEFERRED)
+_FOR_INSTANCES: dict[type, Callable[..., Any]] = {}
 
 
 def find(target: object) -> Implementation | None:
+    if (emit := _FOR_INSTANCES.get(type(target))) is not None:
+        return Implementation(target, partial(emit, target), True, Arrays.STORED)
     if id(target) not in IMPLEMENTATIONS:
         for package, module in _waiting.copy().items():
             if package in sys.modules:
@@ -91,6 +97,11 @@ def internal_on(arrays: Arrays) -> Callable[[Function], Function]:
 def emits(*targets: object, arrays: Arrays = Arrays.STORED) -> Callable[[Function], Function]:
     """Have the decorated function emit the IR for calls of `targets`."""
     return _registering(targets, True, arrays)
+
+
+def emits_for_instances(cls: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """As `emits`, for calls of any instance of a class. The emitter takes that before the frame."""
+    return partial(_FOR_INSTANCES.setdefault, cls)
 
 
 def emitter(function: Function) -> Function:

@@ -20,14 +20,27 @@ _OUTPUTS: dict[str, dict[str, tuple[int, ...]]] = {
         "getrs": (6, 8),
         "potrf": (2, 4),
         "syevd": (3, 5, 6, 8, 10),
+        "geqrf": (2, 4, 5, 7),
+        "orgqr": (3, 6, 8),
+        "gbsv": (4, 6, 7, 9),
+        "gees": (4, 6, 7, 8, 9, 11, 13, 14),
+        "trsyl": (9, 11, 12),
+        "geev": (3, 5, 6, 7, 9, 11, 13),
+        "complex geev": (3, 5, 6, 8, 10, 12, 13),
+        "complex heevd": (3, 5, 6, 8, 10, 12),
         "gesdd": (3, 5, 6, 8, 10, 12, 13),
     },
 }
+# By the letter for the precision of the floats, and the name. Complex arrays are pairs of floats.
 ROUTINES = {
-    precision + name: ops.Routine(precision + name, f"scipy.linalg.cython_{library}", writes)
+    real + name: ops.Routine(
+        name.replace("complex ", pair) if " " in name else real + name,
+        f"scipy.linalg.cython_{library}",
+        writes,
+    )
     for library, routines in _OUTPUTS.items()
     for name, writes in routines.items()
-    for precision in "sd"
+    for real, pair in ("sc", "dz")
 }
 _THREAD_SETTINGS = (
     ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
@@ -48,7 +61,7 @@ def libraries_for(image: bytes) -> list[loader.Library]:
 
 @cache
 def _addresses() -> tuple[tuple[str, int], ...]:
-    found = {name: ops.routine_address(routine) for name, routine in ROUTINES.items()}
+    found = {each.name: ops.routine_address(each) for each in ROUTINES.values()}
     blas = ctypes.CDLL(import_module("scipy.linalg.cython_blas").__file__)
     for names in _THREAD_SETTINGS:
         if all(hasattr(blas, name) for name in names):
@@ -61,7 +74,7 @@ def _addresses() -> tuple[tuple[str, int], ...]:
 @cache
 def _library(addresses: tuple[tuple[str, int], ...]) -> loader.Library:
     text = (resources.files(__package__) / "native" / "blas.ll").read_text()
-    text += "".join(f"@{PREFIX}{name} = global ptr null\n" for name in ROUTINES)
+    text += "".join(f"@{PREFIX}{each.name} = global ptr null\n" for each in ROUTINES.values())
     image = loader.target_machine(0).emit_object(loader.parse(text))
     library = loader.Library(image, set(re.findall(rf"@({PREFIX}\w+)", text)))
     loader.keep_forever(library)

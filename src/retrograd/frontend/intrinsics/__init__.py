@@ -3,6 +3,7 @@
 Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
 the rest: `complexes`, `iterables`, `objects` and `kernels`.
 The library's own: `natives` and `staging`.
+NumPy's oddities: `special_objects` and `shape_assignment`.
 """
 
 from retrograd.frontend.intrinsics import (
@@ -16,6 +17,8 @@ from retrograd.frontend.intrinsics import (
     numbers,
     objects,
     reductions,
+    shape_assignment,
+    special_objects,
     staging,
     views,
 )
@@ -31,6 +34,8 @@ __all__ = [
     "numbers",
     "objects",
     "reductions",
+    "shape_assignment",
+    "special_objects",
     "staging",
     "views",
 ]

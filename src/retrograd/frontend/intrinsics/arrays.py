@@ -20,6 +20,8 @@ from retrograd.frontend.core.values import (
     literal,
     tuple_of,
 )
+from retrograd.frontend.intrinsics.staging import python_value
+from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import Scalar
@@ -36,14 +38,30 @@ def _element(frame: Frame, dtype: Object, like: Object) -> Scalar:
     return like.type if isinstance(like, Number) else as_array(frame, like).element
 
 
-@emits(np.empty, np.ndarray)
-def empty(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
-    return allocate(frame, shape, as_dtype(frame, dtype))
+def _in_order(frame: Frame, made: NdArray, order: Object) -> NdArray:
+    """New arrays are in C order. One that NumPy would order otherwise is noted, for `reshape`."""
+    if order == Static("F"):
+        frame.session.reshapes.permuted.add(made.value)
+    elif order not in (NONE, *map(Static, "CKA")):
+        raise frame.refusal(
+            "`order` must be a constant: 'C', 'F', 'K' or 'A'", "write it in the call"
+        )
+    return made
+
+
+@emits(np.empty)
+def empty(frame: Frame, shape: Object, dtype: Object = NONE, order: Object = NONE) -> NdArray:
+    return _in_order(frame, allocate(frame, shape, as_dtype(frame, dtype)), order)
+
+
+@emits(np.ndarray)
+def ndarray(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
+    return empty(frame, shape, dtype)
 
 
 @emits(np.zeros)
-def zeros(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
-    return allocate(frame, shape, as_dtype(frame, dtype), zeroed=True)
+def zeros(frame: Frame, shape: Object, dtype: Object = NONE, order: Object = NONE) -> NdArray:
+    return _in_order(frame, allocate(frame, shape, as_dtype(frame, dtype), zeroed=True), order)
 
 
 @emits(np.full)
@@ -54,8 +72,8 @@ def full(frame: Frame, shape: Object, fill_value: Object, dtype: Object = NONE) 
 
 
 @emits(np.ones)
-def ones(frame: Frame, shape: Object, dtype: Object = NONE) -> NdArray:
-    return full(frame, shape, literal(1.0), dtype)
+def ones(frame: Frame, shape: Object, dtype: Object = NONE, order: Object = NONE) -> NdArray:
+    return _in_order(frame, full(frame, shape, literal(1.0), dtype), order)
 
 
 def _like(frame: Frame, model: Object, dtype: Object, shape: Object) -> tuple[Object, Object]:
@@ -90,14 +108,34 @@ def full_like(
 
 
 @emits(np.array, arrays=Arrays.FUSED)
-def array(frame: Frame, object: Object, dtype: Object = NONE) -> Object:
+def array(
+    frame: Frame,
+    object: Object,
+    dtype: Object = NONE,
+    *,
+    copy: Object = _YES,
+    order: Object = NONE,
+    ndmin: Object = NONE,
+) -> Object:
+    if ndmin != NONE:
+        made = array(frame, object, dtype, copy=copy, order=order)
+        missing = python_value(frame, ndmin) - len(_extents(frame, made))
+        return call(frame, Static(np.expand_dims), [made, tuple_of(map(literal, range(missing)))])
+    if not constant_truth(frame, copy, "copy"):
+        return asarray(frame, object, dtype, order)
+    if order not in (NONE, Static("K"), Static("A")):
+        return _in_order(frame, stored(frame, as_array(frame, array(frame, object, dtype))), order)
     if is_array(object):
         return astype(frame, object, Static(_element(frame, dtype, object).dtype))
     return from_sequence(frame, object, None if dtype == NONE else as_dtype(frame, dtype))
 
 
 @emits(np.asarray, arrays=Arrays.FUSED)
-def asarray(frame: Frame, a: Object, dtype: Object = NONE) -> Object:
+def asarray(frame: Frame, a: Object, dtype: Object = NONE, order: Object = NONE) -> Object:
+    if order == Static("C") and _extents(frame, a):
+        return call(frame, Static(np.ascontiguousarray), [a, dtype])
+    if order == Static("F"):
+        return call(frame, Static(np.asfortranarray), [a, dtype])
     if class_of(a) is np.ndarray:
         return astype(frame, a, Static(_element(frame, dtype, a).dtype), copy=literal(False))
     return array(frame, a, dtype)
@@ -124,15 +162,15 @@ def ramp(frame: Frame, count: Object, start: Number, step: Number) -> LazyArray:
 
 
 @emits(np.copy, arrays=Arrays.FUSED)
-def copy(frame: Frame, a: Object) -> NdArray:
-    return stored(frame, as_array(frame, a))
+def copy(frame: Frame, a: Object, order: Object = NONE) -> NdArray:
+    return _in_order(frame, stored(frame, as_array(frame, a)), order)
 
 
 @emits(np.ndarray.copy)
-def copy_method(frame: Frame, a: NdArray) -> NdArray:
+def copy_method(frame: Frame, a: NdArray, order: Object = NONE) -> NdArray:
     if a.listed and a.type.rank > 1:
         raise frame.refusal("a list of lists cannot be copied", "use np.array to copy it")
-    return NdArray(stored(frame, a).value, a.listed)
+    return _in_order(frame, NdArray(stored(frame, a).value, a.listed), order)
 
 
 @emits(np.ndarray.fill)

@@ -17,10 +17,17 @@ from retrograd.ir.nodes import FALSE, Const, Value
 from retrograd.ir.types import F64, I64, Layout
 from retrograd.library import primitives
 from retrograd.library.registry import emits
-from retrograd.trees.kinds import NONE
+from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import SLICE
 
 _BACKWARDS = Compound(SLICE, (NONE, NONE, literal(-1)))
+_C = Static("C")
+
+
+def _is_fortran(frame: Frame, order: Object) -> bool:
+    if order not in (_C, Static("F")):
+        raise frame.refusal("`order` must be the constant 'C' or 'F' here", "write one of them")
+    return order != _C
 
 
 def _array(frame: Frame, value: Object) -> NdArray:
@@ -111,7 +118,10 @@ def squeeze(frame: Frame, a: Object, axis: Object = NONE) -> NdArray:
 
 
 @emits(np.reshape)
-def reshape(frame: Frame, a: Object, /, shape: Object) -> NdArray:
+def reshape(frame: Frame, a: Object, /, shape: Object, order: Object = _C) -> NdArray:
+    if _is_fortran(frame, order):
+        backwards = tuple_of(shape.items[::-1]) if is_sequence(shape) else shape
+        return transpose(frame, reshape(frame, transpose(frame, a), backwards))
     b, array = frame.b, _array(frame, a)
     extents = _new_extents(frame, array, shape)
     if array.type.layout is Layout.CONTIGUOUS:
@@ -124,14 +134,14 @@ def reshape(frame: Frame, a: Object, /, shape: Object) -> NdArray:
 
 
 @emits(np.ndarray.reshape)
-def reshape_method(frame: Frame, a: Object, *shape: Object) -> NdArray:
-    return reshape(frame, a, _one_or_spread(shape))
+def reshape_method(frame: Frame, a: Object, *shape: Object, order: Object = _C) -> NdArray:
+    return reshape(frame, a, _one_or_spread(shape), order)
 
 
 @emits(np.ravel, np.ndarray.ravel)
-def ravel(frame: Frame, a: Object) -> NdArray:
+def ravel(frame: Frame, a: Object, order: Object = _C) -> NdArray:
     """Unlike `reshape`, it copies even a 1-d array that has gaps."""
-    array = _array(frame, a)
+    array = transpose(frame, a) if _is_fortran(frame, order) else _array(frame, a)
     return _reshaped(frame, _dense(frame, array), array, [_size(frame, array)])
 
 

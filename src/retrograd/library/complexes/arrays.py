@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.library.complex_forms import Way, complex_form, generic, takes_complex
 from retrograd.library.complexes.elementary import squared_magnitude
-from retrograd.library.complexes.forms import Way, complex_form, generic, takes_complex
 from retrograd.library.linalg.tools import leading, moved_last
 from retrograd.library.numpy.scans import fold
 from retrograd.library.numpy.statistics import root_of_squares
-from retrograd.library.primitives import flat, pair, stand_in
+from retrograd.library.primitives import constant, flat, pair, stand_in
 from retrograd.library.registry import Arrays, implements, internal
 
 
@@ -26,7 +26,7 @@ takes_complex(
     ),
     *_named(np, "sum mean cumsum trace round around nan_to_num zeros_like empty_like"),
     *_named(np.ndarray, "T reshape transpose copy flatten"),
-    *(np.linalg.trace, flat, leading, moved_last),
+    *(np.linalg.trace, constant, flat, leading, moved_last),
 )
 takes_complex(
     Way.MULTILINEAR,
@@ -96,6 +96,12 @@ def conjugate(a: Any) -> Any:
 @generic(np.angle)
 def angle(z: Any, deg: bool = False) -> Any:
     return np.arctan2(np.imag(z), np.real(z)) * (180 / math.pi if deg else 1)
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Any, tol: Any = 100) -> Any:
+    """Complex values are refused, since the dtype of the result would depend on them."""
+    return np.asarray(a)
 
 
 @generic(np.iscomplex)

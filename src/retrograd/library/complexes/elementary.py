@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.complexes.forms import complex_form
+from retrograd.library.complex_forms import complex_form
 from retrograd.library.primitives import pair
 from retrograd.library.registry import internal
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.fft
 
-from retrograd.library.complexes.forms import generic
+from retrograd.library.complex_forms import generic
 from retrograd.library.fourier.transforms import (
     chosen_axes,
     complex_transform,

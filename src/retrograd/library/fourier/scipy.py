@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from retrograd.library.complexes.forms import Way, takes_complex
+from retrograd.library.complex_forms import Way, takes_complex
 from retrograd.library.fourier.cosines import real_to_real
 from retrograd.library.fourier.numpy import register
 from retrograd.library.fourier.transforms import chosen_axes, inexact, reversed_norm

@@ -1,4 +1,5 @@
 """NumPy's functions, a topic a file.
 
-`grids`, `shapes`, `ufuncs`, `scans`, `statistics`, `searching` and `signals`.
+`grids`, `positions`, `shapes`, `blocks`, `ufuncs`, `scans`, `statistics`, `searching`, `ranks`,
+`signals` and `polynomials`.
 """

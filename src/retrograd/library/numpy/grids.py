@@ -108,11 +108,13 @@ def diag(v: Any, k: int = 0) -> Any:
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
-    values = flat(val)
+    # NumPy reads each value only as it writes it, so an array that overlaps `a` must not be copied.
+    values = val if isinstance(val, np.ndarray) and val.ndim else flat(val)
     if a.ndim < 2 or (a.ndim > 2 and min(a.shape) != max(a.shape)):
         raise ValueError("the array must be 2-d, or have more axes that are all of equal length")
-    for i in range(min(a.shape) if len(values) else 0):
-        a[(i,) * a.ndim] = values[i % len(values)]
+    for i in range(min(a.shape) if values.size else 0):
+        value = values[np.unravel_index(i % values.size, values.shape)]
+        a[(i,) * a.ndim] = value.astype(a.dtype) if isinstance(val, np.ndarray) else value
 
 
 @implements(np.outer, arrays=Arrays.FUSED)
@@ -162,3 +164,13 @@ def _index_line(line: Any) -> Any:
         return np.zeros(0, np.intp)
     array = np.asarray(line)
     return np.flatnonzero(array) if array.dtype == np.bool_ else array
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    if not start * stop > 0:
+        raise ValueError("the ends of a geometric sequence must have one sign, and not be zero")
+    points = start * np.exp(np.linspace(0.0, np.log(stop / start), num, endpoint))
+    if endpoint and num > 1:
+        points[-1] = stop
+    return points

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.numpy.shapes import along, as_lines
+from retrograd.library.numpy.shapes import along, as_lines, with_extent
 from retrograd.library.primitives import axis_number, flat
 from retrograd.library.registry import Arrays, implements, internal
 
@@ -80,7 +80,12 @@ def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if prepend is not None or append is not None:
+        edge = with_extent(np.shape(a), axis, 1)
+        given = [each for each in (prepend, a, append) if each is not None]
+        parts = [each if np.ndim(each) else np.full(edge, each) for each in given]
+        return np.diff(np.concatenate(parts, axis) if n else a, n, axis)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     a = np.asarray(a)
@@ -92,6 +97,11 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     for _ in range(n - 1):
         result = minus(result[later], result[earlier])
     return result
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any) -> Any:
+    return np.diff(flat(ary))
 
 
 @implements(np.ufunc.outer, arrays=Arrays.FUSED)

@@ -34,8 +34,8 @@ def as_lines(a: Any, axis: Any) -> Any:
 
 
 @implements(np.ndarray.flatten)
-def flatten(a: Any) -> Any:
-    return flat(a.copy())
+def flatten(a: Any, order: str = "C") -> Any:
+    return a.ravel(order).copy()
 
 
 @implements(np.ndarray.item)
@@ -49,6 +49,11 @@ def item(a: Any) -> Any:
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     a = np.atleast_1d(np.asarray(a, dtype))
     return np.ravel(a).reshape(a.shape)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return np.ascontiguousarray(np.transpose(a), dtype).T
 
 
 @implements(np.fliplr)

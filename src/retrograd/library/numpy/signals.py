@@ -1,5 +1,6 @@
 """Sums over samples: convolutions, integrals, slopes and polynomials."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -70,3 +71,26 @@ def polyval(p: Any, x: Any) -> Any:
     for coefficient in p:
         total[...] = total * x + coefficient
     return total if total.ndim else total[()]
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = math.tau) -> Any:
+    result, half = np.asarray(p) * 1.0, period / 2
+    steps = np.diff(result, axis=axis)
+    shortest = (steps + half) % period - half
+    shortest = np.where((shortest == -half) & (steps > 0), half, shortest)
+    jumps = np.where(np.abs(steps) < (half if discont is None else discont), 0, shortest - steps)
+    result[along(result, axis, slice(1, None))] += np.cumsum(jumps, axis)
+    return result
+
+
+def _window(target: object, level: float, first: float, second: float) -> None:
+    @implements(target)
+    def window(M: int) -> Any:
+        angles = math.pi * np.arange(1 - M, M, 2) / max(M - 1, 1)
+        return level + first * np.cos(angles) + second * np.cos(2 * angles)
+
+
+_window(np.hanning, 0.5, 0.5, 0.0)
+_window(np.hamming, 0.54, 0.46, 0.0)
+_window(np.blackman, 0.42, 0.5, 0.08)

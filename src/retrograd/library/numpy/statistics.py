@@ -186,3 +186,58 @@ def histogram(
                 number = min(int(np.searchsorted(edges, value, "right")) - 1, last)
             totals[number] += 1 if amounts is None else amounts[k]
     return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
+
+
+@implements(np.nanprod, arrays=Arrays.FUSED)
+def nanprod(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.prod(np.where(np.isnan(a), True, a), axis, keepdims=keepdims)
+
+
+@implements(np.nancumsum)
+def nancumsum(a: Any, axis: Any = None) -> Any:
+    return np.cumsum(np.where(np.isnan(a), False, a), axis)
+
+
+@implements(np.nancumprod)
+def nancumprod(a: Any, axis: Any = None) -> Any:
+    return np.cumprod(np.where(np.isnan(a), True, a), axis)
+
+
+@implements(np.nanvar)
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    offsets = np.where(np.isnan(a), 0, a - np.nanmean(a, axis, keepdims=True))
+    squares = np.sum(offsets * offsets, axis, keepdims=keepdims)
+    freedom = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
+    return (squares / np.where(freedom > 0, freedom, np.nan)).astype(squares.dtype)
+
+
+@implements(np.nanstd)
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return root_of_squares(np.nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@internal
+def _without_nan(a: Any, axis: Any, stand_in: float) -> Any:
+    if np.any(np.all(np.isnan(a), axis)):
+        raise ValueError("All-NaN slice encountered")
+    return np.where(np.isnan(a), stand_in, a)
+
+
+@implements(np.nanargmin)
+def nanargmin(a: Any, axis: Any = None) -> Any:
+    return np.argmin(_without_nan(a, axis, math.inf), axis)
+
+
+@implements(np.nanargmax)
+def nanargmax(a: Any, axis: Any = None) -> Any:
+    return np.argmax(_without_nan(a, axis, -math.inf), axis)
+
+
+@implements(np.isposinf, arrays=Arrays.FUSED)
+def isposinf(x: Any) -> Any:
+    return np.equal(x, math.inf)
+
+
+@implements(np.isneginf, arrays=Arrays.FUSED)
+def isneginf(x: Any) -> Any:
+    return np.equal(x, -math.inf)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.primitives import flat, native, state_of, strictly
+from retrograd.library.random.states import HAS_SPARE
 from retrograd.library.registry import Arrays, internal, internal_on
 
 
@@ -12,6 +13,7 @@ from retrograd.library.registry import Arrays, internal, internal_on
 def draw(rng: Any, name: str, dtype: Any, size: Any, *parameters: Any) -> Any:
     """From a distribution of `runtime/natives.py`: a Python number, or an array."""
     state, shape = state_of(rng), result_shape(size, *parameters)
+    state[HAS_SPARE] &= 1  # which changes nothing, but shows the race check a certain write
     result = np.empty(() if shape is None else shape, dtype)
     if sum(np.ndim(each) for each in parameters) == 0:
         native(name, state, result, result.size, *[np.asarray(p)[()] for p in parameters])

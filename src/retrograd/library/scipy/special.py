@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special as sp
 
 from retrograd.ir.ops.special import UFUNC_LOOPS
-from retrograd.library.complexes.forms import complex_form
+from retrograd.library.complex_forms import complex_form
 from retrograd.library.primitives import as_operands, constant, pair, refuse, special
 from retrograd.library.registry import Arrays, implements, internal
 

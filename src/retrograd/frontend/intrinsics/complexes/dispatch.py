@@ -40,8 +40,8 @@ from retrograd.frontend.intrinsics.complexes.parts import (
 from retrograd.frontend.intrinsics.complexes.protocols import EMITTERS
 from retrograd.frontend.python.calls import call, call_lazily
 from retrograd.ir.nodes import Value
+from retrograd.library.complex_forms import FORMS, Way
 from retrograd.library.complexes import arrays, elementary
-from retrograd.library.complexes.forms import FORMS, Way
 from retrograd.library.registry import OVERRIDES
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import ComplexSort
@@ -79,7 +79,7 @@ def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keyw
     if target is ast.AugAssign:
         return _in_place(frame, *args)
     if isinstance(target, type) and issubclass(target, ast.AST):
-        return _operator(frame, target, args)
+        return None if target is ast.Subscript else _operator(frame, target, args)
     given, form = (*args, *keywords.values()), FORMS.get(id(target))
     has_values = any(map(holds_complex, given)) or bool(form and form.of_reals)
     if not has_values and all(complex_dtype(each) is None for each in given):

@@ -38,7 +38,13 @@ Emitter: TypeAlias = Callable[..., Object | None]
 EMITTERS: dict[int, Emitter] = {id(computed): stored_parts}  # by the identity of the target
 
 _PARTS = {"real": REAL, "imag": IMAG}
-_MEASURES = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "T": np.ndarray.T}
+_MEASURES = {
+    "shape": np.shape,
+    "ndim": np.ndim,
+    "size": np.size,
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+}
 _OWN_METHODS = ("reshape", "transpose", "copy", "flatten", "astype", "fill", "item")
 
 

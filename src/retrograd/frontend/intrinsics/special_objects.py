@@ -1,0 +1,37 @@
+"""NumPy's objects that are not functions: those that are indexed, and vectorised functions."""
+
+import ast
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.globals import read_attribute
+from retrograd.frontend.core.values import Object
+from retrograd.frontend.python.calls import call
+from retrograd.library.numpy import blocks, positions
+from retrograd.library.registry import OVERRIDES, emits_for_instances
+from retrograd.trees.kinds import NONE, Static
+
+_SUBSCRIPTS = {Static(getattr(np, name)): Static(each) for name, each in blocks.SUBSCRIPTS.items()}
+
+
+def _subscript(
+    frame: Frame, target: object, args: Sequence[Object], keywords: Mapping[str, Object]
+) -> Object | None:
+    if target is ast.Subscript and isinstance(args[0], Static) and args[0] in _SUBSCRIPTS:
+        return call(frame, _SUBSCRIPTS[args[0]], [args[1]])
+    return None
+
+
+OVERRIDES.append(_subscript)
+
+
+@emits_for_instances(np.vectorize)
+def _call_vectorized(made: np.vectorize, frame: Frame, *args: Object) -> Object:
+    if made.signature or made.excluded or len(made.otypes or "") > 1:
+        message = "np.vectorize is supported only for a function of numbers with one result"
+        raise frame.refusal(message, "write the loop")
+    function = read_attribute(frame, made, "pyfunc") or NONE
+    dtype = Static(np.dtype(made.otypes[0])) if made.otypes else NONE
+    return call(frame, Static(positions.vectorized), [function, dtype, *args])

@@ -1,0 +1,62 @@
+"""Polynomials as arrays of coefficients, the highest power first."""
+
+from typing import Any
+
+import numpy as np
+
+from retrograd.library.complex_forms import generic
+from retrograd.library.registry import implements, internal
+
+
+@generic(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    powers = np.ones((len(x), len(x) if N is None else N), np.result_type(x, int))
+    for k in range(1, powers.shape[1]):
+        powers[:, k] = powers[:, k - 1] * x
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
+    x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
+    if deg < 0 or len(x) == 0 or len(x) != len(y):
+        raise ValueError("expected deg >= 0, and x and y of the same length, not empty")
+    powers = np.vander(x, deg + 1)
+    if w is not None:
+        powers, y = powers * np.asarray(w)[:, None], (y.T * w).T
+    scales = np.sqrt(np.sum(powers * powers, 0))
+    cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    return (np.linalg.lstsq(powers / scales, y, cutoff)[0].T / scales).T
+
+
+@generic(np.polyder)
+def polyder(p: Any, m: int = 1) -> Any:
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    p = np.asarray(p) * np.int64(1)
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@generic(np.polyint)
+def polyint(p: Any) -> Any:
+    return np.append(np.asarray(p) / np.arange(len(p), 0, -1), 0)
+
+
+@internal
+def _padded(p: Any, other: Any) -> Any:
+    return np.pad(np.atleast_1d(p), (max(np.size(other) - np.size(p), 0), 0))
+
+
+@generic(np.polyadd)
+def polyadd(a1: Any, a2: Any) -> Any:
+    return _padded(a1, a2) + _padded(a2, a1)
+
+
+@generic(np.polysub)
+def polysub(a1: Any, a2: Any) -> Any:
+    return _padded(a1, a2) - _padded(a2, a1)

@@ -1,0 +1,292 @@
+"""`scipy.linalg`. Its hints, such as `overwrite_a` and `check_finite`, are taken and ignored."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg as sl
+
+from retrograd.library.complex_forms import generic
+from retrograd.library.complexes.linalg import hermitian, solved_through_reals, through_reals
+from retrograd.library.linalg.powers import exponential, square_root
+from retrograd.library.linalg.tools import floating, matrices, square, stacked
+from retrograd.library.linalg.triangular import lu_factors, row_order, substituted
+from retrograd.library.primitives import flat, known, refuse
+from retrograd.library.registry import implements, internal
+from retrograd.library.scipy.equations import banded, sylvester
+
+
+def _check_hints(names: tuple[str, ...]) -> None:
+    for name in names:
+        if not name.startswith("overwrite_") and name not in (
+            "check_finite",
+            "lapack_driver",
+            "driver",
+        ):
+            raise TypeError(f"the argument `{name}` is not supported in compiled code")
+
+
+@internal
+def _ignore(hints: Any) -> None:
+    known(_check_hints, tuple(hints))
+
+
+@internal
+def _for_columns(solve: Any, a: Any, b: Any) -> Any:
+    """`solve(a, b)`, for a `b` that may be a vector."""
+    a, b = floating(a, b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(b) != a.shape[1]:
+        raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
+    return solve(a, b[:, None])[:, 0].copy() if b.ndim == 1 else solve(a, b)
+
+
+# SciPy's spellings of what NumPy has
+
+
+@generic(sl.solve)
+def solve(
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    *,
+    assume_a: Any = None,
+    transposed: bool = False,
+    **hints: Any,
+) -> Any:
+    _ignore(hints)
+    a = np.asarray(a)
+    if assume_a in ("pos", "her", "positive definite", "hermitian"):
+        a = hermitian(a, not lower)
+    elif assume_a in ("sym", "symmetric"):
+        a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
+    elif assume_a not in (None, "gen", "general"):
+        refuse("this structure of matrix is not supported", "use solve_triangular or solve_banded")
+    return np.linalg.solve(a.mT if transposed else a, b)
+
+
+@generic(sl.inv)
+def inv(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    return np.linalg.inv(a)
+
+
+@generic(sl.det)
+def det(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    a = np.asarray(a)
+    return np.linalg.det(a.astype(np.result_type(a, np.float64)))
+
+
+@generic(sl.norm)
+def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, **hints: Any) -> Any:
+    _ignore(hints)
+    return np.linalg.norm(a, ord, axis, keepdims)
+
+
+@generic(sl.cholesky)
+def cholesky(a: Any, lower: bool = False, **hints: Any) -> Any:
+    _ignore(hints)
+    return np.linalg.cholesky(a, upper=not lower)
+
+
+@generic(sl.eigh)
+def eigh(
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+    **hints: Any,
+) -> Any:
+    _ignore(hints)
+    first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
+    if b is not None:  # in the basis where `b` is the identity
+        basis = np.linalg.inv(np.linalg.cholesky(hermitian(b, not lower)))
+        a = basis @ hermitian(a, not lower) @ np.conj(basis.T)
+    if eigvals_only:
+        return np.linalg.eigvalsh(a, "L" if lower else "U")[first : last + 1]
+    values, vectors = np.linalg.eigh(a, "L" if lower else "U")
+    vectors = vectors[:, first : last + 1]
+    return values[first : last + 1], vectors if b is None else np.conj(basis.T) @ vectors
+
+
+@generic(sl.eigvalsh)
+def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
+    return sl.eigh(a, b, eigvals_only=True, **options)
+
+
+@generic(sl.eig)
+def eig(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    return tuple(np.linalg.eig(a))
+
+
+@generic(sl.eigvals)
+def eigvals(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    return np.linalg.eigvals(a)
+
+
+@generic(sl.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, **hints: Any) -> Any:
+    _ignore(hints)
+    return tuple(np.linalg.svd(a, full_matrices)) if compute_uv else np.linalg.svdvals(a)
+
+
+@generic(sl.svdvals)
+def svdvals(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    return np.linalg.svdvals(a)
+
+
+@implements(sl.qr)
+def qr(a: Any, *, mode: str = "full", **hints: Any) -> Any:
+    _ignore(hints)
+    if mode not in ("full", "economic"):
+        refuse("this mode of qr is not supported", 'use "economic" or "full"')
+    return tuple(np.linalg.qr(a, "complete" if mode == "full" else "reduced"))
+
+
+@generic(sl.pinv)
+def pinv(a: Any, *, rtol: Any = None, **hints: Any) -> Any:
+    _ignore(hints)
+    a = np.asarray(a) * 1.0
+    return np.linalg.pinv(a, max(a.shape) * np.finfo(a.dtype).eps if rtol is None else rtol)
+
+
+@generic(sl.lstsq)
+def lstsq(a: Any, b: Any, cond: Any = None, **hints: Any) -> Any:
+    """The residual of a vector is a 1-d array, as NumPy's is, since it may be empty."""
+    _ignore(hints)
+    x, squares, rank, sizes = np.linalg.lstsq(a, b, -1.0 if cond is None else cond)
+    return x, squares, int(rank), sizes
+
+
+# Factors, and solving with them
+
+
+@generic(sl.solve_triangular)
+def solve_triangular(
+    a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False, **hints: Any
+) -> Any:
+    _ignore(hints)
+    a = np.asarray(a)
+    if trans not in (0, "N"):
+        a, lower = np.conj(a.T) if trans in (2, "C") else a.T, not lower
+    if a.ndim != 2 or len(a) != a.shape[1]:
+        raise ValueError("expected square matrix")
+    if not unit_diagonal and np.any(np.diagonal(a) == 0):
+        raise np.linalg.LinAlgError("singular matrix")
+    if np.iscomplexobj(a) or np.iscomplexobj(b):
+        part = np.tril(a, -1) if lower else np.triu(a, 1)
+        whole = part + (np.eye(len(a), dtype=a.dtype) if unit_diagonal else np.diag(np.diagonal(a)))
+        return solved_through_reals(np.linalg.solve, whole, b)
+    return _for_columns(lambda a, b: substituted(a, b, lower, unit_diagonal), a, b)
+
+
+@generic(sl.cho_factor)
+def cho_factor(a: Any, lower: bool = False, **hints: Any) -> Any:
+    return sl.cholesky(a, lower, **hints), lower
+
+
+@generic(sl.cho_solve)
+def cho_solve(c_and_lower: Any, b: Any, **hints: Any) -> Any:
+    factor = np.asarray(c_and_lower[0])
+    lower = factor.copy() if c_and_lower[1] else np.conj(factor.T)
+    return sl.solve_triangular(lower, sl.solve_triangular(lower, b, 0, True), "C", True, **hints)
+
+
+@implements(sl.lu_factor)
+def lu_factor(a: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    return lu_factors(square(a))
+
+
+@implements(sl.lu_solve)
+def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, **hints: Any) -> Any:
+    _ignore(hints)
+    order = row_order(lu_and_piv[1])
+
+    def solve(lu: Any, b: Any) -> Any:
+        if trans == 0:
+            return substituted(lu, substituted(lu, b[order], True, True), False)
+        x = np.empty_like(b)
+        x[order] = substituted(lu.T, substituted(lu.T, b, True), False, True)
+        return x
+
+    return _for_columns(solve, lu_and_piv[0], b)
+
+
+@implements(sl.solve_banded)
+def solve_banded(l_and_u: Any, ab: Any, b: Any, **hints: Any) -> Any:
+    _ignore(hints)
+    below, above = l_and_u
+    if min(below, above) < 0 or below + above + 1 != len(ab):
+        raise ValueError("invalid values for the number of lower and upper diagonals")
+    return _for_columns(lambda ab, b: banded(ab, b, below, above), ab, b)
+
+
+@implements(sl.solve_sylvester)
+def solve_sylvester(a: Any, b: Any, q: Any) -> Any:
+    a, b, q = floating(square(a), square(b), q)
+    if q.shape != (len(a), len(b)):
+        raise ValueError("the shape of q must be that of a by that of b")
+    return sylvester(a, b, q)
+
+
+@implements(sl.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    return sl.solve_sylvester(a, np.transpose(a), q)
+
+
+@implements(sl.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Any, q: Any) -> Any:
+    """By the bilinear transform."""
+    one = np.eye(len(a), dtype=matrices(a).dtype)
+    inverse = np.linalg.inv(a + one)
+    return sl.solve_continuous_lyapunov(inverse @ (a - one), -2 * inverse @ q @ inverse.T)
+
+
+# Functions of matrices
+
+
+def _of_matrices(target: object, function: Any) -> None:
+    @internal
+    def over_stack(a: Any) -> Any:
+        a = square(a)
+        return stacked(lambda matrix: (function(matrix),), (a,), (2,), (a.shape[-2:],))[0]
+
+    @generic(target)
+    def evaluate(A: Any) -> Any:
+        return through_reals(over_stack, A)
+
+
+_of_matrices(sl.expm, exponential)
+_of_matrices(sl.sqrtm, square_root)
+
+
+# Special matrices
+
+
+@generic(sl.block_diag)
+def block_diag(*arrs: Any) -> Any:
+    blocks = [np.atleast_2d(each) for each in arrs]
+    shape = sum(len(each) for each in blocks), sum(each.shape[1] for each in blocks)
+    result, top, left = np.zeros(shape, np.result_type(*blocks)), 0, 0
+    for block in blocks:
+        result[top : top + len(block), left : left + block.shape[1]] = block
+        top, left = top + len(block), left + block.shape[1]
+    return result
+
+
+@generic(sl.toeplitz)
+def toeplitz(c: Any, r: Any = None) -> Any:
+    column, row = flat(c), np.conj(flat(c)) if r is None else flat(r)
+    values = np.concatenate((column[::-1], row[1:]))
+    return values[len(column) - 1 - np.arange(len(column))[:, None] + np.arange(len(row))]
+
+
+@generic(sl.circulant)
+def circulant(c: Any) -> Any:
+    k = np.arange(len(c))
+    return np.asarray(c)[k[:, None] - k]
