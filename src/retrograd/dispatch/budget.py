@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 DEFAULT_SHARE = 0.5
 MOST_SIZES = 1024
+MOST_LEVELS = 3  # of nested loops with checkpoints, as in epochs of batches of steps
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -63,11 +64,14 @@ def within_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -
         if len(over_budget) >= MOST_SIZES:
             over_budget.clear()
         over_budget.add(_size_of(call, budget))
-    try:
-        with restoring(call):
-            return attempt(Taping(budget=budget, checkpointed=True))
-    except TapeOverflow as overflow:
-        raise MemoryError(*overflow.args) from None
+    messages = []  # a deeper level quotes only its own share of the budget
+    for levels in range(1, MOST_LEVELS + 1):
+        try:
+            with restoring(call):
+                return attempt(Taping(budget=budget, checkpointed=levels))
+        except TapeOverflow as overflow:
+            messages.append(overflow.args)
+    raise MemoryError(*messages[0])
 
 
 def within_inner_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -> T:
