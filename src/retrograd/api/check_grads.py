@@ -8,6 +8,7 @@ import numpy as np
 
 from retrograd.api.jit import jit
 from retrograd.api.transforms import jvp, vjp
+from retrograd.language.errors import CompileError, RaceError
 from retrograd.language.transforms import Wrapped
 from retrograd.library.registry import internal
 from retrograd.trees.flatten import flatten, unflatten
@@ -39,11 +40,25 @@ def check_grads(
         raise TypeError(f"check_grads takes a tuple of arguments, not {type(args).__name__}")
     if not _floats(args := tuple(args)):
         raise TypeError("check_grads needs an argument that holds floats")
-    result = jit(f, **options)(*_copied(args))
+    result = _evaluator(f, options)(*_copied(args))
     single = any(leaf.dtype == np.float32 for leaf in _floats((args, result)))
     tolerance, step = _DEFAULTS[np.float32 if single else np.float64]
     tolerances = (tolerance if each is None else each for each in (atol, rtol))
     _Checker(modes, *tolerances, step=eps or step, options=options).check(f, args, order, "f")
+
+
+def _evaluator(f: Function, options: dict[str, Any]) -> Function:
+    """`f` in the tier that its derivative will have."""
+
+    def evaluate(*args: Any) -> Any:
+        try:
+            return jit(f, **options)(*args)
+        except CompileError as error:
+            if isinstance(error, RaceError) or not options.get("fallback", True):
+                raise
+        return f(*_copied(args))
+
+    return evaluate
 
 
 class _Checker:
@@ -56,7 +71,7 @@ class _Checker:
 
     def check(self, f: Function, args: tuple[Any, ...], order: int, name: str) -> None:
         direction = self.like(args)
-        plain = jit(f, **self.options)
+        plain = _evaluator(f, self.options)
         above, below = (plain(*_moved(args, direction, h)) for h in (self.step, -self.step))
         pairs = zip(_floats(above), _floats(below), strict=True)
         slopes = [(a.astype(float) - b) / (2 * self.step) for a, b in pairs]

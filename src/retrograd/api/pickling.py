@@ -23,7 +23,7 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 
 from retrograd.frontend.source.definitions import receive_source
-from retrograd.language.transforms import unwrap
+from retrograd.language.transforms import python_function
 
 MOST_REMEMBERED = 64
 # Modules that released pickles name, and where their contents are now. The pickle around a payload
@@ -175,6 +175,6 @@ def _main_files() -> Iterator[str]:
     for value in list(vars(sys.modules["__main__"]).values()):
         members = vars(value).values() if inspect.isclass(value) else [value]
         for member in members:
-            function = member.fget if type(member) is property else unwrap(member)
+            function = member.fget if type(member) is property else python_function(member)
             if type(function) is FunctionType and function.__module__ == "__main__":
                 yield function.__code__.co_filename

@@ -252,7 +252,9 @@ class _Map(LinearMap[Any, Any]):
     def swept(self, given: Sequence[Any]) -> list[Any]:
         """Each result is new memory, with the shape and the dtype of its value."""
         with self.call.running(0, []):
-            found = self._sweep([each[()] if not np.ndim(each) else each for each in given])
+            found = self._sweep(
+                [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in given]
+            )
             made = list(map(_delivered, found, self.outgoing))
         if any(is_poisoned(plain(each)) for each in made):
             raise refusal(_UNSEEN, _UNSEEN_HINT)

@@ -23,7 +23,7 @@ from retrograd.interpreted.memory import holds_active, lift
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import OWN_FOLDER, is_library, refusal
-from retrograd.language.transforms import unwrap
+from retrograd.language.transforms import python_function
 
 # How to call an instance of a class, or of one derived from it. Each takes it, then the arguments.
 by_class: dict[type, Callable[..., Any]] = {}
@@ -62,7 +62,7 @@ def callee(function: Any) -> Any:
     for base in cls.__mro__:
         if base in by_class:
             return partial(by_class[base], function)
-    if (inner := unwrap(function)) is not function:
+    if (inner := python_function(function)) is not function:
         return partial(_jitted, function, inner)
     if type(method := getattr(cls, "__call__", None)) is FunctionType:  # noqa: B004
         return MethodType(callee(method), function)
@@ -72,7 +72,8 @@ def callee(function: Any) -> Any:
 
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    return callee(function)(*args, **keywords)
+    """For a rule, whose own code has no hooks to lift the result."""
+    return lift(callee(function)(*args, **keywords))
 
 
 def is_involved(args: tuple[Any, ...], keywords: dict[str, Any], *others: Any) -> bool:
@@ -130,7 +131,11 @@ def _native(function: Any, /, *args: Any, **keywords: Any) -> Any:
     owner = getattr(function, "__objclass__", None)
     if type(function) is MethodDescriptorType and owner in (np.ndarray, np.generic):
         return call_method(function.__name__, *args, **keywords)
-    if _package_of(owner or function) in _GENERIC:
+    if _package_of(owner or function) in _GENERIC and function not in (
+        memoryview,
+        bytes,
+        bytearray,
+    ):
         return function(*map(lift, args), **{name: lift(x) for name, x in keywords.items()})
     if not any(map(holds_active, (*args, *keywords.values()))):
         return function(*args, **keywords)

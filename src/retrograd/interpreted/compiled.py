@@ -49,8 +49,10 @@ def defined(text: str, name: str, scope: dict[str, Any], title: str = "") -> Fun
     return found
 
 
-def _with_arguments(function: Any, args: Any, keywords: Any) -> Any:
-    return function(*args, **keywords), args, keywords
+# The front end takes no function of retrograd's own modules for the user's.
+_with_arguments = defined(
+    "def call(f, xs, named):\n    return f(*xs, **named), xs, named\n", "call", {}
+)
 
 
 def compiled_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:

@@ -51,11 +51,12 @@ def _decline(*_: Any) -> float:
 
 
 @cache
-def rule_for(name: str) -> Rule:
+def rule_for(name: str, count: int = 0) -> Rule:
+    """`count` is how many operands it has, where its partials do not say."""
     partials = ops.BY_NAME[name].partials
     if partials is None:
         return Rule([partial(_underived, f"`{name}` has no derivative")] * 2, [()] * 2)
-    count = _arity(partials)
+    count = count or _arity(partials)
     names = [f"v{k}" for k in range(count + 1)]
 
     def traced(emit: Callable[..., Any]) -> Sequence[Any]:
@@ -122,9 +123,9 @@ def op(name: str, *operands: Any) -> Any:
     evaluate = _evaluator(name)
     if ACTIVE.isdisjoint(map(type, operands)):
         return evaluate(*operands)
-    if ops.BY_NAME[name].partials in (None, ops.flat) and name not in ("gamma", "lgamma"):
+    if ops.BY_NAME[name].partials in (None, ops.flat):
         return evaluate(*map(plain, operands))
-    return apply(rule_for(name), evaluate, *operands)
+    return apply(rule_for(name, len(operands)), evaluate, *operands)
 
 
 @cache

@@ -11,14 +11,14 @@ import numpy as np
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar
-from retrograd.interpreted.memory import assign, holds_active, lift, load, store, writable
+from retrograd.interpreted.memory import asarray, assign, holds_active, lift, load, store, writable
 from retrograd.interpreted.operators import binary, in_place
 from retrograd.interpreted.protocols import Flat
 from retrograd.interpreted.rewriting import OPERATORS
 
 __all__ = ["callee", "lift"]
 
-Slice, Locals = slice, locals
+Slice = slice
 IN_PLACE = {name: in_place(name, binary(name)) for name in OPERATORS.values()}
 globals().update({f"{name}_": binary(name) for name in IN_PLACE})
 globals().update({f"i{name}_": hook for name, hook in IN_PLACE.items()})
@@ -86,6 +86,9 @@ def item(owner: Any, key: Any) -> Any:
         return load(owner, key)
     if cls is np.ndarray:
         return owner[key] if (found := lift(owner)) is owner else load(found, key)
+    if cls is Scalar:  # which has no `__getitem__`, or it would pass for a sequence
+        owner.value[key]
+        return load(asarray(owner), key)
     if cls not in _CONTAINERS and (method := _special(owner, "__getitem__")):
         return method(owner, key)
     return owner[key]

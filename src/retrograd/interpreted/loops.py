@@ -1,7 +1,7 @@
 """Compiles the trips that remain of a hot loop, in a function that does not compile as a whole.
 
-for t in range(n):        def loop(_trips, u, v):
-    u = step(u, v)   ->       for t in _trips:
+for t in range(n):        def loop(_start, _stop, u, v):
+    u = step(u, v)   ->       for t in range(_start, _stop, 1):
                                   u = step(u, v)
                               return (u,)
 """
@@ -9,14 +9,19 @@ for t in range(n):        def loop(_trips, u, v):
 import ast
 import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from retrograd.interpreted.compiled import defined
-from retrograd.interpreted.graph import work
+from retrograd.interpreted.graph import Array, work
 from retrograd.interpreted.hot import Heat
 
+_FEWEST_TRIPS = 5  # of a loop that is measured; a shorter one is left to the loop around it
 _LEAVING = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete
 _LOOKING_AT_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
 
@@ -89,61 +94,72 @@ class LoopSite:
     def trips(self, iterable: Any, depth: int) -> "Trips":
         return Trips(self, iterable, depth)
 
-    def outlined(self, variables: dict[str, Any], scope: dict[str, Any]) -> tuple[Any, list[Any]]:
-        """The loop as a function, on the lines that it has, and its arguments after the first."""
-        names = [name for name in self._read if name in variables]
-        if (key := (id(scope), *names)) not in self._functions:
-            loop = self._loop
-            trips = "_trips"
+    def outlined(self, items: Any, frame: Any) -> tuple[Any, list[Any]]:
+        """The loop over these items as a function, on the lines that it has; and its arguments."""
+        loop, variables = self._loop, frame.f_locals
+        given = {"_items": items}
+        trips = "_items"
+        if type(items) is range:
+            given, bounds = (
+                {"_start": items.start, "_stop": items.stop},
+                f"_start, _stop, {items.step}",
+            )
+            trips = f"range({bounds})"
             if isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func).endswith("prange"):
                 keywords = "".join(f", {ast.unparse(each)}" for each in loop.iter.keywords)
-                bounds = "_trips.start, _trips.stop, _trips.step"
                 trips = f"{ast.unparse(loop.iter.func)}({bounds}{keywords})"
+        given |= {name: variables[name] for name in self._read if name in variables}
+        if (key := (id(frame.f_globals), trips, *given)) not in self._functions:
             body = ast.unparse(ast.Module(loop.body, [])).replace("\n", "\n        ")
-            text = "\n" * (loop.lineno - 2) + f"def loop(_trips, {', '.join(names)}):\n"
+            text = "\n" * (loop.lineno - 2) + f"def loop({', '.join(given)}):\n"
             text += f"    for {ast.unparse(loop.target)} in {trips}:\n        {body}\n"
             text += f"    return ({''.join(f'{name}, ' for name in self.assigned)})\n"
-            self._functions[key] = defined(text, "loop", scope, f"a loop of {self._file}")
-        return self._functions[key], [variables[name] for name in names]
+            self._functions[key] = defined(text, "loop", frame.f_globals, f"a loop of {self._file}")
+        return self._functions[key], list(given.values())
 
 
 class Trips:
     """Gives a loop its items, and stops early when the rest are due to be compiled."""
 
-    def __init__(self, site: LoopSite, iterable: Any, depth: int) -> None:
+    def __init__(self, site: LoopSite, items: Any, depth: int) -> None:
         self.site, self.is_due = site, False
         self.left: dict[str, Any] = {}  # the variables, as the compiled trips left them
-        self._iterable, self._depth, self._may_stop = iterable, depth, type(iterable) is range
+        self._items, self._depth = items, depth
+        self._may_stop = type(items) is range or (type(items) in (np.ndarray, Array) and items.ndim)
 
     def __iter__(self) -> Any:
-        if self._may_stop:
-            return self._measured()
-        hooks = import_module(f"{__package__}.hooks")
-        return iter(hooks.iterable(self._iterable, self._depth))
+        if self._may_stop and len(self._items) >= _FEWEST_TRIPS:
+            return chain.from_iterable(self._stretches())
+        return iter(_hooks().iterable(self._items, self._depth))
 
-    def _measured(self) -> Iterator[Any]:
-        heat, trips = self.site.heat, self._iterable
+    def _stretches(self) -> Iterator[Any]:
+        """Each is twice as long as the one before."""
+        heat, items = self.site.heat, self._items
         heat.visits += not heat.is_hot()
         done, start = 0, work()
-        while done < len(trips):
-            spent = work() - start
-            may_stop = done or not self.site.needs_a_trip
-            if may_stop and heat.is_hot(spent / max(done, 1) * len(trips)):
-                self._iterable, self.is_due, self._is_whole = trips[done:], True, not done
-                heat.work += spent * len(trips) // max(done, 1)
+        while done < len(items):
+            expected = (work() - start) * len(items) // max(done, 1)
+            if (done or not self.site.needs_a_trip) and heat.is_hot(expected):
+                self._items, self.is_due, self._is_whole = items[done:], True, not done
+                heat.work += expected
                 return
-            yield from trips[done : (done := 2 * done + 1)]
+            stretch = items[done : (done := 2 * done + 1)]
+            yield stretch if type(items) is range else _hooks().iterable(stretch, self._depth)
         heat.work += work() - start
 
-    def finish(self, variables: dict[str, Any]) -> bool:
+    def finish(self) -> bool:
         """Run the trips that remain as machine code, if they can be."""
-        self.is_due, declines = False, self.site.heat.declines
-        function, args = self.site.outlined(variables, sys._getframe(1).f_globals)
-        found = self.site.heat.attempt(function, (self._iterable, *args), {})
+        self.is_due, heat, declines = False, self.site.heat, self.site.heat.declines
+        found = heat.attempt(*self.site.outlined(self._items, sys._getframe(1)), {})
         if found is NotImplemented:
             self._may_stop = self._is_whole
             if self._is_whole:
-                self.site.needs_a_trip, self.site.heat.declines = True, declines
+                self.site.needs_a_trip, heat.declines = True, declines
             return False
         self.left = dict(zip(self.site.assigned, found, strict=True))
         return True
+
+
+@cache
+def _hooks() -> Any:
+    return import_module(f"{__package__}.hooks")

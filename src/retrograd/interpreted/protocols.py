@@ -183,6 +183,7 @@ _install(
     ),
     __copy__=_deep_copy,
     __deepcopy__=_deep_copy,
+    __array_wrap__=lambda self, array, *_: array,
     __array_ufunc__=_ufunc,
     __array_function__=_function,
     __array_namespace__=lambda self, **_: np,

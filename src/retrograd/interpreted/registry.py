@@ -21,6 +21,16 @@ _UNLOADED = {
     "numpy": "arrays ufuncs reductions products linalg fourier",
     "numpy.random": "random",
     "scipy.fft": "scipy_fourier",
+    "scipy.linalg": "scipy_linalg",
+    "scipy.special": "special",
+    "scipy.ndimage": "ndimage",
+    "scipy.signal": "signal",
+    "scipy.interpolate": "interpolate",
+    "scipy.spatial": "spatial",
+    "scipy.sparse": "sparse",
+    "scipy.sparse.linalg": "sparse_solvers",
+    "scipy.optimize": "optimize",
+    "scipy.integrate": "integrate",
 }
 _modules_seen = 0
 

@@ -233,7 +233,7 @@ class _Rewriter(ast.NodeTransformer):
         """A loop that may get hot is stopped by its site, which then runs the trips that remain.
 
         for i in r: ...   ->   for i in (trips := site.trips(r)): ...
-                               while trips.is_due: ... = trips.rest(locals()); for i in trips: ...
+                               if trips.is_due and trips.finish(): ... = trips.left
         """
         site = self._sites(copy.deepcopy(node), self._definition) if self._sites else None
         depth = _depth(node.target)
@@ -248,12 +248,12 @@ class _Rewriter(ast.NodeTransformer):
             for name in site.assigned
         )
         text = f"{trips} = 0\nwhile True:\n pass\n if not {trips}.is_due: break"
-        text += f"\n if {trips}.finish(locals_):{assigned}\n  break"
+        text += f"\n if {trips}.finish():{assigned}\n  break"
         start, again = made = ast.parse(text).body
         for each in (part for statement in made for part in ast.walk(statement)):
             ast.copy_location(each, node.iter)
         start.value = _hook("trips", node.iter, node.iter, depth, on=key)  # type: ignore[attr-defined]
         node.iter = ast.copy_location(ast.Name(trips, ast.Load()), node.iter)
         body: Any = again.body  # type: ignore[attr-defined]
-        body[0], body[2].test.args = node, [_hook("Locals", node.iter)]
+        body[0] = node
         return made

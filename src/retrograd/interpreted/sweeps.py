@@ -111,7 +111,7 @@ class _Sweep:
             return None
         share = _fitted(share, node)
         if total is None:
-            entry[1:] = share, is_own
+            entry[1:] = share, is_own and bool(node.shape)
         elif entry[2] and type(total) is type(share) is np.ndarray:
             total += share
         elif is_own and type(total) is type(share) is np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,28 @@ class _Shape:
         self.shape, self.size, self.ndim, self.nd = like.shape, like.size, like.ndim, like.nd
 
 
+@rule(import_module("numpy._core._multiarray_umath")._array_converter)
+class _Converter:
+    """How NumPy's own Python code takes in arrays, so as to give its result their class."""
+
+    def __init__(self, *given: Any) -> None:
+        self._given = given
+        self.scalar_input = tuple(np.isscalar(values(each)) for each in given)
+
+    def __getitem__(self, k: int) -> Any:
+        return asarray(self._given[k])
+
+    def as_arrays(self, **_: Any) -> Any:
+        return tuple(x if type(x) in (int, float) else asarray(x) for x in self._given)
+
+    def result_type(self, extra_dtype: Any = None, ensure_inexact: bool = False) -> Any:
+        others = [extra_dtype] * (extra_dtype is not None) + [0.0] * ensure_inexact
+        return np.result_type(*map(values, self.as_arrays()), *others)
+
+    def wrap(self, array: Any, to_scalar: Any = None) -> Any:
+        return array[()] if to_scalar is not False and not np.ndim(values(array)) else array
+
+
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = asarray(a)
@@ -121,10 +144,12 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @rule(np.array)
 def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
     if dtype is not None and np.dtype(dtype) == np.dtype("O"):
-        nest = object.tolist() if is_active(object) else object
-        return np.array(nest, dtype, ndmin=ndmin) if type(nest) is not Scalar else NotImplemented
+        numbers, boxes = asarray(object), np.empty(np.shape(values(object)), dtype)
+        for at in np.ndindex(boxes.shape):
+            boxes[at] = numbers[at]
+        return boxes
     found = asarray(_convertible(object), dtype)
-    found = _copy(found) if copy and found is object else found
+    found = _copy(found) if copy in (True, np._CopyMode.ALWAYS) and found is object else found
     return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
 
 

@@ -1,6 +1,7 @@
 """Derivatives that come from an equation, whichever way its solution was found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from retrograd.interpreted.elementwise import SAME, apply
 from retrograd.interpreted.graph import RESULT, is_active, node_of, plain, record
 from retrograd.interpreted.memory import asarray
 from retrograd.interpreted.reach import stripped
-from retrograd.interpreted.runs import running
+from retrograd.interpreted.runs import refusal, running
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
 
 # `inverse(b, transposed)` solves with a matrix or its transpose, on plain arrays.
@@ -54,6 +55,27 @@ def order() -> int:
     return max(run.order, 1) if run else 1
 
 
+@contextmanager
+def higher_order() -> Iterator[None]:
+    """For code whose derivative is itself what gets differentiated."""
+    run: Any = running()
+    run.order += 1
+    try:
+        yield
+    finally:
+        run.order -= 1
+
+
+def agreeing(value: Any, like: Any, what: str, tolerance: float | None = None) -> Any:
+    """`with_value`, for a formula that stands for native code, and is checked against it."""
+    if tolerance is None:
+        precision = np.finfo(np.result_type(value, np.float32)).eps
+        tolerance = precision**0.5 * np.abs(np.nan_to_num(value)).max(initial=0)
+    if not np.allclose(plain(like), value, 0, tolerance, True):
+        raise refusal(f"the rule of {what} does not cover these arguments")
+    return with_value(value, like)
+
+
 def with_value(value: Any, like: Any) -> Any:
     """`value`, with the derivatives of `like`."""
     return apply(SAME, lambda _: np.array(value)[()], like) if is_active(like) else value
@@ -73,7 +95,7 @@ def corrected(residual: Callable[[Any], Any], x: Any, inverse: Inverse | None = 
         step = solved(
             None, error.reshape(x.size), inverse, dense_outer, np.zeros(x.size, error.dtype)
         )
-        found = found - step.reshape(x.shape)
+        found = asarray(found - step.reshape(x.shape))
     return found
 
 

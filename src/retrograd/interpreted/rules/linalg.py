@@ -1,6 +1,7 @@
 """`np.linalg`. What has delicate rules, such as `svd`, is left to the compiler's library."""
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
+
+_NATIVE = import_module("numpy.linalg._umath_linalg")
 
 
 def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
@@ -29,7 +32,7 @@ def _svd(
     return _compiled(np.linalg.svd, a, full_matrices=full_matrices, compute_uv=compute_uv)
 
 
-@rule(np.linalg.solve)
+@rule(np.linalg.solve, _NATIVE.solve, _NATIVE.solve1)
 def solve(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
     if b.ndim == 1 and a.ndim > 2:

@@ -44,8 +44,9 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
     out, where = keywords.pop("out", args[ufunc.nin :] or None), keywords.pop("where", True)
     out = lift(out[0] if type(out) is tuple and len(out) == 1 else out)
     if (dtype := keywords.pop("dtype", None)) is not None:
+        dtype = dtype.type if isinstance(dtype, type(np.dtype)) else dtype
         operands = [asarray(each, dtype) for each in operands]
-    if not keywords.keys() <= {"casting", "order", "subok"} or type(out) is tuple:
+    if not keywords.keys() <= {"casting", "order", "subok", "signature"} or type(out) is tuple:
         return compiled_or_refused(ufunc, *args, **keywords)
     if where is True:
         return delivered(_computed(ufunc, operands), out)

@@ -1,0 +1,99 @@
+"""`scipy.spatial`: distances, and the searches whose results are indices."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import spatial
+from scipy.spatial import distance
+
+from retrograd.interpreted.memory import asarray, values_of, zeros
+from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.equations import with_value
+
+
+def _between(a: Any, b: Any, metric: Any, p: Any = 2, w: Any = 1.0) -> Any:
+    if metric in ("cosine", "correlation"):
+        if metric == "correlation":
+            a, b = a - a.mean(-1, keepdims=True), b - b.mean(-1, keepdims=True)
+        return 1 - (w * a * b).sum(-1) / np.sqrt((w * a * a).sum(-1) * (w * b * b).sum(-1))
+    if metric == "chebyshev":
+        return abs(a - b).max(-1)
+    if metric in ("cityblock", "minkowski"):
+        p = 1 if metric == "cityblock" else p
+        return (w * abs(a - b) ** p).sum(-1) ** (1 / p)
+    squares = (w * (a - b) ** 2).sum(-1)
+    return squares if metric == "sqeuclidean" else np.sqrt(squares)
+
+
+_METRICS = (
+    "euclidean",
+    "sqeuclidean",
+    "cityblock",
+    "minkowski",
+    "chebyshev",
+    "cosine",
+    "correlation",
+)
+
+
+@rule(distance.cdist)
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    if metric not in _METRICS or options.keys() - {"p", "w"}:
+        return NotImplemented
+    value = distance.cdist(
+        values_of(XA), values_of(XB), metric, **{k: values_of(x) for k, x in options.items()}
+    )
+    return with_value(value, _between(asarray(XA)[:, None], asarray(XB), metric, **options))
+
+
+@rule(distance.pdist)
+def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
+    if metric not in _METRICS or options.keys() - {"p", "w"}:
+        return NotImplemented
+    first, second = np.triu_indices(len(X := asarray(X)), 1)
+    return _between(X[first], X[second], metric, **options)
+
+
+@rule(distance.squareform)
+def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
+    shape = distance.squareform(values_of(X), force, checks).shape
+    if (X := asarray(X)).ndim == 2:
+        return X[np.triu_indices(len(X), 1)]
+    upper: Any = zeros(shape, X)
+    upper[np.triu_indices(shape[0], 1)] = X
+    return upper + upper.T
+
+
+class _Tree:
+    """A k-d tree of differentiated points. Which are neighbours has no derivative."""
+
+    def __init__(self, cls: Any, data: Any, *args: Any, **keywords: Any) -> None:
+        self.data = asarray(data).copy()
+        self._tree = cls(np.array(values_of(self.data)), *args, **keywords)
+        self.n, self.m = self.data.shape
+
+    def query_pairs(self, r: Any, *args: Any, **keywords: Any) -> Any:
+        return self._tree.query_pairs(values_of(r), *args, **keywords)
+
+    def query_ball_point(self, x: Any, r: Any, *args: Any, **keywords: Any) -> Any:
+        return self._tree.query_ball_point(values_of(x), values_of(r), *args, **keywords)
+
+    def query(self, x: Any, k: Any = 1, eps: float = 0, p: float = 2, **keywords: Any) -> Any:
+        return _query(self._tree, x, k, eps, p, points=self.data, **keywords)
+
+
+def _query(
+    tree: Any, x: Any, k: Any = 1, eps: float = 0, p: float = 2, points: Any = None, **more: Any
+) -> Any:
+    value, at = tree.query(values_of(x), k, eps, p, **more)
+    near = (tree.data if points is None else points)[np.minimum(at, tree.n - 1)]
+    apart = near - (asarray(x) if k == 1 else asarray(x)[..., None, :])
+    if tree.boxsize is not None:
+        apart = apart - tree.boxsize * np.round(values_of(apart) / tree.boxsize)
+    return with_value(value, np.linalg.norm(apart, p, -1) * np.isfinite(value)), at
+
+
+for _class in (spatial.KDTree, spatial.cKDTree):
+    rule(_class)(partial(_Tree, _class))
+    rule(_class.query)(_query)

@@ -1,0 +1,55 @@
+"""`scipy.special`, whose slopes are in the compiler's table."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from retrograd.interpreted.calls import call
+from retrograd.interpreted.elementwise import apply, is_complex, rule_for
+from retrograd.interpreted.memory import asarray, values_of
+from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.equations import with_value
+from retrograd.interpreted.rules.ufuncs import choose, valued
+from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
+
+
+def _from_table(ufunc: Any, names: list[str], *operands: Any) -> Any:
+    if any(map(is_complex, operands)):
+        return NotImplemented
+    if ufunc.nout == 1:
+        return apply(rule_for(names[0], ufunc.nin), ufunc, *operands)
+    outputs = (partial(_output, ufunc, k) for k in range(ufunc.nout))
+    return tuple(
+        apply(rule_for(name, ufunc.nin), f, *operands)
+        for name, f in zip(names, outputs, strict=True)
+    )
+
+
+def _output(ufunc: Any, k: int, *operands: Any) -> Any:
+    return ufunc(*operands)[k]
+
+
+valued(special.xlogy, lambda x, y: x * np.log(choose((x == 0) & (y == 0), 1.0, y)))
+valued(special.xlog1py, lambda x, y: x * np.log1p(choose((x == 0) & (y == -1), 0.0, y)))
+for _name in ("erf", "erfc", "expm1", "log1p", "cbrt", "exp2"):
+    rule(getattr(special, _name))(partial(apply, rule_for(_name), getattr(special, _name)))
+for _name, _ufunc in vars(special._ufuncs).items():
+    _codes = special_ops(_name)
+    if _codes and len(_codes) == _ufunc.nout and "D" not in UFUNC_LOOPS[_codes[0].name].types:
+        rule(_ufunc)(partial(_from_table, _ufunc, [each.name for each in _codes]))
+
+
+@rule(special.logsumexp)
+def _logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """SciPy's own source treats the largest elements apart, which at a tie is a kink."""
+    value = special.logsumexp(values_of(a), axis, values_of(b), keepdims, return_sign)
+    top = np.max(np.real(values_of(a)), axis, keepdims=True)
+    terms = call(np.exp, asarray(a) - np.where(np.isfinite(top), top, 0))
+    total = call(np.sum, terms if b is None else asarray(b) * terms, axis, keepdims=keepdims)
+    with np.errstate(all="ignore"):
+        log = np.log(abs(total) if return_sign else total)
+    return (with_value(value[0], log), value[1]) if return_sign else with_value(value, log)

@@ -1,0 +1,99 @@
+"""NumPy in the interpreted tier: by its rules, or through its source."""
+
+import numpy as np
+import pytest
+
+X = np.random.default_rng(0).uniform(0.3, 1.3, (4, 4))
+T = np.linspace(0, 1, 4)
+
+
+def stores(x):
+    a = np.zeros((5, 4), order="F")
+    early = a[1:].T
+    a[1:] = x
+    a[[0, 0, 2], [1, 1, 3]] = x[0, :3]
+    a[a > 1] *= 2
+    np.add.at(a, ([1, 1], 0), x[2, :2])
+    np.fill_diagonal(a, x[3])
+    early[0] += early[1]
+    a.flat[3] = x[1, 1]
+    np.multiply(a, a, out=a, where=a < 1)
+    for k, row in enumerate(a):
+        a[k - 1, 0] = row[1] * row[0]
+    return early
+
+
+def constant_changes(x):
+    c = np.ones(4)
+    y = x * c
+    c[:] = 5
+    return y + x @ c
+
+
+def complex_stores(x):
+    z = np.zeros(4, complex)
+    z.real = x[0]
+    z[1:] += 1j * x[1, 1:]
+    return np.exp(z) * z.conj() / abs(z) + np.angle(z) + np.sqrt(z)
+
+
+CASES = [
+    stores,
+    constant_changes,
+    complex_stores,
+    lambda x: np.r_[x[0], 1.0, x[1, 1]] * np.c_[x, T].sum(),
+    lambda x: np.block([[x, np.eye(4)], [np.kron(x[:2, :2], x[2:, 2:]), x.T]]),
+    lambda x: np.vstack([np.hstack([x[0], x[1]]), np.tile(x[2], 2), np.repeat(x[3], 2)]),
+    lambda x: np.pad(x, 2, "reflect") + np.pad(x, 2, "edge") * np.pad(x, 2) + np.pad(x, 2, "wrap"),
+    lambda x: np.gradient(x, T**2 + T, axis=1) * np.diff(x, prepend=0) + np.trapezoid(x, x[0]),
+    lambda x: (
+        np.linspace(x[0, 0], x[0, 1], 5) * np.geomspace(x[1, 0], 3, 5) + np.logspace(0, x[2, 2], 5)
+    ),
+    lambda x: np.median(x, 0) + np.percentile(x, 30, axis=1) * np.ptp(x) + np.sort(x[0]),
+    lambda x: np.cov(x) + np.corrcoef(x) * np.average(x, 0, x[1]) + x.std(ddof=1) + np.nanmean(x),
+    lambda x: np.cumprod(x, 1) * x.prod(0) + np.maximum.accumulate(x) + np.logaddexp.reduce(x),
+    lambda x: np.einsum("ii,ij,...k->jk", x, x, x[0]) + np.tensordot(x, x, 1) + np.trace(x),
+    lambda x: np.cross(x[:, :3], x[0, 1:]) * np.linalg.norm(x, 1) + np.linalg.norm(x[0], 3),
+    lambda x: (
+        np.polyval(np.polyfit(T, x[0], 2), x[1]) + np.polynomial.chebyshev.chebval(x[2], x[3])
+    ),
+    lambda x: np.polynomial.Polynomial(x[0]).deriv()(T) + np.poly1d(x[1])(x[2]),
+    lambda x: np.interp(x[0], np.cumsum(x[1]) - 0.5, x[2]) + np.bincount([0, 3, 3, 1], x[3]),
+    lambda x: np.convolve(x.ravel(), x[0], "same") * np.correlate(x[1], x.ravel(), "same"),
+    lambda x: np.select([x > 1, x > 0.6], [x**2, -x], 0.5) + np.clip(x, 0.5, x.T) + np.triu(x),
+    lambda x: np.piecewise(x, [x < 0.8], [np.sin, lambda v: v * v]) + np.nan_to_num(x),
+    lambda x: (
+        np.vectorize(lambda v: v * v if v > 1 else v)(x) + np.apply_along_axis(np.cumsum, 0, x)
+    ),
+    lambda x: np.diag(x[0]) + np.roll(x, 1, 0) * np.rot90(x) + np.insert(x[0, :3], 1, x[1, 1]),
+    lambda x: (
+        np.meshgrid(x[0], x[1])[0] * np.outer(x[2], x[3]) + np.vander(x[0]) + np.unwrap(9 * x)
+    ),
+    lambda x: np.linalg.solve(x, x[0]) * np.linalg.det(x) + np.linalg.inv(x + 1j) @ T,
+    lambda x: np.linalg.matrix_power(x, 3) / 9 + np.linalg.multi_dot([x, x.T, x]) / 9,
+    lambda x: np.sort(np.abs(np.linalg.eigvals(x))) + np.abs(np.linalg.eig(x)[1]).sum(),
+    lambda x: np.linalg.eigvalsh(x + 1j * x.T) + np.linalg.qr(x)[0] * np.linalg.qr(x)[1],
+    lambda x: np.linalg.lstsq(x[:, :2], x[:, 3])[0] + np.roots(x[0]).real.sum(),
+    lambda x: (
+        np.fft.irfft2(np.fft.rfft2(x) ** 2 / 9, (4, 5))[:, :4] + np.fft.ifft(x, 4, 0, "ortho")
+    ),
+    lambda x: np.random.default_rng(1).normal(x, x[0]) * np.random.RandomState(1).uniform(0, x),
+    lambda x: np.array([[x[0, 0], 1], [2, x[1, 1]]], dtype=object).dot([1, 2]).astype(float),
+    lambda x: np.lib.stride_tricks.sliding_window_view(x.ravel(), 3).max(1) * np.full(14, x[0, 1]),
+]
+COMPILED_LEAVES = [
+    lambda x: np.linalg.cholesky(x @ x.T + np.eye(4)),
+    lambda x: np.linalg.eigh(x)[0] + np.linalg.eigh(x)[1] ** 2,
+    lambda x: np.linalg.pinv(x),
+]
+
+
+@pytest.mark.parametrize("f", CASES, ids=map(str, range(len(CASES))))
+def test_values_and_derivatives(agrees, f):
+    agrees(f, X)
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.parametrize("f", COMPILED_LEAVES)
+def test_the_compilers_rules_serve_the_tier(agrees, f):
+    agrees(f, np.random.default_rng(1).uniform(0.3, 1.3, (4, 4)) + np.eye(4))

@@ -1,0 +1,232 @@
+"""Any Python under a derivative: what falls back, what it leaves behind, and what is refused."""
+
+import array
+import cmath
+import copy
+import ctypes
+import datetime
+import heapq
+import json
+import logging
+import math
+import pickle
+import re
+import struct
+from collections import OrderedDict, defaultdict, deque, namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, reduce
+
+import numpy as np
+import pytest
+
+import retrograd as rg
+
+pytestmark = [
+    pytest.mark.interpreted,
+    pytest.mark.filterwarnings("ignore::retrograd.InterpretedWarning"),
+]
+X = np.array([0.7, 1.3, 0.4, 2.1])
+
+
+class Vector:
+    def __init__(self, x, y):
+        self.__x, self.y = float(x), y
+
+    def __add__(self, other):
+        return Vector(self.__x + other.__x, math.hypot(self.y, other.y))
+
+    def __rmul__(self, k):
+        return Vector(k * self.__x, math.exp(k) * self.y)
+
+    def __iter__(self):
+        yield from (math.sin(self.__x), self.y)
+
+    @cached_property
+    def length(self):
+        return math.sqrt(sum(each**2 for each in self))
+
+
+@dataclass(frozen=True)
+class Shifted(Vector):
+    offset: float
+    log: float = field(init=False)
+
+    def __post_init__(self):
+        object.__setattr__(self, "log", math.log(self.offset))
+
+
+@lru_cache
+def legendre(n, x):
+    return (
+        x**n if n < 2 else ((2 * n - 1) * x * legendre(n - 1, x) - (n - 1) * legendre(n - 2, x)) / n
+    )
+
+
+def objects(x):
+    v = Vector(*x[:2]) + x[2] * Vector(x[3], 1.0)
+    a, b = copy.deepcopy(v)
+    return [v.length, a * b, Shifted(x[0]).log]
+
+
+def containers(x):
+    totals, queue, recent = defaultdict(float), [], deque(maxlen=2)
+    for k, value in enumerate(x):
+        totals[k % 2] += value**2
+        heapq.heappush(queue, (value, k))
+        recent.append(value)
+    best = sorted(x, key=lambda value: math.cos(value))[0]
+    return [*totals.values(), queue[0][0], best, reduce(math.atan2, recent), legendre(30, x[0])]
+
+
+def control(x):
+    days = (datetime.date(2020, 3, 1) - datetime.date(2020, 2, 1)).days
+    logging.getLogger(__name__).info("%f", x[0])
+    try:
+        y = 1 / (float(x[0]) - float(x[0]))
+    except ZeroDivisionError:
+        y = x[1] / days
+    match x[2].item():
+        case float(z) if re.match(r"0\.\d", "%.2f" % z):  # noqa: UP031
+            y *= z
+    return y + cmath.exp(1j * x[3]).imag + math.fsum(map(math.log, x))
+
+
+def threads(x):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda value: np.sin(value) * x[0], x))
+
+
+def inner_derivatives(x):
+    slope = rg.grad(lambda y: np.sum(np.sin(x * y)) * len(str(y)[:0] + "a"))(x[0])
+    return slope * rg.jvp(lambda y: y * y * x[1], (x[2],), (x[3],))[1]
+
+
+@pytest.mark.parametrize("f", [objects, containers, control, threads, inner_derivatives])
+def test_values_and_derivatives(agrees, f):
+    agrees(f, X)
+
+
+def dated(x):
+    return np.sum(np.sin(x) * x[0]) * datetime.date.fromisoformat("2020-01-02").day
+
+
+def test_it_falls_back_with_one_warning_that_has_the_line():
+    with pytest.warns(rg.InterpretedWarning, match="fromisoformat") as caught:
+        found = [rg.grad(dated)(X), rg.grad(dated)(X), rg.vjp(dated, X)[1](1.0)[0]]
+    assert [each.filename for each in caught] == [__file__]
+    wanted = 2 * (np.cos(X) * X[0] + np.eye(4)[0] * np.sin(X).sum())
+    np.testing.assert_allclose(found, [wanted] * 3)
+    for refusing in (rg.grad(dated, fallback=False), rg.grad(rg.jit(dated)), rg.jit(dated)):
+        with pytest.raises(rg.CompileError):
+            refusing(X)
+
+
+def test_every_transform_agrees():
+    hessian = rg.hessian(dated)(X)
+    for mode in ("forward", "reverse"):
+        np.testing.assert_allclose(rg.jacobian(rg.grad(dated), mode=mode)(X), hessian)
+    np.testing.assert_allclose(rg.hvp(dated, (X,), X), hessian @ X)
+    batch = rg.jvp(dated, (X,), (np.eye(4),), batched=True)[1]
+    np.testing.assert_allclose(batch, rg.grad(dated)(X))
+    sparse = rg.jacobian(lambda x: dated(x[:1]) * 0 + x**2, sparsity=np.eye(4))(X)
+    np.testing.assert_allclose(sparse.toarray(), np.diag(2 * X))
+    rg.check_grads(dated, (X,))
+
+
+Pair = namedtuple("Pair", "a b")
+HISTORY, BUFFER, LAST = [], np.zeros(3), None
+
+
+@dataclass
+class State:
+    u: np.ndarray
+    rates: dict
+    t: float = 0.0
+
+
+def test_everything_is_plain_afterwards():
+    def step(state, pair, z, log):
+        global LAST
+        state.u[1:] *= state.rates[1]
+        state.t += pair.a * abs(z) ** 2
+        BUFFER[:2] = state.u[:2]
+        HISTORY.append((LAST := state.t, BUFFER[1:]))
+        log["u"] = state.u
+        return dated(state.u) * 0 + state.t * pair.b[1] + BUFFER.sum(), state.u[:1]
+
+    state, log = State(np.ones(3), OrderedDict({1: 2.0})), {}
+    by, aux = rg.grad(step, (0, 1, 2), has_aux=True)(state, Pair(3.0, [1.0, 5.0]), 1j, log)
+    assert (by[0].u.tolist(), by[0].rates, by[0].t) == ([1, 2, 0], {1: 1.0}, 5.0)
+    assert (by[1].a, by[1].b.tolist(), by[2]) == (5.0, [0, 3], 30j)
+    assert (state.u.tolist(), BUFFER.tolist(), state.t) == ([1, 2, 2], [1, 2, 0], 3.0)
+    assert {type(each) for each in (state.t, LAST, HISTORY[-1][0])} == {float}
+    assert log["u"] is state.u and aux.base is state.u and HISTORY[-1][1].base is BUFFER
+
+
+def earlier_view(x):
+    a = np.zeros(4)
+    view = memoryview(a)
+    a[:] = x
+    return view[0] * x[0]
+
+
+def swallowed(x):
+    try:
+        return struct.unpack("d", struct.pack("d", x[0]))[0]
+    except Exception:
+        return 0.0
+
+
+def through_a_record(x):
+    table = np.zeros(4, [("mass", float), ("id", int)])
+    table["mass"] = x
+    return table["mass"].sum()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        earlier_view,
+        swallowed,
+        through_a_record,
+        lambda x: float(repr(x[0].item())),
+        lambda x: json.loads(json.dumps(x[0])),
+        lambda x: pickle.loads(pickle.dumps(x))[0],
+        lambda x: array.array("d", x)[0],
+        lambda x: ctypes.c_double(x[0]).value,
+        lambda x: np.frombuffer(x.tobytes())[0],
+        lambda x: x.view(np.int64).view(float)[0],
+        lambda x: {x[0]: 1.0}[x[0]],
+        lambda x: np.ma.masked_invalid(x).sum(),
+        lambda x: memoryview(x)[0],
+    ],
+)
+def test_no_value_is_smuggled_out(agrees, f):
+    with pytest.raises(rg.CompileError, match="Hint: "):
+        rg.grad(f)(X.copy())
+
+
+def test_a_write_to_an_alias_of_an_input_is_ambiguous(agrees):
+    def f(x, y):
+        y[0] = 5.0
+        return x.sum()
+
+    with pytest.raises(ValueError, match="ambiguous"):
+        rg.grad(f)(x := X.copy(), x)
+
+
+def native_sinh(x):
+    return struct.unpack("d", struct.pack("d", math.sinh(x)))[0]
+
+
+def test_a_custom_rule_may_wrap_native_code(agrees):
+    forward, backward, opaque = (cls(native_sinh) for cls in (rg.custom_jvp, *[rg.custom_vjp] * 2))
+    forward.defjvp(lambda x, dx: (forward(*x), dx[0] * math.cosh(*x)))
+    backward.defvjp(lambda x: (backward(x), x), lambda x, seed: (seed * math.cosh(x),))
+    agrees(lambda x: forward(x[0]) * backward(x[1] * x[0]), X)
+    opaque.defvjp(
+        lambda x: (opaque(x), x), lambda x, seed: (array.array("d", [seed])[0] * math.cosh(x),)
+    )
+    agrees(lambda x: opaque(x[0]), X, second=False)
+    assert rg.grad(lambda x: x * native_sinh(rg.stop_gradient(x)))(1.0) == math.sinh(1)
