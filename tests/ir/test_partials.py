@@ -14,12 +14,7 @@ from retrograd.ir.interpreter import interpret
 from retrograd.ir.nodes import Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import F64, is_float
-from retrograd.language.errors import CompileError
 
-WITHOUT_PARTIALS = {
-    "gamma": "refused where it is differentiated: its slope needs the digamma function",
-    "lgamma": "the same",
-}
 NOT_A_SLOPE = {"stop_gradient"}
 
 # Where to try the ops that are not smooth at all of the usual points.
@@ -76,13 +71,13 @@ def difference(program, point, position, step=1e-5):
     return (above - below) / (2 * step)
 
 
-def test_every_float_op_has_partials_or_a_reason():
+def test_every_float_op_has_partials():
     lacking = {name for name in FLOAT_OPS if ops.BY_NAME[name].partials is None}
-    assert lacking == WITHOUT_PARTIALS.keys()
+    assert not lacking
     assert {"add", "fma", "sin", "select", "convert"} <= FLOAT_OPS.keys()
 
 
-@pytest.mark.parametrize("name", sorted(FLOAT_OPS.keys() - WITHOUT_PARTIALS.keys() - NOT_A_SLOPE))
+@pytest.mark.parametrize("name", sorted(FLOAT_OPS.keys() - NOT_A_SLOPE))
 def test_partials_match_differences(name):
     arity = FLOAT_OPS[name]
     points = [np.array(point[:arity]) for point in POINTS.get(name, USUAL_POINTS)]
@@ -100,10 +95,3 @@ def test_partials_match_differences(name):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_stop_gradient_is_flat(reverse):
     assert interpret(slope_of(program_of("stop_gradient"), 0, reverse), 0.4) == (0,)
-
-
-@pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("name", WITHOUT_PARTIALS)
-def test_an_op_without_partials_is_refused(name, reverse):
-    with pytest.raises(CompileError, match=f"`{name}` has no derivative"):
-        slope_of(program_of(name), 0, reverse)

@@ -81,6 +81,13 @@ def race_error(loop: Op, *sides: tuple[int, Touch, Sequence[int]]) -> RaceError:
     """Each side is an iteration, what it does, and the indices that it does it at."""
     (first, a, _), (second, b, _) = sides
     _, writer, indices = next(side for side in sides if side[1].verb != "reads")
+    if _is_generator(writer, loop):
+        return RaceError(
+            f"iterations {first} and {second} of a {_name(loop)} loop draw from one generator",
+            loop.at,
+            writer.at,
+            hint="make one in each iteration: rng = np.random.default_rng([seed, i])",
+        )
     thing = _describe(writer, indices)
     if a.verb == b.verb:
         clash = f"both {a.verb.removesuffix('s')} {thing}"
@@ -92,6 +99,13 @@ def race_error(loop: Op, *sides: tuple[int, Touch, Sequence[int]]) -> RaceError:
         hint = f"give each iteration its own element, or update this one with {_ONE_OPERATOR}"
     message = f"iterations {first} and {second} of a {_name(loop)} loop {clash}"
     return RaceError(message, loop.at, a.at, b.at, hint=hint)
+
+
+def _is_generator(writer: Touch, loop: Op) -> bool:
+    """Whether the memory that it writes is a state that the loop draws from."""
+    routines = (op for op in loop.regions[0].walk() if op.code is ops.FOREIGN)
+    states = [op.args[1] for op in routines if op.attr.name.startswith(f"{ops.NATIVE}random")]
+    return writer.access is not None and writer.access.op.args[0] in states
 
 
 def _name(loop: Op) -> str:

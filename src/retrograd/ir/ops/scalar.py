@@ -229,9 +229,8 @@ ERFC = _function("erfc", math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * (-x
 ATAN2 = _scalar_op("atan2", 2, "f", np.arctan2, _atan2_partials)
 HYPOT = _scalar_op("hypot", 2, "f", np.hypot, _hypot_partials)
 
-# With no partials, these are refused where their operand is differentiated.
-GAMMA = _scalar_op("gamma", 1, "f", _from_math(math.gamma))
-LGAMMA = _scalar_op("lgamma", 1, "f", _from_math(math.lgamma))
+GAMMA = _function("gamma", _from_math(math.gamma), lambda x, out: out * x.op("scipy.psi"))
+LGAMMA = _function("lgamma", _from_math(math.lgamma), lambda x, out: x.op("scipy.psi"))
 
 AND = _scalar_op("and", 2, "iub", np.bitwise_and)
 OR = _scalar_op("or", 2, "iub", np.bitwise_or)
