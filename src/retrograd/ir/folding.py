@@ -168,6 +168,10 @@ def _never_negative(value: Value) -> bool:
     return bool(_made_by(value, ops.DIM)) or any(map(_never_negative, _made_by(value, ops.MAX)))
 
 
+def _of_itself(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
+    return x if x is y else None
+
+
 def _max(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     return x if x is y or (is_integer(x.type) and _is(y, 0) and _never_negative(x)) else None
 
@@ -213,8 +217,10 @@ _RULES: dict[OpCode, Rule] = {
     ops.LE: _comparison(TRUE),
     ops.EQ: _comparison(TRUE),
     ops.NE: _comparison(FALSE),
-    ops.MIN: lambda b, attr, x, y: x if x is y else None,
+    ops.MIN: _of_itself,
     ops.MAX: _max,
+    ops.MINIMUM: _of_itself,
+    ops.MAXIMUM: _of_itself,
     ops.FLOORDIV: lambda b, attr, x, y: x if is_integer(x.type) and _is(y, 1) else None,
     ops.WRAP: _wrap,
     ops.CONVERT: _convert,
