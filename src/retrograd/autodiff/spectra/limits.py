@@ -15,6 +15,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from retrograd.analysis.activity import Activity
+from retrograd.autodiff.between import Between
 from retrograd.autodiff.call_rules import is_differentiated
 from retrograd.autodiff.forward import Tangents
 from retrograd.autodiff.shadows import called_functions
@@ -22,7 +23,7 @@ from retrograd.autodiff.spectra.meetings import Meetings, curved_pairs, is_spect
 from retrograd.autodiff.spectra.scales import scale_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import TRUE, Effect, Op, OpCode, Program, Region, Value, const, types_of
+from retrograd.ir.nodes import TRUE, Effect, Op, OpCode, Program, Value, const, types_of
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import F64, Array, element_of
 
@@ -90,22 +91,13 @@ class _Counter(Rewriter):
         return b.emit_all(op.code, *args, b.add(derivatives, 1), scale, gaps, limit, attr=op.attr)
 
 
-class _Between(Activity):
-    """What lies between some values and others, short of any spectrum."""
-
-    def __init__(self, program: Program, sources: Iterable[Value], sinks: Iterable[Value]) -> None:
-        self.sources, self.sinks = set(sources), set(sinks)
-        main, self.start, self.end = program.main, Value(F64), Value(F64)
-        marked = Region((*main.params, self.start), main.ops, (*main.yields, self.end))
-        functions = {**program.functions, program.entry: marked}
-        super().__init__(replace(program, functions=functions), [-1], [-1])
+class _Between(Between):
+    """It stops at any spectrum, and ends at each drift that is joined."""
 
     def _dependences(self, op: Op, program: Program) -> Iterable[tuple[Hashable, Hashable]]:
         if op.code is _JOIN:
             return [(op.args[0], op.result), (op.args[1], self.end)]
-        edges = [] if is_spectrum(op) else list(super()._dependences(op, program))
-        edges += ((self.start, self._node(v)) for v in op.results if v in self.sources)
-        return edges + [(self._node(v), self.end) for v in op.results if v in self.sinks]
+        return self.ends(op) if is_spectrum(op) else super()._dependences(op, program)
 
 
 class _Channel(Tangents):
