@@ -72,7 +72,7 @@ def as_operand(frame: Frame, value: Object) -> Object:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Formula:
+class Formula:
     """How a lazy array's element comes from those of its parts."""
 
     apply: Callable[..., Value]
@@ -89,7 +89,7 @@ def _would_repeat_work(part: Object, shape: Shape) -> bool:
     if sum(n is not ONE for n in part.shape) >= sum(n is not ONE for n in shape):
         return False
     formulas = (each.compute for each in within(part) if isinstance(each, LazyArray))
-    return sum(each.work for each in formulas if isinstance(each, _Formula)) > _MOST_REPEATED
+    return sum(each.work for each in formulas if isinstance(each, Formula)) > _MOST_REPEATED
 
 
 def elementwise(frame: Frame, function: Callable[..., Object], *operands: Object) -> Object:
@@ -102,7 +102,7 @@ def elementwise(frame: Frame, function: Callable[..., Object], *operands: Object
     sample, work = _sample(frame, function, parts)
 
     def lazy(number: Object, choose: Callable[[Object], Object]) -> LazyArray:
-        compute = _Formula(lambda *xs: as_number(frame, choose(function(*xs))).value, work)
+        compute = Formula(lambda *xs: as_number(frame, choose(function(*xs))).value, work)
         return LazyArray(shape, met, as_number(frame, number).type, parts, compute, frame.b.at)
 
     if isinstance(sample, Compound):

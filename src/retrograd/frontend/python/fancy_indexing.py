@@ -1,7 +1,7 @@
 """Indexing by arrays of integers and by masks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,23 @@ import numpy as np
 from retrograd.frontend.arrays.assignment import as_source, fitted
 from retrograd.frontend.arrays.indexing import ELLIPSIS, WHOLE, checked_position, is_slice, view_of
 from retrograd.frontend.arrays.lazy import (
+    Formula,
     as_operand,
     broadcast,
     elementwise,
     is_array,
     is_array_like,
 )
-from retrograd.frontend.arrays.loop_nests import Index, LoopNest, Shape, computed, shape_of, stored
+from retrograd.frontend.arrays.loop_nests import (
+    ZERO,
+    Index,
+    LoopNest,
+    Shape,
+    all_of,
+    computed,
+    shape_of,
+    stored,
+)
 from retrograd.frontend.arrays.overlap import apart
 from retrograd.frontend.core.conversions import as_number
 from retrograd.frontend.core.frame import Frame
@@ -23,7 +33,7 @@ from retrograd.frontend.core.values import LazyArray, NdArray, Number, Object, i
 from retrograd.frontend.objects.iterators import unpack
 from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
-from retrograd.ir.nodes import TRUE, Value
+from retrograd.ir.nodes import FALSE, TRUE, Value
 from retrograd.ir.types import BOOL, I64
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import LIST
@@ -47,6 +57,8 @@ def is_selection(container: Object, key: Object) -> bool:
 
 def gather(frame: Frame, array: NdArray, key: Object) -> LazyArray:
     """`array[key]`."""
+    if (mask := _sole_mask(key)) and mask.type.rank == array.type.rank:
+        return _masked(frame, array, mask)
     b, chosen = frame.b, _select(frame, array, key)
 
     def compute(index: Index, elements: Sequence[Object]) -> Value:
@@ -65,7 +77,20 @@ def scatter(frame: Frame, array: NdArray, key: Object, value: Object) -> None:
     if mask and isinstance(number := source, Number):
         _store_where(frame, array, mask, lambda: number.value)
         return
-    source = _apart_from(frame, array, source)
+    if mask and (selections := _selections(source, array, mask)):
+        _require_axes(frame, array, mask.type.rank)
+        _check_mask(frame, array, mask, 0)
+        b.if_else(
+            _line_up(frame, array, mask, selections),
+            lambda: _update_where(frame, array, mask, source),
+            lambda: _scatter(frame, array, key, _selected_again(frame, source)),
+        )
+    else:
+        _scatter(frame, array, key, source)
+
+
+def _scatter(frame: Frame, array: NdArray, key: Object, source: Object) -> None:
+    b, mask, source = frame.b, _sole_mask(key), _apart_from(frame, array, source)
     chosen = _select(frame, array, key)
     fitted(frame, source, chosen.shape, _VALUE_MISMATCH)
     nest = LoopNest(frame, chosen.shape, broadcasting=True)
@@ -89,6 +114,120 @@ def scatter(frame: Frame, array: NdArray, key: Object, value: Object) -> None:
         b.store(chosen.view.value, b.coerce(nest.element(source, index), array.element), place)
 
     nest.each(put)
+
+
+# Note [Masks]. In `a[m] = f(b[m])`, each selected element goes back to the index that it came from.
+# So if the masks turn out to be equal, one loop over all indices does the whole statement. The loop
+# that lists a mask's places cannot fail, so it is then dead code, and no index array is made.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Masked:
+    """Reads `array[mask]`, given each element's place in C order."""
+
+    frame: Frame
+    array: NdArray
+    mask: NdArray
+
+    def __call__(self, index: Index, elements: Sequence[Object]) -> Value:
+        b, rest, where = self.frame.b, as_number(self.frame, elements[0]).value, list[Value]()
+        for extent in reversed(b.shape(self.mask.value)[1:]):
+            where.insert(0, b.emit(ops.MOD, rest, extent))
+            rest = b.emit(ops.FLOORDIV, rest, extent)
+        return b.load(self.array.value, [rest, *where])
+
+    def places(self, count: Value) -> NdArray:
+        session = self.frame.session
+        before, session.trusting = session.trusting, True
+        try:
+            found = call(self.frame, Static(np.flatnonzero), [self.mask])
+        finally:
+            session.trusting = before
+        assert isinstance(found, NdArray)
+        return NdArray(self.frame.b.emit(ops.SLICE, found.value, 0, count, 1, attr=0))
+
+
+def _masked(frame: Frame, array: NdArray, mask: NdArray) -> LazyArray:
+    _check_mask(frame, array, mask, 0)
+    count = as_number(frame, call(frame, Static(np.count_nonzero), [mask])).value
+    read, gathered = _Masked(frame, array, mask), (array.value,)
+    parts = (read.places(count),)
+    return LazyArray((count,), ((count,),), array.element, parts, read, frame.b.at, gathered)
+
+
+def _selections(source: Object, array: NdArray, mask: NdArray) -> list[_Masked]:
+    """Those that `source` is an elementwise function of, if it has no other arrays."""
+    found: list[_Masked] = []
+
+    def qualifies(part: Object) -> bool:
+        if not isinstance(part, LazyArray):
+            return not is_array_like(part)
+        if isinstance(part.compute, _Masked):
+            found.append(part.compute)
+            return part.compute.mask.type.rank == mask.type.rank
+        return isinstance(part.compute, Formula) and all(map(qualifies, part.parts))
+
+    may_be_a_mask = array.element.dtype.itemsize == 1
+    plain = mask.type.rank == array.type.rank and not may_be_a_mask
+    return found if plain and qualifies(source) else []
+
+
+def _line_up(frame: Frame, array: NdArray, mask: NdArray, selections: Sequence[_Masked]) -> Value:
+    """Whether they all have this mask, and no store could change what a later index reads."""
+    b, shape = frame.b, frame.b.shape(mask.value)
+    others = [*{each.mask.value: each.mask for each in selections if each.mask != mask}.values()]
+    sources = (each.array.value for each in selections if each.array.value is not array.value)
+    tests = [apart(b, array.value, source) for source in sources]
+    for other in others:
+        pairs = zip(shape, b.shape(other.value), strict=True)
+        tests += (b.emit(ops.EQ, *pair) for pair in pairs)
+    nest = LoopNest(frame, shape)
+
+    def count_differences(at: Mapping[int, Value], state: Sequence[Value]) -> list[Value]:
+        flag, *flags = (nest.element(each, nest.index(at)) for each in (mask, *others))
+        same = all_of(b, [b.emit(ops.EQ, flag, each) for each in flags])
+        return [b.add(state[0], b.coerce(b.emit(ops.NOT, same), I64))]
+
+    def are_equal() -> list[Value]:
+        (differences,) = nest.loops(range(len(shape)), {}, [ZERO], count_differences)
+        return [b.emit(ops.EQ, differences, 0)]
+
+    fit = all_of(b, tests)
+    return b.if_else(fit, are_equal, lambda: [FALSE])[0] if others else fit
+
+
+def _update_where(frame: Frame, array: NdArray, mask: NdArray, source: Object) -> None:
+    b, nest = frame.b, LoopNest(frame, frame.b.shape(mask.value))
+
+    def element(part: Object, index: Index) -> Callable[[], Object]:
+        """Loads now, and computes when called."""
+        if not isinstance(part, LazyArray):
+            return lambda: part
+        if isinstance(part.compute, _Masked):
+            loaded = nest.read(part.compute.array, index)
+            return lambda: loaded
+        inner = [element(each, index) for each in part.parts]
+        return lambda: Number(part.compute((), [each() for each in inner]), weak=False)
+
+    def put(index: Index) -> None:
+        old, new = nest.element(array, index), element(source, index)
+        (chosen,) = b.if_else(
+            nest.element(mask, index),
+            lambda: [b.coerce(as_number(frame, new()).value, array.element)],
+            lambda: [old],
+        )
+        b.store(array.value, chosen, index)
+
+    nest.each(put)
+
+
+def _selected_again(frame: Frame, source: Object) -> Object:
+    """The same, with the places of its masks listed here, where they are needed."""
+    if not isinstance(source, LazyArray):
+        return source
+    if isinstance(source.compute, _Masked):
+        return replace(source, parts=(source.compute.places(source.shape[0]),))
+    return replace(source, parts=tuple(_selected_again(frame, part) for part in source.parts))
 
 
 def _sole_mask(key: Object) -> NdArray | None:
