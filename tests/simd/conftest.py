@@ -17,6 +17,7 @@ def widened(monkeypatch):
     monkeypatch.setattr(lockstep._Planner, "plan", noted)
     monkeypatch.setattr(lockstep, "WORTHWHILE", 1e9)
     monkeypatch.setattr(lockstep, "LEAST_WORK", 1)
+    monkeypatch.setattr(lockstep, "_SMALL_LOSS", lockstep.GROUP)
     monkeypatch.setattr(costs, "suits_llvm", lambda loop: False)
     dispatcher._recent.cache_clear()
     yield lines

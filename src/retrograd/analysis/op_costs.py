@@ -17,6 +17,7 @@ _COSTS = {
 
 
 def cost_of(op: Op) -> float:
+    """A name with a dot is one of SciPy's functions."""
     types = (value.type for value in (*op.args, *op.results))
     lanes = max((type.lanes for type in types if isinstance(type, Scalar)), default=1)
-    return _COSTS.get(op.code.name, 1.0) * lanes
+    return _COSTS.get(op.code.name, 100.0 if "." in op.code.name else 1.0) * lanes

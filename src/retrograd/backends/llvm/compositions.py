@@ -66,7 +66,7 @@ def power(x: Number, y: Number) -> Number:
     (high, low), s = _log(x)
     product = y * high
     result = _exp((product, y.fma(low, y.fma(high, -product))))
-    result = abs(y * s).when("ole", 2, result, math.nan)  # or the logarithm's error would show
+    result = abs(y * s).when("ole", 2.5, result, math.nan)  # or the logarithm's error would show
     return x.when("oeq", 0, y.when("ogt", 0, _zero_unless_negative(x), math.nan), result)
 
 

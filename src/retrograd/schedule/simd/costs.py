@@ -20,6 +20,8 @@ _LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
 _LOOP = 12.0  # to start a loop, and to mispredict its end
 _BRANCH = 6.0  # on data
 _IDLING = 1.3  # of lanes that wait for the others to leave a loop
+_WITHOUT_VECTOR_FORM = {"mod", "fmod", "floordiv", "gamma", "lgamma", "erfc", "tan", "asin", "acos"}
+_WITHOUT_VECTOR_FORM |= {"asinh", "acosh", "atanh"}
 _SCATTERED = {ops.LOAD: 2.5, ops.STORE: 2.5, ops.ACCUMULATE: 4.5}
 
 
@@ -100,12 +102,13 @@ def lockstep_cost(region: Region, variation: Variation, short: Container[Op] = (
             total += cost_of(op) / GROUP
         else:
             type = (op.results or op.args)[0].type
-            by_lane = is_integer(type) or (is_float(type) and op.code in _WITHOUT_VECTOR_FORM)
+            by_lane = is_integer(type) or (is_float(type) and _calls_out(op))
             total += cost_of(op) / (1 if by_lane else NATIVE_LANES)
     return total
 
 
-_WITHOUT_VECTOR_FORM = frozenset({ops.MOD, ops.FMOD, ops.FLOORDIV, ops.GAMMA, ops.LGAMMA})
+def _calls_out(op: Op) -> bool:
+    return op.code.name in _WITHOUT_VECTOR_FORM or "." in op.code.name
 
 
 def _access_cost(op: Op, variation: Variation) -> float:

@@ -32,6 +32,8 @@ from retrograd.schedule.simd.widening import Widener
 
 WORTHWHILE = 0.7  # of the time that LLVM's code would take
 WORTH_A_COPY = 0.55  # the same, where both versions must be compiled
+_CLEARLY = 0.8  # a share so much smaller is worth the shorter groups of an inner loop
+_SMALL_LOSS = 2  # times; if a lone trip is no slower than this, the loop needs no scalar copy
 MOST_OPS = 2500  # in a loop; its vector code takes about twice as long to compile
 LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would show
 
@@ -39,6 +41,7 @@ LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would sh
 @dataclass(frozen=True, slots=True)
 class _Plan:
     variation: Variation
+    share: float  # of the time that it would otherwise take
     short: Sequence[Op] = ()  # inner loops; it pays only if they all turn out to have few trips
     rerun: Rerun | None = None
 
@@ -68,15 +71,20 @@ class _Planner:
         self.plans: dict[Op, _Plan] = {}
 
     def search(self, region: Region) -> None:
-        """The outermost loop that gains is taken."""
+        """The outermost loop that gains is taken, unless all its work gains more further in."""
         for op in region.ops:
             if op.code is ops.FOR and op.attr.fallback:
                 continue
-            if op.code is ops.FOR and (plan := self.plan(op)):
+            if op.code is ops.FOR and (plan := self.plan(op)) and not self.is_bettered(plan):
                 self.plans[op] = plan
             else:
                 for inner in op.regions:
                     self.search(inner)
+
+    def is_bettered(self, plan: _Plan) -> bool:
+        inner = [op for op in plan.variation.body.ops if op.code in ops.LOOPS]
+        rivals = (self.plan(op) if op.code is ops.FOR else None for op in inner)
+        return bool(inner) and all(each and each.share < _CLEARLY * plan.share for each in rivals)
 
     def plan(self, loop: Op) -> _Plan | None:
         plan = _if_it_pays(loop, self.aliases)
@@ -124,12 +132,14 @@ def _if_it_pays(loop: Op, aliases: Aliases) -> _Plan | None:
         return None
     if not (variation := Variation(loop, aliases)).possible:
         return None
-    if _share(variation, ()) <= WORTHWHILE:
-        return _Plan(variation)
+    if (share := _share(variation, ())) <= WORTHWHILE:
+        return _Plan(variation, share)
     # The last axis of an array may hold a few coordinates, or a long row.
-    inner = (op for op in body.ops if op.code is ops.FOR and costs.suits_llvm(op))
+    inner = (op for op in variation.inside if op.code is ops.FOR and costs.suits_llvm(op))
     short = [op for op in inner if is_outside(op.args[0], loop) and op.args[0].op is not None]
-    return _Plan(variation, short) if short and _share(variation, short) <= WORTH_A_COPY else None
+    if short and not variation.own and (share := _share(variation, short)) <= WORTH_A_COPY:
+        return _Plan(variation, share, short)
+    return None
 
 
 def _share(variation: Variation, short: Sequence[Op]) -> float:
@@ -148,7 +158,10 @@ class _Grouper(Rewriter):
         if (plan := self.plans.get(op)) is None:
             return self.copy(op)
         b = self.b
-        tests = (b.emit(ops.LE, self[each.args[0]], costs.FEW_TRIPS) for each in plan.short)
+        tests = [b.emit(ops.LE, self[each.args[0]], costs.FEW_TRIPS) for each in plan.short]
+        # A group costs the same however few of its lanes are real.
+        if (fewest := math.ceil(GROUP * min(plan.share, 1))) > _SMALL_LOSS:
+            tests.append(b.emit(ops.LE, fewest, self[op.args[0]]))
         pays = reduce(partial(b.emit, ops.AND), [TRUE, *tests])
         return b.if_else(pays, partial(self.in_groups, op, plan), partial(self.copy, op))
 

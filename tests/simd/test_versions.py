@@ -1,4 +1,4 @@
-"""A loop whose inner loop may be short or long has a version for each."""
+"""A loop has two versions if only the shapes of a call can say which is faster."""
 
 import numpy as np
 import pytest
