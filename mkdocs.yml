@@ -9,6 +9,7 @@ nav:
   - language.md
   - numpy.md
   - derivatives.md
+  - tiers.md
   - parallel.md
   - kernels.md
   - gpu.md

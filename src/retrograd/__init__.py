@@ -4,6 +4,7 @@ from retrograd import interop
 from retrograd.api.check_grads import check_grads
 from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.explain import explain
+from retrograd.api.implicit import implicit
 from retrograd.api.jit import jit
 from retrograd.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, SerialLoopWarning
@@ -25,6 +26,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "interop",
     "jacobian",
     "jit",

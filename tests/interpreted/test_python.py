@@ -230,3 +230,34 @@ def test_a_custom_rule_may_wrap_native_code(agrees):
     )
     agrees(lambda x: opaque(x[0]), X, second=False)
     assert rg.grad(lambda x: x * native_sinh(rg.stop_gradient(x)))(1.0) == math.sinh(1)
+
+
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (lambda z: np.sum(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))), 0.5),
+        (lambda z: math.log1p(math.exp(-abs(z[0]))) + max(0.0, z[0]), 0.5),
+        (lambda z: np.sum(np.maximum(z, 0) + np.minimum(z, 0)), 1.0),
+        (lambda z: abs(z[0]) if z[0] >= 0 else z[0], 1.0),
+        (lambda z: np.sum(abs(z)), 0.0),
+    ],
+)
+def test_kinks_that_cancel_give_the_smooth_slope(agrees, f, slope):
+    assert rg.grad(f)(np.zeros(1))[0] == slope
+
+
+@pytest.mark.parametrize("solve", [None, lambda apply, b: b / apply(np.ones(b.shape))])
+def test_implicit_ignores_how_the_root_was_found(agrees, solve):
+    def root(c):
+        return rg.implicit(lambda x, c: x**3 - c, np.cbrt(rg.stop_gradient(c)), c, solve=solve)
+
+    agrees(root, X)
+
+
+def test_explain_lists_an_obstacle_in_each_function():
+    def matched(x):
+        return x * len(re.findall("a", "banana"))
+
+    report = rg.explain(lambda x: dated(matched(x)), X, argnums=0)
+    assert [each.text[:10] for each in report.interpreted] == ["return np.", "return x *"]
+    assert "findall" in str(report)

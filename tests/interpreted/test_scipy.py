@@ -16,6 +16,7 @@ from scipy import (
 )
 from scipy.sparse import linalg as solvers
 from scipy.spatial import cKDTree, distance
+from scipy.spatial.transform import Rotation
 
 import retrograd as rg
 
@@ -117,6 +118,12 @@ FUNCTIONS = [
     lambda x: sparse.kron(laplacian(x), sparse.eye(2)).tocsr()[1:6, ::2] @ x[0],
     assembled,
     lambda x: (
+        Rotation.from_euler("zyx", x[0, :3]).apply(x[1, :3])
+        + Rotation.from_rotvec(x[2, :3]).as_matrix()
+    ),
+    lambda x: interpolate.RectBivariateSpline(T, T, x).ev(x[0] / 2, x[1] / 2),
+    lambda x: interpolate.InterpolatedUnivariateSpline(T, x[0])(x[1]) + stats.norm.ppf(x[2, 2] / 2),
+    lambda x: (
         solvers.cg(laplacian(x), x[2], rtol=1e-13)[0] + solvers.splu(laplacian(x).tocsc()).solve(T)
     ),
     lambda x: solvers.eigsh(laplacian(x), 2, sigma=0)[0],
@@ -140,7 +147,7 @@ def test_values_and_derivatives(agrees, f):
     agrees(f, X)
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", ITERATIONS, ids=map(str, range(len(ITERATIONS))))
 def test_iterations_to_a_tolerance(agrees, f):
     agrees(f, X, tolerance=3e-4, step=1e-3)

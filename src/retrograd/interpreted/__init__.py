@@ -4,6 +4,7 @@ A differentiated value is one of the two classes of `graph`. It computes by oper
 to become a plain float or array, so code that the tier does not see is right or loud. `runs` has
 the derivative in progress and its refusals. `places` and `memory` give arrays their views and
 stores, `sweeps` walks a graph backwards, and `elementwise` reads the compiler's table of partials.
+`kinks` makes those at one zero agree.
 
 `rewriting` sends each call, store and use of `operators` through `hooks`. `calls` decides what a
 call does: take one of the `rules` in the `registry`, go on by `entering` the source, just run, or

@@ -1,7 +1,9 @@
 """Nested values on their way into and out of the tier: their kinds, their floats, and copies."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import is_not
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,11 +12,11 @@ import numpy as np
 from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, lift
-from retrograd.interpreted.reach import stripped
+from retrograd.interpreted.reach import attributes_of, stripped
 from retrograd.language.errors import CompileError
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import CompoundKind, Kind, Static, float_leaves
-from retrograd.trees.sorts import DictSort, InstanceSort, Split, copy_with, split
+from retrograd.trees.sorts import DictSort, InstanceSort, Split, copy_with, set_stored, split
 
 _NUMBERS = int, float, complex, np.number, np.bool_, np.ndarray
 
@@ -76,7 +78,7 @@ class Substitution:
 
     def __init__(self) -> None:
         self.originals: dict[int, tuple[Any, Any]] = {}  # by the identity of what stands for each
-        self._containers: list[tuple[Any, Any]] = []
+        self._containers: list[tuple[Any, Any, list[Any]]] = []  # the last is what it held
 
     def of(self, kind: Kind, value: Any, change: Callable[[Any], Any]) -> Any:
         """`change` makes what stands for each number, array or list that holds floats."""
@@ -89,7 +91,7 @@ class Substitution:
         else:
             pairs = zip(kind.children or (), found[1], strict=True)
             made = rebuilt(value, [self.of(inner, item, change) for inner, item in pairs])
-            self._containers.append((value, made))
+            self._containers.append((value, made, _held(made)))
         self.originals[id(made)] = made, value
         return made
 
@@ -101,7 +103,7 @@ class Substitution:
                 else array
             )
             if type(own) is list:
-                self._containers.append((own, made))
+                self._containers.append((own, made, _held(made)))
             self.originals[id(made)] = made, own
             return made
 
@@ -113,8 +115,23 @@ class Substitution:
         return tuple(map(self.original, value)) if type(value) is tuple else value
 
     def pass_back(self) -> None:
-        for original, made in self._containers:
-            overwrite_items(original, made, self.original)
+        copies = Counter(id(original) for original, _, _ in self._containers)
+        for original, made, before in self._containers:
+            if len(now := _held(made)) != len(before) or any(map(is_not, now, before)):
+                if copies[id(original)] > 1:
+                    raise ValueError(
+                        f"the derivative is ambiguous: one {type(original).__name__} occurs twice"
+                        " among the arguments, and the function changes it; pass a copy"
+                    )
+                overwrite_items(original, made, self.original)
+
+
+def _held(container: Any) -> list[Any]:
+    if isinstance(container, dict):
+        return [*container, *container.values()]
+    if isinstance(container, list | tuple):
+        return list(container)
+    return list(attributes_of(container).values())
 
 
 def rebuilt(container: Any, items: list[Any]) -> Any:
@@ -138,8 +155,9 @@ def overwrite_items(target: Any, source: Any, change: Callable[[Any], Any]) -> N
             del target[key]
         for key, item in items.items():
             target[key] = item
-    elif (found := parts(source)) and isinstance(sort := found[0], InstanceSort):
-        sort.fill(target, list(map(change, found[1])))
+    else:
+        for name, item in attributes_of(source).items():
+            set_stored(target, name, change(item))
 
 
 def with_floats(kind: Kind, value: Any, leaves: Iterator[Any]) -> Any:

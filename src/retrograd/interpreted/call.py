@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -27,10 +28,14 @@ from retrograd.transforms import derivatives
 from retrograd.transforms.protocols import Differentiable, LinearMap, Selection
 from retrograd.transforms.selection import select_arguments
 from retrograd.trees.flatten import share_memory
-from retrograd.trees.kinds import Container, Kind, Static, describe, leaf_types
+from retrograd.trees.kinds import NONE, Container, Kind, Static, describe, leaf_types
 from retrograd.trees.walk import nodes
 
 Sweep = Callable[[Sequence[Any]], Sequence[Any]]
+
+# A graph is millions of objects and no garbage, so while one grows the collector runs seldom.
+_YOUNG_OBJECTS = 500_000
+_thresholds = list(gc.get_threshold())
 
 _UNSEEN = "code that the tier cannot follow used an array that differentiated values are stored in"
 _UNSEEN_HINT = "pass that array, or a copy of it, to the code as an argument"
@@ -44,6 +49,9 @@ def _running(options: Options, compiles: bool, order: int, roots: list[Any]) -> 
     run = outer or Run(options, compiles)
     run.order += order
     token = runs.current.set(run)
+    if not runs.everywhere:
+        _thresholds[:] = gc.get_threshold()
+        gc.set_threshold(_thresholds[0] and max(_thresholds[0], _YOUNG_OBJECTS))
     runs.everywhere.append(run)
     try:
         yield run
@@ -55,6 +63,8 @@ def _running(options: Options, compiles: bool, order: int, roots: list[Any]) -> 
         run.order -= order
         runs.current.reset(token)
         runs.everywhere.remove(run)
+        if not runs.everywhere:
+            gc.set_threshold(*_thresholds)
         is_intact = bool(outer) or give_back(run.adopted)
         if not outer:
             release([*roots, *(function for function, _ in run.functions.values())])
@@ -94,7 +104,7 @@ class InterpretedCall(Differentiable[Any, Any]):
         self.is_nested, self._order = runs.current.get() is not None, order
         self.arguments, start = {}, 0
         for name, value in self._given.items():
-            kind = kind_of(value, is_strict=_may_select(self.names.all, name, argnums))
+            kind = kind_of(value, True) if _may_select(self.names.all, name, argnums) else NONE
             self.arguments |= {name: (kind, start)}
             start += len(leaf_types(kind))
         self._argnums = argnums
@@ -161,6 +171,8 @@ class InterpretedCall(Differentiable[Any, Any]):
             arrays = (each for each in reachable([value]) if isinstance(each, np.ndarray))
             if other != name and any(share_memory(plain(each), plain(array)) for each in arrays):
                 raise _ambiguous(name, repr(other))
+        if sum(share_memory(plain(each[1]), plain(array)) for each in self._arrays) > 1:
+            raise _ambiguous(name, "another of its own arrays")
         if type(array) is not Array:
             poison(array)  # a global may be the same memory
 

@@ -24,16 +24,27 @@ from retrograd.interpreted.boundary import is_numbers, overwrite_items, parts, r
 from retrograd.interpreted.graph import ACTIVE, is_active, plain, record_all
 from retrograd.interpreted.memory import asarray, assign, holds_active, lift
 from retrograd.interpreted.reach import reachable, reaches, stripped
-from retrograd.interpreted.runs import current, refusal, running
+from retrograd.interpreted.runs import refusal, running
 from retrograd.language.errors import CompileError, RaceError
 from retrograd.library import registry
 from retrograd.transforms.protocols import Selection
 from retrograd.trees.flatten import share_memory
 from retrograd.trees.kinds import ArrayKind, CompoundKind, Kind, NumberKind, leaf_types
-from retrograd.trees.sorts import TUPLE, split
+from retrograd.trees.sorts import (
+    TUPLE,
+    ComplexSort,
+    DictSort,
+    InstanceSort,
+    ListSort,
+    RandomSort,
+    TupleSort,
+    split,
+)
 from retrograd.trees.walk import nodes
 
 _serial = count()
+# The sorts whose values are laid out as their leaves are.
+_TRANSPARENT = TupleSort, ListSort, DictSort, InstanceSort, ComplexSort, RandomSort
 
 
 class Declined(Exception):
@@ -56,20 +67,9 @@ _with_arguments = defined(
 
 
 def compiled_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """Raises `Declined`, or what the function raises."""
-    run, given = running(), (function, tuple(args), keywords)
-    copies = _Copies()
-    own = copies.of(given)
-    token = current.set(None)
-    try:
-        options = run.options if run else Options()
-        call = dispatcher_for(_with_arguments, options).prepare(own, {})
-    except RaceError:
-        raise
-    except (CompileError, TypeError, ValueError, OverflowError) as error:
-        raise Declined from error
-    finally:
-        current.reset(token)
+    """The result of the call, or else `Declined`."""
+    given, copies = (function, tuple(args), keywords), _Copies()
+    call = _prepared(_with_arguments, copies.of(given), {})
     _require_contained(call, copies)
     varied = {
         k: value
@@ -77,11 +77,26 @@ def compiled_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) 
         for k, value in _leaves(kind, each, span.start)
         if is_active(value)
     }
+    return _Derivatives(call, varied, copies).result()[0]
+
+
+def obstacle(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """The error that keeps a call from compiling, if any."""
     try:
-        result, *_ = _Derivatives(call, varied, copies).result()
-    except CompileError as error:
+        _prepared(function, *_Copies().of((tuple(args), keywords)))
+    except Declined as declined:
+        return declined.__cause__ if isinstance(declined.__cause__, CompileError) else None
+    return None
+
+
+def _prepared(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    run = running()
+    try:
+        return dispatcher_for(function, run.options if run else Options()).prepare(args, keywords)
+    except RaceError:
+        raise
+    except (CompileError, TypeError, ValueError, OverflowError) as error:
         raise Declined from error
-    return result
 
 
 class _Copies:
@@ -125,7 +140,8 @@ def _require_contained(call: Call, copies: _Copies) -> None:
         raise Declined
     if known.translation.updates and any(map(_holds_instances, call.flat.kinds[3:])):
         raise Declined
-    if known.aliased:
+    sorts = (each.sort for each in nodes(known.translation.result) if each.children is not None)
+    if known.aliased or not all(isinstance(sort, _TRANSPARENT) for sort in sorts):
         raise Declined
     leaves = call.flat.leaves
     for own, original in copies.arrays():
@@ -196,9 +212,19 @@ class _Derivatives:
         )
 
     def result(self) -> Any:
-        self.sweeps = ReverseSweeps(self.call, self.inputs, self.output)
-        value, leaves = self.sweeps.finish(), self.output.leaves
-        self._require_no_views(value)
+        given, leaves = self.call.flat.leaves, self.output.leaves
+        before = {k: given[k].copy() for k in self.call.specialisation.written}
+        try:
+            self.sweeps = ReverseSweeps(self.call, self.inputs, self.output)
+            self._require_no_views(value := self.sweeps.finish())
+        except MemoryError:
+            raise
+        except Exception as error:  # if it is the function's own, CPython will raise it again
+            for k, contents in before.items():
+                given[k][...] = contents
+            if hasattr(self, "sweeps"):
+                self.call.finish(self.sweeps.results)  # which puts generators back too
+            raise Declined from (error if isinstance(error, CompileError) else None)
         raw = [self.sweeps.results[k] for k in leaves]
         numbers = [np.array(x) if isinstance(x, np.ndarray) else x for x in raw]
         operands = list(self.varied.values())
@@ -213,17 +239,12 @@ class _Derivatives:
         return found
 
     def _require_no_views(self, value: Any) -> None:
-        """A view of a copy would not be one of the original. By now the call has been made."""
+        """A view of a copy would not be one of the original."""
         arrays = [x for x in _arrays_in(value[0]) if id(x) not in self.copies.originals]
         passed = [own for own, _ in self.copies.arrays()]
         for k, array in enumerate(arrays):
             if any(np.may_share_memory(array, other) for other in (*passed, *arrays[:k])):
-                self._undo()
                 raise Declined
-
-    def _undo(self) -> None:
-        for k in self.call.specialisation.written:
-            self.call.flat.leaves[k][...] = self.sweeps.entry.flat.leaves[k]
 
     def _rebuilt(self, kind: Kind, value: Any) -> Any:
         """The result, with differentiated leaves, and the caller's own objects for their copies."""
@@ -330,6 +351,7 @@ def library_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -
     fixed: Any = tuple((key, type(x), x) for key, x in given.items() if key not in passed)
     with suppress(Declined, TypeError):
         return compiled_call(_leaf(function, tuple(given), fixed), list(passed.values()), {})
+    function(*stripped(tuple(args)), **stripped(keywords))  # an error of its own comes first
     return NotImplemented
 
 

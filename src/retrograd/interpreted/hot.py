@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from retrograd.interpreted.compiled import Declined, compiled_call
+from retrograd.interpreted.compiled import Declined, compiled_call, obstacle
 from retrograd.interpreted.graph import work
-from retrograd.interpreted.runs import running
+from retrograd.interpreted.runs import running, survey
 
 WORTH_COMPILING = 400_000  # units of `work`, which take about as long as a small compilation
 WORTH_DISPATCHING = 500  # the units that a compiled call costs, however little it does
@@ -38,6 +38,8 @@ class Heat:
         return found
 
     def call(self, original: Any, rewritten: Any, /, *args: Any, **keywords: Any) -> Any:
+        if (errors := survey.get()) is not None and original.__code__ not in errors:
+            errors[original.__code__] = obstacle(original, args, keywords)
         if self.work >= WORTH_COMPILING and self.is_hot():
             if (found := self.attempt(original, args, keywords)) is not NotImplemented:
                 return found

@@ -9,10 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import call, call_method
 from retrograd.interpreted.elementwise import (
     IMAGINARY,
     MODULUS,
+    NUMBERS,
     SAME,
     apply,
     copy,
@@ -89,8 +91,15 @@ def _operator(name: str, is_reflected: bool) -> Callable[..., Any]:
     return method
 
 
-def _comparison(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, other: function(self.value, values_of(other))
+def _comparison(function: Any) -> Callable[..., Any]:
+    side = {operator.lt: 1, operator.ge: 1, operator.gt: -1, operator.le: -1}.get(function)
+
+    def compare(self: Any, other: Any) -> Any:
+        if side and kinks.meets_zero(self, other):
+            kinks.choose_side(self, side)
+        return function(self.value, other if type(other) in NUMBERS else values_of(other))
+
+    return compare
 
 
 def _attribute(self: Any, name: str) -> Any:
@@ -133,7 +142,7 @@ def _reshape_in_place(self: Array, shape: Any) -> None:
 
 
 def _absolute(self: Any) -> Any:
-    return apply(MODULUS if is_complex(self) else rule_for("abs"), abs, self)
+    return apply(MODULUS, abs, self) if is_complex(self) else kinks.absolute(abs, self)
 
 
 def _ufunc(self: Any, ufunc: Any, name: str, *args: Any, **keywords: Any) -> Any:

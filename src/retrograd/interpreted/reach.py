@@ -117,16 +117,20 @@ def _release_items(container: Any, keys: Iterable[Any]) -> None:
             container[key] = found
 
 
-def _release_attributes(owner: Any) -> None:
+def attributes_of(owner: Any) -> dict[str, Any]:
     cls = type(owner)
-    if str(getattr(cls, "__module__", "")).partition(".")[0] in _INERT:
-        return
     held = dict(getattr(owner, "__dict__", {})) if cls.__dictoffset__ else {}
     for base in cls.__mro__:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if type(slot) is MemberDescriptorType and hasattr(owner, name):
                 held[name] = getattr(owner, name)
-    for name, value in held.items():
+    return held
+
+
+def _release_attributes(owner: Any) -> None:
+    if str(getattr(type(owner), "__module__", "")).partition(".")[0] in _INERT:
+        return
+    for name, value in attributes_of(owner).items():
         if (found := released_whole(value)) is not value:
             (setattr if isinstance(owner, type) else object.__setattr__)(owner, name, found)
 

@@ -30,10 +30,13 @@ class Run:
     adopted: list[Any] = field(default_factory=list)  # the buffers that stand for plain memory
     snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
+    sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
     saved: set[str] = field(default_factory=set)  # files that differentiated values went to
 
 
 current: ContextVar[Run | None] = ContextVar("run", default=None)
+# For `explain`: by function, the error that compiling it gives, or None.
+survey: ContextVar[dict[Any, Any] | None] = ContextVar("survey", default=None)
 everywhere: list[Run] = []  # of all threads
 
 

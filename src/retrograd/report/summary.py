@@ -23,6 +23,7 @@ class Report:
         reverse = (each for each in compiled.derivatives if isinstance(each, Reversed))
         self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
         self.tape_bytes = tape_bytes
+        self.interpreted: list[Position] = []
         usual = [op for body in compiled.program.functions.values() for op, _ in usual_path(body)]
         self.atomics = _positions(
             op for op in usual if op.code is ops.ACCUMULATE and op.attr.atomic

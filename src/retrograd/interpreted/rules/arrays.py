@@ -298,6 +298,7 @@ def _fill(a: Any, value: Any) -> None:
 @rule(np.put)
 @method("put")
 def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    a = a if a.ndim else a[None]
     at = np.unravel_index(np.arange(a.size).take(np.ravel(ind), mode=mode), a.shape)  # type: ignore[call-overload]
     assign(a, at, np.resize(asarray(v), np.size(ind)))
 

@@ -1,11 +1,12 @@
 """The native routines beneath `scipy.interpolate`'s splines and grids."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
-from scipy.interpolate import _interpnd, _ppoly, _rgi_cython
+from scipy.interpolate import _fitpack_impl, _interpnd, _ppoly, _rgi_cython
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
@@ -109,7 +110,7 @@ def _make_interp_spline(
     return call(interpolate.BSpline.construct_fast, knots, c, k, unit.extrapolate, axis % y.ndim)
 
 
-@rule(interpolate.splev)
+@rule(interpolate.splev, _fitpack_impl.splev)
 def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
     if isinstance(tck, interpolate.BSpline):
         return _bspline(tck, x, der, not ext)
@@ -130,6 +131,43 @@ def _splrep(x: Any, y: Any, **options: Any) -> Any:
         return spline
     own = call(getattr, spline, "tck")
     return own[0], agreeing(c, call(np.pad, own[1], (0, k + 1)), "this spline"), k
+
+
+@rule(interpolate.UnivariateSpline.__init__)
+def _univariate(self: Any, x: Any, y: Any, *, k: int = 3, s: Any = None, **options: Any) -> Any:
+    if s != 0 or (tck := _splrep(x, y, k=k)) is NotImplemented:
+        return NotImplemented
+    interpolate.UnivariateSpline.__init__(self, values_of(x), values_of(y), k=k, s=0, **options)
+    # FITPACK's own record is dropped, so that no method reads it as a constant.
+    self._eval_args, self._data = tck, None
+    return None
+
+
+rule(interpolate.InterpolatedUnivariateSpline.__init__)(partial(_univariate, s=0))
+
+
+@rule(interpolate.RectBivariateSpline.__init__)
+def _rectangular(self: Any, x: Any, y: Any, z: Any, **options: Any) -> Any:
+    if options.get("s") or holds_active([x, y]):
+        return NotImplemented
+    interpolate.RectBivariateSpline.__init__(self, x, y, values_of(z), **options)
+    (tx, ty, c), (kx, ky) = self.tck, self.degrees
+    across, down = (
+        interpolate.BSpline.design_matrix(*each).toarray() for each in ((x, tx, kx), (y, ty, ky))
+    )
+    self.tck = tx, ty, agreeing(c, solve(down, solve(across, z).T).T.ravel(), "this spline")
+    return None
+
+
+@rule(interpolate.BivariateSpline.__call__)
+def _bivariate(self: Any, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Any:
+    (tx, ty, c), (kx, ky), x, y = self.tck[:3], self.degrees, asarray(x), asarray(y)
+    x, y = call(np.broadcast_arrays, *((x.reshape(-1, 1), y.ravel()) if grid else (x, y)))
+    i, across = _basis(tx, kx, call(np.clip, x.ravel(), tx[0], tx[-1]), dx)
+    j, down = _basis(ty, ky, call(np.clip, y.ravel(), ty[0], ty[-1]), dy)
+    c = asarray(c).reshape(len(tx) - kx - 1, -1)
+    terms = (u * v * c[i + m, j + n] for m, u in enumerate(across) for n, v in enumerate(down))
+    return asarray(sum(terms)).reshape(x.shape)
 
 
 @rule(_interpnd._ndim_coords_from_arrays)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted import hooks
+from retrograd.interpreted import hooks, kinks
 from retrograd.interpreted.calls import by_class, call, callee, is_involved
 from retrograd.interpreted.elementwise import NUMBERS, SAME, apply, is_complex, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, is_active, plain
@@ -95,6 +95,10 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _keyed(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    if len(args) == 2 and not keywords and function in (min, max):
+        if Array not in map(type, args):
+            found = kinks.extreme(args[0], args[1], 1 if function is max else -1)
+            return function(*map(lift, args)) if found is NotImplemented else found
     if keywords.get("key") is not None:
         keywords["key"] = callee(keywords["key"])
     return function(*map(lift, args), **keywords)
@@ -180,7 +184,7 @@ for (
     for _module in (math, cmath):
         if hasattr(_module, _name):
             replaces(getattr(_module, _name))(_elementary(getattr(_module, _name), _name))
-replaces(math.fabs)(_elementary(math.fabs, "abs"))
+rule(math.fabs)(lambda x: kinks.absolute(math.fabs, number(x)))
 
 
 def _on_values(function: Any, /, *args: Any, **keywords: Any) -> Any:

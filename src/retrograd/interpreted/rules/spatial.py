@@ -1,5 +1,6 @@
 """`scipy.spatial`: distances, and the searches whose results are indices."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import spatial
 from scipy.spatial import distance
 
+from retrograd.interpreted.calls import call
 from retrograd.interpreted.memory import asarray, values_of, zeros
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import with_value
@@ -63,6 +65,15 @@ def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     upper: Any = zeros(shape, X)
     upper[np.triu_indices(shape[0], 1)] = X
     return upper + upper.T
+
+
+# SciPy has rotations in Python as well, for other libraries' arrays.
+with suppress(ImportError):
+    from scipy.spatial.transform import _rotation_cy, _rotation_xp
+
+    for _name in vars(_rotation_cy).keys() & vars(_rotation_xp).keys():
+        if getattr(vars(_rotation_xp)[_name], "__module__", "") == _rotation_xp.__name__:
+            rule(vars(_rotation_cy)[_name])(partial(call, vars(_rotation_xp)[_name]))
 
 
 class _Tree:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import by_class, call, compiled_or_refused
 from retrograd.interpreted.elementwise import (
     CONJUGATE,
@@ -28,7 +29,7 @@ _SAME_NAME = """add sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan as
 _function: Any
 OPS: dict[Any, str] = {getattr(np, name): name for name in _SAME_NAME.split()}
 OPS |= {np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.negative: "neg"}
-OPS |= {np.fabs: "abs", np.float_power: "pow"}
+OPS |= {np.float_power: "pow"}
 _FLAT = frozenset(named("floor ceil trunc rint sign floor_divide spacing"))
 
 
@@ -109,7 +110,11 @@ rule(np.reciprocal)(lambda x: 1 / x)
 rule(np.positive)(lambda x: +x)
 rule(np.divmod)(divmod)
 rule(np.modf)(lambda x: (x - np.trunc(x), np.trunc(x)))
-rule(np.absolute)(lambda x: apply(MODULUS if is_complex(x) else rule_for("abs"), np.abs, x))
+rule(np.absolute, np.fabs)(
+    lambda x: apply(MODULUS, np.abs, x) if is_complex(x) else kinks.absolute(np.abs, x)
+)
+rule(np.maximum)(partial(kinks.extreme, sign=1))
+rule(np.minimum)(partial(kinks.extreme, sign=-1))
 rule(np.sign)(lambda z: z / choose(z == 0, 1, abs(z)) if is_complex(z) else NotImplemented)
 rule(np.conjugate)(partial(apply, CONJUGATE, np.conjugate))
 method("conj", "conjugate")(lambda z: np.conjugate(z) if is_complex(z) else z)
