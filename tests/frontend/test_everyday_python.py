@@ -369,14 +369,14 @@ def test_values(f):
 
 
 @pytest.mark.parametrize("f", PROGRAMS)
-@pytest.mark.heavy(keep=8)
+@pytest.mark.heavy(keep=3)
 def test_gradients(f):
     check_gradient(Case(rg.jit(f), lambda: (X.copy(),), (0,)))
 
 
 @pytest.mark.parametrize("check", [check_jvp, check_lanes, check_hvp])
 @pytest.mark.parametrize("f", [classes, lists_of_arrays_and_tuples, dicts, exceptions])
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=1)
 def test_other_modes(f, check):
     check(Case(rg.jit(f), lambda: (X.copy(),), (0,)))
 
@@ -423,9 +423,26 @@ def test_a_gradient_by_an_object_has_its_structure():
     assert (type(gradient), gradient.k, gradient.more) == (Stiffening, 2.5, 1.5)
 
 
-def test_a_list_from_outside_keeps_its_length():
-    with pytest.raises(rg.CompileError, match="did not make it"):
-        run(lambda items: items.append(1.0), [1.0])
+def test_changes_to_containers_are_written_back():
+    def change(numbers, empty, entries, fixed):
+        numbers.append(numbers.pop(0) * fixed[0][1])
+        empty.append((len(numbers), np.array(numbers)))
+        entries["sum"] = entries["start"] + sum(numbers)
+        return numbers
+
+    agrees(change, ([1.0, 2.0], [], {"start": 0.5}, [(1, 3.0)]))
+
+
+def test_an_object_from_outside_keeps_its_history():
+    spring = Spring(2.0)
+    for scale in (1.0, 3.0):
+        rg.grad(rg.jit(Spring.energy), 1)(spring, scale * np.ones(1))
+    assert spring.history == [2.0, 8.0]
+
+
+def test_a_global_list_keeps_its_length():
+    with pytest.raises(rg.CompileError, match="being a global"):
+        run(lambda: PROGRAMS.append(1.0))
 
 
 def test_a_member_that_is_replaced_is_noticed():

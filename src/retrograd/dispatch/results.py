@@ -35,7 +35,7 @@ def finish(
     if type(kind) is NumberKind and not updates:
         return python_number(kind, results[0])
     is_baked_in = translation.environment.is_baked_in
-    is_stale = any(is_baked_in(flat.instances[update.instance]) for update in updates)
+    is_stale = any(is_baked_in(flat.instances[each.instance]) for each in updates if each.name)
     if is_stale or (updates and flat.kinds != translation.kinds):
         raise ValueError(
             "an instance is both an argument and a global that the function reads,"
@@ -45,9 +45,18 @@ def finish(
     reader = _Reader(flat, iter(results), iter(results[count:]), deliver)
     result = reader.read(kind)
     for update in updates:
-        if (value := reader.read(update.kind)) is not MISSING:
+        if (value := reader.read(update.kind)) is not MISSING and not update.name:
+            _refill(flat, flat.containers[update.instance], value)
+        elif value is not MISSING:
             set_stored(flat.instances[update.instance], update.name, value)
     return result
+
+
+def _refill(flat: Flat, container: Any, contents: Any) -> None:
+    if sum(each is container for each in flat.containers) > 1:
+        raise ValueError("a list or dict that the function changes is passed twice; pass it once")
+    container.clear()
+    (container.extend if isinstance(contents, list) else container.update)(contents)
 
 
 class _Reader:
@@ -101,7 +110,7 @@ def _write_back_copies(flat: Flat) -> None:
     for original, copy in flat.copies.values():
         if not copy.flags.writeable:
             continue
-        if not isinstance(original, list | np.ndarray):
+        if not hasattr(original, "__len__"):  # a random generator
             write_state(original, copy)
             continue
         bits = f"u{copy.itemsize}"

@@ -17,15 +17,21 @@ from retrograd.frontend.core.overflow import overflowing_sites
 from retrograd.frontend.core.session import Session
 from retrograd.frontend.core.values import (
     Instance,
+    NdArray,
     Object,
+    atom,
+    container,
+    has_sort,
     kind_of,
 )
 from retrograd.frontend.derivatives import check_rules
 from retrograd.frontend.functions import FunctionTable
+from retrograd.frontend.objects.dicts import keys_of
 from retrograd.frontend.objects.exports import for_python
 from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
 from retrograd.frontend.objects.leaves import exported_leaves, put_together
 from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.containers import growing_copy, make_dict, make_list, numbers_origin
 from retrograd.frontend.source.definitions import file_of
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir.builder import Builder
@@ -37,13 +43,15 @@ from retrograd.runtime.journal import Action
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import (
     NONE,
+    Container,
     InstanceKind,
     Kind,
     RepeatedInstance,
     leaf_types,
 )
 from retrograd.trees.limits import LimitExceeded
-from retrograd.trees.walk import nodes
+from retrograd.trees.sorts import DictSort, ListSort
+from retrograd.trees.walk import fold, nodes
 
 ENTRY = "entry"
 _MOST_RESTARTS = 500
@@ -52,9 +60,12 @@ _NO_CODE = ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constan
 
 @dataclass(frozen=True, slots=True)
 class FieldUpdate:
-    """A field of one of the caller's instances that the program may have assigned."""
+    """A field of one of the caller's instances that the program may have assigned.
 
-    instance: int  # a position in `Flat.instances`
+    With no name, it is the contents of one of the caller's lists or dicts.
+    """
+
+    instance: int  # a position in `Flat.instances`, or else in `Flat.containers`
     name: str
     kind: Kind
 
@@ -133,10 +144,10 @@ def _translate(
     # the call is made twice, and the second time finds every function already translated.
     session = table.session
     with _until_settled(session):
-        _call(_Boundary(table, function, kinds, at), function, len(kinds), keywords)
+        _call(_Boundary(table, function, kinds, (), at), function, len(kinds), keywords)
     captured = flatten(session.environment.captured()).kinds
     with _until_settled(session):
-        boundary = _Boundary(table, function, kinds + captured, at)
+        boundary = _Boundary(table, function, kinds, captured, at)
         boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
         returned = _call(boundary, function, len(kinds), keywords)
     result = NONE if returned is None else for_python(boundary.frame, returned)
@@ -149,6 +160,11 @@ def _translate(
                 final = for_python(boundary.frame, load_field(boundary.frame, instance, name))
                 updates.append(FieldUpdate(number, name, kind_of(final)))
                 leaves += boundary.export(final, f"the field `{name}`")
+    for number, contents in enumerate(boundary.containers):
+        if isinstance(contents, Instance):
+            final = for_python(boundary.frame, contents)
+            updates.append(FieldUpdate(number, "", kind_of(final)))
+            leaves += boundary.export(final, "an argument")
     entry = boundary.frame.b.finish([*leaves, *boundary.identities])
     program = Program({ENTRY: entry, **table.needed_by(entry)}, ENTRY)
     if session.overflowing is None:
@@ -189,9 +205,14 @@ class _Boundary:
     """An entry function: it builds values from their leaves, and takes results apart."""
 
     def __init__(
-        self, table: FunctionTable, function: Any, kinds: tuple[Kind, ...], at: Position
+        self,
+        table: FunctionTable,
+        function: Any,
+        kinds: tuple[Kind, ...],
+        captured: tuple[Kind, ...],
+        at: Position,
     ) -> None:
-        b = Builder([type for kind in kinds for type in leaf_types(kind)], at)
+        b = Builder([type for kind in kinds + captured for type in leaf_types(kind)], at)
         self.frame = Frame(
             table.session, table, IrFunction(b, ENTRY), Scope(_NO_CODE, at.file), function
         )
@@ -200,7 +221,33 @@ class _Boundary:
         self.tied: set[int] = set()
         self._spans: list[range] = []  # the leaves of each instance
         self._leaves = iter(b.params)
-        self.values = [put_together(self.frame, k, self._leaves, self._instance) for k in kinds]
+        self.containers: list[Object] = []  # the lists and dicts among the arguments
+        self.values = [fold(kind, self._leaf, self._node) for kind in kinds]
+        self.values += [put_together(self.frame, k, self._leaves, self._instance) for k in captured]
+
+    def _leaf(self, kind: Kind) -> Object:
+        value = atom(kind, self._leaves)
+        if isinstance(value, NdArray) and value.listed:
+            if numbers_origin(value) in self.frame.session.layouts.promoted:
+                value = growing_copy(self.frame, value, f"argument {len(self.containers)}")
+            self.containers.append(value)
+        return value
+
+    def _node(self, kind: Container, items: list[Object]) -> Object:
+        """A list or a dict has an origin, so that it can be changed. See Note [Containers]."""
+        if isinstance(kind, InstanceKind | RepeatedInstance):
+            return self._instance(kind, dict(zip(kind.sort.names, items, strict=True)))
+        value, origin = container(kind, items), f"argument {len(self.containers)}"
+        if not has_sort(value, ListSort | DictSort):
+            return value
+        # The caller's objects would come back from a container's columns as copies.
+        if not any(isinstance(each, InstanceKind | RepeatedInstance) for each in nodes(kind)):
+            if isinstance(value.sort, ListSort):
+                value = make_list(self.frame, items, origin)
+            else:
+                value = make_dict(self.frame, [*zip(keys_of(value), items, strict=True)], origin)
+        self.containers.append(value)
+        return value
 
     def _instance(
         self, kind: InstanceKind | RepeatedInstance, fields: dict[str, Object]

@@ -28,8 +28,8 @@ from retrograd.trees.kinds import (
     is_supported,
 )
 from retrograd.trees.limits import LimitExceeded, require_modest_value
-from retrograd.trees.sorts import InstanceSort, RandomSort, split
-from retrograd.trees.subclasses import acts_as, require_plain_array
+from retrograd.trees.sorts import DictSort, InstanceSort, ListSort, RandomSort, split
+from retrograd.trees.subclasses import acts_as, is_typed, require_plain_array
 from retrograd.trees.walk import fold
 
 _NUMBER_KINDS: dict[type, NumberKind] = {
@@ -51,6 +51,7 @@ class Flat:
         "_items",
         "_open",
         "borrowed",
+        "containers",
         "copies",
         "instances",
         "kinds",
@@ -62,6 +63,7 @@ class Flat:
     def __init__(self, values: Iterable[Any]) -> None:
         self.leaves: list[Any] = []  # one scalar or array for each IR parameter
         self.instances: list[Any] = []  # the instances met, inner ones first
+        self.containers: list[Any] = []  # the lists and dicts met, likewise
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
         self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
         self.stream: Stream | None = None  # on which those may be used
@@ -124,7 +126,9 @@ class Flat:
         return container
 
     def _add_container(self, value: Any) -> Kind:
-        if acts_as(value, list) and value and (classes := _numbers_in(value)) is not None:
+        is_list = acts_as(value, list) or is_typed(value, "List")
+        if is_list and len(value) and (classes := _numbers_in(value)) is not None:
+            self.containers.append(value)
             return self._add_list(value, classes)
         if (found := split(value)) is None:
             return Static(value)
@@ -134,6 +138,8 @@ class Flat:
         sort = found[0]
         has_settings = isinstance(sort, InstanceSort) and not is_dataclass(value)
         items = self._add_items(found[1], has_settings)
+        if isinstance(sort, ListSort | DictSort):
+            self.containers.append(value)
         if not isinstance(sort, InstanceSort):
             return CompoundKind(sort, items)
         kind = InstanceKind(sort.cls, sort.names, items)

@@ -271,6 +271,9 @@ def merge(a: Kind, b: Kind, unify: Unifier) -> Kind | None:
                 return ArrayKind(Array(x.element, extents, max(x.layout, y.layout)), listed)
         case CompoundKind(ColumnSort(one)), CompoundKind(ColumnSort(another)):
             return column_kind(join(one, another, unify))
+        case CompoundKind(ComplexSort() as sort, xs), CompoundKind(ComplexSort(), ys):
+            real, imag = (merge(x, y, unify) for x, y in zip(xs, ys, strict=True))
+            return real and imag and CompoundKind(sort, (real, imag))
         case CompoundKind(sort, xs), CompoundKind(other, ys) if (sort, len(xs)) == (other, len(ys)):
             if sort == METHOD and xs[0] != ys[0]:  # each function belongs with its own owner
                 return None

@@ -22,7 +22,7 @@ from retrograd.language.transforms import Wrapped
 from retrograd.library.complexes.storage import from_parts
 from retrograd.library.random.states import engine_of, read_state
 from retrograd.trees.limits import DEEPEST_VALUE, MOST_ITEMS
-from retrograd.trees.subclasses import acts_as, is_ordinary
+from retrograd.trees.subclasses import acts_as, is_ordinary, is_typed
 from retrograd.trees.walk import fold, nodes
 
 MISSING = object()  # in place of a field or a variable that has no value
@@ -119,6 +119,8 @@ class ListSort(DataSort):
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
+        if is_typed(value, "List"):
+            return LIST, list(value)
         return (LIST, value) if type(value) is list else None
 
     def build(self, items: list[Any]) -> Any:
@@ -140,7 +142,7 @@ class DictSort(DataSort):
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
-        if type(value) is dict and all(map(is_key, value)):
+        if (type(value) is dict or is_typed(value, "Dict")) and all(map(is_key, value)):
             return DictSort(tuple(value)), tuple(value.values())
         return None
 

@@ -64,3 +64,9 @@ def is_ordinary(cls: type) -> bool:
 def _is_standard(cls: type, package: str) -> bool:
     module = sys.modules.get(cls.__module__)
     return package in sys.stdlib_module_names and hasattr(module, cls.__name__)
+
+
+def is_typed(value: Any, name: str) -> bool:
+    """Whether it is Numba's typed `List` or `Dict`."""
+    cls = type(value)
+    return cls.__name__ == name and cls.__module__.startswith("numba.typed")

@@ -90,7 +90,9 @@ def _capture(frame: Frame, key: Hashable, getter: Getter) -> Object:
     try:
         number = frame.session.environment.capture(key, getter)
     except (TypeError, OverflowError) as error:
-        raise frame.refusal(str(error), "convert it outside the compiled function") from None
+        raise frame.refusal(
+            str(error), "convert the global or attribute to a supported type"
+        ) from None
     value = captured_value(frame, number)
     if not isinstance(value, NdArray) or value.listed or (length := _small_length(getter)) is None:
         return value

@@ -31,6 +31,16 @@ def is_union(value: Object) -> bool:
     return has_sort(value, UnionSort)
 
 
+def without_none(frame: Frame, value: Object) -> Object:
+    """A value on a path where a test has shown that it is not None."""
+    if not has_sort(value, UnionSort) or NONE not in value.items:
+        return value
+    b, which, options = frame.b, ir_values(value)[0], list(value.items[1:])
+    del options[place := options.index(NONE)]
+    tag = b.emit(ops.SELECT, b.emit(ops.LT, place, which), b.sub(which, 1), which)
+    return value.rebuild([Number(tag), *options]) if len(options) > 1 else options[0]
+
+
 def distribute(frame: Frame, function: Callable[..., Object], *values: Object) -> Object:
     """`function(*values)`, for whichever alternative each union among them turns out to be."""
     place = next((k for k, value in enumerate(values) if is_union(value)), None)

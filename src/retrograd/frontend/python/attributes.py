@@ -28,12 +28,13 @@ from retrograd.frontend.core.values import (
     NdArray,
     Object,
     class_of,
+    deferred,
     what,
 )
 from retrograd.frontend.objects.closures import storable
 from retrograd.frontend.objects.instances import current, load_field, store_field
 from retrograd.frontend.objects.unions import is_union, on_present
-from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.calls import Blank, call
 from retrograd.frontend.python.numba_arithmetic import converted
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.frontend.source.numba_objects import FIELD_TYPES, compiled_class
@@ -45,7 +46,7 @@ from retrograd.library.python.containers import Container
 from retrograd.library.registry import find, overridden
 from retrograd.trees.kinds import NONE, UNBOUND, Static
 from retrograd.trees.sorts import METHOD, MISSING, Sort
-from retrograd.trees.subclasses import is_ordinary
+from retrograd.trees.subclasses import FOREIGN_PACKAGES, is_ordinary
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,8 @@ def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Objec
         case Instance() if name in current(frame, owner).kind.names:
             is_entry = class_of(owner) is dict and not name.startswith("_")
             return None if is_entry else load_field(frame, owner, name)
+        case Compound(sort) if sort.python_class is Blank and name == "T":
+            return deferred(Blank, np.transpose, [owner])
         case Compound(sort, items) if sort.python_class is not dict and name in sort.labels:
             return items[sort.labels.index(name)]
         case Static(np.ufunc() | str() | io.IOBase()) if find(member) is not None:
@@ -239,8 +242,9 @@ def has_special(frame: Frame, owner: Object, name: str) -> bool:
     if not isinstance(owner, Instance | Compound | Static):
         return False
     method = python_function(member_of(frame, owner, name))
-    module = getattr(method, "__module__", None)
-    return is_handwritten(method) and (module != "enum" or not isinstance(owner, Static))
+    package = str(getattr(method, "__module__", "")).partition(".")[0]
+    is_foreign = package == "enum" or package in FOREIGN_PACKAGES
+    return is_handwritten(method) and (not is_foreign or find(method) is not None)
 
 
 def call_special(frame: Frame, name: str, owner: Object, *args: Object) -> Object | None:

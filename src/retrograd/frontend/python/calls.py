@@ -27,6 +27,7 @@ from retrograd.frontend.core.values import (
     NdArray,
     Object,
     class_of,
+    deferred,
     dict_of,
     has_sort,
     is_sequence,
@@ -83,6 +84,8 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
                 return call_lazily(frame, callee, [*values[: len(args)]], named)
 
             return distribute(frame, call_on, *given)
+        if implementation.target is np.array and args and _is_all_none(args[0]):
+            return deferred(Blank, np.array, args, keywords)
         if _package_of(implementation.target) in ("numpy", "scipy") or _is_method_of_array(callee):
             whole = any(implementation.target is each for each in _JOINING)
             args = [as_data(frame, value, whole) for value in args]
@@ -124,6 +127,18 @@ def _takes_plain_values(implementation: Implementation) -> bool:
     return not module.endswith((".containers", ".columns", ".actions", ".classes"))
 
 
+class Blank:
+    """The class of an array of None, which only holds the place of a later array."""
+
+
+def _is_all_none(value: Object) -> bool:
+    return (
+        is_sequence(value)
+        and bool(value.items)
+        and all(x == NONE or _is_all_none(x) for x in value.items)
+    )
+
+
 def _is_method_of_array(callee: Object) -> bool:
     return isinstance(callee, Static) and getattr(callee.object, "__objclass__", 0) is np.ndarray
 
@@ -136,7 +151,9 @@ def as_data(frame: Frame, value: Object, whole: bool = False) -> Object:
         return value
     if isinstance(size := size_of(frame, value), Const) and size.value <= LONGEST_HELD:
         return Compound(LIST, tuple(as_data(frame, item) for item in unpack(frame, value)))
-    return value if whole else from_sequence(frame, value)
+    if whole:
+        return value
+    return overridden(frame, np.ndarray.__array__, [value]) or from_sequence(frame, value)
 
 
 def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:

@@ -28,7 +28,7 @@ from retrograd.frontend.objects.columns import new_container, sized_list
 from retrograd.frontend.objects.exports import LONGEST_HELD
 from retrograd.frontend.objects.iterators import Generator, Suspended, small_length, unpack
 from retrograd.frontend.python.calls import call
-from retrograd.frontend.python.containers import list_origin, make_list
+from retrograd.frontend.python.containers import growing_copy, list_origin, make_list
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, const
@@ -86,11 +86,10 @@ def list_of(frame: Frame, iterable: Object) -> Object:
             literal(0),
         )
         return made
+    if not is_generator(iterable):
+        return growing_copy(frame, iterable, origin)
     made = new_container(frame, containers.List, origin)
-    if is_generator(iterable):
-        consume(frame, iterable, Consumer("_total.append(_item)"), made)
-    else:
-        call(frame, Static(containers.List.extend), [made, iterable])
+    consume(frame, iterable, Consumer("_total.append(_item)"), made)
     return made
 
 

@@ -53,8 +53,13 @@ def list_origin(frame: Frame) -> str:
     return f"list {frame.site}"
 
 
-def make_list(frame: Frame, items: Sequence[Object]) -> Object:
-    if (origin := list_origin(frame)) in frame.session.layouts.promoted:
+def numbers_origin(numbers: NdArray) -> str:
+    """Arguments that are lists of numbers share an origin, with all those of the same type."""
+    return f"argument {numbers.element} {numbers.type.rank}"
+
+
+def make_list(frame: Frame, items: Sequence[Object], origin: str = "") -> Object:
+    if (origin := origin or list_origin(frame)) in frame.session.layouts.promoted:
         return filled_list(frame, origin, items)
     return Compound(ListSort(origin), tuple(items))
 
@@ -69,17 +74,26 @@ def changeable(frame: Frame, container: Object) -> Instance:
         origin = _promoted_origin(frame, container)
     if has_sort(container, ListSort):
         return filled_list(frame, origin, container.items)
+    if isinstance(container, NdArray):
+        return growing_copy(frame, container, origin)
     frame.session.layouts.promote(origin + _HASHED)
     return _hashed(frame, origin, _pairs(frame, container))
+
+
+def growing_copy(frame: Frame, iterable: Object, origin: str) -> Instance:
+    made = new_container(frame, containers.List, origin)
+    call(frame, Static(containers.List.extend), [made, iterable])
+    return made
 
 
 def _promoted_origin(frame: Frame, container: Object) -> Any:
     layouts = frame.session.layouts
     origin = getattr(container.sort, "origin", None) if isinstance(container, Compound) else None
+    origin = numbers_origin(container) if isinstance(container, NdArray) else origin
     if not (layouts.promote(origin) and layouts.stale):
         name = class_of(container).__name__
         raise frame.refusal(
-            f"{what(container)} cannot be changed like this, since compiled code did not make it",
+            f"{what(container)} cannot be changed, being a global or holding outside objects",
             f"change a copy, made by {name}(...), and return or assign that",
         )
     return origin
@@ -143,8 +157,8 @@ def on_sequences(frame: Frame, op: ast.operator, left: Object, right: Object) ->
 # Dicts
 
 
-def make_dict(frame: Frame, pairs: Pairs) -> Object:
-    origin, promoted = f"dict {frame.site}", frame.session.layouts.promoted
+def make_dict(frame: Frame, pairs: Pairs, origin: str = "") -> Object:
+    origin, promoted = origin or f"dict {frame.site}", frame.session.layouts.promoted
     keys = [known(key) for key, _ in pairs]
     if origin + _HASHED in promoted or not all(map(is_key, keys)):
         return _hashed(frame, origin, pairs)

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.frontend.objects.closures import load_name, store_name
 from retrograd.frontend.objects.strings import on_text
-from retrograd.frontend.objects.unions import is_union
+from retrograd.frontend.objects.unions import is_union, without_none
 from retrograd.frontend.python.attributes import get_attribute
 from retrograd.frontend.python.calls import call, call_lazily
 from retrograd.frontend.python.comprehensions import all_items, comprehension
@@ -254,7 +255,8 @@ def _boolean(frame: Frame, node: ast.BoolOp, start: int = 0) -> Object:
     value = evaluate(frame, node.values[start])
     if start + 1 == len(node.values):
         return value
-    arms = (lambda: _boolean(frame, node, start + 1), lambda: value)
+    decided = value if isinstance(node.op, ast.And) else without_none(frame, value)
+    arms = (lambda: _boolean(frame, node, start + 1), lambda: decided)
     return choose(
         frame, truth(frame, value), *(arms if isinstance(node.op, ast.And) else arms[::-1])
     )
@@ -279,12 +281,31 @@ def _comparison(frame: Frame, node: ast.Compare) -> Object:
     return links(evaluate_lazily(frame, node.left), 0)
 
 
+def tested_for_none(test: ast.expr, holds: bool) -> ast.expr | None:
+    """The expression that is not None if the test comes out this way, should there be one."""
+    match test:
+        case ast.Compare(subject, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            return subject if holds == isinstance(op, ast.IsNot) else None
+        case ast.UnaryOp(ast.Not(), inner):
+            return tested_for_none(inner, not holds)
+    return test if holds else None
+
+
 def _conditional(frame: Frame, node: ast.IfExp) -> Object:
+    def arm(code: ast.expr, holds: bool) -> Object:
+        value, present = evaluate(frame, code), tested_for_none(node.test, holds)
+        is_same = (
+            isinstance(code, ast.Name | ast.Attribute)
+            and present
+            and ast.dump(present) == ast.dump(code)
+        )
+        return without_none(frame, value) if is_same else value
+
     return choose(
         frame,
         condition(frame, node.test),
-        lambda: evaluate(frame, node.body),
-        lambda: evaluate(frame, node.orelse),
+        partial(arm, node.body, True),
+        partial(arm, node.orelse, False),
     )
 
 

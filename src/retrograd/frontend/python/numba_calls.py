@@ -159,7 +159,7 @@ def _generalised(frame: Frame, gufunc: Any, args: list[Object]) -> Object:
         )
     for axes, type in list(zip(inputs + outputs, types, strict=True))[len(arrays) :]:
         arrays.append(NdArray(b.alloc(type, [*outer, *(extents[name] for name in axes)])))
-    declared = next(iter(builder.nb_func.nopython_signatures), None) if loops else None
+    declared = next(iter(builder.nb_func.overloads), None) if loops else None
 
     def core(index: tuple[Value, ...], k: int, axes: list[str]) -> Object:
         view = arrays[k].value

@@ -33,7 +33,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.frontend.objects.closures import freeze, load_name, make_cells, store_name
 from retrograd.frontend.objects.iterators import Suspended, unpack
-from retrograd.frontend.objects.unions import on_present
+from retrograd.frontend.objects.unions import on_present, without_none
 from retrograd.frontend.python.actions import InertSort
 from retrograd.frontend.python.arithmetic import OPERATORS, on_elements
 from retrograd.frontend.python.attributes import call_special, get_attribute, set_attribute
@@ -52,6 +52,7 @@ from retrograd.frontend.python.expressions import (
     evaluate_call,
     evaluate_lazily,
     evaluate_together,
+    tested_for_none,
 )
 from retrograd.frontend.python.loops import for_loop, generator_loop, while_loop
 from retrograd.frontend.python.numba_arithmetic import as_declared
@@ -184,12 +185,18 @@ def _if(frame: Frame, node: ast.If, rest: deque[ast.stmt]) -> Flow:
         )
         rest.clear()
 
-    def arm(body: list[ast.stmt]) -> Callable[[], Flow]:
+    def arm(body: list[ast.stmt], holds: bool) -> Flow:
+        present = tested_for_none(node.test, holds)
+        if isinstance(present, ast.Name) and present.id in frame.variables:
+            narrowed = without_none(frame, frame.variables[present.id])
+            frame.variables = {**frame.variables, present.id: narrowed}
         if body:
-            return lambda: _block(frame, body)
-        return lambda: leave(frame, Way.ONWARD, frame.scope.liveness.after[node])
+            return _block(frame, body)
+        return leave(frame, Way.ONWARD, frame.scope.liveness.after[node])
 
-    return branch(frame, condition(frame, node.test), arm(then), arm(otherwise))
+    return branch(
+        frame, condition(frame, node.test), partial(arm, then, True), partial(arm, otherwise, False)
+    )
 
 
 def _always_jumps(body: Sequence[ast.stmt]) -> bool:
