@@ -12,7 +12,10 @@ from manual import supported
 
 import retrograd as rg
 from retrograd.backends.cpu import Executable
+from retrograd.compiler import pipeline
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.library.registry import implements
+from retrograd.optimize.bounds import remove_proved_checks
 
 STEP = 1e-6
 
@@ -23,7 +26,11 @@ def label(source):
 
 @pytest.fixture(autouse=True)
 def hasty(optimisation, monkeypatch):
-    """These are tests of meaning, and LLVM's optimiser would double their time."""
+    """These are tests of meaning. The prover, the verifier and LLVM would triple their time."""
+    monkeypatch.setattr(Pipeline, "verifying", False)
+    for name in "PROVING", "AFTER_A_DERIVATIVE":
+        passes = [each for each in getattr(pipeline, name) if each is not remove_proved_checks]
+        monkeypatch.setattr(pipeline, name, passes)
     monkeypatch.setattr(Executable, "hasty", True)
 
 

@@ -56,3 +56,4 @@ generator = intrinsic("generator")  # (cls, words): the inverse
 tied = intrinsic("tied")
 pair = intrinsic("pair")  # (real, imaginary): a complex number or array that holds those very parts
 constant = intrinsic("constant")  # (floats): the same, with no derivative
+in_shape = intrinsic("in_shape")  # (array, shape): `reshape`, where the sizes are known to agree

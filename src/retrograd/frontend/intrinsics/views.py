@@ -153,6 +153,12 @@ def flat(frame: Frame, a: Object) -> NdArray:
     return NdArray(frame.b.emit(ops.RESHAPE, _dense(frame, array).value, _size(frame, array)))
 
 
+@emits(primitives.in_shape)
+def in_shape(frame: Frame, array: NdArray, shape: Compound) -> NdArray:
+    extents = (as_index(frame, extent) for extent in shape.items)
+    return NdArray(frame.b.emit(ops.RESHAPE, array.value, *extents))
+
+
 @emits(primitives.stand_in)
 def stand_in(frame: Frame, copy: NdArray, source: Object) -> NdArray:
     if not isinstance(source, NdArray) or source.listed:

@@ -122,6 +122,17 @@ def isrealobj(x: Any) -> bool:
 # New arrays
 
 
+@internal
+def from_list(items: Any) -> Any:
+    first = np.asarray(items[0])
+    result = np.empty((len(items), *first.shape), first.dtype)
+    for k, item in enumerate(items):
+        if np.shape(item) != first.shape:
+            raise ValueError("setting an array element with a sequence: the rows differ in shape")
+        result[k] = item
+    return result
+
+
 @complex_form(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     result = np.empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype)

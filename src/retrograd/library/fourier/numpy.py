@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.fft
 
-from retrograd.library.complex_forms import generic
+from retrograd.library.complex_forms import Way, generic, takes_complex
 from retrograd.library.fourier.transforms import (
     chosen_axes,
     complex_transform,
@@ -14,6 +14,8 @@ from retrograd.library.fourier.transforms import (
     real_transform,
     reversed_norm,
 )
+from retrograd.library.linalg.tools import tabulate
+from retrograd.library.primitives import axis_number
 from retrograd.library.registry import implements, internal
 
 
@@ -62,19 +64,28 @@ def _family(module: ModuleType, name: str) -> None:
                 return _transform(name, a, *chosen_axes(a, s, axes), norm)
 
 
-def _shift(target: object, sign: int) -> None:
-    @generic(target)
+def _shift(target: object, late: int) -> None:
+    takes_complex(Way.LINEAR, target)
+
+    @implements(target)
     def shifted(x: Any, axes: Any = None) -> Any:
+        """In one pass, where `roll` would take one for each axis."""
         x = np.asarray(x)
-        axes = chosen_axes(x, None, axes)[0]
-        return np.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
+        chosen = [axis_number(axis, x.ndim) for axis in chosen_axes(x, None, axes)[0]]
+        starts = [(n + late) // 2 if axis in chosen else 0 for axis, n in enumerate(x.shape)]
+
+        def element(*index: int) -> Any:
+            moved = zip(index, starts, x.shape, strict=True)
+            return x[tuple(k + start - (n if k + start >= n else 0) for k, start, n in moved)]
+
+        return tabulate(x.shape, x.dtype, element)
 
 
 def register(module: ModuleType) -> None:
     for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
         _family(module, name)
     _shift(module.fftshift, 1)
-    _shift(module.ifftshift, -1)
+    _shift(module.ifftshift, 0)
 
     @implements(module.fftfreq)
     def fftfreq(n: int, d: Any = 1.0) -> Any:

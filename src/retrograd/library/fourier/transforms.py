@@ -7,7 +7,7 @@ import numpy as np
 
 from retrograd.library.fourier.lines import of_complex, of_real
 from retrograd.library.numpy.shapes import along, with_extent
-from retrograd.library.primitives import axis_number, flat, pair, refuse
+from retrograd.library.primitives import axis_number, flat, in_shape, pair, refuse
 from retrograd.library.registry import internal
 
 
@@ -73,11 +73,8 @@ def _interleaved(z: Any) -> Any:
 
 @internal
 def _separated(data: Any, shape: Any) -> Any:
-    count = len(data) // 2
-    real, imag = np.empty(count, data.dtype), np.empty(count, data.dtype)
-    for k in range(count):
-        real[k], imag[k] = data[2 * k], data[2 * k + 1]
-    return pair(real.reshape(shape), imag.reshape(shape))
+    parts = in_shape(data, (*shape, 2))
+    return pair(parts[..., 0].copy(), parts[..., 1].copy())
 
 
 @internal
@@ -119,4 +116,4 @@ def inverse_real_transform(a: Any, axes: Any, lengths: Any, norm: Any) -> Any:
     a = _all_resized(a, axes, (*lengths[:-1], None if lengths[-1] is None else n // 2 + 1))
     data = _over_axes(_interleaved(a), a.shape, axes[:-1], norm, True)
     data = of_real(data, *_around(a.shape, last, n), scale_for(n, norm, True), True)
-    return data.reshape(with_extent(a.shape, last, n))
+    return in_shape(data, with_extent(a.shape, last, n))

@@ -3,6 +3,7 @@
 import ast
 import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -11,12 +12,14 @@ import numpy as np
 
 from retrograd.frontend.arrays.lazy import is_array
 from retrograd.frontend.arrays.loop_nests import Index, computed
-from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.operations import set_item
+from retrograd.frontend.core.frame import Frame, PathEnds
+from retrograd.frontend.core.operations import items_of, set_item
 from retrograd.frontend.core.values import (
+    Instance,
     LazyArray,
     Number,
     Object,
+    class_of,
     has_sort,
     is_sequence,
     python_constant,
@@ -39,7 +42,7 @@ from retrograd.frontend.intrinsics.complexes.parts import (
 )
 from retrograd.frontend.intrinsics.complexes.protocols import EMITTERS
 from retrograd.frontend.python.calls import call, call_lazily
-from retrograd.ir.nodes import Value
+from retrograd.ir.nodes import Value, const
 from retrograd.library.complex_forms import FORMS, Way
 from retrograd.library.complexes import arrays, elementary
 from retrograd.library.registry import OVERRIDES
@@ -78,6 +81,11 @@ class _Magnitude:
 def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keywords) -> Any:
     if target is ast.AugAssign:
         return _in_place(frame, *args)
+    if target is np.ndarray.__array__:
+        return _from_list(frame, args[0])
+    is_growing = bool(args) and isinstance(args[0], Instance) and class_of(args[0]) is list
+    if is_growing and (target is np.array or target is np.asarray):
+        args = [_from_list(frame, args[0]) or args[0], *args[1:]]
     if isinstance(target, type) and issubclass(target, ast.AST):
         return None if target is ast.Subscript else _operator(frame, target, args)
     given, form = (*args, *keywords.values()), FORMS.get(id(target))
@@ -121,6 +129,14 @@ def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keyw
 
 
 OVERRIDES.append(_override)
+
+
+def _from_list(frame: Frame, items: Object) -> Object | None:
+    """A list whose length is known only at run time, as an array, if it holds complex values."""
+    found = False
+    with frame.b.inside(frame.b.block(conditional=True)), suppress(PathEnds):  # only for its kind
+        found = holds_complex(items_of(frame, items).item(const(0)))
+    return call(frame, Static(arrays.from_list), [items]) if found else None
 
 
 def _is_numerical(target: Any) -> bool:
