@@ -246,15 +246,19 @@ np.linalg.cholesky(S @ S.T), np.linalg.eigvalsh(S), np.linalg.eigh(S)[1] ** 2
 operator.imatmul(S, S.copy()), np.linalg.svdvals(A), np.linalg.svd(A, False)[0] ** 2
 """
 
-# Those whose rules or slopes are written in the library. They are tried to the second order.
-WITH_RULES = [
-    *lines(COMPLEX, FOURIER, SPECIAL, LINALG),
-    *grouped([*special_ufuncs()], 8),
-    *grouped([*complex_ufuncs()], 5),
-]
+SPECIAL_UFUNCS = grouped([*special_ufuncs()], 8)
 CALLS = [
-    *WITH_RULES,
-    *lines(RANDOM, SIGNAL, NUMPY),
+    *lines(COMPLEX, FOURIER, SPECIAL, LINALG, RANDOM, SIGNAL, NUMPY),
+    *SPECIAL_UFUNCS,
     *distributions(),
+    *grouped([*complex_ufuncs()], 5),
     *grouped([*numpy_ufuncs()], 12),
+]
+# The slopes and the rules that are stated in the library. All else is made of these.
+SECOND_ORDER = [
+    *SPECIAL_UFUNCS,
+    "np.fft.ifft(z), np.fft.irfft(np.fft.rfft(x) ** 2)",
+    "sl.solve_banded((1, 2), A[:4] + 2, x)",
+    "np.linalg.qr(A.T)",
+    "np.linalg.pinv(A)",
 ]

@@ -85,7 +85,8 @@ def table():
     groups = defaultdict(list)
     for entry in supported():
         groups[entry.group].append(entry)
-    text = f"{HEADING}\nA `†` marks those that also take complex values.\n"
+    text = f"{HEADING}\nA `†` marks those that also take complex values. "
+    text += "`np.r_`, `np.c_`, `np.s_`, `np.mgrid` and `np.ogrid`\ncan be indexed too.\n"
     text += "\n| Group | Names, with the arguments that they take |\n| --- | --- |\n"
     for group, entries in groups.items():
         rows = defaultdict(list)

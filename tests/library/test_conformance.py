@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from catalogue import ARGUMENTS, CALLS, MODULES, WITH_RULES
+from catalogue import ARGUMENTS, CALLS, MODULES, SECOND_ORDER
 from checks import wiggle
 from differential import load
 from manual import supported
@@ -121,9 +121,7 @@ def energy(value):
 
 
 @pytest.mark.heavy(keep=0)
-@pytest.mark.parametrize(
-    "source", [s for s in WITH_RULES if re.search(r"sp\.|fft\.|linalg|\(z, w\)", s)]
-)
+@pytest.mark.parametrize("source", SECOND_ORDER, ids=label)
 def test_second_order(source, tmp_path):
     """Against differences of the gradient, which the first order vouches for."""
     f, names = program(tmp_path, source)
