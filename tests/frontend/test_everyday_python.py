@@ -381,6 +381,24 @@ def test_other_modes(f, check):
     check(Case(rg.jit(f), lambda: (X.copy(),), (0,)))
 
 
+def test_a_generator_does_not_catch_what_its_loop_raises():
+    def forgiving(x):
+        for value in x:
+            try:
+                yield root(value + 1)
+            except Diverged:
+                yield 0.0
+
+    def total(x):
+        found = 0.0
+        for value in forgiving(x):
+            found += root(value - 0.5) if value else 1.0
+        return found
+
+    with pytest.raises(rg.CompileError, match="cannot be caught"):
+        run(total, X)
+
+
 def test_containers_come_back_to_python():
     def collect(x):
         counts, window = defaultdict(int), deque(maxlen=2)

@@ -212,6 +212,7 @@ def generator_loop(
     no_jumps: dict[str, Object] = dict.fromkeys(_JUMPS.values(), Number(FALSE))
 
     taken: set[Way] = set()
+    catching = frame.unit.caught()
 
     def lent(variables: dict[str, Object]) -> dict[str, Object]:
         return {OUTER + name: variables[name] for name in names if name in variables}
@@ -227,7 +228,8 @@ def generator_loop(
             bind(item)
             return body().landing(b, Way.CONTINUE)
 
-        flow = attempt(frame, trip)
+        # What the generator catches around its `yield` is not caught for the loop's body.
+        flow = attempt(frame, trip, catching=catching if frame.unit.caught() else ())
         if not flow.ways:
             return flow
         taken.update(flow.ways)
