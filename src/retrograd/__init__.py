@@ -7,13 +7,20 @@ from retrograd.api.explain import explain
 from retrograd.api.implicit import implicit
 from retrograd.api.jit import jit
 from retrograd.api.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, SerialLoopWarning
+from retrograd.language.errors import (
+    CompileError,
+    DerivativeWarning,
+    InterpretedWarning,
+    RaceError,
+    SerialLoopWarning,
+)
 from retrograd.language.kernels import blocks, private, shared, threads
 from retrograd.language.loops import prange
 from retrograd.runtime.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "CompileError",
+    "DerivativeWarning",
     "InterpretedWarning",
     "RaceError",
     "SerialLoopWarning",

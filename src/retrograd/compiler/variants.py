@@ -12,10 +12,10 @@ from retrograd.compiler.pipeline import Compilation
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
 from retrograd.ir.printer import format_attr, format_program
-from retrograd.language.errors import SerialLoopWarning
+from retrograd.language.errors import DerivativeWarning, SerialLoopWarning
 from retrograd.runtime import cache
 
-_ADDED_BY_PASSES = TapeOverflow, SerialLoopWarning
+_ADDED_BY_PASSES = TapeOverflow, DerivativeWarning, SerialLoopWarning
 
 
 class Variant:

@@ -44,3 +44,7 @@ class InterpretedWarning(UserWarning):
 
 class SerialLoopWarning(UserWarning):
     """A parallel loop runs serially, because its iterations were not proved independent."""
+
+
+class DerivativeWarning(UserWarning):
+    """The derivative of the path taken is almost surely not the one that is wanted."""

@@ -117,32 +117,12 @@ def jacobian_of(function: Callable[[Any], Any], x: Any) -> Any:
     return np.array([pull(row) for row in np.eye(value.size, dtype=value.dtype)])
 
 
-def implicit(residual: Any, x: Any, *args: Any, solve: Any = None) -> Any:
-    root = np.array(stripped(x)) * 1.0
-
-    def own(x: Any) -> Any:
-        return call(residual, x[()], *args)
-
-    found = corrected(own, root, solve and _inverse_of_jacobian(own, root, solve))
-    return found if root.ndim else found[()]
-
-
-def _inverse_of_jacobian(residual: Callable[[Any], Any], x: Any, solve: Any = None) -> Inverse:
-    if x.size <= _DENSE_UNKNOWNS and not solve:
+def _inverse_of_jacobian(residual: Callable[[Any], Any], x: Any) -> Inverse:
+    if x.size <= _DENSE_UNKNOWNS:
         return inverse_of(jacobian_of(residual, x))
     value, pull = linearised(residual, x)
     push = transposed(lambda seed: [pull(seed)], [value], False)
-    maps = (lambda v: push([v])[0]), pull
-    if not solve:
-        return iterative_inverse(*maps, x.size, value.dtype)
-
-    def inverse(b: Any, is_transposed: bool) -> Any:
-        def product(v: Any) -> Any:
-            return maps[is_transposed](np.ravel(v)).reshape(x.shape)
-
-        return np.ravel(solve(product, b.reshape(x.shape)))
-
-    return inverse
+    return iterative_inverse(lambda v: push([v])[0], pull, x.size, value.dtype)
 
 
 def inverse_of(matrix: Any) -> Inverse:
