@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from retrograd.backends.llvm import elementary
+from retrograd.backends.llvm import compositions, elementary
 from retrograd.backends.llvm.aliasing import Aliasing
 from retrograd.backends.llvm.arithmetic import calls_libm
 from retrograd.backends.llvm.text import Module
@@ -52,7 +52,10 @@ class LoopPlanner:
 
     def _is_slow(self, body: Region) -> bool:
         is_long = self._work_of(body).ops > _SLOW_TRIP
-        return is_long or any(calls_libm(op.code, self._module) for op in body.walk())
+        return is_long or any(
+            op.code.name in compositions.BY_NAME or calls_libm(op.code, self._module)
+            for op in body.walk()
+        )
 
     def _work_of(self, region: Region) -> _Work:
         if region not in self._work:
