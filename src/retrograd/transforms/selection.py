@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+from retrograd.language.errors import CompileError
 from retrograd.language.transforms import Argnums
 from retrograd.transforms.protocols import Differentiable, Selection
 from retrograd.trees.kinds import (
@@ -10,6 +11,7 @@ from retrograd.trees.kinds import (
     Kind,
     NumberKind,
     Static,
+    alternatives,
     describe,
     float_leaves,
 )
@@ -59,6 +61,9 @@ def select_result(call: Call, has_aux: bool = False) -> Selection:
 
 def select_scalar_result(call: Call, has_aux: bool = False) -> Selection:
     if not is_one_float((result := select_result(call, has_aux)).kind):
+        if len(alternatives(result.kind)) > 1:  # which only a run can settle
+            message = f"a gradient needs a scalar float result, not {describe(result.kind)}"
+            raise CompileError(message, hint="return a float on every path")
         raise call.values.refusal(
             TypeError,
             "a gradient needs a scalar float result, "

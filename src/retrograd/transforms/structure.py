@@ -6,10 +6,12 @@ from typing import Any
 from retrograd.ir.types import dtype_of
 from retrograd.transforms.protocols import L, V, Values
 from retrograd.trees.kinds import (
+    ArrayKind,
     Container,
     Kind,
     MaybeKind,
     Static,
+    alternatives,
     describe,
     differentiable_children,
     float_leaves,
@@ -47,6 +49,13 @@ def parts_of(values: Values[V, Any], kind: Any, given: V, role: str) -> list[V |
         return [None] * count
     if isinstance(kind, MaybeKind):
         return parts_of(values, kind.kind, given, role)
+    if len(options := alternatives(kind)) > 1:  # it belongs to the alternative of its own form
+        is_array = values.array_dtype(given) is not None
+        alike = [k for k in options if float_leaves(k) and isinstance(k, ArrayKind) == is_array]
+        if not alike:
+            raise mismatch(values, role, describe(kind), values.describe(given))
+        shares = ((k, given if k is alike[0] else values.none) for k in options)
+        return [part for k, own in shares for part in parts_of(values, k, own, role)]
     if kind.children is not None:
         pairs = zip(kind.children, _matching(values, kind, given, role), strict=True)
         return [part for item, own in pairs for part in parts_of(values, item, own, role)]
