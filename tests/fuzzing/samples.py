@@ -55,6 +55,7 @@ class Sample:
         options |= {"check_bounds": False} if rng.random() < 0.07 else {}
         inline = rng.random() < 0.6
         threads = rng.randint(1, 3)
+        options |= {"fallback": False}  # or a refusal would pass for a compiled result
         return replace(self, check=check, options=options, inline=inline, threads=threads)
 
     def __str__(self):

@@ -40,7 +40,7 @@ lower:
 above:
     > | >=
 size:
-    np.abs(q) | abs(-q) | np.fabs(2 * q) / 2
+    np.abs(q) | abs(-q) | (np.fabs(2 * q) / 2)
 length:
     np.linalg.norm(q) | np.sqrt(np.sum(q * q)) | np.hypot(q, q[::-1]) | np.sqrt(q @ q) | np.std(q)
     | np.linalg.norm(q[:, None] * y[:2], axis=1)
