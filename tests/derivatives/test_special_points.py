@@ -54,6 +54,7 @@ CANCELLING = [
     lambda x: 0.25 * np.sum(np.maximum(x, 0) - np.maximum(-x, 0)),
     lambda x: 0.25 * np.sum(np.clip(x, 0, 9) + np.clip(x, -9, 0)),
     upwind_by_parts,
+    lambda x: 0.25 * np.sum(np.maximum(x, 0) + np.minimum(np.expm1(x), 0)),
     softplus_with_sharpness,
 ]
 

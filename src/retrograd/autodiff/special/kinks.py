@@ -18,7 +18,7 @@ from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.reverse.steepness import is_steep
 from retrograd.autodiff.special.quantities import DEEPEST, Quantities, Quantity, is_number
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value, const
+from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import BOOL, is_float
 
@@ -27,6 +27,7 @@ MOST_FOLLOWED = 4  # quantities, for one value
 _TESTS = {ops.LT, ops.LE}
 _EXTREMES = {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
 _SWITCHES = {ops.ABS, ops.COPYSIGN, *_TESTS, *_EXTREMES}
+_SIGN_KEEPING = {ops.EXPM1, ops.LOG1P, ops.SINH, ops.TANH, ops.ASINH, ops.ATAN, ops.ERF}
 _AS_IF_GREATER = {ops.LT, ops.MAX, ops.MAXIMUM}  # at a tie, as if the first operand were
 
 
@@ -53,6 +54,9 @@ def _is_switch(op: Op) -> bool:
 def _compared(op: Op) -> tuple[Value, ...]:
     """What a switch compares. Of the two bounds of a clip, each is on the clipped value."""
     inner, bound = op.args[0].op, op.args[-1]
+    is_about_zero = op.code is ops.ABS or (op.code in _EXTREMES and bound is zero(bound.type))
+    if is_about_zero and inner is not None and inner.code in _SIGN_KEEPING:
+        return inner.args
     if op.code in _EXTREMES and inner is not None and inner.code in _EXTREMES:
         other = inner.args[1]
         if isinstance(bound, Const) and isinstance(other, Const) and bound.value != other.value:
