@@ -13,6 +13,7 @@ from dataclasses import replace
 from retrograd.analysis.activity import Activity
 from retrograd.analysis.flow import alone, reachable_functions
 from retrograd.autodiff.call_rules import is_differentiated
+from retrograd.autodiff.iterations import warn_of_iterations
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.nested import Step, adopt
 from retrograd.autodiff.shadows import called_functions
@@ -30,6 +31,7 @@ _LINEAR |= {ops.SELECT, ops.CONVERT}
 
 def choose_rules(program: Program, step: Step) -> Program:
     """The rules that this adds may ask for derivatives themselves."""
+    program = warn_of_iterations(program, step.wrt, step.outputs)
     program = prepare_spectra(program, step.wrt, step.outputs)
     if not any(_needs_choice(op, step.reverse) for op in program.walk()):
         return program
