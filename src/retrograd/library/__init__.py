@@ -24,4 +24,5 @@ from retrograd.library.numpy import (
     statistics,
     ufuncs,
 )
+from retrograd.library.python import floats, integers, sequences
 from retrograd.library.random import python as standard_random
