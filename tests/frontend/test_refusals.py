@@ -40,7 +40,7 @@ REFUSED = {
     "return n()": "an int cannot be called",
     "return maybe(n, 2)": "too many positional arguments",
     "return maybe()": "missing its argument `n`",
-    "return np.zeros(n, order='F')": "unexpected keyword argument 'order'",
+    "return np.zeros(n, like=x)": "unexpected keyword argument 'like'",
     "return np.zeros(n, np.float16)": "float16 is not a supported dtype",
     "return [lambda: k for k in range(2)][0]()": "cannot collect lambdas",
     "pairs = zip(x, x)": "cannot be kept",
