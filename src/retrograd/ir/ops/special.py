@@ -217,7 +217,7 @@ _special(
     lambda z, out: (math.pi / 2 * z * z).op("sin"),
     lambda z, out: (math.pi / 2 * z * z).op("cos"),
 )
-_special("sici", lambda x, out: _spherical_j(x - x, x), lambda x, out: x.op("cos") / x)
+_special("sici", lambda x, out: _f("_spherical_jn", 0, x.op("abs")), lambda x, out: x.op("cos") / x)
 _special("expi", lambda x, out: _exp(x) / x)
 _special("exp1", lambda z, out: -_exp(-z) / z)
 _special("expn", lambda n, x, out: (..., _expn_slope(n, x, out)), types="ld->d")
@@ -229,12 +229,6 @@ _special("exprel", lambda x, out: _f("hyp1f1", 2, 3, x) / 2)
 
 def _neighbours(name: str, v: Term, z: Term, sign: float) -> Term:
     return (_f(name, v - 1, z) + sign * _f(name, v + 1, z)) / 2
-
-
-def _spherical_j(n: Term, z: Term) -> Term:
-    """For either sign of `z`, where the ufunc is meant for one."""
-    flip = (z < 0).op("select", -1, z - z + 1)
-    return flip.op("pow", n) * _f("_spherical_jn", n, flip * z)
 
 
 def _spherical(name: str, lower: float, upper: float) -> None:
