@@ -139,8 +139,8 @@ def test_every_kind_of_atomic_and_argument(type):
 @pytest.mark.parametrize("type", [F64, F32.with_lanes(2), I64, Scalar("u", 8)], ids=str)
 def test_every_elementwise_op(type):
     def applications(b, x, y):
-        # SciPy's functions, whose names have a dot, stay on the host.
-        for code in (each for name, each in ops.BY_NAME.items() if "." not in name):
+
+        for code in (each for each in ops.BY_NAME.values() if not each.needs_host):
             lowered = code in (ops.SCALE, ops.ABSORB, ops.STOP_GRADIENT, ops.CONVERT)
             for args in ((x,), (x, y), (x, y, x)) if code.elementwise and not lowered else ():
                 try:

@@ -168,9 +168,9 @@ def _package_of(thing: Any) -> str:
 def _construct(cls: Any, /, *args: Any, **keywords: Any) -> Any:
     if FunctionType not in (type(cls.__new__), type(cls.__init__)):
         return _native(cls, *args, **keywords)
-    if registry.find(cls) and is_involved(args, keywords):
-        if (found := _by_rule(cls, args, keywords)) is not NotImplemented:
-            return found
+    has_rule = registry.find(cls) and is_involved(args, keywords)
+    if has_rule and (found := _by_rule(cls, args, keywords)) is not NotImplemented:
+        return found
     is_written = type(cls.__new__) is FunctionType and is_handwritten(cls.__new__)
     if cls.__new__ is object.__new__:
         made = object.__new__(cls)

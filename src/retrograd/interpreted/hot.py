@@ -40,9 +40,9 @@ class Heat:
     def call(self, original: Any, rewritten: Any, /, *args: Any, **keywords: Any) -> Any:
         if (errors := survey.get()) is not None and original.__code__ not in errors:
             errors[original.__code__] = obstacle(original, args, keywords)
-        if self.work >= WORTH_COMPILING and self.is_hot():
-            if (found := self.attempt(original, args, keywords)) is not NotImplemented:
-                return found
+        is_worth_it = self.work >= WORTH_COMPILING and self.is_hot()
+        if is_worth_it and (found := self.attempt(original, args, keywords)) is not NotImplemented:
+            return found
         if self.is_open:
             return rewritten(*args, **keywords)
         self.is_open, start = True, work()

@@ -158,13 +158,16 @@ def operand(value: Any) -> Any:
     cls = type(value)
     if cls in ACTIVE or cls in NUMBERS or isinstance(value, np.generic | int | float):
         return value
-    if cls is not np.ndarray and cls not in _SEQUENCES:
-        if isinstance(value, np.ndarray) or hasattr(cls, "__array_ufunc__"):
-            if not isinstance(value, np.memmap):
-                raise refusal(
-                    f"a differentiated value meets a {cls.__name__}, whose arithmetic is its own",
-                    "convert that with np.asarray first",
-                )
+    if (
+        cls is not np.ndarray
+        and cls not in _SEQUENCES
+        and (isinstance(value, np.ndarray) or hasattr(cls, "__array_ufunc__"))
+        and not isinstance(value, np.memmap)
+    ):
+        raise refusal(
+            f"a differentiated value meets a {cls.__name__}, whose arithmetic is its own",
+            "convert that with np.asarray first",
+        )
     return asarray(value)
 
 
@@ -264,9 +267,13 @@ def store(array: Array, key: Any, value: Any) -> None:
             return set_element(array, position, value)
     else:
         value = asarray(value)
-    if key is ... and array.window is None and type(value) is Array:
-        if (value.value.shape, value.value.dtype) == (array.value.shape, array.value.dtype):
-            return graph.replace(array, value)
+    if (
+        key is ...
+        and array.window is None
+        and type(value) is Array
+        and (value.value.shape, value.value.dtype) == (array.value.shape, array.value.dtype)
+    ):
+        return graph.replace(array, value)
     if _is_basic(key):
         key = key if type(key) is tuple else (key,)
         target = Array(array.buffer, array.value[key if ... in key else (*key, ...)])

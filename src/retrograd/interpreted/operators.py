@@ -47,9 +47,13 @@ def binary(name: str) -> Binary:
         if type(a) in ACTIVE or type(b) in ACTIVE:
             if is_numeric(a) and is_numeric(b):
                 return on_arrays(a, b)
-        elif type(a) is np.ndarray or type(b) is np.ndarray:
-            if is_numeric(a) and is_numeric(b) and holds_active([a, b]):
-                return on_arrays(a, b)
+        elif (
+            (type(a) is np.ndarray or type(b) is np.ndarray)
+            and is_numeric(a)
+            and is_numeric(b)
+            and holds_active([a, b])
+        ):
+            return on_arrays(a, b)
         if name == "mod" and type(a) is str:
             return a % stripped(b)
         own, other = getattr(type(a), forward, None), getattr(type(b), backward, None)

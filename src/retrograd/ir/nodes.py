@@ -100,6 +100,11 @@ class OpCode:
     is_call: bool = False  # it runs code that is not in its own regions
     declare: Callable[[Any], Declared] | None = None  # from its attr
 
+    @property
+    def needs_host(self) -> bool:
+        """Whether it runs code that a GPU lacks. A library's own op is named `library.function`."""
+        return self.is_call or "." in self.name
+
     def __repr__(self) -> str:
         return self.name
 

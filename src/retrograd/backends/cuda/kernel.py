@@ -15,9 +15,7 @@ from retrograd.runtime.cuda.launches import Parameter
 
 MOST_PRIVATE_BYTES = 500 * 1024  # a thread's stack holds 512 KiB, and must have room for more
 MOST_PARAMETER_BYTES = 4096
-_HOST_ONLY = frozenset(
-    {ops.KERNEL, ops.LAUNCH, ops.THREAD_COUNT, *(c for c in ops.BY_NAME.values() if c.is_call)}
-)
+_HOST_ONLY = frozenset({ops.KERNEL, ops.LAUNCH, ops.THREAD_COUNT})
 
 
 class Kernel:
@@ -25,7 +23,8 @@ class Kernel:
         self.op, self.symbol, self.body = op, symbol, op.regions[0]
         self.width: int = op.attr.width
         inside = list(self.body.walk())
-        if stranger := next((each for each in inside if each.code in _HOST_ONLY), None):
+        on_host = (each for each in inside if each.code in _HOST_ONLY or each.code.needs_host)
+        if stranger := next(on_host, None):
             raise CompileError("this cannot run inside a kernel on a GPU", stranger.at)
 
         self.ownership = Ownership(self.body, set())

@@ -95,10 +95,9 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _keyed(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    if len(args) == 2 and not keywords and function in (min, max):
-        if Array not in map(type, args):
-            found = kinks.extreme(args[0], args[1], 1 if function is max else -1)
-            return function(*map(lift, args)) if found is NotImplemented else found
+    if len(args) == 2 and not keywords and function in (min, max) and Array not in map(type, args):
+        found = kinks.extreme(args[0], args[1], 1 if function is max else -1)
+        return function(*map(lift, args)) if found is NotImplemented else found
     if keywords.get("key") is not None:
         keywords["key"] = callee(keywords["key"])
     return function(*map(lift, args), **keywords)

@@ -20,7 +20,10 @@ def obstacle(op: Op, aliases: Aliases) -> str:
         return "it launches kernels"
     if any(each.code is ops.FOREIGN and each.attr.module for each in inside):
         return _ON_HOST + "it calls LAPACK"
-    if any(each.code is ops.FOREIGN or "." in each.code.name for each in inside):
+    if any(
+        each.code is ops.FOREIGN or (each.code.needs_host and not each.code.is_call)
+        for each in inside
+    ):
         return _ON_HOST + "it calls NumPy or SciPy"
     if any(each.code is ops.PERFORM for each in inside):
         return _ON_HOST + "it calls Python"

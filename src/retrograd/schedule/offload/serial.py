@@ -63,7 +63,8 @@ class _Host(Rewriter):
             pending.clear()
 
         for index, op in enumerate(region.ops):
-            is_pure, waits = op.code.effect is Effect.NONE, not pending.isdisjoint(inputs[index])
+            is_pure = op.code.effect is Effect.NONE and not op.code.needs_host
+            waits = not pending.isdisjoint(inputs[index])
             follows = waits and (is_pure or self.residence.can_move(op))
             if follows or self.residence.must_move(op) or (run and op.code.effect is Effect.REPORT):
                 run.append(op)
