@@ -63,6 +63,7 @@ def test_inner_batches_can_be_differentiated_again():
     rg.check_grads(total, (wiggle(3),))
 
 
+@pytest.mark.heavy
 def test_an_inner_gradient_keeps_to_the_budget():
     def inner(u, steps):
         return rg.grad(chain)(u, steps)

@@ -94,6 +94,7 @@ def outline(value):
     return type(value), np.shape(value)
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize(
     "use",
     [
@@ -115,6 +116,7 @@ def test_repeated_gradients():
         agree(f(0.3), want)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("outer", ["forward", "reverse"])
 @pytest.mark.parametrize("inner", ["forward", "reverse"])
 def test_a_jacobian_of_a_jacobian(outer, inner):

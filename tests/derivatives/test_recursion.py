@@ -86,6 +86,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_against_differences(name):
     case = Case(PROGRAMS[name], lambda: (wiggle(7),), (0,))

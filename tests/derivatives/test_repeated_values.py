@@ -46,7 +46,7 @@ def check(f, points, want, tolerance=1e-9):
         agree(rg.jvp(f, (a,), (e,))[1], np.sum(want(a) * e), 10 * tolerance)
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(
     ("rebuild", "n"),
     [(by_columns, 3), (by_projectors, 5), (by_diagonal, 5), (by_halves, 2), (by_projectors, 3)],
@@ -100,7 +100,7 @@ def test_a_lyapunov_equation_solved_in_the_eigenbasis():
     check(f, [rotated([1.0, 1, 1, 3, 3])], want)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("shape", [(2, 2), (3, 3), (7, 5)])
 def test_singular_values_that_vanish(shape):
     weights = wiggle(shape, 1.0)

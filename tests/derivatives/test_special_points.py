@@ -182,6 +182,7 @@ def test_a_nan_that_is_dropped_passes_through_solve():
     agree(both_modes(f, 0.0, a, b), -kept.sum())
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("rank", [5, 4, 3])
 def test_the_curvature_of_a_singular_determinant(rank):
     def f(a):

@@ -26,6 +26,7 @@ def test_the_rendering_comes_to_match(tmp_path):
     assert (tmp_path / "spheres.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.heavy
 def test_the_renderings_gradient_agrees_with_differences():
     photographs = rg.jit(inverse_rendering.render)(inverse_rendering.TRUTH, 16)
     x = inverse_rendering.first_guess().ravel() + np.random.default_rng(0).normal(0, 0.03, 28)

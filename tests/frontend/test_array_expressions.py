@@ -116,6 +116,7 @@ def test_meaning(source, tmp_path):
     check_meaning(tmp_path, source)
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("source", lines(COMPILED))
 def test_machine_code_and_derivatives(source, tmp_path):
     check_machine_code(tmp_path, source)

@@ -44,7 +44,7 @@ def test_lanes_through_a_workload(case, device):
     checks.check_lanes(dataclasses.replace(case, expect=gradient, options={"device": device}))
 
 
-@pytest.mark.heavy(keep=16)
+@pytest.mark.heavy(keep=8)
 @for_each(CASES)
 def test_a_pitfall(case, device):
     checks.check_gradient(dataclasses.replace(case, options={"device": device}))

@@ -39,7 +39,7 @@ def distinct_groups(count):
     return pairs[:count]
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(2))
 def test_twenty_exclusive_pipelines_share_four_ids_in_any_order(seed, tmp_path):
     rng = random.Random(seed)

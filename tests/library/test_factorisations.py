@@ -32,6 +32,7 @@ def singular(a):
     return u * u, s, vt * vt, whole, svd(a, compute_uv=False)
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [((1, 1), "f8"), ((2, 2), "f4"), ((5, 3, 3), "f8"), ((4, 4), "f8"), ((2, 6, 6), "f4")],
@@ -42,11 +43,13 @@ def test_square_matrices(shape, dtype):
     assert_like_numpy(factors, positive_definite(*shape).astype(dtype))
 
 
+@pytest.mark.heavy
 def test_large_and_integer_matrices():
     assert_like_numpy(solutions, (sample(40, 40) * 9).astype(int).T, sample(40, 5), compiled=True)
     assert_like_numpy(factors, positive_definite(260, 260), compiled=True)
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("shape", [(5, 2, 2), (3, 3), (7, 3), (7, 5), (5, 7)])
 def test_singular_values(shape):
     assert_like_numpy(singular, sample(*shape))
@@ -118,7 +121,7 @@ def test_derivatives_of_symmetric_factors(n):
     check_derivatives(loss, positive_definite(n, n))
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("shape", [(1, 3, 3), (6, 5)])
 def test_derivatives_of_svd(shape):
     def loss(a):
@@ -132,6 +135,7 @@ def test_derivatives_of_svd(shape):
         checks.check_lanes(case, widths=(2,))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("n", [4, 5])
 def test_determinant_has_a_gradient_where_it_is_zero(n):
     a = sample(n, n)
@@ -155,7 +159,7 @@ def reshaped(fs):
     return ((u * s**3) @ vt)[0, 1] + ((v * np.exp(w)) @ v.T)[0, 1]
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize(("energy", "n"), [(corotated, 3), (hencky, 2), (reshaped, 2)])
 def test_repeated_singular_values(energy, n):
     turn = np.linalg.qr(sample(n, n)).Q
@@ -168,6 +172,7 @@ def test_repeated_singular_values(energy, n):
             checks.agree(rg.hvp(energy, case.args(), case.direction()[0]), want, 1e-6)
 
 
+@pytest.mark.heavy
 def test_small_matrices_need_no_memory_and_no_calls():
     def energy(fs, x):
         total = 0.0

@@ -149,6 +149,7 @@ def test_parallel_vectors_have_no_cross_product():
     assert not rg.jit(cross)(*[sample(50, 3)] * 2).any()
 
 
+@pytest.mark.heavy
 def test_derivatives_of_products():
     def loss(a, b, x):
         c = np.tanh(a @ b)

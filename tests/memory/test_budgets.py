@@ -140,7 +140,7 @@ def arguments(steps=401):
     return np.sin(np.arange(50.0)), 0.01, steps
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_the_gradient_is_unchanged(f):
     budget, wrt = 12_000, (0, 1)

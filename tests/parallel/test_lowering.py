@@ -265,6 +265,7 @@ def test_both_sweeps_of_a_stencil_are_independent_inner_loops(watched):
     assert all(op.attr.independent for op in writing)
 
 
+@pytest.mark.heavy
 def test_ordinary_loops_need_no_z3():
     script = (
         "import runpy, sys, retrograd as rg\n"

@@ -23,6 +23,7 @@ def test_first_order(case):
     checks.check_jvp(case)
 
 
+@pytest.mark.heavy(keep=20)
 @for_each(SMOOTH_CASES)
 def test_second_order(case):
     checks.check_hvp(case)

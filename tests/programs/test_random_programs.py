@@ -8,7 +8,7 @@ from fuzzing.transforms import CHECKS, judge
 from fuzzing.writers import loops
 
 
-@pytest.mark.heavy(keep=10)
+@pytest.mark.heavy(keep=5)
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", [each for each in CHECKS if each != "inside"])
 def test_transforms_agree_with_dual_numbers(check, seed):
@@ -17,6 +17,7 @@ def test_transforms_agree_with_dual_numbers(check, seed):
     judge(replace(sample, options={}))
 
 
+@pytest.mark.heavy(keep=6)
 @pytest.mark.parametrize("seed", [0, 1, 3, 4])
 @pytest.mark.parametrize("family", ["arrays", "indices", "objects", "numbers"])
 def test_other_families_agree_with_cpython_and_differences(family, seed):

@@ -21,7 +21,7 @@ def test_value(case):
     checks.check_value(case)
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=1)
 def test_first_derivatives(case):
     value, gradient = rg.value_and_grad(case.f, case.wrt)(*case.args())
     checks.agree(value, case.f(*case.args()), 1e-10)

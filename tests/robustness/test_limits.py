@@ -80,7 +80,7 @@ WITHIN = {
 }
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", WITHIN)
 def test_code_near_a_limit(name, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline.Pipeline, "verifying", False)

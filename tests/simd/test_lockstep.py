@@ -196,7 +196,7 @@ class _Writer:
         return text.replace("for p in range", "for p in rg.prange") if parallel else text
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("seed", range(24))
 def test_random_loops(widened, tmp_path, seed):
     (file := tmp_path / "loop.py").write_text(source := _Writer(seed).source())
