@@ -237,11 +237,12 @@ def test_a_fork_while_another_thread_compiles(folder):
     run_script(
         folder,
         """
-        import signal, types
+        import logging, signal, types
 
         def look_up_slowly(name):
             inside.set()
-            time.sleep(0.05)
+            time.sleep(0.2)
+            logging.getLogger("settings")  # takes a lock that a fork takes too
             return 1.0
 
         inside, settings = threading.Event(), types.ModuleType("settings")
