@@ -63,12 +63,12 @@ def test_a_peak_counts_only_its_own_block(zeros):
 
 
 @pytest.mark.parametrize("architecture", ["x86_64", "aarch64"])
-@pytest.mark.parametrize("system", ["linux", "darwin"])
+@pytest.mark.parametrize("system", ["linux", "darwin", "win32"])
 def test_the_runtime_compiles_for_every_platform(system, architecture):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    vendor = {"linux": "unknown-linux-gnu", "darwin": "apple-darwin"}[system]
-    machine = llvm.Target.from_triple(f"{architecture}-{vendor}").create_target_machine(
+    vendor = {"linux": "unknown-linux-gnu", "darwin": "apple-darwin", "win32": "pc-windows-msvc"}
+    machine = llvm.Target.from_triple(f"{architecture}-{vendor[system]}").create_target_machine(
         opt=0, reloc="pic", codemodel="small"
     )
     module = llvm.parse_assembly(core.source(system, architecture))
@@ -77,8 +77,8 @@ def test_the_runtime_compiles_for_every_platform(system, architecture):
 
 
 def test_another_platform_is_refused():
-    with pytest.raises(RuntimeError, match="not win32"):
-        core.source("win32", loader.architecture())
+    with pytest.raises(RuntimeError, match="not sunos5"):
+        core.source("sunos5", loader.architecture())
 
 
 @pytest.mark.parametrize("size", [128, 1000, 4000])

@@ -2,14 +2,13 @@
 
 import gc
 import logging  # noqa: F401
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from retrograd.language.errors import CompileError
-from retrograd.runtime import loader  # noqa: F401
+from retrograd.runtime import loader, system  # noqa: F401
 
 RECURSION_WHILE_COMPILING = 20_000
 COLLECTION_THRESHOLDS = 3_000_000, 1, 1  # while compiling
@@ -18,7 +17,7 @@ COLLECTION_THRESHOLDS = 3_000_000, 1, 1  # while compiling
 # the lock that was registered last first, and must hold none that a compiling thread still wants.
 # So the imports above register those of `logging` and of the loader before this one.
 _compiler = threading.RLock()
-os.register_at_fork(
+system.at_fork(
     before=_compiler.acquire, after_in_parent=_compiler.release, after_in_child=_compiler.release
 )
 

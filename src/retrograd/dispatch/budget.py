@@ -4,11 +4,9 @@ The plain gradient, which is faster, is tried first. If its tapes outgrow the bu
 undone and made again with checkpoints, as are later calls of the same size.
 """
 
-import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +14,7 @@ import numpy as np
 from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
 from retrograd.dispatch.call import Call
+from retrograd.runtime.system import usable_memory
 from retrograd.transforms.protocols import Selection
 
 T = TypeVar("T")
@@ -23,16 +22,11 @@ T = TypeVar("T")
 DEFAULT_SHARE = 0.5
 MOST_SIZES = 1024
 MOST_LEVELS = 3  # of nested loops with checkpoints, as in epochs of batches of steps
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @cache
 def _default_budget() -> int:
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for limit in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            sizes.append(int(Path(limit).read_text()))
-    return int(min(sizes) * DEFAULT_SHARE)
+    return int(usable_memory() * DEFAULT_SHARE)
 
 
 def budget_of(call: Call) -> int:

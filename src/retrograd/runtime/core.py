@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import re
 import sys
 import threading
@@ -10,23 +9,26 @@ from collections.abc import Callable
 from importlib import import_module, resources
 from typing import Any
 
-from retrograd.runtime import cache, loader
+from retrograd.runtime import cache, loader, system
 from retrograd.runtime.journal import perform
 
 _PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut", "callback")
+_SYSTEMS = {"linux": ("posix", "linux"), "darwin": ("posix", "darwin"), "win32": ("windows",)}
 _LARGEST_ARENA = 1 << 30
 METH_KEYWORDS, METH_FASTCALL = 0x02, 0x80
 
 
-def source(system: str, architecture: str) -> str:
-    """The runtime's LLVM text for a platform."""
-    folder = resources.files(__package__) / "native"
-    files = [folder / f"{name}.ll" for name in (*_PORTABLE, system, architecture)]
-    if not all(file.is_file() for file in files):
+def source(platform: str, architecture: str) -> str:
+    """The runtime's LLVM text, for a value of `sys.platform`."""
+    if platform not in _SYSTEMS or architecture not in ("x86_64", "aarch64"):
         raise RuntimeError(
-            f"retrograd runs on Linux and macOS, x86-64 and Arm64, not {system} on {architecture}"
+            "retrograd runs on Linux, macOS and Windows, on x86-64 and Arm64, "
+            f"not {platform} on {architecture}"
         )
-    return "\n".join(file.read_text() for file in files)
+    folder, names = resources.files(__package__) / "native", _SYSTEMS[platform]
+    return "\n".join(
+        (folder / f"{name}.ll").read_text() for name in (*_PORTABLE, *names, architecture)
+    )
 
 
 def _image(text: str) -> bytes:
@@ -47,14 +49,13 @@ class Runtime:
         self.library = loader.Library(_image(text), set(re.findall(r"@(rg_\w+)", text)))
         loader.keep_forever(self)
 
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.word("rg_arena_limit").value = min(installed // 4, _LARGEST_ARENA)
+        self.word("rg_arena_limit").value = min(system.usable_memory() // 4, _LARGEST_ARENA)
         self.word("rg_object_header").value = object.__basicsize__
         self.word("rg_numpy").value = _numpy_table()
         self.word("rg_performer").value = id(perform)
         self.word("rg_main_thread").value = threading.main_thread().ident or 0
         self.run("rg_initialise")
-        os.register_at_fork(after_in_child=self._after_fork)
+        system.at_fork(after_in_child=self._after_fork)
 
     def word(self, symbol: str) -> ctypes.c_int64:
         return ctypes.c_int64.from_address(self.library.address(symbol))

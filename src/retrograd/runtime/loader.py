@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import os
 import threading
 from collections.abc import Iterable
 from functools import cache
@@ -10,9 +9,11 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from retrograd.runtime import system
+
 # Held while compiling or linking, and across a fork, so that a child never inherits half of one.
 LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+system.at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 _serial_numbers = itertools.count()
 
@@ -43,12 +44,15 @@ def target_machine(effort: int) -> Any:
     """The host, with a code generator whose `effort` is from 0 to 3."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+    # LLVM's newer linker is not offered on Windows. The older one handles ELF best, and may put
+    # sections more than 2 GB apart.
+    triple = llvm.get_process_triple() + "-elf" * system.IS_WINDOWS
+    return llvm.Target.from_triple(triple).create_target_machine(
         cpu=llvm.get_host_cpu_name(),
         features=_features().flatten(),
         opt=effort,
-        reloc="pic",
-        codemodel="small",
+        reloc="static" if system.IS_WINDOWS else "pic",
+        codemodel="large" if system.IS_WINDOWS else "small",
     )
 
 
@@ -88,7 +92,7 @@ def keep_forever(thing: object) -> None:
 
 @cache
 def _linker() -> Any:
-    linker = llvm.create_lljit_compiler(target_machine(2), use_jit_link=True)
+    linker = llvm.create_lljit_compiler(target_machine(2), use_jit_link=not system.IS_WINDOWS)
     keep_forever(linker)
     return linker
 

@@ -22,23 +22,15 @@
 
 @rg_tick = global i64 0, align 128
 @rg_main_thread = global ptr null
-@rg_stack_key = global i64 0
 
 @calls_running = internal global i64 0, align 128
-@ticker_started = internal global i1 false
+@ticker_started = internal global i8 0
+@ticker_lock = internal global i64 0  ; for its start, in a Python with no GIL
 @ticker = internal global %Sleeper zeroinitializer
 
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
-declare i32 @pthread_key_create(ptr, ptr)
-declare ptr @pthread_getspecific(i64)
-declare i32 @pthread_setspecific(i64, ptr)
-
-define void @rg_initialise() {
-  call i32 @pthread_key_create(ptr @rg_stack_key, ptr null)
-  ret void
-}
 
 define internal void @open_context(ptr %context, i64 %threads, ptr %warnings, ptr %python) {
   %tick = load volatile i64, ptr @rg_tick
@@ -55,22 +47,37 @@ define internal void @open_context(ptr %context, i64 %threads, ptr %warnings, pt
 ; Begin a call and release the GIL. Returns what @rg_leave needs.
 define ptr @rg_enter(ptr %context, ptr %warnings) {
   atomicrmw add ptr @calls_running, i64 1 seq_cst
-  %ticking = load i1, ptr @ticker_started
-  br i1 %ticking, label %rouse, label %start
+  %ticking = load atomic i8, ptr @ticker_started acquire, align 1
+  %is_ticking = trunc i8 %ticking to i1
+  br i1 %is_ticking, label %rouse, label %start
 start:
-  %started = call i1 @spawn(ptr @ticker, ptr @tick_forever, ptr null)
-  store i1 %started, ptr @ticker_started
+  call void @start_ticker()
   br label %rouse
 rouse:
   call void @wake(ptr @ticker)
   %threads = load i64, ptr @rg_threads
   %state = call ptr @PyEval_SaveThread()
-  %self = call ptr @pthread_self()
+  %self = call ptr @this_thread()
   %main = load ptr, ptr @rg_main_thread
   %is_main = icmp eq ptr %self, %main
   %python = select i1 %is_main, ptr %state, ptr null
   call void @open_context(ptr %context, i64 %threads, ptr %warnings, ptr %python)
   ret ptr %state
+}
+
+define internal void @start_ticker() cold {
+  call void @lock(ptr @ticker_lock)
+  %ticking = load i8, ptr @ticker_started
+  %too_late = trunc i8 %ticking to i1
+  br i1 %too_late, label %done, label %start
+start:
+  %started = call i1 @spawn(ptr @ticker, ptr @tick_forever, ptr null)
+  %flag = zext i1 %started to i8
+  store atomic i8 %flag, ptr @ticker_started release, align 1
+  br label %done
+done:
+  call void @unlock(ptr @ticker_lock)
+  ret void
 }
 
 define void @rg_leave(ptr %state) {
@@ -80,7 +87,8 @@ define void @rg_leave(ptr %state) {
 }
 
 define void @rg_ticker_after_fork() {
-  store i1 false, ptr @ticker_started
+  store i8 0, ptr @ticker_started
+  store i64 0, ptr @ticker_lock
   store i64 0, ptr @calls_running
   ret void
 }
@@ -88,7 +96,7 @@ define void @rg_ticker_after_fork() {
 define internal ptr @tick_forever(ptr %unused) {
   br label %tick
 tick:
-  call i32 @usleep(i32 100000)
+  call void @nap(i32 100000)
   atomicrmw add ptr @rg_tick, i64 1 monotonic
   call void @sleep_while(ptr @ticker, ptr @calls_running, i64 0)
   br label %tick
@@ -141,8 +149,7 @@ define void @rg_fail(ptr %context, i64 %check, i64 %first, i64 %second) {
 ; Called when the stack is below the context's limit, which may not have been found yet.
 define zeroext i1 @rg_stack_exhausted(ptr %context) {
 start:
-  %key = load i64, ptr @rg_stack_key
-  %known = call ptr @pthread_getspecific(i64 %key)
+  %known = call ptr @stack_limit()
   %unknown = icmp eq ptr %known, null
   br i1 %unknown, label %find, label %compare
 find:
@@ -155,7 +162,7 @@ find:
   %margin = call i64 @llvm.umin.i64(i64 %half, i64 524288)
   %depth = sub i64 %margin, %size
   %found = getelementptr i8, ptr %top, i64 %depth
-  call i32 @pthread_setspecific(i64 %key, ptr %found)
+  call void @set_stack_limit(ptr %found)
   br label %compare
 compare:
   %limit = phi ptr [%known, %start], [%found, %find]

@@ -187,7 +187,7 @@ wait:
   %tired = call i1 @spin(ptr %patience)
   br i1 %tired, label %doze, label %look
 doze:
-  call i32 @usleep(i32 50)
+  call void @nap(i32 50)
   %seen_at = getelementptr %Context, ptr %context, i64 0, i32 1
   %seen = load i64, ptr %seen_at
   %tick = load volatile i64, ptr @rg_tick

@@ -2,24 +2,9 @@
 
 %Sleeper = type {
   i64,         ; 0 whether it is asleep, or about to be
-  [15 x i64],  ; 1 room for a pthread_mutex_t
-  [16 x i64]   ; 2 room for a pthread_cond_t
+  [15 x i64],  ; 1 room for the system's mutex
+  [16 x i64]   ; 2 room for its condition variable
 }
-
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
-declare ptr @pthread_self()
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i32 @clock_gettime(i32, ptr)
 
 define internal void @lock(ptr %lock) {
   br label %try
@@ -28,7 +13,7 @@ try:
   %won = icmp eq i64 %before, 0
   br i1 %won, label %done, label %wait
 wait:
-  call i32 @sched_yield()
+  call void @rg_yield_core()
   br label %try
 done:
   ret void
@@ -37,18 +22,6 @@ done:
 define internal void @unlock(ptr %lock) alwaysinline {
   store atomic i64 0, ptr %lock release, align 8
   ret void
-}
-
-define internal i64 @nanoseconds() {
-  %time = alloca {i64, i64}
-  %clock = load i32, ptr @monotonic_clock
-  call i32 @clock_gettime(i32 %clock, ptr %time)
-  %parts = load {i64, i64}, ptr %time
-  %seconds = extractvalue {i64, i64} %parts, 0
-  %fraction = extractvalue {i64, i64} %parts, 1
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %fraction
-  ret i64 %now
 }
 
 ; One turn of a busy wait, whose `state` is two words that start as zero: the turns so far, and
@@ -64,7 +37,7 @@ define internal i1 @spin(ptr %state) {
   %due = icmp eq i64 %phase, 0
   br i1 %due, label %yield, label %go_on
 yield:
-  call i32 @sched_yield()
+  call void @rg_yield_core()
   %now = call i64 @nanoseconds()
   %is_first = icmp eq i64 %turns, 128
   br i1 %is_first, label %first, label %later
@@ -82,18 +55,11 @@ go_on:
 
 ; Start a thread that runs `main(argument)` and sleeps on `sleeper`. Returns whether it started.
 define internal i1 @spawn(ptr %sleeper, ptr %main, ptr %argument) {
-  %thread = alloca ptr
-  %attributes = alloca [16 x i64]
   %mutex = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 1
   %condition = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 2
   store i64 0, ptr %sleeper
-  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
-  call i32 @pthread_cond_init(ptr %condition, ptr null)
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)
-  %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr %main, ptr %argument)
-  call i32 @pthread_attr_destroy(ptr %attributes)
-  %started = icmp eq i32 %error, 0
+  call void @prepare_to_wait(ptr %mutex, ptr %condition)
+  %started = call i1 @start_thread(ptr %main, ptr %argument, i64 8388608)
   ret i1 %started
 }
 
@@ -102,17 +68,17 @@ define internal i1 @spawn(ptr %sleeper, ptr %main, ptr %argument) {
 define internal void @sleep_while(ptr %sleeper, ptr %word, i64 %expected) {
   %mutex = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 1
   %condition = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 2
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  call void @acquire(ptr %mutex)
   store atomic i64 1, ptr %sleeper seq_cst, align 8
   %value = load atomic i64, ptr %word seq_cst, align 8
   %unchanged = icmp eq i64 %value, %expected
   br i1 %unchanged, label %wait, label %done
 wait:
-  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  call void @await_signal(ptr %condition, ptr %mutex)
   br label %done
 done:
   store atomic i64 0, ptr %sleeper seq_cst, align 8
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @relinquish(ptr %mutex)
   ret void
 }
 
@@ -123,10 +89,10 @@ define internal void @wake(ptr %sleeper) {
 signal:
   %mutex = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 1
   %condition = getelementptr %Sleeper, ptr %sleeper, i64 0, i32 2
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  call void @acquire(ptr %mutex)
   store atomic i64 0, ptr %sleeper seq_cst, align 8
-  call i32 @pthread_mutex_unlock(ptr %mutex)
-  call i32 @pthread_cond_signal(ptr %condition)
+  call void @relinquish(ptr %mutex)
+  call void @send_signal(ptr %condition)
   br label %done
 done:
   ret void
