@@ -31,6 +31,7 @@ class Tangents(Shadower):
         return self.shadow(value)
 
     def follow(self, op: Op) -> None:
+        self.b.at = op.at.derived(False, op.code.name)
         if op.code.elementwise:
             if self.has_shadow(op.result):
                 self.elementwise(op)

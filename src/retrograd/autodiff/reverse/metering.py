@@ -13,6 +13,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import I64, Array, Record, Scalar, Type
 
+METER = Record((I64, I64))  # a profile knows a meter's memory by this very object
 _USED, _TRANSIENT = const(0), const(1)
 _TOO_SMALL = (
     "the gradient needs at least {0} bytes for its tapes, and its budget is {1}; "
@@ -31,7 +32,7 @@ class Meter:
         self.b = b
         self.limit = limit
         self._message = _TOO_SMALL + excuse.replace("{", "{{").replace("}", "}}")
-        self._cell = b.record(Record((I64, I64)))
+        self._cell = b.record(METER)
 
     def used(self) -> Value:
         return self.b.load(self._cell, [_USED])
