@@ -1,79 +1,152 @@
-"""Groups the columns, or the rows, of a sparse Jacobian that can share a lane."""
-
-from __future__ import annotations
+"""Sparse Jacobians and Hessians: one sweep for each colour, over flattened values."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from retrograd.dispatch.lanes import total_size
-from retrograd.language.transforms import Argnums
+from retrograd.dispatch.budget import evaluate
+from retrograd.dispatch.colouring import Colouring, StarColouring
+from retrograd.dispatch.eager import EagerCall
+from retrograd.dispatch.lanes import split_rows, total_size
+from retrograd.dispatch.patterns import accounts_for, find_pattern, marking, probe
+from retrograd.dispatch.values import as_arrays
+from retrograd.ir.types import MOST_LANES
+from retrograd.transforms.derivatives import Request
 from retrograd.transforms.protocols import Differentiable
-from retrograd.transforms.selection import select_arguments, select_float_result
+from retrograd.transforms.selection import (
+    select_arguments,
+    select_float_result,
+    select_scalar_result,
+)
+
+_MOST_SIZES = 8  # of arguments, whose patterns are kept
+_SWEEPS_AT_ONCE = 8 * MOST_LANES
 
 
 @dataclass(frozen=True, slots=True)
-class Colouring:
-    pattern: Any  # a SciPy CSR array
-    by_column: bool
-    colours: Any
+class Discovery:
+    """What `sparsity="auto"` has found so far, by the number of columns."""
 
-    @staticmethod
-    def best(sparsity: Any, mode: str) -> Colouring:
-        """By column, unless the mode says otherwise or rows need far fewer sweeps."""
-        from scipy import sparse  # whoever has a pattern has SciPy
-
-        pattern = sparse.csr_array(sparsity, copy=True)
-        pattern.sum_duplicates()
-        fullest_row = np.diff(pattern.indptr).max(initial=0)
-        fullest_column = np.bincount(pattern.indices).max(initial=0)
-        by_column = mode == "forward" or (mode == "auto" and fullest_row <= 4 * fullest_column + 8)
-        return Colouring(pattern, by_column, _colour(pattern if by_column else pattern.T.tocsr()))
-
-    def jacobian(self, call: Differentiable[Any, Any], argnums: Argnums) -> Any:
-        """One sweep for each colour, over the flattened result and arguments."""
-        inputs, output = select_arguments(call, argnums), select_float_result(call, "Jacobian")
-        columns = int(call.size(inputs, of_result=False))
-        self._require_shape(None, columns)
-        linear: Any = call.linearise(inputs, output, reverse=not self.by_column)
-        if not self.by_column:
-            self._require_shape(total_size(linear.shapes), columns)
-            stacks = linear.rows(self.colours)
-        else:
-            stacks = linear.columns(self.colours)
-            linear.finish()
-            self._require_shape(total_size([each.shape[1:] for each in stacks]), columns)
-        flat = [each.reshape(len(each), math.prod(each.shape[1:])) for each in stacks]
-        return self._expand(np.concatenate(flat, axis=1))
-
-    def _require_shape(self, rows: int | None, columns: int) -> None:
-        if rows not in (None, self.pattern.shape[0]) or columns != self.pattern.shape[1]:
-            expected = f"({'any' if rows is None else rows}, {columns})"
-            raise ValueError(f"expected a sparsity of shape {expected}, got {self.pattern.shape}")
-
-    def _expand(self, compressed: Any) -> Any:
-        """The matrix, from one derivative for each colour."""
-        pattern = self.pattern
-        rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
-        coloured, other = (pattern.indices, rows) if self.by_column else (rows, pattern.indices)
-        values = compressed[self.colours[coloured], other]
-        return type(pattern)((values, pattern.indices.copy(), pattern.indptr.copy()), pattern.shape)
+    known: dict[Any, Colouring] = field(default_factory=dict)
 
 
-def _colour(pattern: Any) -> Any:
-    """Greedily give each column the lowest colour that none of its rows has yet."""
-    columns = pattern.tocsc()
-    starts, rows_of = columns.indptr.tolist(), columns.indices.tolist()
-    used_in_row = [0] * pattern.shape[0]  # bit sets
-    colours = np.zeros(pattern.shape[1], np.int64)
-    for column in range(len(colours)):
-        rows, used = rows_of[starts[column] : starts[column + 1]], 0
-        for row in rows:
-            used |= used_in_row[row]
-        lowest_free = ~used & (used + 1)
-        colours[column] = lowest_free.bit_length() - 1
-        for row in rows:
-            used_in_row[row] |= lowest_free
-    return colours
+def colouring_for(sparsity: Any, request: Request) -> Colouring | Discovery | None:
+    if isinstance(sparsity, str):
+        if sparsity != "auto":
+            raise ValueError(f"unknown sparsity {sparsity!r}; give 'auto' or a SciPy pattern")
+        return Discovery()
+    return None if sparsity is None else _coloured(sparsity, request)
+
+
+def _coloured(pattern: Any, request: Request) -> Colouring:
+    is_symmetric = request.transform == "hessian"
+    return StarColouring.of(pattern) if is_symmetric else Colouring.best(pattern, request.mode)
+
+
+def sparse_derivative(
+    call: Differentiable[Any, Any], request: Request, colouring: Colouring | Discovery
+) -> Any:
+    matrix = _Matrix(call, request)
+    if isinstance(colouring, Discovery):
+        return _discovered(matrix, colouring.known)
+    linear, columns = matrix.linear(call, not colouring.by_column), matrix.columns
+    _require_shape(colouring, None if colouring.by_column else total_size(linear.shapes), columns)
+    compressed = _flat((linear.columns if colouring.by_column else linear.rows)(colouring.colours))
+    linear.finish()
+    _require_shape(colouring, compressed.shape[1] if colouring.by_column else None, columns)
+    return colouring.expand(compressed)
+
+
+def _require_shape(colouring: Colouring, rows: int | None, columns: int) -> None:
+    shape = colouring.pattern.shape
+    if rows not in (None, shape[0]) or columns != shape[1]:
+        expected = f"({'any' if rows is None else rows}, {columns})"
+        raise ValueError(f"expected a sparsity of shape {expected}, got {shape}")
+
+
+def _flat(stacks: Sequence[Any]) -> Any:
+    return np.concatenate([x.reshape(len(x), math.prod(x.shape[1:])) for x in stacks], axis=1)
+
+
+class _Matrix:
+    """A derivative, known by its products. These leave the call's arguments as they are."""
+
+    def __init__(self, call: Differentiable[Any, Any], request: Request) -> None:
+        self.call, self.request = call, request
+        self.inputs = select_arguments(call, request.argnums)
+        self.is_hessian = request.transform == "hessian"
+        self.output = (
+            select_scalar_result(call) if self.is_hessian else select_float_result(call, "Jacobian")
+        )
+        self.columns = int(call.size(self.inputs, of_result=False))
+
+    def linear(self, call: Differentiable[Any, Any], reverse: bool) -> Any:
+        if self.is_hessian:
+            return call.curvature(self.inputs, self.output)
+        return call.linearise(self.inputs, self.output, reverse)
+
+    def _dry(self, reverse: bool) -> Any:
+        call = self.call
+        return self.linear(
+            EagerCall(call.call.dry_run()) if isinstance(call, EagerCall) else call, reverse
+        )
+
+    @cached_property
+    def backwards(self) -> Any:
+        return self._dry(reverse=True)
+
+    def times(self, vectors: Any, transposed: bool = False) -> Any:
+        linear = self.backwards if transposed else self._dry(reverse=False)
+        parts = [np.moveaxis(each, -1, 0) for each in split_rows(vectors.T, linear.shapes)]
+        types = (self.output if transposed else self.inputs).types
+        return _flat(linear.apply(as_arrays(parts, types), "a tangent", batched=True))
+
+    def reach(self, columns: Any) -> Any:
+        with marking():
+            return np.isnan(self.times(np.where(columns, np.nan, 0.0)))
+
+    def pattern(self) -> Any:
+        rows = self.reach(np.zeros((MOST_LANES, self.columns), bool)).shape[1]
+        found = find_pattern(self.reach, (rows, self.columns))
+        return found.multiply(found.T) if self.is_hessian else found
+
+    def entries(self, colouring: Colouring) -> tuple[Any, bool]:
+        """The matrix, if it has this pattern; and whether it does."""
+        transposed, (rows, columns) = not colouring.by_column, colouring.pattern.shape
+        if transposed and total_size(self.backwards.shapes) != rows:
+            return None, False
+        vector, products = probe(len(colouring.colours)), []
+        for start in range(-1, colouring.count, _SWEEPS_AT_ONCE):
+            numbers = np.arange(start, min(start + _SWEEPS_AT_ONCE, colouring.count))[:, None]
+            vectors = np.where(numbers < 0, vector, colouring.colours == numbers)
+            products.append(self.times(vectors, transposed))
+        compressed = np.concatenate(products)
+        if compressed.shape[1] != (columns if transposed else rows):
+            return None, False
+        found = colouring.expand(compressed[1:])
+        own = found.T if transposed else found
+        return found, accounts_for(compressed[0], own @ vector, abs(own) @ vector)
+
+    def finish(self) -> None:
+        """Leave what one plain call would."""
+        if isinstance(self.call, EagerCall):
+            call = self.call.call
+            if call.specialisation.written or call.specialisation.translation.updates:
+                call.finish(evaluate(call))
+
+
+def _discovered(matrix: _Matrix, known: dict[Any, Colouring]) -> Any:
+    """One more lane checks the last pattern. On another path it fails, and a new one is found."""
+    colouring = known.get(matrix.columns)
+    found, is_right = matrix.entries(colouring) if colouring else (None, False)
+    if not is_right:
+        if len(known) >= _MOST_SIZES:
+            known.clear()
+        colouring = known[matrix.columns] = _coloured(matrix.pattern(), matrix.request)
+        found, _ = matrix.entries(colouring)
+    matrix.finish()
+    return found

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from retrograd.api.fallback import derive
-from retrograd.api.sparsity import Colouring
+from retrograd.api.sparsity import colouring_for, sparse_derivative
 from retrograd.api.wrapper import Compiled
 from retrograd.compiler.options import options_for
 from retrograd.dispatch.call import Call
@@ -22,17 +22,21 @@ from retrograd.transforms.protocols import Differentiable, LinearMap
 
 class _Derivative(Compiled, Differentiated):
     def __init__(
-        self, function: Callable[..., Any], request: Request, options: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        request: Request,
+        options: dict[str, Any],
+        sparsity: Any = None,
     ) -> None:
         super().__init__(function, options)
-        vars(self).update(asdict(request))
+        vars(self).update(asdict(request), colouring=colouring_for(sparsity, request))
 
     def _run(self, call: Call) -> Any:
         return self._derive(EagerCall(call))
 
     def _derive(self, call: EagerCall | InterpretedCall) -> Any:
         if self.colouring is not None:
-            return self.colouring.jacobian(call, self.argnums)
+            return sparse_derivative(call, Request.of(self), self.colouring)
         return derivatives.differentiate(call, Request.of(self))
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
@@ -99,20 +103,23 @@ def jacobian(
 ) -> Callable[..., Any]:
     """The Jacobian of `f`. `mode` is "forward", "reverse", or "auto" to choose by the shapes.
 
-    Given `sparsity`, a SciPy pattern that covers its nonzeros, columns that share no row share a
-    lane, and the result is a sparse matrix over the flattened result and arguments.
+    Given `sparsity`, "auto" or a SciPy pattern that covers its nonzeros, columns that share no row
+    share a lane, and the result is a sparse matrix over the flattened result and arguments.
     """
     if mode not in MODES:
         raise ValueError(f"unknown mode {mode!r}; the modes are {', '.join(MODES)}")
-    made = Jacobian(f, Request("jacobian", argnums, mode=mode), options)
-    made.colouring = None if sparsity is None else Colouring.best(sparsity, mode)
-    return made
+    return Jacobian(f, Request("jacobian", argnums, mode=mode), options, sparsity)
 
 
 @transform
-def hessian(f: Callable[..., Any], argnums: Argnums = 0, **options: Any) -> Callable[..., Any]:
-    """The second derivatives of `f`, by forward mode over reverse mode."""
-    return Hessian(f, Request("hessian", argnums), options)
+def hessian(
+    f: Callable[..., Any], argnums: Argnums = 0, sparsity: Any = None, **options: Any
+) -> Callable[..., Any]:
+    """The second derivatives of `f`, by forward mode over reverse mode.
+
+    `sparsity` is as for `jacobian`, and needs a scalar result.
+    """
+    return Hessian(f, Request("hessian", argnums), options, sparsity)
 
 
 @transform

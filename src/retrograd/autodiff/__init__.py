@@ -5,5 +5,5 @@ mended; they ask `origins` where values come from, and what lies `between` them.
 `preparation`, `shadows` gives active memory its derivatives. `forward` extends that to scalars, and
 `reverse` runs it backwards; both use `chain_rule`. At an opaque call, `choose_rules` finds the rule
 and `call_rules` calls it. `nested` expands the derivatives that compiled code asks for, packing
-`lanes`. `muting` silences code that runs again.
+`lanes`. `muting` silences code that runs again. `dependences` is forward mode for a pattern.
 """

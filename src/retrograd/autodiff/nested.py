@@ -34,6 +34,7 @@ class Step:
     outputs: tuple[int, ...]
     lanes: int = 1
     taping: Taping = UNLIMITED
+    marks: bool = False  # a forward step carries these in place of tangents
 
 
 @dataclass(frozen=True, slots=True)

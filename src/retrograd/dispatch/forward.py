@@ -11,6 +11,7 @@ from retrograd.compiler.variants import Variant
 from retrograd.dispatch.budget import output_shapes, within_budget, within_inner_budget
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.lanes import Batch, map_lanes, split_columns, split_rows
+from retrograd.dispatch.patterns import is_marking
 from retrograd.dispatch.shadows import Groups, make_shadows, shadow_groups
 from retrograd.dispatch.values import PythonValues, as_arrays, as_operands
 from retrograd.transforms.protocols import LinearMap, Selection
@@ -52,7 +53,7 @@ class Pushforward(LinearMap[Any, Any]):
         return as_arrays(results[len(results) - len(self._outgoing.leaves) :], self._outgoing.types)
 
     def _run(self, call: Call, tangents: Sequence[Any], lanes: int) -> Sequence[Any]:
-        step = Step(False, self.inputs.leaves, self.output.leaves, lanes)
+        step = Step(False, self.inputs.leaves, self.output.leaves, lanes, marks=is_marking.get())
 
         def attempt(inner: Taping) -> Sequence[Any]:
             variant, aliased = call.variant(step, inner=inner), call.specialisation.aliased
@@ -115,7 +116,9 @@ class Curvature(Pushforward):
 
         def attempt(taping: Taping) -> Sequence[Any]:
             gradient = Step(True, wrt, self.output.leaves, 1, taping)
-            variant = call.variant(gradient, Step(False, wrt, adjoints, lanes))
+            variant = call.variant(
+                gradient, Step(False, wrt, adjoints, lanes, marks=is_marking.get())
+            )
             shadowed, seeds = variant.shadowed[0], as_operands(self._seeds, self.output.types)
             args = [*leaves, *make_shadows(leaves, shadowed, aliased), *seeds]
             groups = [*aliased, *shadow_groups(aliased, shadowed, len(leaves))]

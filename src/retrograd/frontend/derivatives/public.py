@@ -117,7 +117,8 @@ def _jacobian(
     return derivative_function(f, Request("jacobian", _argnums(frame, argnums), mode=mode.object))
 
 
-def _hessian(frame: Frame, f: Object, argnums: Object = _FIRST) -> Object:
+def _hessian(frame: Frame, f: Object, argnums: Object = _FIRST, sparsity: Object = NONE) -> Object:
+    _refuse_sparsity(frame, sparsity != NONE)
     return derivative_function(f, Request("hessian", _argnums(frame, argnums)))
 
 
@@ -176,7 +177,7 @@ def _items(frame: Frame, value: Object) -> Sequence[Object]:
 def _refuse_sparsity(frame: Frame, is_sparse: bool) -> None:
     if is_sparse:
         hint = "give `sparsity` to the outermost transform only"
-        raise frame.refusal("compiled code cannot hold a sparse Jacobian", hint)
+        raise frame.refusal("compiled code cannot hold a sparse derivative", hint)
 
 
 _EMITTERS: dict[str, Callable[..., Object]] = {
