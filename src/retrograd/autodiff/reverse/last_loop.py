@@ -7,11 +7,14 @@ can compute them. Each trip then runs once, and is reversed while its tape is in
 from retrograd.autodiff.reverse.emit_forward import Reversal
 from retrograd.ir.nodes import Effect, Op, Region, Value
 
+# A check after the loop, such as that of `total / n`, guards only arithmetic, and so it can wait.
+_HARMLESS = (Effect.NONE, Effect.REPORT)
+
 
 def postponed_ops(reversal: Reversal, body: Region) -> list[Op]:
-    """Such a loop and the ops that use its sums; or nothing."""
+    """Such a loop, the ops that use its sums and the checks that follow it; or nothing."""
     plan = reversal.plan
-    loop = next((op for op in reversed(body.ops) if op.code.effect is not Effect.NONE), None)
+    loop = next((op for op in reversed(body.ops) if op.code.effect not in _HARMLESS), None)
     if loop not in plan.replays or loop in plan.states or loop not in reversal.draft.unordered:
         return []
     replay = plan.replays[loop]
@@ -20,7 +23,7 @@ def postponed_ops(reversal: Reversal, body: Region) -> list[Op]:
     postponed = [loop]
     late: set[Value] = set(loop.results)
     for op in body.ops[body.ops.index(loop) + 1 :]:
-        if not late.isdisjoint(op.args):
+        if op.may_raise or not late.isdisjoint(op.args):
             postponed.append(op)
             late.update(op.results)
     return postponed if late.isdisjoint(plan.kept) else []

@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Sequence
 
 from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.strides import is_consecutive
 from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Program, Region, Value
 from retrograd.ir.types import Array, Layout, is_reference
 
 _MOST_COMPARED = 200  # accesses in one loop; each pair of them is examined
+_TAGGED = ops.ACCESSES | {ops.GATHER, ops.SCATTER}
 
 
 class Aliasing:
@@ -20,9 +22,7 @@ class Aliasing:
         self._module = module
         self._leaders: dict[Value, Value] = {}
         self._tags: dict[Value, str] = {}
-        accessed = {
-            self.aliases.sites(op.args[0]) for op in program.walk() if op.code in ops.ACCESSES
-        }
+        accessed = {self.aliases.sites(op.args[0]) for op in program.walk() if op.code in _TAGGED}
         for first, *others in filter(None, accessed):
             for site in others:
                 self._leaders[self._leader(site)] = self._leader(first)
@@ -54,7 +54,7 @@ class Aliasing:
         accesses = [op for op in body.walk() if op.code in ops.ACCESSES]
         if len(accesses) > _MOST_COMPARED:
             return False
-        strided = {access for access in accesses if not _is_consecutive(access, body.params[0])}
+        strided = {access for access in accesses if not is_consecutive(access, body.params[0])}
         # An inner loop may be unrolled, which puts each of its accesses after all the others.
         repeats = any(op.code in ops.LOOPS for op in body.walk())
         pairs = (
@@ -90,7 +90,7 @@ class Aliasing:
                 exposed |= aliases.sites(op.result)
             elif op.code is ops.CALL:
                 exposed |= aliases.reachable(op.args)
-            elif op.code is ops.ACCUMULATE and op.attr.atomic:
+            elif isinstance(op.attr, ops.Accumulation) and op.attr.atomic:
                 exposed |= aliases.sites(op.args[0])
         written = aliases.written(launch)
 
@@ -102,19 +102,3 @@ class Aliasing:
             return not sites & written or not any(aliases.may_alias(array, b) for b in others)
 
         return {each for each in references if isinstance(each.type, Array) and is_unshared(each)}
-
-
-def _is_consecutive(access: Op, trip: Value) -> bool:
-    """Whether the access stays on one element, or moves by one with each trip."""
-    memory, where = access.args[0], ops.indices(access)
-    if any(value.depth >= trip.depth for value in (memory, *where[:-1])):
-        return False
-    if not where or where[-1].depth < trip.depth:
-        return True
-    index = where[-1]
-    while index.op is not None and index.op.code in (ops.ADD, ops.SUB, ops.NEG):
-        moving = [arg for arg in index.op.args if arg.depth >= trip.depth]
-        if len(moving) != 1:
-            return False
-        (index,) = moving
-    return index is trip and ops.array_type(memory).layout is not Layout.STRIDED
