@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from retrograd.analysis.op_costs import GROUP, GUESSED_TRIPS, cost_of
 from retrograd.analysis.reductions import reductions
+from retrograd.analysis.strides import is_consecutive
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Region
 from retrograd.ir.types import is_float, is_integer
@@ -16,6 +17,7 @@ from retrograd.schedule.simd.variation import Variation
 NATIVE_LANES = 4  # of float64 in one instruction
 FEW_TRIPS = 12  # of a loop that gains little from LLVM's vectoriser
 _BY_LLVM = 3.0  # the gain of its vectoriser, after the trips that it leaves over
+_SHUFFLED = 1.5  # the gain of shuffling whole vectors, over gathering or scattering
 _LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
 _LOOP = 12.0  # to start a loop, and to mispredict its end
 _BRANCH = 6.0  # on data
@@ -68,13 +70,22 @@ def _likely_arms(branch: Op) -> list[Region]:
     return [arm for arm in branch.regions if not _is_rare(arm)]
 
 
+def _shuffles(loop: Op) -> float:
+    """What it costs LLVM's vectoriser to assemble the elements that are not neighbours."""
+    trip = loop.regions[0].params[0]
+    accesses = (op for op in loop.regions[0].walk() if op.code in ops.ACCESSES)
+    return sum(_SCATTERED[op.code] for op in accesses if not is_consecutive(op, trip)) / _SHUFFLED
+
+
 def scalar_cost(region: Region, variation: Variation, short: Container[Op] = ()) -> float:
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
             trip = scalar_cost(op.regions[0], variation, short)
-            if op not in short:
-                trip *= 1 / _BY_LLVM if suits_llvm(op) else _LATENCY if is_innermost(op) else 1
+            if op not in short and suits_llvm(op):
+                trip = trip / _BY_LLVM + _shuffles(op)
+            elif op not in short and is_innermost(op):
+                trip *= _LATENCY
             total += _LOOP + _trips(op, short) * trip
         elif op.code is ops.IF:
             arms = [scalar_cost(arm, variation, short) for arm in _likely_arms(op)]
@@ -101,10 +112,15 @@ def lockstep_cost(region: Region, variation: Variation, short: Container[Op] = (
         elif not variation.varies(*op.args, *op.results):
             total += cost_of(op) / GROUP
         else:
-            type = (op.results or op.args)[0].type
-            by_lane = is_integer(type) or (is_float(type) and _calls_out(op))
+            by_lane = _calls_out(op) or (op.code is ops.CONVERT and _is_rounding(op))
             total += cost_of(op) / (1 if by_lane else NATIVE_LANES)
     return total
+
+
+def _is_rounding(convert: Op) -> bool:
+    """Whether it goes between floats and integers, which AVX2 does one lane at a time."""
+    types = convert.args[0].type, convert.result.type
+    return any(map(is_float, types)) and any(map(is_integer, types))
 
 
 def _calls_out(op: Op) -> bool:
@@ -116,7 +132,7 @@ def _access_cost(op: Op, variation: Variation) -> float:
     if variation.varies(*ops.indices(op)):
         if not masked and not own and variation.is_consecutive(op):
             return 2 / NATIVE_LANES
-        return _SCATTERED[op.code] + masked * (_BRANCH if op.code is ops.STORE else 1.5)
+        return _SCATTERED[op.code] + masked / NATIVE_LANES
     if own:
         return (
             1 + (op.code is ops.ACCUMULATE) + (masked and op.code is not ops.LOAD)
