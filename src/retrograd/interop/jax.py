@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -10,10 +11,13 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from retrograd.interop.operators import Foreign, Operator, Stamper
-from retrograd.interop.templates import Spec
+from retrograd.interop.templates import Spec, assembled
 from retrograd.runtime.subnormals import keeping_subnormals
-from retrograd.trees.flatten import native_copy, unflatten
+from retrograd.trees.flatten import native_copy
+from retrograd.trees.kinds import CompoundKind, Kind, leaf_types
+from retrograd.trees.sorts import COMPLEX
 from retrograd.trees.subclasses import require_plain_array
+from retrograd.trees.walk import fold, joined
 
 __all__ = ["wrap"]
 
@@ -33,9 +37,9 @@ class JaxOperator(Foreign):
         kind, stated = operator.structure(specs), self._result_shape
         if stated is not None:
             stated = stated(*args, **keywords) if callable(stated) else stated
-            operator = replace(operator, stated=_stated(stated, operator.inferred(specs)))
+            operator = replace(operator, stated=_stated(stated, kind, operator.inferred(specs)))
         stamp = _apply.bind(*operands, operator=Stamper(operator.template))
-        return unflatten(kind, iter(_apply.bind(*operands, *stamp, operator=operator)))
+        return assembled(kind, _apply.bind(*operands, *stamp, operator=operator), jax.lax.complex)
 
 
 def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:
@@ -59,16 +63,23 @@ def _specs(arrays: Sequence[Any]) -> list[Spec]:
     return [Spec(tuple(each.shape), np.dtype(each.dtype)) for each in arrays]
 
 
-def _stated(result_shape: Any, inferred: Sequence[Spec]) -> tuple[Spec, ...]:
+def _stated(result_shape: Any, kind: Kind, inferred: Sequence[Spec]) -> tuple[Spec, ...]:
     def is_shape(each: Any) -> bool:
         return isinstance(each, tuple) and all(isinstance(n, int | np.integer) for n in each)
 
     leaves = jax.tree_util.tree_leaves(result_shape, is_leaf=is_shape)
     shapes = [getattr(leaf, "shape", leaf) for leaf in leaves]
-    ranks = [len(spec.shape) for spec in inferred]
+    widths = fold(kind, lambda leaf: [1] * len(leaf_types(leaf)), _widths)
+    ranks = [len(inferred[end - 1].shape) for end in accumulate(widths)]
     if not all(map(is_shape, shapes)) or list(map(len, shapes)) != ranks:
         raise ValueError(f"result_shape is {result_shape!r}, but the results have ranks {ranks}")
+    shapes = [shape for shape, width in zip(shapes, widths, strict=True) for _ in range(width)]
     return tuple(Spec(shape, spec.dtype) for shape, spec in zip(shapes, inferred, strict=True))
+
+
+def _widths(kind: CompoundKind, items: list[list[int]]) -> list[int]:
+    """How many of the operator's results each of the caller's takes."""
+    return [2] if kind.sort == COMPLEX else joined(kind, items)
 
 
 def _evaluate(*operands: Any, operator: Operator) -> list[Any]:

@@ -9,9 +9,8 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from retrograd.interop.operators import Foreign, Operator, Stamper
-from retrograd.interop.templates import Spec
-from retrograd.trees.flatten import unflatten
-from retrograd.trees.sorts import map_leaves
+from retrograd.interop.templates import Spec, assembled
+from retrograd.trees.sorts import copy_with, map_leaves
 from retrograd.trees.subclasses import require_plain_array
 
 __all__ = ["wrap"]
@@ -46,11 +45,11 @@ class TorchOperator(Foreign):
 
     @torch.compiler.disable  # for when the graph breaks here
     def _call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        args, keywords = map_leaves((args, keywords), _concrete)
+        args, keywords = map_leaves((args, keywords), _concrete, _rebuilt)
         operator, tensors = self._operator(args, keywords, torch.Tensor)
         kind = operator.structure(_specs(tensors))
         stamp = _Apply.apply(Stamper(operator.template), *tensors)
-        return unflatten(kind, iter(_Apply.apply(operator, *tensors, *stamp)))
+        return assembled(kind, _Apply.apply(operator, *tensors, *stamp), torch.complex)
 
 
 def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,6 +67,11 @@ def _concrete(value: Any) -> Any:
         return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
     cast = _SYMBOLIC.get(type(value))
     return cast(value) if cast else value
+
+
+def _rebuilt(container: Any, items: list[Any]) -> Any:
+    is_complex_array = isinstance(container, np.ndarray)
+    return torch.complex(*items) if is_complex_array else copy_with(container, items)
 
 
 class _Apply(torch.autograd.Function):
@@ -133,7 +137,8 @@ def _specs(tensors: Sequence[Any]) -> list[Spec]:
         if each.device.type != "cpu" or each.layout != torch.strided or each.dtype not in _TO_NUMPY:
             raise TypeError(
                 f"a {each.layout} tensor of {each.dtype} on {each.device} is not supported;"
-                " pass a dense CPU tensor of float64, float32, an integer type or bool"
+                " pass a dense CPU tensor of float64, float32, a complex type of those,"
+                " an integer type or bool"
             )
     return [Spec(tuple(map(int, each.shape)), _TO_NUMPY[each.dtype]) for each in tensors]
 
