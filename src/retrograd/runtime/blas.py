@@ -1,13 +1,15 @@
 """Links compiled code to SciPy's BLAS and LAPACK, by name, when it is loaded."""
 
 import ctypes
-import os
 import re
 from functools import cache
 from importlib import import_module, resources
+from itertools import product
+from pathlib import Path
 
 from retrograd.ir import ops
-from retrograd.runtime import loader, natives
+from retrograd.language.errors import CompileError
+from retrograd.runtime import core, loader, natives, system
 
 PREFIX = "rg_blas_"  # with a routine's name, the symbol of a variable that holds its address
 
@@ -46,6 +48,7 @@ _THREAD_SETTINGS = (
     ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
     ("openblas_get_num_threads", "openblas_set_num_threads"),
     ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+    ("flexiblas_get_num_threads", "flexiblas_set_num_threads"),
 )
 
 
@@ -61,9 +64,15 @@ def libraries_for(image: bytes) -> list[loader.Library]:
 
 @cache
 def _addresses() -> tuple[tuple[str, int], ...]:
+    scipy = import_module("scipy")
+    if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        hint = "install a SciPy built with the default 32-bit interface, such as its wheels"
+        raise CompileError("this SciPy's BLAS takes 64-bit integers", hint=hint)
     found = {each.name: ops.routine_address(each) for each in ROUTINES.values()}
-    blas = ctypes.CDLL(import_module("scipy.linalg.cython_blas").__file__)
-    for names in _THREAD_SETTINGS:
+    # Windows does not look for a name in the libraries that a module uses.
+    bundled = Path(scipy.__path__[0]).with_name("scipy.libs").glob("*openblas*.dll")
+    files = [import_module("scipy.linalg.cython_blas").__file__, *map(str, bundled)]
+    for blas, names in product(map(ctypes.CDLL, files), _THREAD_SETTINGS):
         if all(hasattr(blas, name) for name in names):
             for variable, name in zip(("get_threads", "set_threads"), names, strict=True):
                 found[variable] = ctypes.cast(blas[name], ctypes.c_void_p).value or 0
@@ -76,7 +85,8 @@ def _library(addresses: tuple[tuple[str, int], ...]) -> loader.Library:
     text = (resources.files(__package__) / "native" / "blas.ll").read_text()
     text += "".join(f"@{PREFIX}{each.name} = global ptr null\n" for each in ROUTINES.values())
     image = loader.target_machine(0).emit_object(loader.parse(text))
-    library = loader.Library(image, set(re.findall(rf"@({PREFIX}\w+)", text)))
+    exports = set(re.findall(rf"@({PREFIX}\w+)", text))
+    library = loader.Library(image, exports, [core.runtime().library])
     loader.keep_forever(library)
 
     def assign(name: str, value: int) -> None:
@@ -88,5 +98,5 @@ def _library(addresses: tuple[tuple[str, int], ...]) -> loader.Library:
 
     for name, address in addresses:
         assign(name, address)
-    os.register_at_fork(after_in_child=after_fork)
+    system.at_fork(after_in_child=after_fork)
     return library

@@ -1,7 +1,8 @@
 ; Holds BLAS to fewer threads while compiled code calls it.
 ;
 ; Its thread count is one setting for the whole process. So each call lowers it as far as it needs,
-; and the last call to leave puts back what the first one found.
+; and the last call to leave puts back what the first one found. OpenBLAS has buffers for only so
+; many callers, and can crash beyond them, so the 65th waits.
 
 @rg_blas_get_threads = global ptr null  ; both stay null if the library has no such setting
 @rg_blas_set_threads = global ptr null
@@ -10,7 +11,7 @@
 @found = internal global i32 0
 @current = internal global i32 0
 
-declare i32 @sched_yield()
+declare void @rg_yield_core()
 
 ; Takes the lock, unless there is nothing to limit. Returns whether it did.
 define internal i1 @engage(i64 %threads) {
@@ -24,7 +25,7 @@ try:
   %won = icmp eq i64 %before, 0
   br i1 %won, label %done, label %wait
 wait:
-  call i32 @sched_yield()
+  call void @rg_yield_core()
   br label %try
 done:
   ret i1 %needed
@@ -46,8 +47,18 @@ done:
 }
 
 define void @rg_blas_enter(i64 %threads) {
+  br label %try
+try:
   %engaged = call i1 @engage(i64 %threads)
-  br i1 %engaged, label %count, label %done
+  br i1 %engaged, label %admit, label %done
+admit:
+  %inside = load i64, ptr @rg_blas_callers
+  %has_room = icmp slt i64 %inside, 64
+  br i1 %has_room, label %count, label %wait
+wait:
+  store atomic i64 0, ptr @rg_blas_lock release, align 8
+  call void @rg_yield_core()
+  br label %try
 count:
   %others = atomicrmw add ptr @rg_blas_callers, i64 1 monotonic
   %is_first = icmp eq i64 %others, 0
