@@ -44,6 +44,8 @@ refuse = intrinsic("refuse")
 arguments = intrinsic("arguments")
 # strictly(function, *args): the call, with each product and sum rounded as it is written.
 strictly = intrinsic("strictly")
+# in_bounds(function, *args): the call, whose indices are known to need no checks.
+in_bounds = intrinsic("in_bounds")
 # as_operands(ufunc, *numbers): a tuple of them, in the float type of that ufunc's result.
 as_operands = intrinsic("as_operands")
 # special(name, *numbers): the result of one of SciPy's ufuncs that is an op, in float64.

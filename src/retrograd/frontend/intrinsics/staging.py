@@ -14,6 +14,7 @@ from retrograd.frontend.core.values import (
     tuple_of,
     what,
 )
+from retrograd.frontend.intrinsics.linalg.helpers import invoke
 from retrograd.frontend.python.calls import call
 from retrograd.ir.nodes import Const
 from retrograd.library import primitives
@@ -66,3 +67,8 @@ def strictly(frame: Frame, function: Object, *args: Object) -> Object:
         return call(frame, function, [*args])
     finally:
         frame.session.strict_float = before
+
+
+@emits(primitives.in_bounds)
+def in_bounds(frame: Frame, function: Object, *args: Object) -> Object:
+    return invoke(frame, function, args)

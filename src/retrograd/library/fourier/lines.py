@@ -1,49 +1,59 @@
-"""The transform of every line along one axis. It is linear, so each rule is another transform.
+"""The transform of every line along some axes. It is linear, so each rule is another transform.
 
-The data are flat, with a complex number as two floats. They stand for an array of shape
-`(outer, n, inner)`, so that one function serves every rank and axis.
+The data are flat, with a complex number as two floats. For one axis they stand for an array of
+shape `(outer, n, inner)`, so that one function serves every rank.
 """
 
 from typing import Any
 
 import numpy as np
 
-from retrograd.library.linalg.tools import opaque
+from retrograd.library.linalg.tools import in_parallel, opaque, thread_count
 from retrograd.library.primitives import native
 from retrograd.library.registry import internal
 
+_WORTH_A_THREAD = 2**14  # floats
+
 
 @internal
-def _run(name: str, data: Any, outer: int, inner: int, given: Any, made: Any, scale: Any) -> Any:
+def _run(name: str, data: Any, result: Any, sides: Any, given: Any, made: Any, scale: Any) -> None:
     """`given` and `made` are the length of a line, and the floats in each of its elements."""
-    result = np.empty(outer * made[0] * inner * made[1], data.dtype)
-    factor, size = np.full(1, scale, data.dtype), data.dtype.itemsize
+    (outer, inner), size = sides, data.dtype.itemsize
     # A call takes many lines at once: those side by side, or else all that follow one another.
     calls, lines = (outer, inner) if inner != 1 else (1, outer)
-    into, onto = size * given[1], size * made[1]
-    gaps = (into, onto) if inner != 1 else (into * given[0], onto * made[0])
-    extents = np.array((lines, given[0], made[0]))
-    steps = np.array((gaps[0], 0, gaps[1], into * inner, onto * inner))
-    for k in range(calls if lines else 0):
-        source, target = (
-            data[k * given[0] * inner * given[1] :],
-            result[k * made[0] * inner * made[1] :],
-        )
-        native(name, source, factor, target, extents, steps)
-    return result
+    gaps = (given[1], made[1]) if inner != 1 else (given[0] * given[1], made[0] * made[1])
+    steps = np.array((gaps[0], 0, gaps[1], given[1] * inner, made[1] * inner)) * size
+    factor = np.full(1, scale, data.dtype)
+    strips = min(max(len(data) // _WORTH_A_THREAD, 1), lines, thread_count())
+
+    def transform_strip(strip: int) -> None:
+        first, end = lines * strip // strips, lines * (strip + 1) // strips
+        extents = np.array((end - first, given[0], made[0]))
+        for k in range(calls):
+            source = data[k * given[0] * inner * given[1] + first * gaps[0] :]
+            target = result[k * made[0] * inner * made[1] + first * gaps[1] :]
+            native(name, source, factor, target, extents, steps)
+
+    in_parallel(strips, transform_strip)
 
 
 @internal
-def of_complex(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bool) -> Any:
-    args = data, outer, n, inner, scale, inverse
+def of_complex(data: Any, axes: Any, scale: float, inverse: bool) -> Any:
+    """`axes` holds `(outer, n, inner)` for each."""
+    args = data, np.array(axes), scale, inverse
     return opaque(_of_complex, args, 1, _of_complex_jvp, _of_complex_vjp)[0]
 
 
 @internal
-def _of_complex(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bool) -> Any:
-    if inverse:
-        return (_run("ifft", data, outer, inner, (n, 2), (n, 2), scale),)
-    return (_run("fft", data, outer, inner, (n, 2), (n, 2), scale),)
+def _of_complex(data: Any, axes: Any, scale: float, inverse: bool) -> Any:
+    result = np.empty(len(data), data.dtype)
+    for k, (outer, n, inner) in enumerate(axes):  # all but the first in place
+        given = (result if k else data, result, (outer, inner), (n, 2), (n, 2), 1.0 if k else scale)
+        if inverse:
+            _run("ifft", *given)
+        else:
+            _run("fft", *given)
+    return (result,)
 
 
 @internal
@@ -53,8 +63,8 @@ def _of_complex_jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
 
 @internal
 def _of_complex_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
-    _, outer, n, inner, scale, inverse = args
-    return (of_complex(seeds[0], outer, n, inner, scale, not inverse),)
+    _, axes, scale, inverse = args
+    return (of_complex(seeds[0], axes, scale, not inverse),)
 
 
 @internal
@@ -67,11 +77,16 @@ def of_real(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bo
 @internal
 def _of_real(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bool) -> Any:
     samples, half = (n, 1), (n // 2 + 1, 2)
+    given, made = (half, samples) if inverse else (samples, half)
+    result = np.empty(outer * made[0] * inner * made[1], data.dtype)
+    operands = data, result, (outer, inner), given, made, scale
     if inverse:
-        return (_run("irfft", data, outer, inner, half, samples, scale),)
-    if n % 2:
-        return (_run("rfft_n_odd", data, outer, inner, samples, half, scale),)
-    return (_run("rfft_n_even", data, outer, inner, samples, half, scale),)
+        _run("irfft", *operands)
+    elif n % 2:
+        _run("rfft_n_odd", *operands)
+    else:
+        _run("rfft_n_even", *operands)
+    return (result,)
 
 
 @internal

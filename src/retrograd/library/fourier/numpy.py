@@ -14,8 +14,7 @@ from retrograd.library.fourier.transforms import (
     real_transform,
     reversed_norm,
 )
-from retrograd.library.linalg.tools import tabulate
-from retrograd.library.primitives import axis_number
+from retrograd.library.primitives import axis_number, in_bounds
 from retrograd.library.registry import implements, internal
 
 
@@ -64,6 +63,20 @@ def _family(module: ModuleType, name: str) -> None:
                 return _transform(name, a, *chosen_axes(a, s, axes), norm)
 
 
+@internal
+def _rotate_into(result: Any, x: Any, starts: Any) -> None:
+    """Each axis from its start round to the start again. Lines are copied in two whole runs."""
+    start, rest = starts[0], len(x) - starts[0]
+    if x.ndim > 1:
+        for k in range(len(x)):
+            _rotate_into(result[k], x[k + start if k < rest else k - rest], starts[1:])
+    else:
+        for k in range(rest):
+            result[k] = x[start + k]
+        for k in range(start):
+            result[rest + k] = x[k]
+
+
 def _shift(target: object, late: int) -> None:
     takes_complex(Way.LINEAR, target)
 
@@ -73,12 +86,9 @@ def _shift(target: object, late: int) -> None:
         x = np.asarray(x)
         chosen = [axis_number(axis, x.ndim) for axis in chosen_axes(x, None, axes)[0]]
         starts = [(n + late) // 2 if axis in chosen else 0 for axis, n in enumerate(x.shape)]
-
-        def element(*index: int) -> Any:
-            moved = zip(index, starts, x.shape, strict=True)
-            return x[tuple(k + start - (n if k + start >= n else 0) for k, start, n in moved)]
-
-        return tabulate(x.shape, x.dtype, element)
+        result = np.empty(x.shape, x.dtype)
+        in_bounds(_rotate_into, result, x, starts)
+        return result
 
 
 def register(module: ModuleType) -> None:

@@ -79,10 +79,11 @@ def _separated(data: Any, shape: Any) -> Any:
 
 @internal
 def _over_axes(data: Any, shape: Any, axes: Any, norm: Any, inverse: bool) -> Any:
-    for axis in axes[::-1]:
-        n = shape[axis]
-        data = of_complex(data, *_around(shape, axis, n), scale_for(n, norm, inverse), inverse)
-    return data
+    if not axes:
+        return data
+    scale = scale_for(math.prod([shape[axis] for axis in axes]), norm, inverse)
+    sides = [_around(shape, axis, shape[axis]) for axis in axes[::-1]]
+    return of_complex(data, sides, scale, inverse)
 
 
 @internal
