@@ -186,6 +186,12 @@ np.linalg.pinv(A), np.linalg.matrix_rank(A), np.linalg.cond(S), np.linalg.multi_
 np.linalg.lstsq(A.T, x), np.linalg.matrix_power(S, n + 1)
 np.linalg.eig(S), np.linalg.eigvals(C)
 np.linalg.eigh(C), np.linalg.eigvalsh(C, "U")
+np.linalg.eigh(np.stack((C, C.T)), "U")
+np.linalg.svd(C), np.linalg.svd(Z, False)
+u, e, h = np.linalg.svd(Z.T); u[:, :5], e, h, abs(u[:, 5]) ** 2
+np.linalg.qr(Z.T), np.linalg.qr(Z, "r"), np.linalg.slogdet(C)
+sl.lu_factor(C[::-1]), sl.lu_solve(sl.lu_factor(C[::-1]), x, 2), sl.solve_triangular(C, z, "C"), sl.solve_banded((1, 2), Z[:4] + 2, x)
+sl.logm(S), sl.hankel(x, v), sl.eigh_tridiagonal(x, y[1:], True, "i", (1, 2)), sl.orth(A) ** 2, sl.null_space(A) ** 2
 np.linalg.solve(C, z), np.linalg.det(C), np.linalg.cholesky(C @ C.conj().T), np.linalg.svdvals(Z)
 sl.solve(S, x, assume_a="sym"), sl.inv(S), sl.det(S), sl.norm(x), sl.block_diag(A, s), sl.toeplitz(x, v), sl.circulant(v)
 sl.eigh(S, np.diag(y))[0], sl.eigvalsh(S), sl.svd(A, compute_uv=False), sl.svdvals(A), sl.cholesky(S @ S.T)
@@ -261,4 +267,5 @@ SECOND_ORDER = [
     "sl.solve_banded((1, 2), A[:4] + 2, x)",
     "np.linalg.qr(A.T)",
     "np.linalg.pinv(A)",
+    "np.linalg.eigh(C)",
 ]

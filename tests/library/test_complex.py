@@ -85,6 +85,25 @@ def test_single_precision_stays_single():
         np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
 
 
+def evolved(h):
+    w, v = np.linalg.eigh(h)
+    return np.sum((v * np.exp(-0.7j * w)) @ v.conj().T * np.outer(Z, Z)).real
+
+
+def unitary_part(a):
+    u, s, vh = np.linalg.svd(a)
+    return np.sum((u * np.tanh(s)) @ vh * np.outer(Z, Z)).real
+
+
+@pytest.mark.heavy(keep=0)
+@pytest.mark.parametrize("f", [evolved, unitary_part])
+def test_a_smooth_function_of_a_matrix_has_its_derivative_where_values_repeat(f):
+    matrix = np.eye(6) + np.outer(Z, Z.conj())
+    direction = wiggle((6, 6), 2.0) + 1j * wiggle((6, 6), 3.0)
+    slope = (f(matrix + 1e-6 * direction) - f(matrix - 1e-6 * direction)) / 2e-6
+    assert np.vdot(rg.grad(rg.jit(f))(matrix), direction).real == pytest.approx(slope, 1e-7)
+
+
 def store(z, x):
     x[:] = 2 * z
 

@@ -10,7 +10,7 @@ loads `fourier`, `scipy` and NumPy's part of `random` once the packages they imp
 
 # ruff: noqa: F401
 from retrograd.library import linalg, operators
-from retrograd.library.complexes import arrays, cmath, eigen
+from retrograd.library.complexes import arrays, cmath, eigen, spectra, triangular
 from retrograd.library.numpy import (
     blocks,
     grids,

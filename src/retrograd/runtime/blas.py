@@ -30,6 +30,9 @@ _OUTPUTS: dict[str, dict[str, tuple[int, ...]]] = {
         "geev": (3, 5, 6, 7, 9, 11, 13),
         "complex geev": (3, 5, 6, 8, 10, 12, 13),
         "complex heevd": (3, 5, 6, 8, 10, 12),
+        "complex gesdd": (3, 5, 6, 8, 10, 12, 13, 14),
+        "complex geqrf": (2, 4, 5, 7),
+        "complex ungqr": (3, 6, 8),
         "gesdd": (3, 5, 6, 8, 10, 12, 13),
     },
 }

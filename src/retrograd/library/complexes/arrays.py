@@ -7,7 +7,7 @@ import numpy as np
 
 from retrograd.library.complex_forms import Way, complex_form, generic, takes_complex
 from retrograd.library.complexes.elementary import squared_magnitude
-from retrograd.library.linalg.tools import leading, moved_last
+from retrograd.library.linalg.tools import floating, leading, moved_last
 from retrograd.library.numpy.scans import fold
 from retrograd.library.numpy.statistics import root_of_squares
 from retrograd.library.primitives import constant, flat, pair, stand_in
@@ -72,6 +72,13 @@ def subtract_from(z: Any, term: Any) -> None:
 @complex_form(stand_in)
 def _stand_in(copy: Any, source: Any) -> Any:
     return pair(stand_in(copy.real, source.real), stand_in(copy.imag, source.imag))
+
+
+@complex_form(floating)
+def _floating(*arrays: Any) -> Any:
+    """All complex, and of one width."""
+    parts = floating(*[part(np.asarray(each)) for each in arrays for part in (np.real, np.imag)])
+    return tuple(pair(*parts[2 * k : 2 * k + 2]) for k in range(len(arrays)))
 
 
 # The parts of real values

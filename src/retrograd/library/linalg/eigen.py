@@ -33,26 +33,26 @@ from retrograd.library.linalg.tools import (
 )
 from retrograd.library.registry import implements, internal
 
-_EighResult: Any = type(np.linalg.eigh(np.ones((1, 1))))
+EighResult: Any = type(np.linalg.eigh(np.ones((1, 1))))
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: Any = "L") -> Any:
-    upper, a = _is_upper(UPLO), square(a)
+    upper, a = is_upper(UPLO), square(a)
     n = a.shape[-1]
     pairs = stacked(lambda matrix: _eigenpairs(matrix, upper, True), (a,), (2,), ((n,), (n, n)))
-    return named(_EighResult, pairs)
+    return named(EighResult, pairs)
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    upper, a = _is_upper(UPLO), square(a)
+    upper, a = is_upper(UPLO), square(a)
     shapes = (a.shape[-1:],)
     return stacked(lambda matrix: _eigenpairs(matrix, upper, False)[:1], (a,), (2,), shapes)[0]
 
 
 @internal
-def _is_upper(letter: Any) -> Any:
+def is_upper(letter: Any) -> Any:
     if letter not in ("L", "U", "l", "u"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     return letter in ("U", "u")

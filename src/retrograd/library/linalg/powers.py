@@ -14,6 +14,7 @@ from retrograd.library.registry import internal
 _PADE = np.array([math.comb(13, k) / math.perm(26, k) for k in range(14)])
 _PADE_REACH = 4.0  # the 1-norm up to which it, and its derivative, are exact in float64
 _MOST_ROOT_STEPS = 100
+_SERIES_REACH, _SERIES_TERMS = 0.25, 12  # from the identity, in the 1-norm; exact in float64 there
 
 
 @generic(np.linalg.matrix_power)
@@ -79,3 +80,16 @@ def square_root(a: Any) -> Any:
     if spare:
         raise np.linalg.LinAlgError("the matrix has no principal square root of its own dtype")
     return root * math.sqrt(scale)
+
+
+@internal
+def logarithm(a: Any) -> Any:
+    """Of a real matrix: square roots until it is near the identity, then the series of `artanh`."""
+    one, factor = np.eye(len(a), dtype=a.dtype), 2.0
+    while np.linalg.norm(constant(a) - one, 1) > _SERIES_REACH:
+        a, factor = square_root(a), 2 * factor
+    z = np.linalg.solve(a + one, a - one)
+    square, total = z @ z, np.zeros_like(z)
+    for k in range(_SERIES_TERMS - 1, -1, -1):
+        total = square @ total + one / (2 * k + 1)
+    return factor * (z @ total)

@@ -35,8 +35,8 @@ from retrograd.library.linalg.tools import (
 )
 from retrograd.library.registry import implements, internal
 
-_SVDResult: Any = type(np.linalg.svd(np.ones((1, 1))))
-_ALL, _SOME = ord("A"), ord("S")
+SVDResult: Any = type(np.linalg.svd(np.ones((1, 1))))
+ALL, SOME = ord("A"), ord("S")
 
 
 @implements(np.linalg.svd)
@@ -48,7 +48,7 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
         return stacked(lambda matrix: _checked(matrix, False, False)[1:2], (a,), (2,), ((k,),))[0]
     shapes = (m, m if full_matrices else k), (k,), (n if full_matrices else k, n)
     triple = stacked(lambda matrix: _checked(matrix, full_matrices, True), (a,), (2,), shapes)
-    return named(_SVDResult, triple)
+    return named(SVDResult, triple)
 
 
 @implements(np.linalg.svdvals)
@@ -94,7 +94,7 @@ def _decompose(
 def _by_lapack(a: Any, full: Any, with_vectors: Any) -> Any:
     """`a` is laid out for Fortran, and is used up."""
     (n, m), k = a.shape, min(a.shape)
-    job = NO if not with_vectors else _ALL if full else _SOME
+    job = NO if not with_vectors else ALL if full else SOME
     left, right = (0, 0) if not with_vectors else (m, n) if full else (k, k)
     s, ut, v = np.empty(k, a.dtype), np.empty((left, m), a.dtype), np.empty((n, right), a.dtype)
     if k == 0:

@@ -22,7 +22,7 @@ from retrograd.library.primitives import refuse
 from retrograd.library.registry import implements, internal
 
 _RIGHT, _UNIT = ord("R"), ord("U")
-_QRResult: Any = type(np.linalg.qr(np.ones((1, 1))))
+QRResult: Any = type(np.linalg.qr(np.ones((1, 1))))
 
 
 @internal
@@ -71,14 +71,19 @@ def _substituted_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
 
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
+    a = matrices(a)
+    q, r = stacked(_reduced, (a,), (2,), qr_shapes(a, mode))
+    return r if mode == "r" else named(QRResult, (q, r))
+
+
+@internal
+def qr_shapes(a: Any, mode: str) -> Any:
     if mode not in ("reduced", "complete", "r"):
         refuse("this mode of qr is not supported", 'use "reduced", "complete" or "r"')
-    a = matrices(a)
     m, n = a.shape[-2:]
     if mode == "complete" and m > n:
         raise NotImplementedError("the complete Q of a tall matrix has no derivative; use reduced")
-    q, r = stacked(_reduced, (a,), (2,), ((m, min(m, n)), (min(m, n), n)))
-    return r if mode == "r" else named(_QRResult, (q, r))
+    return (m, min(m, n)), (min(m, n), n)
 
 
 @internal

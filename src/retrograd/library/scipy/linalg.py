@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.linalg as sl
 
-from retrograd.library.complex_forms import generic
-from retrograd.library.complexes.linalg import hermitian, solved_through_reals, through_reals
-from retrograd.library.linalg.powers import exponential, square_root
+from retrograd.library.complex_forms import complex_form, generic
+from retrograd.library.complexes.linalg import (
+    as_real_columns,
+    from_real_columns,
+    hermitian,
+    through_reals,
+)
+from retrograd.library.linalg.powers import exponential, logarithm, square_root
 from retrograd.library.linalg.tools import floating, matrices, square, stacked
 from retrograd.library.linalg.triangular import lu_factors, row_order, substituted
 from retrograd.library.primitives import flat, known, refuse
@@ -115,6 +120,21 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
     return sl.eigh(a, b, eigvals_only=True, **options)
 
 
+@implements(sl.eigh_tridiagonal)
+def eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    eigvals_only: bool = False,
+    select: str = "a",
+    select_range: Any = None,
+    **hints: Any,
+) -> Any:
+    if select not in ("a", "i"):
+        refuse("eigenvalues cannot be selected by value", 'use select="i", or a mask')
+    matrix, subset = np.diag(d) + np.diag(e, -1), select_range if select == "i" else None
+    return sl.eigh(matrix, eigvals_only=eigvals_only, subset_by_index=subset, **hints)
+
+
 @generic(sl.eig)
 def eig(a: Any, **hints: Any) -> Any:
     _ignore(hints)
@@ -139,12 +159,33 @@ def svdvals(a: Any, **hints: Any) -> Any:
     return np.linalg.svdvals(a)
 
 
-@implements(sl.qr)
+@generic(sl.qr)
 def qr(a: Any, *, mode: str = "full", **hints: Any) -> Any:
     _ignore(hints)
     if mode not in ("full", "economic"):
         refuse("this mode of qr is not supported", 'use "economic" or "full"')
     return tuple(np.linalg.qr(a, "complete" if mode == "full" else "reduced"))
+
+
+@internal
+def _singular_vectors(a: Any, rcond: Any, full: bool) -> Any:
+    """Both sides, and the rank."""
+    u, s, vh = np.linalg.svd(a, full)
+    cutoff = np.finfo(s.dtype).eps * max(np.shape(a)) if rcond is None else rcond
+    return u, vh, np.sum(s > np.max(s, initial=0) * cutoff)
+
+
+@generic(sl.orth)
+def orth(A: Any, rcond: Any = None) -> Any:
+    u, _, rank = _singular_vectors(A, rcond, False)
+    return u[:, :rank]
+
+
+@generic(sl.null_space)
+def null_space(A: Any, rcond: Any = None, **hints: Any) -> Any:
+    _ignore(hints)
+    _, vh, rank = _singular_vectors(A, rcond, True)
+    return np.conj(vh[rank:].T)
 
 
 @generic(sl.pinv)
@@ -177,10 +218,6 @@ def solve_triangular(
         raise ValueError("expected square matrix")
     if not unit_diagonal and np.any(np.diagonal(a) == 0):
         raise np.linalg.LinAlgError("singular matrix")
-    if np.iscomplexobj(a) or np.iscomplexobj(b):
-        part = np.tril(a, -1) if lower else np.triu(a, 1)
-        whole = part + (np.eye(len(a), dtype=a.dtype) if unit_diagonal else np.diag(np.diagonal(a)))
-        return solved_through_reals(np.linalg.solve, whole, b)
     return _for_columns(lambda a, b: substituted(a, b, lower, unit_diagonal), a, b)
 
 
@@ -196,13 +233,13 @@ def cho_solve(c_and_lower: Any, b: Any, **hints: Any) -> Any:
     return sl.solve_triangular(lower, sl.solve_triangular(lower, b, 0, True), "C", True, **hints)
 
 
-@implements(sl.lu_factor)
+@generic(sl.lu_factor)
 def lu_factor(a: Any, **hints: Any) -> Any:
     _ignore(hints)
     return lu_factors(square(a))
 
 
-@implements(sl.lu_solve)
+@generic(sl.lu_solve)
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, **hints: Any) -> Any:
     _ignore(hints)
     order = row_order(lu_and_piv[1])
@@ -210,14 +247,23 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, **hints: Any) -> Any:
     def solve(lu: Any, b: Any) -> Any:
         if trans == 0:
             return substituted(lu, substituted(lu, b[order], True, True), False)
-        x = np.empty_like(b)
-        x[order] = substituted(lu.T, substituted(lu.T, b, True), False, True)
+        x, turned = np.empty_like(b), np.conj(lu.T) if trans == 2 else lu.T
+        x[order] = substituted(turned, substituted(turned, b, True), False, True)
         return x
 
     return _for_columns(solve, lu_and_piv[0], b)
 
 
-@implements(sl.solve_banded)
+@complex_form(banded)
+def _complex_banded(bands: Any, b: Any, below: int, above: int) -> Any:
+    """With each element as a block of two by two, the matrix is real and twice as wide."""
+    wide = np.zeros((2 * len(bands) + 1, 2 * bands.shape[1]), bands.real.dtype)
+    wide[1::2, ::2] = wide[1::2, 1::2] = bands.real
+    wide[2::2, ::2], wide[:-1:2, 1::2] = bands.imag, -bands.imag
+    return from_real_columns(banded(wide, as_real_columns(b), 2 * below + 1, 2 * above + 1))
+
+
+@generic(sl.solve_banded)
 def solve_banded(l_and_u: Any, ab: Any, b: Any, **hints: Any) -> Any:
     _ignore(hints)
     below, above = l_and_u
@@ -262,6 +308,7 @@ def _of_matrices(target: object, function: Any) -> None:
 
 
 _of_matrices(sl.expm, exponential)
+_of_matrices(sl.logm, logarithm)
 _of_matrices(sl.sqrtm, square_root)
 
 
@@ -284,6 +331,12 @@ def toeplitz(c: Any, r: Any = None) -> Any:
     column, row = flat(c), np.conj(flat(c)) if r is None else flat(r)
     values = np.concatenate((column[::-1], row[1:]))
     return values[len(column) - 1 - np.arange(len(column))[:, None] + np.arange(len(row))]
+
+
+@generic(sl.hankel)
+def hankel(c: Any, r: Any = None) -> Any:
+    column, row = flat(c), np.zeros_like(flat(c)) if r is None else flat(r)
+    return np.concatenate((column, row[1:]))[np.arange(len(column))[:, None] + np.arange(len(row))]
 
 
 @generic(sl.circulant)
