@@ -7,7 +7,7 @@ from typing import TypeAlias
 from retrograd.analysis.flow import reach, reachable_functions, transfers
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Value
-from retrograd.ir.types import Array, Record, is_reference
+from retrograd.ir.types import Array, Record, Scalar, is_reference
 
 Sites: TypeAlias = frozenset[Value]
 Slot: TypeAlias = tuple[Value, int | None]  # a site, and a field if it holds records
@@ -26,6 +26,16 @@ def accessed_field(access: Op) -> int | None:
     if isinstance(access.args[0].type, Record) and isinstance(index, Const):
         return int(index.value)
     return None
+
+
+def _moves_a_scalar(access: Op) -> bool:
+    return type((access.results or access.args[1:])[0].type) is Scalar
+
+
+def _is_on_new_memory(op: Op) -> bool:
+    """Whether an access is to memory that this very call of its function has allocated."""
+    made = base(op.args[0]).op if op.args else None
+    return made is not None and made.code is ops.ALLOC
 
 
 class Aliases:
@@ -128,7 +138,7 @@ class Aliases:
                 site
                 for name in reachable_functions(self.program, function)
                 for op in self.program.functions[name].walk()
-                if op.code.effect is effect or op.code.declare
+                if (op.code.effect is effect and not _is_on_new_memory(op)) or op.code.declare
                 for site in self._touches(op, effect)
             )
         return self._touched[function, effect]
@@ -191,7 +201,7 @@ class Aliases:
         for param, leader in leaders.items():
             include(param, {leader})
         for op in self.program.walk():
-            if op.code.elementwise:
+            if op.code.elementwise or (op.code in ops.ACCESSES and _moves_a_scalar(op)):
                 continue
             self._number(op)
             if op.code is ops.ALLOC:
@@ -199,8 +209,7 @@ class Aliases:
             elif op.code in ops.VIEWS:
                 connect(op.args[0], op.result)
             elif op.code in (ops.LOAD, ops.STORE):
-                if is_reference((op.result if op.code is ops.LOAD else op.args[1]).type):
-                    accesses[op.args[0]].append(op)
+                accesses[op.args[0]].append(op)
             elif op.code.declare:
                 originate(op.results)
                 for name in ops.callees(op):

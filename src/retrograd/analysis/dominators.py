@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from retrograd.ir import ops
+from retrograd.ir.guesses import WrongGuess
 from retrograd.ir.nodes import Op, Region, Value
 
 NEAREST_GUARDS = 96  # looking at them all would take quadratic time in a long function
+_NO_GUARDS = Warning, MemoryError, WrongGuess
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,5 +72,5 @@ class Dominators:
 
 
 def _is_guard(op: Op) -> bool:
-    """A warning stops nothing, and a long sum of bytes would only burden the proofs after it."""
-    return op.code is not ops.CHECK or not issubclass(op.attr.exception, Warning | MemoryError)
+    """A warning stops nothing, and sums of bytes and guesses would only burden later proofs."""
+    return op.code is not ops.CHECK or not issubclass(op.attr.exception, _NO_GUARDS)

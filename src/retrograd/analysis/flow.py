@@ -36,6 +36,13 @@ def reach(starts: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[N
     return found
 
 
+def named_functions(code: Region) -> list[str]:
+    """The function that each call runs, and its rules, in source order."""
+    if not any(each.is_call for each in code.codes):
+        return []
+    return [name for op in code.walk() if op.code.is_call for name in ops.callees(op)]
+
+
 def reachable_functions(program: Program, *roots: str) -> list[str]:
     """The roots and all that they call, callees first except around a cycle."""
     order: list[str] = []
@@ -44,9 +51,8 @@ def reachable_functions(program: Program, *roots: str) -> list[str]:
     def visit(name: str) -> None:
         if name not in seen:
             seen.add(name)
-            for op in program.functions[name].walk():
-                for callee in ops.callees(op):
-                    visit(callee)
+            for callee in named_functions(program.functions[name]):
+                visit(callee)
             order.append(name)
 
     for root in roots:
@@ -56,7 +62,7 @@ def reachable_functions(program: Program, *roots: str) -> list[str]:
 
 def happening_once(program: Program, code: Region) -> list[Op]:
     """The ops that the outside world sees, in some code and in all the functions that it names."""
-    called = reachable_functions(program, *(name for op in code.walk() for name in ops.callees(op)))
+    called = reachable_functions(program, *named_functions(code))
     bodies = code, *(program.functions[name] for name in called)
     return [op for body in bodies for op in body.walk() if op.declared and op.declared.once]
 

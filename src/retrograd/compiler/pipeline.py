@@ -14,6 +14,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from retrograd.autodiff.choose_rules import choose_rules
+from retrograd.autodiff.dependences import spread_marks
 from retrograd.autodiff.forward import push_forward
 from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
 from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
@@ -26,7 +27,7 @@ from retrograd.frontend import Translation, translate
 from retrograd.ir.nodes import Program
 from retrograd.ir.verifier import InvalidProgram, verify
 from retrograd.optimize.accumulations import recognise_accumulations
-from retrograd.optimize.bounds import hoist_checks, remove_proved_checks
+from retrograd.optimize.bounds import guess_checks_pass, hoist_checks, remove_proved_checks
 from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.extremes import single_out_extremes
@@ -40,6 +41,7 @@ from retrograd.optimize.promotion import promote_to_registers
 from retrograd.optimize.rounding import settle_rounding
 from retrograd.optimize.scalar_replacement import replace_with_scalars
 from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
+from retrograd.optimize.speculation import guess_equal_shapes
 from retrograd.races.check import RaceCheck
 from retrograd.races.kernel_limits import check_kernels
 from retrograd.runtime.cuda.driver import Driver
@@ -121,6 +123,7 @@ SCHEDULING: list[Pass] = [
     remove_dead_code,
     mark_independent,
 ]
+GUESSED_SCHEDULING = [guess_checks_pass if each is hoist_checks else each for each in SCHEDULING]
 # No pass that moves or drops an access may follow the barriers.
 DEVICE_SCHEDULING: list[Pass] = [
     answer_for_device,
@@ -156,6 +159,7 @@ class Pipeline:
     def __init__(self, earlier: Mapping[str, float] = {}) -> None:
         self.timings: dict[str, float] = defaultdict(float, earlier)
         self._expanding = 0
+        self._idle: dict[Pass, Program] = {}  # the last program that each pass left as it was
 
     def translate(
         self, function: Any, kinds: tuple[Kind, ...], keywords: tuple[str, ...], options: Options
@@ -207,8 +211,12 @@ class Pipeline:
 
     def run(self, passes: Sequence[Pass], program: Program) -> Program:
         for each in passes:
+            if self._idle.get(each) is program:
+                continue
             before, program = program, self.timed(each, program)
-            if self.verifying and program.functions != before.functions:
+            if program == before:
+                program = self._idle[each] = before
+            elif self.verifying:
                 try:
                     verify(program)
                 except InvalidProgram as error:
@@ -241,7 +249,8 @@ class Pipeline:
             self.timings["stack depth"] += derived.stack_seconds
             self.timings["pull back"] -= derived.stack_seconds
         else:
-            derived = self.timed(push_forward, program, step.wrt, step.outputs, step.lanes)
+            forward = spread_marks if step.marks else push_forward
+            derived = self.timed(forward, program, step.wrt, step.outputs, step.lanes)
         return replace(derived, program=self.expand(derived.program, Freedom()))
 
     def schedule(
@@ -252,7 +261,17 @@ class Pipeline:
         inner: Taping = UNLIMITED,
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
+        program, derivatives = self.derive(program, steps, device, inner)
+        on_host = GUESSED_SCHEDULING if _is_guessing(steps, inner) else SCHEDULING
+        return self.run(on_host if device == "cpu" else DEVICE_SCHEDULING, program), derivatives
+
+    def derive(
+        self, program: Program, steps: Sequence[Step], device: str, inner: Taping
+    ) -> tuple[Program, list[Reversed | Shadowed]]:
+        """All but the scheduling. The back end for a CPU takes this too, and runs it serially."""
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
+        if _is_guessing(steps, inner):
+            program = self.run([guess_equal_shapes, remove_dead_code], program)
         program = self.timed(mend_special_points, program, len(steps))
         program, on_device = self.run(PROVING, program), device != "cpu"
         if not on_device:
@@ -266,5 +285,9 @@ class Pipeline:
             if step is not steps[-1]:
                 program = self.run(AFTER_A_DERIVATIVE, program)
         program = self.run([skip_zero_loops, lower_to_primitives], program)
-        program = self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program)
-        return self.run(DEVICE_SCHEDULING if on_device else SCHEDULING, program), derivatives
+        return self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program), derivatives
+
+
+def _is_guessing(steps: Sequence[Step], inner: Taping) -> bool:
+    """The first derivative decides, so that it has the same shadows whatever follows it."""
+    return (steps[0].taping if steps else inner).guessing

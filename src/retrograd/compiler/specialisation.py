@@ -31,6 +31,7 @@ class Specialisation:
         self.translation, self.driver = translation, driver
         self.options = replace(options, device=driver.name if driver else "cpu")
         self.over_budget: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
+        self.guessing = driver is None  # until a call shows a guess to be wrong
         self._source = replace(translation.program, overlaps=overlaps)
         self._checked = Pipeline(timings)
         self.races = self._checked.check(self._source)

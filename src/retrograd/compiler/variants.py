@@ -10,12 +10,13 @@ from retrograd.backends.cpu import Function, ObjectCode
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.pipeline import Compilation
 from retrograd.ir import ops
+from retrograd.ir.guesses import WrongGuess
 from retrograd.ir.nodes import Program
 from retrograd.ir.printer import format_attr, format_program
 from retrograd.language.errors import DerivativeWarning, SerialLoopWarning
 from retrograd.runtime import cache
 
-_ADDED_BY_PASSES = TapeOverflow, DerivativeWarning, SerialLoopWarning
+_ADDED_BY_PASSES = TapeOverflow, WrongGuess, DerivativeWarning, SerialLoopWarning
 
 
 class Variant:

@@ -19,6 +19,7 @@ from retrograd.dispatch.budget import budget_of
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.reverse import unit_seed
+from retrograd.ir.guesses import WrongGuess
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
 from retrograd.races.call_values import Measure
 from retrograd.runtime import call_guards
@@ -101,7 +102,7 @@ def value_stages(call: Call, the_long_way: Callable[..., Any]) -> Stages:
         return [the_long_way]
     if not known.has_gradients:
         return [call.variant().function(), *read]
-    variant = call.variant(inner=Taping(budget=budget_of(call)))
+    variant = call.variant(inner=_plain_taping(call))
     return _first_attempt(call, variant, (), (), read, the_long_way)
 
 
@@ -122,10 +123,12 @@ def gradient_stages(call: Call, request: Request, the_long_way: Callable[..., An
     is_all_floats = len(leaf_types(inputs.kind)) == len(inputs.leaves)
     if not (is_all_floats and _reading(value, count()) and (read := _reading(kind, positions))):
         return [the_long_way]
-    variant = call.variant(
-        Step(True, inputs.leaves, output.leaves, taping=Taping(budget=budget_of(call)))
-    )
+    variant = call.variant(Step(True, inputs.leaves, output.leaves, taping=_plain_taping(call)))
     return _first_attempt(call, variant, variant.shadowed[0], unit_seed(output), read, the_long_way)
+
+
+def _plain_taping(call: Call) -> Taping:
+    return Taping(budget=budget_of(call), guessing=call.specialisation.guessing)
 
 
 def _first_attempt(
@@ -136,17 +139,18 @@ def _first_attempt(
     read: Stages,
     the_long_way: Callable[..., Any],
 ) -> Stages:
-    """Where an overflow of the tapes leaves nothing to undo, go straight to the code."""
+    """Where a failed attempt leaves nothing to undo, go straight to the code."""
     known, function, answer = call.specialisation, variant.function(), _chained(*read)
+    guessing = known.guessing
 
     def run(*leaves: Any) -> Any:
-        if not known.over_budget:
+        if not known.over_budget and known.guessing == guessing:
             args = [*leaves]
             for k in shadowed:
                 args.append(np.zeros(leaves[k].shape, leaves[k].dtype))
             try:
                 return answer(function(*args, *seeds))
-            except TapeOverflow:
+            except (TapeOverflow, WrongGuess):
                 pass
         return the_long_way(*leaves)
 

@@ -62,10 +62,21 @@ class Builder:
             if code is not ops.CHECK or args[0] is not TRUE:
                 self._report(code, args, attr)
             return ()
-        if code in ops.ACCESSES:
+        return self.emit_typed(code, args, attr, code.infer(args, attr), regions)
+
+    def emit_typed(
+        self,
+        code: OpCode,
+        args: tuple[Value, ...],
+        attr: Any,
+        types: Sequence[Type],
+        regions: tuple[Region, ...] = (),
+    ) -> tuple[Value, ...]:
+        """An op that stays where it is put, whose results are known to have these types."""
+        if code in ops.ACCESSES and (view := args[0].op) and view.code in ops.VIEWS:
             args = fold_access(self, code, args)
         block = self.blocks[-1]
-        results = tuple([Value(type, block.depth) for type in code.infer(args, attr)])
+        results = tuple([Value(type, block.depth) for type in types]) if types else ()
         block.ops.append(Op(code, args, results, attr, regions, self.at))
         return results
 
@@ -85,10 +96,10 @@ class Builder:
             while depth > needed and not (stays_in_branch and blocks[depth].conditional):
                 depth -= 1
         key = (code, args, attr)
-        for block in blocks[needed : depth + 1]:
-            if key in block.known:
-                return block.known[key][0]
         block = blocks[depth]
+        for earlier in blocks[needed : depth + 1] if needed < depth else (block,):
+            if known := earlier.known.get(key):
+                return known[0]
         results = block.known[key] = (Value(type, block.depth),)
         block.ops.append(Op(code, args, results, attr, (), self.at))
         return results[0]

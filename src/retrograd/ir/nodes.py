@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -44,9 +46,16 @@ _constants: WeakValueDictionary[tuple[Type, str], Const] = WeakValueDictionary()
 
 def const(value: Any, type: Type = I64) -> Const:
     """The one constant of this type and value."""
+    return _integer(value, type) if value.__class__ is int else _interned(value, type)
+
+
+def _interned(value: Any, type: Type) -> Const:
     value = type.dtype.type(value).item() if isinstance(type, Scalar) else None
     key = (type, repr(value))  # repr tells -0.0 from 0.0, and makes NaN equal itself
     return _constants.get(key) or _constants.setdefault(key, Const(type, value))
+
+
+_integer = lru_cache(maxsize=1024)(_interned)
 
 
 def zero(type: Type) -> Const:
@@ -55,7 +64,7 @@ def zero(type: Type) -> Const:
 
 
 def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
-    return tuple(value.type for value in values)
+    return tuple([value.type for value in values])
 
 
 TRUE = const(True, BOOL)
@@ -109,7 +118,7 @@ class OpCode:
         return self.name
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Region:
     """Ops that run in order, and the values that they hand to the op around them."""
 
@@ -119,15 +128,26 @@ class Region:
 
     def walk(self) -> Iterator[Op]:
         """Every op at any depth, in source order, each before the ops inside it."""
-        pending = [iter(self.ops)]
-        while pending:
-            for op in pending[-1]:
-                yield op
-                if op.regions:
-                    pending.extend(iter(region.ops) for region in reversed(op.regions))
-                    break
-            else:
-                pending.pop()
+        return iter(self._every_op)
+
+    @cached_property
+    def _every_op(self) -> list[Op]:
+        found = []
+        for op in self.ops:
+            found.append(op)
+            for region in op.regions:
+                found += region._every_op
+        return found
+
+    @property
+    def size(self) -> int:
+        """The number of ops at any depth."""
+        return len(self._every_op)
+
+    @cached_property
+    def codes(self) -> frozenset[OpCode]:
+        """Those of its ops at any depth, so that a pass can tell at once that it has no work."""
+        return frozenset([op.code for op in self._every_op])
 
     def values(self) -> list[Value]:
         """What this region itself defines."""
@@ -135,16 +155,19 @@ class Region:
 
     def free_values(self) -> list[Value]:
         """What it uses from outside, constants apart, in a repeatable order."""
-        used: dict[Value, None] = {}
+        return list(self._free_values)
+
+    @cached_property
+    def _free_values(self) -> list[Value]:
+        used: list[Value] = []
         defined = set(self.params)
-        for op in self.walk():
-            used.update(dict.fromkeys(op.args))
+        for op in self.ops:
+            used += op.args
             defined.update(op.results)
             for region in op.regions:
-                used.update(dict.fromkeys(region.yields))
-                defined.update(region.params)
-        used.update(dict.fromkeys(self.yields))
-        return [value for value in used if value not in defined and not isinstance(value, Const)]
+                used += region._free_values
+        others = dict.fromkeys([*used, *self.yields])
+        return [value for value in others if value not in defined and type(value) is not Const]
 
 
 class Op:
@@ -216,10 +239,12 @@ class Program:
         return self.functions[self.entry]
 
     def walk(self) -> Iterator[Op]:
-        for body in self.functions.values():
-            yield from body.walk()
+        return chain.from_iterable(body.walk() for body in self.functions.values())
 
-    def map(self, rewrite: Callable[[Region], Region]) -> Program:
-        """The program with each function rewritten."""
-        functions = {name: rewrite(body) for name, body in self.functions.items()}
-        return replace(self, functions=functions)
+    def map(self, rewrite: Callable[[Region], Region], *wanted: OpCode) -> Program:
+        """The program with each function rewritten, or just those that hold a `wanted` op."""
+        functions = {
+            name: body if wanted and body.codes.isdisjoint(wanted) else rewrite(body)
+            for name, body in self.functions.items()
+        }
+        return self if functions == self.functions else replace(self, functions=functions)

@@ -6,7 +6,7 @@ from typing import Any
 
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Op, Region, Value
+from retrograd.ir.nodes import Const, Op, Region, Value, types_of
 
 
 class Rewriter:
@@ -20,16 +20,19 @@ class Rewriter:
         self.values: dict[Value, Value] = {}
 
     def __getitem__(self, old: Value) -> Value:
-        return old if isinstance(old, Const) else self.values[old]
+        return old if type(old) is Const else self.values[old]
 
     def each(self, old: Iterable[Value]) -> list[Value]:
-        return [self[value] for value in old]
+        values = self.values
+        return [values.get(value) or self[value] for value in old]
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         assert len(old) == len(new)
-        for position, before in enumerate(old):  # a strict zip takes several times as long
+        position = 0  # a zip takes several times as long, and every op comes through here
+        for before in old:
             type, after = before.type, new[position]
             self.values[before] = after if after.type is type else self.b.coerce(after, type)
+            position += 1  # noqa: SIM113
 
     def function(self, body: Region) -> Region:
         self.b = Builder(param.type for param in body.params)
@@ -47,7 +50,7 @@ class Rewriter:
 
     def visit(self, op: Op) -> None:
         self.b.at = op.at
-        if (results := self.rewrite(op)) is not None:
+        if results := self.rewrite(op):
             self.bind(op.results, results)
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
@@ -55,9 +58,11 @@ class Rewriter:
         return self.copy(op)
 
     def copy(self, op: Op) -> Sequence[Value]:
-        args = self.each(op.args)
+        args = tuple(self.each(op.args))
         if op.code.elementwise:
-            return (self.b.emit_pure(op.code, tuple(args), op.attr, op.results[0].type),)
+            return (self.b.emit_pure(op.code, args, op.attr, op.results[0].type),)
+        if op.code in ops.ACCESSES:
+            return self.b.emit_typed(op.code, args, op.attr, types_of(op.results))
         if op.code is ops.IF and isinstance(args[0], Const):
             return self.inline(op.regions[0 if args[0].value else 1])
         regions = op.regions and tuple([self.region(op, region) for region in op.regions])

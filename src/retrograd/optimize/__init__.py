@@ -2,6 +2,6 @@
 
 Control: `inlining`, `control` and `dead_code`. Memory: `promotion`, `scalar_replacement`,
 `forwarding`, `invariants` and `accumulations`. Array statements: `fusion`.
-Checks: `bounds`. Around derivatives: `predication`, `rounding`
+Checks: `bounds` and `speculation`. Around derivatives: `predication`, `rounding`
 and `extremes` before them, and `skip_zero_adjoints` and `lower_ad_ops` after.
 """

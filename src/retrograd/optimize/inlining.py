@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from retrograd.analysis.flow import reachable_functions
 from retrograd.ir import ops
+from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
+from retrograd.language.position import Position
 
 ALWAYS_INLINED = 40  # ops
 GROWTH_PER_CALLEE = 1500  # ops that the extra copies of one function may add
@@ -62,5 +64,20 @@ class _Inliner(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.code is ops.CALL and op.attr.name in self.bodies:
-            return Rewriter(self.b).inline(self.bodies[op.attr.name], self.each(op.args))
+            return _Callee(self.b).inline(self.bodies[op.attr.name], self.each(op.args))
+        return self.copy(op)
+
+
+class _Callee(Rewriter):
+    """Copies a function's ops, whose positions gain that of the call."""
+
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self.call = b.at
+        self.positions: dict[int, Position] = {}  # by identity, since equality ignores callers
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if (at := self.positions.get(id(op.at))) is None:
+            at = self.positions[id(op.at)] = op.at.called_from(self.call)
+        self.b.at = at
         return self.copy(op)

@@ -6,9 +6,11 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
 
+_LOWERED = ops.SCALE, ops.ABSORB, ops.STOP_GRADIENT, ops.OPAQUE_CALL
+
 
 def lower_to_primitives(program: Program) -> Program:
-    return program.map(lambda body: _Lowering().function(body))
+    return program.map(lambda body: _Lowering().function(body), *_LOWERED)
 
 
 class _Lowering(Rewriter):

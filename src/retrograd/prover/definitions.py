@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
 from retrograd.prover import algebra
@@ -35,9 +36,7 @@ class _Index:
 
     def add(self, name: str, meaning: Meaning) -> None:
         if len(meaning) == 2:
-            member, (start, stop) = algebra.variable(name), meaning
-            inside = algebra.at_most(start.form, member), algebra.less(member, stop.form)
-            self.ranges[name] = algebra.all_of(inside)
+            self.ranges[name] = _inside(name, meaning[0].form, meaning[1].form)
             return
         self.values[name] = meaning[0].form
         if self.expanded and algebra.variable(name).atom in self.expanded:  # taken to be free
@@ -87,6 +86,8 @@ class Definitions:
         """`root` with every value-bound variable replaced by its definition, at any depth."""
         index = self._indexed()
         done, bound = index.expanded, index.values.keys()
+        if bound.isdisjoint(root.symbols):
+            return root
         pending, entered = [root], set[Atom]()
         while pending:
             for each in atoms_below(pending[-1:], done):
@@ -110,7 +111,7 @@ class Definitions:
         """The expanded conjuncts of an assumption."""
         known = self._indexed().conditions
         if assumed not in known:
-            known[assumed] = algebra.conjuncts(algebra.truth(self.expand(assumed)))
+            known[assumed] = _conjuncts(self.expand(assumed))
         return known[assumed]
 
     def ranges(self) -> dict[str, tuple[Form, ...]]:
@@ -133,6 +134,17 @@ class Definitions:
         if len(_indexed) > _MOST_INDEXES:
             _indexed.popleft()._index = None
         return index
+
+
+@lru_cache(maxsize=1024)
+def _inside(name: str, start: Form, stop: Form) -> Form:
+    member = algebra.variable(name)
+    return algebra.all_of((algebra.at_most(start, member), algebra.less(member, stop)))
+
+
+@lru_cache(maxsize=1024)
+def _conjuncts(condition: Form) -> tuple[Form, ...]:
+    return algebra.conjuncts(algebra.truth(condition))
 
 
 def _require_same(name: str, first: Meaning, second: Meaning) -> None:

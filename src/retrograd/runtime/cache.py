@@ -18,12 +18,11 @@ from typing import Any, NamedTuple
 import llvmlite
 import numpy as np
 
-from retrograd.runtime import loader
+from retrograd.runtime import loader, system
 
 MOST_BYTES = 256 << 20
 LEAST_CHARGE = 64 << 10  # for each entry, which bounds their number too
 _CHECKSUM_BYTES = 32
-_OPEN_TO_OTHERS = 0o077
 
 
 class Entry(NamedTuple):
@@ -52,18 +51,17 @@ def key_for(*description: str) -> str:
 def folder() -> Path:
     """The cache's own folder, so that eviction cannot touch anything else."""
     if not (root := os.environ.get("RETROGRAD_CACHE_DIR")):
-        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-        root = os.path.join(os.environ.get("XDG_CACHE_HOME") or usual, "retrograd")
-    return Path(os.path.expanduser(root), f"code-{os.geteuid()}")
+        root = os.path.join(system.cache_home(), "retrograd")
+    return Path(os.path.expanduser(root), f"code-{system.user_id()}")
 
 
 def load(key: str) -> Entry | None:
     path = folder() / key
     try:
-        if not _is_private(path.parent.lstat()):
+        if not system.is_private(path.parent.lstat()):
             return None
         with path.open("rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
+            if not system.is_private(os.fstat(file.fileno())):
                 return None
             checksum, body = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
@@ -82,10 +80,10 @@ def store(key: str, entry: Entry) -> None:
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
     with suppress(OSError):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        if not _is_private(path.parent.lstat()):
+        if not system.is_private(path.parent.lstat()):
             return
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(_checksum(key, body) + body)
             draft.replace(path)
         finally:
@@ -95,10 +93,6 @@ def store(key: str, entry: Entry) -> None:
 
 def _checksum(key: str, body: bytes) -> bytes:
     return hashlib.sha256(key.encode() + body).digest()
-
-
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid() and not status.st_mode & _OPEN_TO_OTHERS
 
 
 def _evict(folder: Path) -> None:

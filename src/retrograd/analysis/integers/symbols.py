@@ -17,7 +17,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from retrograd import prover
@@ -142,14 +142,21 @@ def about(symbols: Iterable[Symbol], given: Sequence[Symbol] = ()) -> Facts:
     facts, every = Facts(), [*symbols, *given]
     for symbol in dict.fromkeys(each for root in every for each in root.support.bound):
         facts = facts.bind(Var(str(symbol.name)), symbol.definition)
-    for leaf in leaves_of(every):
+    return _assuming(facts, leaves_of(every), [condition.expr for condition in given])
+
+
+def about_leaves(claim: Symbol, given: Sequence[Symbol]) -> Facts:
+    """The same for `claim.expanded`. A symbol is expanded once, however many queries it is in."""
+    return _assuming(Facts(), leaves_of([claim, *given]), [each.expanded for each in given])
+
+
+def _assuming(facts: Facts, leaves: Iterable[Leaf], conditions: Iterable[Expr]) -> Facts:
+    for leaf in leaves:
         if leaf.name and leaf.value:
             facts = facts.bind_range(Var(leaf.name), leaf.bounds[0], leaf.bounds[1] + 1)
         else:  # a read, or a symbol that another's support may define
             facts = facts.assume((leaf.expr >= leaf.bounds[0]) & (leaf.expr <= leaf.bounds[1]))
-    for condition in given:
-        facts = facts.assume(condition.expr)
-    return facts
+    return reduce(Facts.assume, conditions, facts)
 
 
 def names_from(symbols: Iterable[Symbol], depth: int) -> list[str]:

@@ -77,7 +77,7 @@ class _Sweeper:
 
     def region(self, region: Region) -> None:
         for op in filter(self.primal.has_adjoint, reversed(region.ops)):
-            self.b.at = op.at
+            self.b.at = op.at.derived(True, op.code.name)
             self.op(op)
 
     def op(self, op: Op) -> None:
@@ -182,6 +182,7 @@ class _Sweeper:
         threaded, info = (op.args[1], op.attr) if op.code is ops.FOR else (FALSE, PLAIN_LOOP)
         if len(summed) == len(ops.carried(op)) and (threaded is TRUE or self.primal.commutes(op)):
             self.unordered.add(op)
+        b.at = op.at.derived(True, op.code.name, descends=op not in self.unordered)
         final = self.b.emit_all(
             ops.FOR, ops.trip_count(op), threaded, *initial, attr=info, regions=(draft,)
         )

@@ -38,6 +38,7 @@ class Taping:
     checkpointed: int = 0  # levels of nested time loops to run again in parts, for the budget
     measured: bool = False  # also return, last, the most bytes that the tapes took
     excuse: str = ""  # for the error, why a loop is not checkpointed
+    guessing: bool = False  # the call can be made again; see Note [Guesses]
 
 
 UNLIMITED = Taping()

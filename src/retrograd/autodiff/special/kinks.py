@@ -105,8 +105,10 @@ class _Sides:
         if op.code is ops.SELECT and (test := op.args[0].op) in self.switches and test is not None:
             differs = self.switches[test].quantity == quantity and self.side_of(test) != above
             return differs and bool(at_zero(op.args[1], quantity) == at_zero(op.args[2], quantity))
-        return op.code is ops.MUL and any(
-            self.stepping(factor, quantity, above) and self.vanishes(other, quantity)
+        if op.code is not ops.MUL or isinstance(op.args[1], Const):
+            return False
+        return any(
+            self.vanishes(other, quantity) and self.stepping(factor, quantity, above)
             for factor, other in (op.args, op.args[::-1])
         )
 
@@ -115,12 +117,13 @@ class _Sides:
         paths = [[product]]
         for path in paths:
             if quantity in self.followed.get(value := path[-1], ()) and len(path) < DEEPEST:
-                there, beside = (self.quantities.at_zero(value, quantity, s) for s in (None, above))
                 op = value.op
                 if op is not None and op.code in (ops.MUL, ops.DIV, ops.NEG):
                     paths += ([*path, arg] for arg in op.args[: 1 + (op.code is ops.MUL)])
-                elif is_number(there) and is_number(beside) and 0 < abs(beside - there) < 1e30:
-                    return path
+                elif is_number(there := self.quantities.at_zero(value, quantity)):
+                    beside = self.quantities.at_zero(value, quantity, above)
+                    if is_number(beside) and 0 < abs(beside - there) < 1e30:
+                        return path
         return []
 
     def _follow(self, op: Op) -> None:

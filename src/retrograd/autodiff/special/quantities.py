@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +42,7 @@ class _Atom:
     identity: Hashable
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Form:
     weights: tuple[tuple[_Atom, float], ...]
     constant: float = 0.0
@@ -50,7 +51,7 @@ class _Form:
     def lead(self) -> float:
         return self.weights[0][1] if self.weights else 1.0
 
-    @property
+    @cached_property
     def quantity(self) -> Quantity:
         terms = tuple((atom.structure, _rounded(w / self.lead)) for atom, w in self.weights)
         return Quantity(terms, _rounded(self.constant / self.lead))
@@ -137,7 +138,9 @@ class Quantities:
     def _form(self, value: Value) -> _Form:
         if isinstance(value, Const) and is_float(value.type):
             return _Form((), value.value)
-        return self._forms.get(value) or _single(self._index(value), (), value)
+        if value not in self._forms:
+            self._forms[value] = _single(self._index(value), (), value)
+        return self._forms[value]
 
     def _loaded(self, load: Op) -> _Form:
         place = self._number(*map(self._index, ops.indices(load)))

@@ -36,7 +36,7 @@ class Executable:
             unit = self._write_functions(program, strict_float)
             for name in unit.exports:
                 write_entry(unit, name)
-            self._text = str(unit.module)
+            self._text = self._text_of(unit)
         self._loops = unit.loops.numbered
         self._light = (
             self.hasty
@@ -58,6 +58,9 @@ class Executable:
         for name in unit.symbols:
             write_function(unit, name, Writer)
         return unit
+
+    def _text_of(self, unit: Unit) -> str:
+        return str(unit.module)
 
     @contextmanager
     def _timing(self, stage: str) -> Iterator[None]:

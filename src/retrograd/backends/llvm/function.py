@@ -413,7 +413,7 @@ class Writer:
         """The outlined body takes each captured register under the name that it has here."""
         code, body = self.code, op.regions[0]
         captured = body.free_values()
-        outlined = Writer(self.unit, self.name, self.ownership)
+        outlined = type(self)(self.unit, self.name, self.ownership)
         outlined.values = {value: self.values[value] for value in captured}
         chunk = outlined.values[body.params[0]] = code.fresh("i64")
         outlined.region(body)

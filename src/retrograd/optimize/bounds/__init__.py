@@ -5,6 +5,6 @@
 """
 
 from retrograd.optimize.bounds.proofs import remove_proved_checks
-from retrograd.optimize.bounds.versioning import hoist_checks
+from retrograd.optimize.bounds.versioning import guess_checks_pass, hoist_checks
 
-__all__ = ["hoist_checks", "remove_proved_checks"]
+__all__ = ["guess_checks_pass", "hoist_checks", "remove_proved_checks"]

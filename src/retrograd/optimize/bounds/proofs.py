@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from retrograd.analysis.dominators import Guard
 from retrograd.analysis.integers.bridge import FunctionFacts, is_modelled
-from retrograd.analysis.integers.symbols import Leaf, Symbol, about
+from retrograd.analysis.integers.symbols import Leaf, Symbol, about_leaves
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
@@ -52,8 +52,7 @@ class _Knowledge:
         conditions = self._relevant(claim)
         key = (claim, *conditions)
         if key not in self._answers:
-            facts = about([claim], conditions)
-            self._answers[key] = facts.plainly_entails(claim.expr)
+            self._answers[key] = about_leaves(claim, conditions).plainly_entails(claim.expanded)
         return self._answers[key]
 
     def _relevant(self, claim: Symbol) -> list[Symbol]:

@@ -11,6 +11,7 @@ from retrograd.analysis.dominators import Dominators
 from retrograd.analysis.integers.bridge import FunctionFacts
 from retrograd.analysis.integers.nests import Path
 from retrograd.ir import ops
+from retrograd.ir.guesses import guess
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.optimize.bounds.entry_tests import EntryTest, entry_test
@@ -22,15 +23,21 @@ from retrograd.optimize.bounds.wraps import copy_access, wraps_of
 _OPS_PER_SITE = 100  # the most that are worth copying to be rid of one check or wrap
 _SHORT_TAIL = 40  # in ops: only such a tail is copied again inside a copied nest
 _TRIPS = 8  # a guess, to weigh a site by the loops around it
+_CHECKS = ops.CHECK_INDEX, ops.WRAP
 
 
 def hoist_checks(program: Program) -> Program:
     """The program with checked loops in two versions."""
-    return program.map(lambda body: _Versioner(body).function(body))
+    return program.map(lambda body: _Versioner(body, False).function(body), *_CHECKS)
+
+
+def guess_checks_pass(program: Program) -> Program:
+    """The same, with only the first version of each nest. See Note [Guesses]."""
+    return program.map(lambda body: _Versioner(body, True).function(body), *_CHECKS)
 
 
 def _size(code: Sequence[Op]) -> int:
-    return sum(1 + sum(_size(region.ops) for region in op.regions) for op in code)
+    return sum(1 + sum(region.size for region in op.regions) for op in code)
 
 
 def _weight(path: Path) -> int:
@@ -51,8 +58,9 @@ class _Plan:
 
 
 class _Versioner(Rewriter):
-    def __init__(self, body: Region) -> None:
+    def __init__(self, body: Region, guessing: bool) -> None:
         super().__init__()
+        self.guessing = guessing
         self.samples, self.dominators = samples(body), Dominators(body)
         self.tests = self._plan([body], in_loop=False).tests
         self.dropped: set[IndexCheck] = set()
@@ -133,7 +141,11 @@ class _Versioner(Rewriter):
             self.longest_tail, self.in_fallback = longest_tail if fast else 0, not fast
             return emit()
 
-        results = self.b.if_else(test.emit(self), lambda: version(True), lambda: version(False))
+        if self.guessing and isinstance(test, EntryTest):
+            guess(self.b, test.emit(self))
+            results = version(True)
+        else:
+            results = self.b.if_else(test.emit(self), lambda: version(True), lambda: version(False))
         self.dropped, self.longest_tail, self.in_fallback = outer
         return results
 
