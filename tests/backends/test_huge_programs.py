@@ -16,7 +16,7 @@ pytestmark = pytest.mark.optimised
 
 
 def test_the_light_passes_give_the_right_gradient(tmp_path, monkeypatch):
-    monkeypatch.setattr(executable, "MOST_LINES_OPTIMISED", 0)
+    monkeypatch.setattr(executable, "DEEPEST_LOOPS_OPTIMISED", 0)
     cases = generated.load(30, tmp_path), (workloads.march, workloads.march_inputs("tiny"))
     for f, (x, *rest) in cases:
         value, gradient = rg.value_and_grad(f)(x, *rest)

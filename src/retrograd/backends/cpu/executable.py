@@ -13,14 +13,13 @@ from retrograd.backends.cpu.objects import Function, ObjectCode
 from retrograd.backends.llvm.elementary import inline_fixups
 from retrograd.backends.llvm.function import Writer, write_function
 from retrograd.backends.llvm.loops import vectorised_loops
-from retrograd.backends.llvm.splitting import split_huge_regions
+from retrograd.backends.llvm.splitting import plan_outlining, split_huge_regions
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region
 from retrograd.runtime import loader
 
-MOST_LINES_OPTIMISED = 150_000  # beyond these, LLVM's usual passes would take ten seconds or more
-DEEPEST_LOOPS_OPTIMISED = 12  # and likewise, since their time doubles every few levels
+DEEPEST_LOOPS_OPTIMISED = 12  # the time of LLVM's usual passes doubles every few levels
 
 
 class Executable:
@@ -37,10 +36,9 @@ class Executable:
             for name in unit.exports:
                 write_entry(unit, name)
             self._text = self._text_of(unit)
-        self._loops = unit.loops.numbered
+        self._loops, self._twins = unit.loops.numbered, unit.module.twins
         self._light = (
             self.hasty
-            or self._text.count("\n") > MOST_LINES_OPTIMISED
             or max(map(_loop_depth, program.functions.values())) > DEEPEST_LOOPS_OPTIMISED
         )
         with loader.LOCK:
@@ -55,6 +53,7 @@ class Executable:
 
     def _write_functions(self, program: Program, strict_float: bool) -> Unit:
         unit = Unit(split_huge_regions(program), strict_float)
+        unit.outlining = plan_outlining(unit.program)
         for name in unit.symbols:
             write_function(unit, name, Writer)
         return unit
@@ -84,7 +83,9 @@ class Executable:
 
     @cached_property
     def vectorised(self) -> set[Op]:
-        by_llvm = {self._loops[number] for number in vectorised_loops(self.llvm)}
+        numbers = vectorised_loops(self.llvm)
+        numbers.update([twin for number, twin in self._twins if number in numbers])
+        by_llvm = {self._loops[number] for number in numbers}
         return by_llvm | set(filter(_is_in_lockstep, self._loops))
 
 

@@ -26,32 +26,39 @@ from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.ir.types import I64, Record, Scalar, element_of, is_reference
 from retrograd.runtime.context import HEADER_BYTES, WORD, Context
 
+_ATTRIBUTES = "nounwind noinline"
+
 
 def write_function(
     unit: Unit, name: str, new_writer: Callable[[Unit, str, Ownership], "Writer"]
 ) -> None:
     body = unit.program.functions[name]
     writer = new_writer(unit, name, Ownership(body, unit.stored_by_calls))
-    code, type = writer.code, unit.result_type(name)
+    code = writer.code
     params = [code.fresh(part) for param in body.params for part in part_types(param.type)]
     writer.bind(body.params, params)
-    result = Reg(type, "zeroinitializer")
-    for index, part in enumerate(writer.region(body), 1):
-        result = code.let(type, f"insertvalue {result}, {part}, {index}")
-    code.do(f"ret {result}")
-    unknown = [f"{part} poison" for part in unit.result_parts(name)]
-    writer.frame.close(f"{type} {{{listed(['i1 true', *unknown])}}}")
-    # As a loop, runaway recursion would never meet the stack's limit.
-    attributes = ' "disable-tail-calls"="true"' if unit.can_call(name, name) else ""
+    type, attributes = _returned(writer.finish(writer.region(body))), _ATTRIBUTES
+    if unit.can_call(name, name):  # as a loop, runaway recursion would never meet the stack's limit
+        attributes += ' "disable-tail-calls"="true"'
+    if name in unit.outlining.glue:
+        attributes += " optnone"
     signature = f"@{unit.symbols[name]}({listed([CONTEXT_PARAM, *params])})"
-    code.define(f"internal {type} {signature} nounwind noinline{attributes}")
+    code.define(f"internal {type} {signature} {attributes}")
 
 
 def call_function(unit: Unit, code: Code, name: str, args: Iterable[Reg]) -> list[Reg]:
     """Gives whether it failed, and then the parts of its results."""
-    result = code.call(unit.result_type(name), unit.symbols[name], CONTEXT, *args)
-    types = enumerate(["i1", *unit.result_parts(name)])
-    return [code.let(type, f"extractvalue {result}, {index}") for index, type in types]
+    return _call(code, unit.symbols[name], unit.result_parts(name), args)
+
+
+def _call(code: Code, symbol: str, types: Sequence[str], args: Iterable[Reg]) -> list[Reg]:
+    result = code.call(_returned(types), symbol, CONTEXT, *args)
+    return [code.let(type, f"extractvalue {result}, {k}") for k, type in enumerate(["i1", *types])]
+
+
+def _returned(types: Sequence[str]) -> str:
+    """A function returns whether it failed, and then the parts of its results."""
+    return f"{{{listed(['i1', *types])}}}"
 
 
 class Writer:
@@ -154,6 +161,8 @@ class Writer:
             self.values[op.result] = arithmetic.elementwise(code, op, self.regs(args))
         elif op.code in ops.VIEWS:
             self.values[op.result] = memory.view(code, op, self.ref(args[0]), self.regs(args[1:]))
+        elif op in self.unit.outlining.nests:
+            self._nest(op)
         else:
             getattr(self, f"_{op.code.name}")(op)
 
@@ -410,35 +419,58 @@ class Writer:
         self.values[op.result] = self.frame.context(Context.THREADS)
 
     def _launch(self, op: Op) -> None:
-        """The outlined body takes each captured register under the name that it has here."""
         code, body = self.code, op.regions[0]
-        captured = body.free_values()
-        outlined = type(self)(self.unit, self.name, self.ownership)
-        outlined.values = {value: self.values[value] for value in captured}
-        chunk = outlined.values[body.params[0]] = code.fresh("i64")
-        outlined.region(body)
-        outlined.code.do("ret i1 false")
-        outlined.frame.close("i1 true")
+        inner = self._inner_writer(captured := body.free_values())
+        chunk = inner.values[body.params[0]] = code.fresh("i64")
+        inner.region(body)
+        inner.code.do("ret i1 false")
+        inner.frame.close("i1 true")
+        regs, params = self._passed_to(inner, op, captured)
+        stem = f"{self.unit.symbols[self.name]}.chunk"
+        symbol = inner.code.share("i1", stem, [CONTEXT_PARAM, chunk, *params], _ATTRIBUTES)
+        args = CONTEXT, *_closure(code, symbol, regs), self.reg(op.args[0])
+        self.frame.unwind_if(code.call("zeroext i1", "rg_launch", *args, declare="nounwind"))
 
-        pieces = [
-            each.regs if isinstance(each, Ref) else (each,) for each in map(self.get, captured)
-        ]
-        regs = list(dict.fromkeys(reg for each in pieces for reg in each if not reg.is_literal))
-        unshared = {self.ref(array).data for array in self.unit.aliasing.unshared(op, captured)}
-        params = [f"ptr noalias {reg.name}" if reg in unshared else reg for reg in regs]
-        symbol = code.label(f"{self.unit.symbols[self.name]}.chunk")
-        signature = f"@{symbol}({listed([CONTEXT_PARAM, chunk, *params])})"
-        outlined.code.define(f"internal i1 {signature} nounwind noinline")
+    # Outlining
 
-        failed = code.call(
-            "zeroext i1",
-            "rg_launch",
-            CONTEXT,
-            *_closure(code, symbol, regs),
-            self.reg(op.args[0]),
-            declare="nounwind",
-        )
+    def _nest(self, loop: Op) -> None:
+        """Write a loop that carries only scalars as a function, and call that."""
+        captured = Region((), (loop,), ()).free_values()
+        inner = self._inner_writer(captured)
+        inner.code.loop_depth, inner.code.in_fallback = self.code.loop_depth, self.code.in_fallback
+        (inner._for if loop.code is ops.FOR else inner._while)(loop)
+        types = inner.finish(inner.flatten(loop.results))
+        regs, params = self._passed_to(inner, loop, captured)
+        stem = f"{self.unit.symbols[self.name]}.loop"
+        symbol = inner.code.share(_returned(types), stem, [CONTEXT_PARAM, *params], _ATTRIBUTES)
+        failed, *results = _call(self.code, symbol, types, regs)
         self.frame.unwind_if(failed)
+        self.bind(loop.results, results)
+
+    def _inner_writer(self, captured: Sequence[Value]) -> "Writer":
+        """An outlined body takes each captured register under the name that it has here."""
+        inner = type(self)(self.unit, self.name, self.ownership)
+        inner.values = {value: self.values[value] for value in captured}
+        return inner
+
+    def _passed_to(
+        self, inner: "Writer", op: Op, captured: Sequence[Value]
+    ) -> tuple[list[Reg], list[str]]:
+        """The arguments of a finished body, and its parameters."""
+        pieces = (v.regs if isinstance(v, Ref) else (v,) for v in map(self.get, captured))
+        regs = inner.code.used(reg for each in pieces for reg in each)
+        unshared = {self.ref(array).data for array in self.unit.aliasing.unshared(op, captured)}
+        return regs, [f"ptr noalias {reg.name}" if reg in unshared else str(reg) for reg in regs]
+
+    def finish(self, results: Sequence[Reg]) -> list[str]:
+        """Return that it has not failed, and these results. Gives their types."""
+        types = [part.type for part in results]
+        whole = Reg(_returned(types), "zeroinitializer")
+        for index, part in enumerate(results, 1):
+            whole = self.code.let(whole.type, f"insertvalue {whole}, {part}, {index}")
+        self.code.do(f"ret {whole}")
+        self.frame.close(f"{whole.type} {{{listed(['i1 true', *(f'{t} poison' for t in types)])}}}")
+        return types
 
 
 def _closure(code: Code, symbol: str, captured: Sequence[Reg]) -> tuple[Reg, Reg]:
@@ -451,5 +483,5 @@ def _closure(code: Code, symbol: str, captured: Sequence[Reg]) -> tuple[Reg, Reg
         code.do(f"store {reg}, {code.let('ptr', field)}")
         thunk.do(f"{reg.name} = load {reg.type}, {thunk.let('ptr', field)}")
     thunk.do(f"ret {thunk.call('i1', symbol, CONTEXT, chunk, *captured)}")
-    thunk.define(f"internal zeroext i1 @{symbol}.open({CONTEXT}, {packed}, {chunk}) nounwind")
-    return Reg("ptr", f"@{symbol}.open"), packed
+    opener = thunk.share("zeroext i1", f"{symbol}.open", [CONTEXT, packed, chunk], "nounwind")
+    return Reg("ptr", f"@{opener}"), packed

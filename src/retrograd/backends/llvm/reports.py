@@ -12,11 +12,12 @@ import numpy as np
 
 from retrograd.backends.llvm.arithmetic import convert
 from retrograd.backends.llvm.text import Code, Reg
+from retrograd.ir.guesses import WrongGuess
 from retrograd.ir.ops import Failure
 from retrograd.ir.printer import format_attr
 from retrograd.ir.types import Scalar
 from retrograd.language.errors import CompileError, located
-from retrograd.language.position import Position
+from retrograd.language.position import NOWHERE, Position
 from retrograd.runtime.context import FAILURE_VALUES
 
 _PACKAGE = Path(__file__).parents[2]
@@ -68,7 +69,7 @@ class Reports:
         self.warning_words = 0
 
     def error(self, failure: Failure, at: Position, shown: tuple[Scalar, ...]) -> int:
-        site = _Site(failure, at, shown)
+        site = _Site(failure, NOWHERE if failure.exception is WrongGuess else at, shown)
         if site.words > FAILURE_VALUES:
             raise CompileError(f"a message can show at most {FAILURE_VALUES} values", at)
         return self._errors.setdefault(site, len(self._errors))

@@ -1,44 +1,108 @@
-"""Cuts huge regions into functions of modest size, since LLVM's time grows faster than theirs."""
+"""Cuts programs into functions of modest size, since LLVM's time grows faster than theirs.
+
+Note [Glue]. Array code is loop nests, with allocations and checks between them. Each nest becomes
+a function, so nests that are alike are compiled once. What is left often does little but call, and
+then LLVM does not optimise it, which would take longer than all the nests.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from retrograd.analysis.flow import named_functions, reachable_functions
+from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Scalar
+from retrograd.ir.types import Scalar, is_float, is_reference
 
 LARGEST_REGION = 6000  # in ops, at any depth
+LARGEST_NEST = 1000  # a larger loop is cut into the nests that it holds
+LEFT_WHOLE = 200  # a function of no more ops is not worth cutting
+_WORK_PER_CALL = 8  # ops of arithmetic or memory, beside which a call is no longer what counts
+_CALLS = ops.ALLOC, ops.LAUNCH
+
+
+@dataclass
+class Outlining:
+    """See Note [Glue]."""
+
+    nests: set[Op] = field(default_factory=set)
+    glue: set[str] = field(default_factory=set)
+
+
+def plan_outlining(program: Program) -> Outlining:
+    plan = Outlining()
+    loops = (op for op in program.walk() if op.regions and op.code is not ops.IF)
+    in_loops = (name for loop in loops for name in named_functions(loop.regions[0]))
+    repeated = reachable_functions(program, *in_loops)
+    for name, body in program.functions.items():
+        if body.size <= LEFT_WHOLE:
+            continue
+        survey = _Survey()
+        is_light = _is_light(*survey.weigh(body)) or name not in (*repeated, *named_functions(body))
+        if is_light and survey.loops_are_light:
+            plan.glue.add(name)
+        if name in plan.glue or body.size > LARGEST_NEST:
+            plan.nests.update(survey.nests)
+    return plan
+
+
+class _Survey:
+    """Finds a function's nests, and weighs the code around them."""
+
+    def __init__(self) -> None:
+        self.nests: list[Op] = []
+        self.loops_are_light = True
+
+    def weigh(self, region: Region) -> tuple[int, int]:
+        """Its ops of arithmetic or memory, and its calls."""
+        work = calls = 0
+        for op in region.ops:
+            if is_nest := _is_nest(op):
+                self.nests.append(op)
+            if is_nest or op.code.is_call or op.code in _CALLS:
+                calls += 1
+                continue
+            work += op.code in ops.ACCESSES or (op.code.elementwise and is_float(op.result.type))
+            for own_work, own_calls in map(self.weigh, op.regions):
+                self.loops_are_light &= op.code is ops.IF or _is_light(own_work, own_calls)
+                work, calls = work + own_work, calls + own_calls
+        return work, calls
+
+
+def _is_light(work: int, calls: int) -> bool:
+    return work <= _WORK_PER_CALL * calls
+
+
+def _is_nest(op: Op) -> bool:
+    if op.code not in ops.LOOPS or any(is_reference(each.type) for each in op.results):
+        return False
+    body = op.regions[0]
+    return body.size <= LARGEST_NEST and not any(c.is_call or c is ops.LAUNCH for c in body.codes)
 
 
 def split_huge_regions(program: Program, largest: int = LARGEST_REGION) -> Program:
-    functions, sizes = dict(program.functions), _Sizes()
+    functions = dict(program.functions)
     for name, body in program.functions.items():
-        if sizes[body] > largest:
-            functions[name] = _Splitter(name, functions, sizes, largest).function(body)
+        if body.size > largest:
+            functions[name] = _Splitter(name, functions, largest).function(body)
     return replace(program, functions=functions)
 
 
-class _Sizes(dict[Region, int]):
-    def __missing__(self, region: Region) -> int:
-        size = self[region] = sum(map(self.of, region.ops))
-        return size
-
-    def of(self, op: Op) -> int:
-        return 1 + sum(self[region] for region in op.regions)
+def _size(op: Op) -> int:
+    return 1 + sum(region.size for region in op.regions)
 
 
 class _Splitter(Rewriter):
     """Scalars pass between the pieces through memory: there can be thousands of them."""
 
-    def __init__(self, name: str, functions: dict[str, Region], sizes: _Sizes, largest: int):
+    def __init__(self, name: str, functions: dict[str, Region], largest: int):
         super().__init__()
         self.name = name
         self.functions = functions
-        self.sizes = sizes
         self.largest = largest
         self.spilled: dict[Value, tuple[Value, int]] = {}  # to an array, at an index
 
@@ -49,7 +113,7 @@ class _Splitter(Rewriter):
         return super().__getitem__(old)
 
     def inline(self, region: Region, args: Sequence[Value] = ()) -> list[Value]:
-        if self.sizes[region] <= self.largest:
+        if region.size <= self.largest:
             return super().inline(region, args)
         self.bind(region.params, args)
         runs = list(self._runs(region))
@@ -67,17 +131,17 @@ class _Splitter(Rewriter):
 
     def _stays(self, run: Region) -> bool:
         """An op with a huge region is split inside instead."""
-        return any(self.sizes[region] > self.largest for region in run.ops[0].regions)
+        return any(region.size > self.largest for region in run.ops[0].regions)
 
     def _runs(self, region: Region) -> Iterator[Region]:
         run: list[Op] = []
         size = 0
         for op in region.ops:
-            if run and size + self.sizes.of(op) > self.largest // 4:
+            if run and size + _size(op) > self.largest // 4:
                 yield Region((), tuple(run), ())
                 run, size = [], 0
             run.append(op)
-            size += self.sizes.of(op)
+            size += _size(op)
         yield Region((), tuple(run), ())
 
     def _spill(self, values: Sequence[Value]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -52,6 +53,12 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
+_LOCAL_NAME = re.compile(r"(?<=%)[a-z]+\d+|(?<=\n)[a-z]+\d+(?=:)|!\d+")
+_LOOP_NUMBER = re.compile(r'"retrograd\.loop", i32 (\d+)')
+_CLASS_NAME = re.compile(r'"class \d+"')
+_REGISTER = re.compile(r"%v\d+")
+
+
 class Module:
     """The text of one module."""
 
@@ -62,7 +69,10 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.helpers: set[str] = set()  # the functions defined on first use
         self.inlined_functions = 0
+        self.twins: list[tuple[int, int]] = []  # by number, loops that share their code
         self._metadata: dict[str, str] = {}
+        self._nodes: dict[str, str] = {}  # the operands of each piece of metadata
+        self._shared: dict[str, tuple[str, list[int]]] = {}  # by outline: a symbol, and its loops
 
     def metadata(self, *operands: str) -> str:
         """The node with these operands."""
@@ -70,13 +80,41 @@ class Module:
         if text not in self._metadata:
             name = self._metadata[text] = f"!{next(self.numbers)}"
             self.definitions.append(f"{name} = !{{{text}}}")
+            self._nodes[name] = text
         return self._metadata[text]
 
     def distinct(self, *operands: str, names_itself: bool = False) -> str:
         name = f"!{next(self.numbers)}"
         text = listed((name, *operands) if names_itself else operands)
         self.definitions.append(f"{name} = distinct !{{{text}}}")
+        self._nodes[name] = text
         return name
+
+    def share(self, head: str, symbol: str, rest: str) -> str:
+        """Define a function, unless one differs from it only in names. Gives the one to call."""
+        outline, loops = self._outline(head + rest)
+        known, its_loops = self._shared.setdefault(outline, (symbol, loops))
+        if known == symbol:
+            self.definitions.append(f"define {head} @{symbol}{rest}")
+        else:
+            self.twins += zip(its_loops, loops, strict=True)
+        return known
+
+    def _outline(self, text: str) -> tuple[str, list[int]]:
+        """The text and its metadata, renumbered from zero; and the numbers that its loops had."""
+        numbers: dict[str, str] = {}
+        texts, loops = [text], list[int]()
+
+        def renumbered(found: re.Match[str]) -> str:
+            if (name := found[0]) not in numbers:
+                is_foreign = name[0] == "!" and name not in self._nodes
+                numbers[name] = name if is_foreign else f"#{len(numbers)}"
+                if (node := self._nodes.get(name)) is not None:
+                    loops.extend(map(int, _LOOP_NUMBER.findall(node)))
+                    texts.append(_CLASS_NAME.sub("", _LOOP_NUMBER.sub("", node)))
+            return numbers[name]
+
+        return "\n".join([_LOCAL_NAME.sub(renumbered, each) for each in texts]), loops
 
     def __str__(self) -> str:
         return "\n".join([*self.declarations.values(), *self.definitions, ""])
@@ -103,8 +141,20 @@ class Code:
 
     def define(self, signature: str) -> None:
         """Add the finished function to the module."""
-        body = "\n".join([*self.prologue, *self.lines, *self.cold_lines])
-        self.module.definitions.append(f"define {signature} {{\nstart:\n{body}\n}}")
+        self.module.definitions.append(f"define {signature} {self._body()}")
+
+    def share(self, result: str, stem: str, params: Iterable[object], attributes: str) -> str:
+        """Add it as an internal function, unless the module has its like. Gives the symbol."""
+        rest = f"({listed(params)}) {attributes} {self._body()}"
+        return self.module.share(f"internal {result}", self.label(stem), rest)
+
+    def used(self, outer: Iterable[Reg]) -> list[Reg]:
+        """Those of another function's registers that this one names, in order of use."""
+        by_name = {reg.name: reg for reg in outer}
+        return [by_name[n] for n in dict.fromkeys(_REGISTER.findall(self._body())) if n in by_name]
+
+    def _body(self) -> str:
+        return "\n".join(["{", "start:", *self.prologue, *self.lines, *self.cold_lines, "}"])
 
     # Instructions
 

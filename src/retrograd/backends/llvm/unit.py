@@ -8,7 +8,8 @@ from retrograd.backends.llvm.layout import part_types
 from retrograd.backends.llvm.loops import LoopPlanner
 from retrograd.backends.llvm.ownership import stored_types
 from retrograd.backends.llvm.reports import Reports
-from retrograd.backends.llvm.text import Module, listed
+from retrograd.backends.llvm.splitting import Outlining
+from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
 from retrograd.runtime import loader
@@ -20,6 +21,7 @@ class Unit:
         self.exports = program.exports or (program.entry,)
         self.module = Module(approximate=loader.has_fma() and not strict_float)
         self.reports = Reports()
+        self.outlining = Outlining()
         self.aliasing = Aliasing(program, self.module)
         self.loops = LoopPlanner(self.module, self.aliasing, prompt=True)
 
@@ -44,7 +46,3 @@ class Unit:
     def result_parts(self, name: str) -> list[str]:
         yields = self.program.functions[name].yields
         return [part for value in yields for part in part_types(value.type)]
-
-    def result_type(self, name: str) -> str:
-        """A function returns whether it failed, and then the parts of its results."""
-        return f"{{{listed(['i1', *self.result_parts(name)])}}}"
