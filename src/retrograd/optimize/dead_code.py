@@ -82,7 +82,7 @@ class _Liveness:
             elif op.code.effect is Effect.NESTED:
                 coming.clear()
             elif coming and op.code.effect is not Effect.NONE:
-                seen = self.aliases.read(op) if op.code is ops.LOAD else self.visible
+                seen = self.aliases.read(op) if op.code.effect is Effect.READ else self.visible
                 coming = {m: at for m, at in coming.items() if not self.aliases.sites(m) & seen}
         return dead
 
@@ -96,7 +96,7 @@ class _Liveness:
             self.pending += (node.args[0], node.regions[0].yields[0])
         else:
             self.pending += node.args[:2] if node.code is ops.FOR else node.args
-        if node.code is ops.LOAD or node.code.declare:
+        if node.code.effect is Effect.READ or node.code.declare:
             for site in self.aliases.read(node):
                 self.pending += self.writes.pop(site, ())
 

@@ -200,21 +200,19 @@ class _Sweeper:
         self.resume(args, self.b.call(name, [frame, *seeds], map(primal.seed_type, args)))
 
     def opaque(self, op: Op) -> None:
-        seeds, activity = (
-            list(map(self.withdraw, ops.differentiable(op.results))),
-            self.primal.activity,
-        )
-        if is_differentiated(op, activity):  # if not, its results become active only later
-            for found in apply_rule(self.b, activity, op, lambda v: v, seeds, reverse=True):
+        primal, results = self.primal, ops.differentiable(op.results)
+        seeds = list(map(self.seed, results))
+        if is_differentiated(op, primal.activity):  # if not, its results become active only later
+            for found in apply_rule(self.b, primal.activity, op, lambda v: v, seeds, reverse=True):
                 self.contribute(*found)
+        for shadow in filter(None, map(primal.shadows.get, results)):
+            if primal.reusable and shadow not in primal.deferred:
+                self.clear(shadow)
 
-    def withdraw(self, result: Value) -> Value:
-        """The adjoint of a result that is new memory or a scalar."""
+    def seed(self, result: Value) -> Value:
+        """The adjoint of a result that is a scalar or new memory, which nothing earlier can use."""
         if not isinstance(result.type, Array):
             return self.take([result])[0]
-        if (shadow := self.primal.shadows.get(result)) is None:
-            adjoint = self.b.zeros_like(result, self.primal.lanes)
-        else:
-            adjoint = self.b.copy(shadow)
-            self.clear(shadow)
-        return self.b.coerce(adjoint, shadow_type(result.type, self.primal.lanes))
+        lanes = self.primal.lanes
+        adjoint = self.primal.shadows.get(result) or self.b.zeros_like(result, lanes)
+        return self.b.coerce(adjoint, shadow_type(result.type, lanes))

@@ -78,9 +78,11 @@ class Primal:
         return self._shared_sites[loop]
 
     def commutes(self, loop: Op) -> bool:
-        """Asked only where running forwards helps: in an innermost loop, which may vectorise."""
-        innermost = not any(op.code in ops.LOOPS for op in loop.regions[0].walk())
-        return loop.code is ops.FOR and innermost and self._dependence.trips_commute(loop)
+        """Asked only where running forwards helps: in an innermost loop, which may vectorise, and
+        in the loop around it, whose rows the processor then fetches ahead."""
+        inner = (op for op in loop.regions[0].walk() if op.code in ops.LOOPS)
+        deep = any(op.code in ops.LOOPS for each in inner for op in each.regions[0].walk())
+        return loop.code is ops.FOR and not deep and self._dependence.trips_commute(loop)
 
     def has_adjoint(self, op: Op) -> bool:
         """Whether the reverse sweep has work to do for this op."""

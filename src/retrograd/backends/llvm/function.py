@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from retrograd.backends.llvm import arithmetic, memory, products
+from retrograd.backends.llvm import arithmetic, memory, products, scattered
 from retrograd.backends.llvm.foreign import call_python, call_routine
 from retrograd.backends.llvm.frame import CONTEXT, CONTEXT_PARAM, StackFrame
 from retrograd.backends.llvm.layout import (
@@ -176,6 +176,15 @@ class Writer:
 
     def _total(self, op: Op) -> None:
         self.values[op.result] = arithmetic.total(self.code, self.reg(op.args[0]))
+
+    def _gather(self, op: Op) -> None:
+        (array, *operands), tags = op.args, self.unit.aliasing.tag(op.args[0])
+        found = scattered.gather(self.code, op, self.ref(array), self.regs(operands), tags)
+        self.values[op.result] = found
+
+    def _scatter(self, op: Op) -> None:
+        (array, *operands), tags = op.args, self.unit.aliasing.tag(op.args[0])
+        scattered.scatter(self.code, op, self.ref(array), self.regs(operands), tags)
 
     # Memory
 
