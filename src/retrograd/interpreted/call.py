@@ -20,6 +20,7 @@ from retrograd.interpreted.calls import by_class
 from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import Array, is_active, node_of, plain
 from retrograd.interpreted.memory import asarray, assign, give_back, is_poisoned, lift, poison
+from retrograd.interpreted.places import outermost_first
 from retrograd.interpreted.reach import reachable, reaches, release, released_whole, stripped
 from retrograd.interpreted.runs import Run, refusal
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
@@ -161,7 +162,8 @@ class InterpretedCall(Differentiable[Any, Any]):
             found.buffer.on_write = partial(self._before_writing, name, value)
             if type(value) is not Array:
                 found.handle = value
-                found.buffer.home = value if value.flags.c_contiguous else None
+                home = value.transpose(outermost_first(found.value)) if found.window else value
+                found.buffer.home = home if home.flags.c_contiguous else None
         return found
 
     def _before_writing(self, name: str, array: Any) -> None:

@@ -6,6 +6,7 @@ it. Native code is left to try, since a differentiated value refuses to turn int
 """
 
 import ctypes
+import os
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import partial
@@ -23,11 +24,13 @@ from retrograd.interpreted.memory import holds_active, lift
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import OWN_FOLDER, is_library, refusal
+from retrograd.language.errors import CompileError
 from retrograd.language.transforms import python_function
 
 # How to call an instance of a class, or of one derived from it. Each takes it, then the arguments.
 by_class: dict[type, Callable[..., Any]] = {}
 
+_COMPILERS_LIBRARY = os.path.join(OWN_FOLDER, "library", "")
 _DISPATCHER = type(np.sum)
 _STORING = frozenset({"append", "appendleft", "get", "items", "values", "keys", "pop", "insert"})
 # They show values and give none back, so they get plain ones.
@@ -42,8 +45,9 @@ def callee(function: Any) -> Any:
         return found
     cls = type(function)
     if cls is FunctionType:
-        is_users = not is_library(function.__code__.co_filename)
-        return entered(function) if is_users else partial(_library, function)
+        file = function.__code__.co_filename
+        is_entered = not is_library(file) or file.startswith(_COMPILERS_LIBRARY)
+        return entered(function) if is_entered else partial(_library, function)
     if cls is MethodType:
         return MethodType(callee(function.__func__), function.__self__)
     if cls is BuiltinFunctionType:
@@ -95,7 +99,12 @@ def _library(function: Any, /, *args: Any, **keywords: Any) -> Any:
         return found
     if _package_of(function) in _DISPLAYS:
         return function(*stripped(args), **stripped(keywords))
-    return through_source(function, *args, **keywords)
+    try:
+        return through_source(function, *args, **keywords)
+    except CompileError as error:
+        if (rule := registry.find(function)) and (names := rule.untaken(args, keywords)):
+            error.advise(f"`{function.__name__}` has a rule if it is not given `{names[0]}`")
+        raise
 
 
 def through_source(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -150,9 +159,12 @@ def _native(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
     """A method of ndarrays, on an array or a number of either sort."""
     registry.load()
-    if (found := registry.methods.get(name)) is None:
+    if (rule := registry.methods.get(name)) is None:
         raise refusal(f"the method `{name}` would take the values out of a differentiated array")
-    return found(lift(owner), *map(lift, args), **{k: lift(x) for k, x in keywords.items()})
+    found = rule(lift(owner), *map(lift, args), **{k: lift(x) for k, x in keywords.items()})
+    if found is NotImplemented:
+        raise refusal(f"the method `{name}` has no rule for these arguments")
+    return found
 
 
 def _lifted(value: Any) -> Any:

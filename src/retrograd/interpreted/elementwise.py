@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.dispatch.patterns import is_marking
 from retrograd.interpreted.graph import ACTIVE, RESULT, Array, Scalar, is_active, plain, record
 from retrograd.interpreted.runs import refusal
 from retrograd.ir import ops
@@ -146,6 +147,8 @@ def _evaluator(name: str) -> Callable[..., Any]:
 
 def times(derivative: Any, slope: Any) -> Any:
     """Their product. See Note [Zero absorbs]."""
+    if is_marking.get() and not is_active(slope):  # which no zero may absorb
+        return derivative * np.ones_like(slope)[()]
     return op("absorb", derivative, slope)
 
 
@@ -181,8 +184,10 @@ def is_complex(value: Any) -> bool:
     return value.dtype.kind == "c" if hasattr(value, "dtype") else type(value) is complex
 
 
-def copy(value: Any) -> Any:
+def copy(value: Any, order: Any = "C") -> Any:
     """The same value in a new node and new memory."""
     if type(value) is Array:
-        return apply(SAME, partial(np.array, order="C"), value) if is_active(value) else value
-    return Scalar(value.value, SAME, value) if type(value) is Scalar else np.array(value)
+        return apply(SAME, partial(np.array, order=order), value)
+    return (
+        Scalar(value.value, SAME, value) if type(value) is Scalar else np.array(value, order=order)
+    )

@@ -191,7 +191,19 @@ def node_of(value: Any) -> Any:
     if type(value) is not Array:
         return value if type(value) is Scalar else None
     node = value.buffer.settled()
-    return node if value.window is None else _part_of(node, value.place, value.value)
+    if value.window is None or node is None:
+        return node
+    view, shape = value.value, value.buffer.data.shape
+    if (
+        view.size == value.buffer.data.size
+        and view.transpose(axes := places.outermost_first(view)).flags.c_contiguous
+    ):
+        return Node(view, (node,), lambda adjoint: (_reshaped(adjoint, axes, shape),))
+    return _part_of(node, value.place, view)
+
+
+def _reshaped(adjoint: Any, axes: Sequence[int], shape: tuple[int, ...]) -> Any:
+    return np.reshape(np.transpose(adjoint, axes), shape)
 
 
 def _part_of(node: Node | None, place: Place, like: NDArray) -> Node | None:
@@ -202,9 +214,15 @@ def made(node: Node | None, value: Any, shared: bool = True) -> Any:
     """The differentiated value that a node stands for."""
     if not isinstance(value, np.ndarray):
         return Scalar(value, None, node)
-    if not (value.flags.c_contiguous and value.flags.writeable):
-        value, shared = np.array(value, order="C"), False
-    return Array(Buffer(value, node, shared))
+    if value.flags.c_contiguous and value.flags.writeable:
+        return Array(Buffer(value, node, shared))
+    # The layout is kept, since it decides which reshapes are views, and what the order "K" means.
+    axes = places.outermost_first(value)
+    if not (value.transpose(axes).flags.c_contiguous and value.flags.writeable):
+        return made(node, np.array(value), False)
+    data, back = value.transpose(axes), np.argsort(axes).tolist()
+    turned = node and Node(data, (node,), lambda adjoint: (np.transpose(adjoint, back),))
+    return Array(Buffer(data, turned, shared), value)
 
 
 def _held(value: Any) -> Any:

@@ -175,7 +175,7 @@ def cast(value: Any, dtype: Any) -> Any:
     """A copy with this dtype."""
     if np.dtype(dtype).kind not in "fc":
         return _truncated(plain(value).astype(dtype))
-    return apply(SAME, lambda each: each.astype(dtype, order="C"), value)
+    return apply(SAME, lambda each: each.astype(dtype), value)
 
 
 def _truncated(data: Any) -> Any:

@@ -56,6 +56,11 @@ def whole_window(shape: tuple[int, ...]) -> Window:
     return Window(0, shape, tuple([math.prod(shape[k + 1 :]) for k in range(len(shape))]))
 
 
+def outermost_first(array: NDArray) -> list[int]:
+    """Its axes, by falling strides."""
+    return sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True)
+
+
 def take(whole: NDArray, place: Place) -> NDArray:
     """A copy of the elements."""
     return place.on(whole).copy() if isinstance(place, Window) else np.asarray(whole.take(place))

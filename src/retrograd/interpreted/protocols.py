@@ -154,7 +154,7 @@ def _function(self: Any, function: Any, types: Any, args: Any, keywords: Any) ->
 
 
 def _deep_copy(self: Any, memo: Any = None) -> Any:
-    return copy(self)
+    return copy(self, "K")
 
 
 def _install(cls: type, **members: Any) -> None:
@@ -171,7 +171,7 @@ _install(
     __divmod__=lambda self, other: (self // other, self % other),
     __rdivmod__=lambda self, other: (other // self, other % self),
     __neg__=lambda self: apply(rule_for("neg"), operator.neg, self),
-    __pos__=copy,
+    __pos__=_deep_copy,
     __abs__=_absolute,
     __bool__=_on_values(bool),
     __int__=_on_values(int),

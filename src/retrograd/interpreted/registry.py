@@ -5,15 +5,18 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from retrograd.interpreted.binding import Binding
 from retrograd.language.transforms import F
 
 # A rule is called in place of its target, if a differentiated value reaches the arguments. It may
 # give NotImplemented, and the call is then treated as one with no rule.
-_rules: dict[int, tuple[Any, Callable[..., Any]]] = {}
+rules: dict[int, Binding] = {}
 # These are called whatever the arguments are.
 replacements: dict[int, Callable[..., Any]] = {}
 # By name: what a method of a differentiated array or number calls, with that as its first argument.
-methods: dict[str, Callable[..., Any]] = {}
+methods: dict[str, Binding] = {}
 
 # The files of `rules`, by the module that a program must have imported to need each.
 _UNLOADED = {
@@ -37,7 +40,7 @@ _modules_seen = 0
 
 def rule(*targets: Any) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _rules.update({id(target): (target, function) for target in targets})
+        rules.update({id(target): Binding(target, function) for target in targets})
         return function
 
     return register
@@ -53,15 +56,15 @@ def replaces(*targets: Any) -> Callable[[F], F]:
 
 def method(*names: str) -> Callable[[F], F]:
     def register(function: F) -> F:
-        methods.update(dict.fromkeys(names, function))
+        methods.update({name: Binding(getattr(np.ndarray, name), function) for name in names})
         return function
 
     return register
 
 
-def find(target: Any) -> Callable[..., Any] | None:
+def find(target: Any) -> Binding | None:
     load()
-    return found[1] if (found := _rules.get(id(target))) else None
+    return rules.get(id(target))
 
 
 def load() -> None:

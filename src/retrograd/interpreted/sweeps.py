@@ -170,7 +170,7 @@ def fresh(value: Any) -> tuple[Any, Any]:
     if type(value) is Scalar or not isinstance(plain(value), np.ndarray):
         found = copy(value) if type(value) is Scalar else Scalar(value)
         return found, found
-    data = np.array(plain(value), order="C")
+    data = np.array(plain(value))
     node = Node(data, (graph.node_of(value),), lambda adjoint: (adjoint,))
     return made(node, data, False), node
 

@@ -3,12 +3,12 @@
 import os
 from functools import partial
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from retrograd.interpreted import memory
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import SAME, apply, copy, op
 from retrograd.interpreted.graph import Scalar, is_active, linear, plain, record
@@ -64,15 +64,17 @@ for _name in "any all argmax argmin argsort argpartition nonzero searchsorted ro
 
 def _moving(function: Any, /, *args: Any, **keywords: Any) -> Any:
     out = keywords.pop("out", None)
-    if not args or any(map(holds_active, (*args[1:], *keywords.values()))):
+    if not args:
+        args = (keywords.pop(next(iter(signature(function).parameters))),)
+    if any(map(holds_active, (*args[1:], *keywords.values()))):
         return NotImplemented
     return delivered(moved(asarray(args[0]), lambda x: function(x, *args[1:], **keywords)), out)
 
 
 _MOVING = """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis
-squeeze
-    expand_dims broadcast_to flip fliplr flipud rot90 tile repeat take take_along_axis diagonal
-    delete resize split array_split hsplit vsplit dsplit"""
+    squeeze expand_dims broadcast_to flip fliplr flipud rot90 tile repeat take take_along_axis
+    diagonal delete resize split array_split hsplit vsplit dsplit"""
+_MOVING_METHODS = "reshape ravel flatten transpose swapaxes squeeze repeat take diagonal compress"
 for _function in (
     *named(_MOVING),
     as_strided,
@@ -81,9 +83,7 @@ for _function in (
     np.fft.ifftshift,
 ):
     rule(_function)(partial(_moving, _function))
-for (
-    _name
-) in "reshape ravel flatten transpose swapaxes squeeze repeat take diagonal compress".split():  # noqa: SIM905
+for _name in _MOVING_METHODS.split():
     method(_name)(partial(_moving, getattr(np.ndarray, _name)))
 
 
@@ -97,7 +97,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 
 @rule(np.broadcast_arrays)
-def _broadcast_arrays(*arrays: Any, subok: bool = False) -> Any:
+def _broadcast_arrays(*arrays: Any) -> Any:
     shape = np.broadcast_shapes(*(np.shape(values(each)) for each in arrays))
     found = map(asarray, arrays)
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in found)
@@ -124,7 +124,7 @@ class _Converter:
     def __getitem__(self, k: int) -> Any:
         return asarray(self._given[k])
 
-    def as_arrays(self, **_: Any) -> Any:
+    def as_arrays(self, subok: bool = True, pyscalars: str = "convert_if_no_array") -> Any:
         return tuple(x if type(x) in (int, float) else asarray(x) for x in self._given)
 
     def result_type(self, extra_dtype: Any = None, ensure_inexact: bool = False) -> Any:
@@ -142,14 +142,18 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 @rule(np.array)
-def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **_: Any) -> Any:
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+) -> Any:
     if dtype is not None and np.dtype(dtype) == np.dtype("O"):
         numbers, boxes = asarray(object), np.empty(np.shape(values(object)), dtype)
         for at in np.ndindex(boxes.shape):
             boxes[at] = numbers[at]
         return boxes
     found = asarray(_convertible(object), dtype)
-    found = _copy(found) if copy in (True, np._CopyMode.ALWAYS) and found is object else found
+    is_in_order = order not in ("C", "F") or found.flags[f"{order}_CONTIGUOUS"]
+    if not is_in_order or (copy in (True, np._CopyMode.ALWAYS) and found is object):
+        found = _copy(found, order)
     return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
 
 
@@ -162,21 +166,21 @@ def _convertible(value: Any) -> Any:
     return list(map(_convertible, value)) if is_sequence and not isinstance(value, str) else value
 
 
-@rule(np.asarray, np.asanyarray, np.asarray_chkfinite, np.require)
-def _asarray(a: Any, dtype: Any = None, *_: Any, copy: Any = None, **__: Any) -> Any:
-    return _array(a, dtype, copy=copy)
+@rule(np.asarray, np.asanyarray, np.asarray_chkfinite)
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return _array(a, dtype, copy=copy, order=order)
 
 
-@rule(np.ascontiguousarray, np.asfortranarray)
-def _contiguous(a: Any, dtype: Any = None) -> Any:
-    found = _array(a, dtype, copy=None, ndmin=1)
-    return found if found.flags.forc else _copy(found)
+rule(np.ascontiguousarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="C", ndmin=1))
+rule(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order="F", ndmin=1))
 
 
 @rule(np.copy)
-@method("copy")
-def _copy(a: Any, order: Any = None, subok: bool = False) -> Any:
-    return copy(a if is_active(a) else asarray(a))
+def _copy(a: Any, order: Any = "K") -> Any:
+    return copy(a if is_active(a) else asarray(a), order)
+
+
+method("copy")(lambda a, order="C": _copy(a, order))
 
 
 @replaces(np.fromiter)
@@ -191,12 +195,10 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 @method("astype")
 @rule(*named("astype"))
-def _astype(a: Any, dtype: Any, *_: Any, copy: bool = True, **__: Any) -> Any:
+def _astype(a: Any, dtype: Any, order: Any = "K", *, copy: bool = True) -> Any:
     if type(a) is Scalar:
         return _scalar_of(np.dtype(dtype).type, a)
-    if not is_active(a) or np.dtype(dtype) == object:
-        return _array(a, dtype)
-    return memory.cast(a, dtype) if copy else asarray(a, dtype)
+    return _array(a, dtype, copy=copy or None, order=order)
 
 
 def _scalar_of(cls: Any, value: Any) -> Any:
@@ -217,27 +219,27 @@ def _view(a: Any, dtype: Any = None, type: Any = None) -> Any:
 
 
 @rule(np.full)
-def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **_: Any) -> Any:
-    return _copy(np.broadcast_to(asarray(fill_value, dtype), shape))
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+    return _copy(np.broadcast_to(asarray(fill_value, dtype), shape), order)
 
 
 @rule(np.full_like)
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None, **_: Any) -> Any:
-    like = np.empty_like(values(a), dtype, shape=shape)
-    return _full(like.shape, fill_value, like.dtype)
+def _full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Any:
+    assign(found := np.empty_like(values(a), dtype, order, shape=shape), ..., fill_value)
+    return lift(found)
 
 
 @rule(np.arange)
-def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, **_: Any) -> Any:
+def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
     count = len(np.arange(values(start), values(stop), values(step)))
     return asarray(start + step * np.arange(count, dtype=float), dtype)
 
 
 @rule(np.concatenate)
-def _concatenate(
-    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, **_: Any
-) -> Any:
+def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     arrays = [asarray(each).ravel() if axis is None else asarray(each) for each in arrays]
     value = np.concatenate(list(map(plain, arrays)), axis or 0, dtype=dtype)
     ends = np.cumsum([0] + [each.shape[axis or 0] for each in arrays]).tolist()
@@ -248,7 +250,7 @@ def _concatenate(
 
 
 @rule(np.stack)
-def _stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, **_: Any) -> Any:
+def _stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
     found = asarray(list(arrays), dtype)
     return delivered(_copy(np.moveaxis(found, 0, axis)) if axis else found, out)
 
@@ -276,14 +278,22 @@ def _where(condition: Any, *choices: Any) -> Any:
 
 @rule(np.clip)
 @method("clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **bounds: Any) -> Any:
-    low, high = bounds.get("min", a_min), bounds.get("max", a_max)
-    a = operand(a) if low is None else call(np.maximum, a, low)
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    a = +operand(a) if low is None else call(np.maximum, a, low)
     return delivered(a if high is None else call(np.minimum, a, high), out)
 
 
 @rule(np.copyto)
-def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     if where is not True:
         where = np.broadcast_to(where, dst.shape)
         src = np.broadcast_to(asarray(src), dst.shape)[where]
@@ -322,26 +332,26 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 
 
 @rule(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **_: Any) -> Any:
+def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a = asarray(a)
-    return np.take_along_axis(a, np.argsort(a.value, axis, "stable"), axis)
+    return np.take_along_axis(a, np.argsort(a.value, axis, kind, stable=stable), axis)
 
 
 @rule(np.partition)
-def _partition(a: Any, kth: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
+def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     a = asarray(a)
     return np.take_along_axis(a, np.argpartition(a.value, kth, axis), axis)
 
 
 method("sort")(lambda a, *args, **keywords: assign(a, ..., _sort(a, *args, **keywords)))
 method("partition")(lambda a, *args, **keywords: assign(a, ..., _partition(a, *args, **keywords)))
-method("setflags")(lambda a, *args, **keywords: None)
+method("setflags")(lambda a, write=None: a.value[...].setflags(write))  # only its errors matter
 
 
 @rule(np.unique)
-def _unique(ar: Any, return_index: bool = False, *args: Any, **keywords: Any) -> Any:
-    _, first, *rest = np.unique(values(ar), True, *args, **keywords)
-    found = np.take(asarray(ar), first, keywords.get("axis"))
+def _unique(ar: Any, return_index: bool = False, *, axis: Any = None, **options: Any) -> Any:
+    _, first, *rest = np.unique(values(ar), True, axis=axis, **options)
+    found = np.take(asarray(ar), first, axis)
     return (found, *[first] * return_index, *rest) if return_index or rest else found
 
 

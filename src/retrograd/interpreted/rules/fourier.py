@@ -33,10 +33,17 @@ def _last_axis(module: Any, name: str, x: Any, n: int | None, norm: Any) -> Any:
 
 
 def _one(
-    module: Any, name: str, /, x: Any, n: Any = None, axis: int = -1, norm: Any = None, **more: Any
+    module: Any,
+    name: str,
+    /,
+    x: Any,
+    n: Any = None,
+    axis: int = -1,
+    norm: Any = None,
+    out: Any = None,
 ) -> Any:
     found = _last_axis(module, name, asarray(x).swapaxes(axis, -1), n, norm)
-    return delivered(found.swapaxes(axis, -1), more.get("out"))
+    return delivered(found.swapaxes(axis, -1), out)
 
 
 def _several(
@@ -47,7 +54,7 @@ def _several(
     s: Any = None,
     axes: Any = None,
     norm: Any = None,
-    **more: Any,
+    out: Any = None,
 ) -> Any:
     x, own = asarray(x), name[:-1]
     axes = (
@@ -55,11 +62,13 @@ def _several(
         if axes is None
         else axes
     )
-    *steps, last = zip([None] * len(axes) if s is None else s, axes, strict=True)
+    axes = np.atleast_1d(axes).tolist()
+    sizes = [None] * len(axes) if s is None else np.atleast_1d(s).tolist()
+    *steps, last = ((x.shape[k] if n == -1 else n, k) for n, k in zip(sizes, axes, strict=True))
     x = _one(module, own, x, *last, norm) if own != "irfft" else x
     for step in steps:
         x = _one(module, own.replace("r", ""), x, *step, norm)
-    return delivered(_one(module, own, x, *last, norm) if own == "irfft" else x, more.get("out"))
+    return delivered(_one(module, own, x, *last, norm) if own == "irfft" else x, out)
 
 
 def give_rules(module: Any) -> None:

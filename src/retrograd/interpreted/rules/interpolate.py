@@ -12,6 +12,7 @@ from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, assign, holds_active, values_of
 from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.arrays import delivered
 from retrograd.interpreted.rules.equations import agreeing
 from retrograd.interpreted.rules.linalg import solve
 
@@ -92,7 +93,7 @@ def _bspline(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
 
 @rule(interpolate.make_interp_spline)
 def _make_interp_spline(
-    x: Any, y: Any, k: int = 3, t: Any = None, bc_type: Any = None, axis: int = 0, **_: Any
+    x: Any, y: Any, k: int = 3, t: Any = None, bc_type: Any = None, axis: int = 0
 ) -> Any:
     x, y = asarray(x), np.moveaxis(asarray(y), axis, 0)
     if holds_active([t, bc_type]) or not isinstance(bc_type, str | None):
@@ -122,10 +123,10 @@ def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
 
 
 @rule(interpolate.splrep)
-def _splrep(x: Any, y: Any, **options: Any) -> Any:
-    if options.keys() - {"k", "s"} or options.get("s"):
+def _splrep(x: Any, y: Any, *, k: int = 3, s: Any = None) -> Any:
+    if s:
         return NotImplemented
-    t, c, k = interpolate.splrep(values_of(x), values_of(y), **options)
+    t, c, k = interpolate.splrep(values_of(x), values_of(y), k=k)
     spline = _make_interp_spline(x, y, k, None if k % 2 else t)
     if spline is NotImplemented:
         return spline
@@ -134,10 +135,10 @@ def _splrep(x: Any, y: Any, **options: Any) -> Any:
 
 
 @rule(interpolate.UnivariateSpline.__init__)
-def _univariate(self: Any, x: Any, y: Any, *, k: int = 3, s: Any = None, **options: Any) -> Any:
+def _univariate(self: Any, x: Any, y: Any, *, k: int = 3, s: Any = None, ext: Any = 0) -> Any:
     if s != 0 or (tck := _splrep(x, y, k=k)) is NotImplemented:
         return NotImplemented
-    interpolate.UnivariateSpline.__init__(self, values_of(x), values_of(y), k=k, s=0, **options)
+    interpolate.UnivariateSpline.__init__(self, values_of(x), values_of(y), k=k, s=0, ext=ext)
     # FITPACK's own record is dropped, so that no method reads it as a constant.
     self._eval_args, self._data = tck, None
     return None
@@ -147,11 +148,11 @@ rule(interpolate.InterpolatedUnivariateSpline.__init__)(partial(_univariate, s=0
 
 
 @rule(interpolate.RectBivariateSpline.__init__)
-def _rectangular(self: Any, x: Any, y: Any, z: Any, **options: Any) -> Any:
-    if options.get("s") or holds_active([x, y]):
+def _rectangular(self: Any, x: Any, y: Any, z: Any, *, kx: int = 3, ky: int = 3, s: Any = 0) -> Any:
+    if s or holds_active([x, y]):
         return NotImplemented
-    interpolate.RectBivariateSpline.__init__(self, x, y, values_of(z), **options)
-    (tx, ty, c), (kx, ky) = self.tck, self.degrees
+    interpolate.RectBivariateSpline.__init__(self, x, y, values_of(z), kx=kx, ky=ky)
+    tx, ty, c = self.tck
     across, down = (
         interpolate.BSpline.design_matrix(*each).toarray() for each in ((x, tx, kx), (y, ty, ky))
     )
@@ -189,5 +190,7 @@ def _find_indices(grid: Any, xi: Any) -> Any:
 @rule(_rgi_cython.evaluate_linear_2d)
 def _evaluate_linear_2d(values: Any, at: Any, fractions: Any, grid: Any, out: Any) -> Any:
     (i, j), (u, v) = at, fractions
+    if 1 in map(len, grid):
+        return NotImplemented
     low, high = ((1 - v) * values[row, j] + v * values[row, j + 1] for row in (i, i + 1))
-    return (1 - u) * low + u * high
+    return delivered((1 - u) * low + u * high, out)

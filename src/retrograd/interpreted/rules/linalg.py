@@ -1,18 +1,18 @@
 """`np.linalg`. What has delicate rules, such as `svd`, is left to the compiler's library."""
 
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted.calls import compiled_or_refused
+from retrograd.interpreted.calls import call, compiled_or_refused
 from retrograd.interpreted.elementwise import is_complex, times
 from retrograd.interpreted.graph import is_active, plain, record
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
+from retrograd.library.complexes.linalg import hermitian
 
 _NATIVE = import_module("numpy.linalg._umath_linalg")
 
@@ -21,15 +21,24 @@ def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
     return compiled_or_refused(function, asarray(a), *args, **keywords)
 
 
-for _function in (np.linalg.cholesky, np.linalg.svdvals):
-    rule(_function)(partial(_compiled, _function))
+rule(np.linalg.cholesky)(lambda a, *, upper=False: _compiled(np.linalg.cholesky, a, upper=upper))
+rule(np.linalg.svdvals)(lambda x: _compiled(np.linalg.svdvals, x))
 
 
 @rule(np.linalg.svd)
-def _svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
-    return _compiled(np.linalg.svd, a, full_matrices=full_matrices, compute_uv=compute_uv)
+def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not compute_uv:
+        return _compiled(np.linalg.svdvals, a)
+    theirs = np.linalg.svd(values_of(a), full_matrices)
+    u, s, vh = _compiled(np.linalg.svd, a, full_matrices=full_matrices)
+    return type(theirs)(signed_as(u, theirs.U), s, signed_as(vh.mT, theirs.Vh.mT).mT)
+
+
+def signed_as(vectors: Any, others: Any) -> Any:
+    """Columns with the signs that another routine has given them, if that is all the difference."""
+    overlap = np.sum(np.conj(plain(vectors)) * others, -2, keepdims=True)
+    is_alike = np.isclose(abs(overlap), np.sum(abs(others) ** 2, -2, keepdims=True), 1e-3, 0)
+    return vectors * np.where(is_alike, np.sign(overlap), 1)
 
 
 @rule(np.linalg.solve, _NATIVE.solve, _NATIVE.solve1)
@@ -78,19 +87,13 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return np.sqrt((x * x.conj()).real.sum(axis, keepdims=keepdims))
 
 
-def hermitian(a: Any, is_lower: bool) -> Any:
-    """The matrix that one triangle stands for."""
-    a = a if is_lower else a.mT.conj()
-    below = np.where(np.tri(a.shape[-1], k=-1, dtype=bool), a, 0)
-    return below + below.mT.conj() + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
-
-
 @rule(np.linalg.eigh)
 def eigh(a: Any, UPLO: Any = "L") -> Any:
-    if not is_complex(a := asarray(a)):
-        return _compiled(np.linalg.eigh, a, UPLO=UPLO)
-    found = np.linalg.eigh(plain(a), UPLO)
-    values, vectors = eigenpairs(hermitian(a, UPLO == "L"), *found)
+    found = np.linalg.eigh(plain(a := asarray(a)), UPLO)
+    if not is_complex(a):
+        values, vectors = _compiled(np.linalg.eigh, a, UPLO=UPLO)
+        return type(found)(values, signed_as(vectors, found.eigenvectors))
+    values, vectors = eigenpairs(call(hermitian, a, UPLO in "Uu"), *found)
     return type(found)(values.real.copy(), vectors)
 
 

@@ -58,7 +58,7 @@ def _uniform_filter1d(x: Any, size: int, *rest: Any) -> None:
 def _correlate(x: Any, weights: Any, output: Any, mode: int, cval: Any, origins: Any) -> None:
     for axis, (width, origin) in enumerate(zip(weights.shape, origins, strict=True)):
         x = _padded(x, axis, width, origin, mode, cval)
-    assign(output, ..., convolved(x, np.flip(weights), False))
+    assign(output, ..., convolved(x, np.flip(weights), False, "direct"))
 
 
 @rule(native.spline_filter1d)

@@ -1,6 +1,7 @@
 """Functions that are linear in each operand: matrix products, `einsum` and convolutions."""
 
 import string
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -66,18 +67,16 @@ if hasattr(np, "matvec"):
 
 
 @rule(np.cross)
-def _cross(a: Any, b: Any, *args: Any, **keywords: Any) -> Any:
+def _cross(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
-    if args or keywords or (a.shape[-1:], b.shape[-1:]) != ((3,), (3,)):
+    if (a.shape[-1:], b.shape[-1:]) != ((3,), (3,)):
         return NotImplemented
     value = np.cross(plain(a), plain(b))
     return bilinear(value, a, b, lambda g, b: np.cross(b, g), np.cross)
 
 
 @rule(np.einsum)
-def _einsum(
-    *given: Any, out: Any = None, optimize: Any = False, dtype: Any = None, **_: Any
-) -> Any:
+def _einsum(*given: Any, out: Any = None, optimize: Any = False, dtype: Any = None) -> Any:
     inputs, output, _ = _parse_einsum_input(values_of(given))
     arrays = given[1:] if isinstance(given[0], str) else given[: len(given) // 2 * 2 : 2]
     arrays, terms = tuple(asarray(each, dtype) for each in arrays), inputs.split(",")
@@ -106,16 +105,18 @@ def _einsum(
     return delivered(record(np.array(value)[()], [arrays[k] for k in live], pull, *saved), out)
 
 
-def convolved(a: Any, b: Any, is_full: bool) -> Any:
+def convolved(a: Any, b: Any, is_full: bool, method: str = "auto") -> Any:
     """On every axis. Unless it `is_full`, `b` is the smaller, and stays inside `a`."""
-    convolve = np.convolve if a.ndim == 1 else import_module("scipy.signal").convolve
+    convolve: Any = np.convolve
+    if a.ndim != 1 or method == "fft":
+        convolve = partial(import_module("scipy.signal").convolve, method=method)
     value = convolve(plain(a), plain(b), "full" if is_full else "valid")
 
     def by_a(adjoint: Any, b: Any) -> Any:
-        return convolved(adjoint, np.flip(b), not is_full)
+        return convolved(adjoint, np.flip(b), not is_full, method)
 
     def by_b(adjoint: Any, a: Any) -> Any:
-        return by_a(adjoint, a) if is_full else convolved(np.flip(a), adjoint, False)
+        return by_a(adjoint, a) if is_full else convolved(np.flip(a), adjoint, False, method)
 
     return bilinear(value, a, b, by_a, by_b)
 
@@ -123,8 +124,9 @@ def convolved(a: Any, b: Any, is_full: bool) -> Any:
 @rule(np.convolve)
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     a, v = sorted((asarray(a).ravel(), asarray(v).ravel()), key=len, reverse=True)
-    found = convolved(a, v, mode != "valid")
-    return found[(len(v) - 1) // 2 :][: len(a)] if mode == "same" else found
+    length = len(np.convolve(np.ones(3), np.ones(2), mode))  # which takes other spellings too
+    found = convolved(a, v, length > 2)
+    return found[(len(v) - 1) // 2 :][: len(a)] if length == 3 else found
 
 
 @rule(np.correlate)

@@ -224,10 +224,10 @@ def _prod(items: Any, /, *, start: Any = 1) -> Any:
     return functools.reduce(_multiply, hooks.iterable(items), start)
 
 
-def _statistic(function: Any, like: Any, options: dict[str, Any], data: Any, *more: Any) -> Any:
+def _statistic(function: Any, like: Any, options: dict[str, Any], data: Any) -> Any:
     data = list(hooks.iterable(data))
-    if more or not reaches(data):
-        return function(data, *more)
+    if not reaches(data):
+        return function(data)
     return _float(call(like, asarray(data), **options))
 
 

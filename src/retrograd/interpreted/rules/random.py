@@ -48,11 +48,11 @@ def _multivariate(draw: Any, rng: Any, mean: Any, cov: Any, *args: Any, **keywor
     return operand(mean) + draw(rng, np.zeros(len(mean)), cov, *args, **keywords)
 
 
-def _choice(draw: Any, rng: Any, a: Any, *args: Any, **keywords: Any) -> Any:
+def _choice(draw: Any, rng: Any, a: Any, **options: Any) -> Any:
     if not holds_active(a):
-        return on_values(draw, rng, a, *args, **keywords)
-    axis = keywords.get("axis", 0)
-    return np.take(a := operand(a), on_values(draw, rng, a.shape[axis], *args, **keywords), axis)
+        return on_values(draw, rng, a, **options)
+    axis = options.get("axis", 0)
+    return np.take(a := operand(a), on_values(draw, rng, a.shape[axis], **options), axis)
 
 
 def _permutation(draw: Any, rng: Any, x: Any, axis: int = 0) -> Any:

@@ -180,10 +180,8 @@ def _var(
 
 @rule(np.std)
 @method("std")
-def _std(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **more: Any
-) -> Any:
-    return delivered(np.sqrt(_var(a, axis, dtype, None, *args, **more)), out)
+def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, **more: Any) -> Any:
+    return delivered(np.sqrt(_var(a, axis, dtype, **more)), out)
 
 
 @rule(np.trace)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import fft
 
 from retrograd.interpreted.graph import linear, plain
@@ -20,26 +21,21 @@ def _real(
     n: Any = None,
     axis: int = -1,
     norm: Any = None,
-    **more: Any,
+    *,
+    orthogonalize: Any = None,
 ) -> Any:
-    if norm != "ortho" or n is not None or more.get("orthogonalize") is False:
-        return along(lambda columns: function(columns, type, n, 0, norm, **more), x, axis)
+    if norm != "ortho" or n is not None or orthogonalize is False:
+        own = partial(function, type=type, n=n, axis=0, norm=norm, orthogonalize=orthogonalize)
+        return along(own, x, axis)
     inverse = partial(_real, _INVERSES[function], type=type, axis=axis, norm=norm)
     return linear(function(plain(x := asarray(x)), type, None, axis, norm), x, inverse)
 
 
-def _reals(
-    function: Any,
-    x: Any,
-    type: int = 2,
-    s: Any = None,
-    axes: Any = None,
-    norm: Any = None,
-    **more: Any,
-) -> Any:
-    axes = range(-(asarray(x).ndim if s is None else len(s)), 0) if axes is None else axes
-    for k, axis in enumerate([axes] if isinstance(axes, int) else axes):
-        x = _real(function, x, type, s and s[k], axis, norm, **more)
+def _reals(function: Any, x: Any, *, s: Any = None, axes: Any = None, **options: Any) -> Any:
+    axes = range(-(asarray(x).ndim if s is None else np.size(s)), 0) if axes is None else axes
+    for k, axis in enumerate(np.atleast_1d(axes).tolist()):
+        n = None if s is None or np.ravel(s)[k] == -1 else np.ravel(s)[k]
+        x = _real(function, x, n=n, axis=axis, **options)
     return x
 
 

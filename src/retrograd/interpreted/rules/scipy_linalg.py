@@ -1,6 +1,10 @@
-"""`scipy.linalg`: solves, factorisations, functions of a matrix, and matrix equations."""
+"""`scipy.linalg`: solves, factorisations, functions of a matrix, and matrix equations.
+
+What the compiler's library says in NumPy's words, this tier runs from that same source.
+"""
 
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -11,36 +15,38 @@ from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import RESULT, plain, record
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.reach import stripped
-from retrograd.interpreted.registry import rule
+from retrograd.interpreted.registry import replaces, rule
 from retrograd.interpreted.rules import linalg as dense
 from retrograd.interpreted.rules.equations import corrected, dense_outer, solved
+from retrograd.interpreted.runs import refusal
+from retrograd.library import primitives
+from retrograd.library.linalg.triangular import row_order
+from retrograd.library.scipy import linalg as shared
+
+replaces(primitives.known)(lambda function, *constants: function(*constants))
 
 
-@rule(linalg.solve)
-def _solve(
-    a: Any,
-    b: Any,
-    lower: bool = False,
-    *_: Any,
-    assume_a: Any = None,
-    transposed: bool = False,
-    **__: Any,
-) -> Any:
-    a, form = np.atleast_2d(asarray(a)), (assume_a or "gen")[:3]
-    if form in ("pos", "her"):
-        a = dense.hermitian(a, lower)
-    elif form == "sym":
-        a = a if lower else a.mT
-        a = np.tril(a) + np.tril(a, -1).mT
-    elif form in ("low", "upp", "dia", "tri"):
-        above, below = {"low": (0, len(a)), "upp": (len(a), 0), "dia": (0, 0), "tri": (1, 1)}[form]
-        a = np.triu(np.tril(a, above), -below)
-    return dense.solve(a.mT if transposed else a, b)
+@replaces(primitives.refuse)
+def _refuse(message: str, hint: str) -> None:
+    raise refusal(message, hint)
+
+
+def _from_library(function: Any) -> Any:
+    """Its `**hints` are left out, so that an argument which it does not name declines the call."""
+    made: Any = partial(call, function)
+    named = [x for x in signature(function).parameters.values() if x.kind is not x.VAR_KEYWORD]
+    made.__signature__ = signature(function).replace(parameters=named)
+    return made
+
+
+for _name in "solve inv det norm cholesky cho_factor cho_solve svd svdvals pinv qr".split():  # noqa: SIM905
+    rule(getattr(linalg, _name))(_from_library(getattr(shared, _name)))
+rule(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
 
 
 @rule(linalg.solve_triangular)
 def triangular(
-    a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False, **_: Any
+    a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Any:
     a, b = asarray(a), asarray(b)
     a, matrix = (a := a.conj() if trans in (2, "C") else a), np.array(plain(a))
@@ -58,7 +64,7 @@ def triangular(
 
 
 @rule(linalg.solve_banded)
-def _solve_banded(l_and_u: Any, ab: Any, b: Any, *_: Any, **__: Any) -> Any:
+def _solve_banded(l_and_u: Any, ab: Any, b: Any) -> Any:
     (below, above), ab, b = l_and_u, asarray(ab), asarray(b)
     bands, n = np.array(plain(ab)), ab.shape[1]
     rows = np.arange(n) + np.arange(-above, below + 1)[:, None]
@@ -77,7 +83,7 @@ def _solve_banded(l_and_u: Any, ab: Any, b: Any, *_: Any, **__: Any) -> Any:
 
 
 @rule(linalg.solveh_banded)
-def _solveh_banded(ab: Any, b: Any, *_: Any, lower: bool = False, **__: Any) -> Any:
+def _solveh_banded(ab: Any, b: Any, *, lower: bool = False) -> Any:
     bands = list(asarray(ab) if lower else asarray(ab)[::-1])
     mirrored = [np.roll(x, k if lower else -k).conj() for k, x in enumerate(bands)][:0:-1]
     whole = asarray(mirrored + bands)
@@ -85,9 +91,9 @@ def _solveh_banded(ab: Any, b: Any, *_: Any, lower: bool = False, **__: Any) -> 
 
 
 @rule(linalg.lu_factor)
-def _lu_factor(a: Any, *_: Any, **__: Any) -> Any:
+def _lu_factor(a: Any) -> Any:
     lu, pivots = linalg.lu_factor(plain(a := asarray(a)))
-    order, below = _row_order(pivots), np.tri(len(a), k=-1)
+    order, below = row_order(pivots), np.tri(len(a), k=-1)
 
     def pull(adjoint: Any, lu: Any) -> Any:
         low, up = lu * below + np.eye(len(below)), lu * (1 - below)
@@ -99,93 +105,43 @@ def _lu_factor(a: Any, *_: Any, **__: Any) -> Any:
     return record(lu, (a,), pull, RESULT), pivots
 
 
-def _row_order(pivots: Any) -> Any:
-    order = list(range(len(pivots)))
-    for k, other in enumerate(pivots.tolist()):
-        order[k], order[other] = order[other], order[k]
-    return np.array(order)
-
-
 @rule(linalg.lu_solve)
-def _lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *_: Any, **__: Any) -> Any:
+def _lu_solve(lu_and_piv: Any, b: Any, trans: int = 0) -> Any:
     (lu, pivots), b = lu_and_piv, asarray(b)
     if not trans:
-        return triangular(lu, triangular(lu, b[_row_order(pivots)], 0, True, True))
+        return triangular(lu, triangular(lu, b[row_order(pivots)], 0, True, True))
     return triangular(lu, triangular(lu, b, trans), trans, True, True)[
-        np.argsort(_row_order(pivots))
+        np.argsort(row_order(pivots))
     ]
 
 
-@rule(linalg.cholesky)
-def _cholesky(a: Any, lower: bool = False, *_: Any, **__: Any) -> Any:
-    return call(np.linalg.cholesky, a) if lower else call(np.linalg.cholesky, asarray(a).mT).mT
-
-
-@rule(linalg.cho_factor)
-def _cho_factor(a: Any, lower: bool = False, *_: Any, **__: Any) -> Any:
-    return _cholesky(a, lower), lower
-
-
-@rule(linalg.cho_solve)
-def _cho_solve(c_and_lower: Any, b: Any, *_: Any, **__: Any) -> Any:
-    factor, lower = c_and_lower
-    return triangular(factor, triangular(factor, b, 2 * (not lower), lower), 2 * lower, lower)
-
-
-rule(linalg.inv)(lambda a, *_, **__: dense.inv(a))
-rule(linalg.det)(lambda a, *_, **__: dense.det(a))
-rule(linalg.svdvals)(lambda a, *_, **__: np.linalg.svdvals(asarray(a)))
-
-
-@rule(linalg.norm)
-def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, **_: Any) -> Any:
-    return np.linalg.norm(asarray(a), ord, axis, keepdims)
-
-
-@rule(linalg.svd)
-def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, *_: Any, **__: Any) -> Any:
-    return np.linalg.svd(asarray(a), full_matrices, compute_uv)
-
-
-@rule(linalg.qr)
-def _qr(a: Any, mode: str = "full", **more: Any) -> Any:
-    if more.get("pivoting") or mode not in ("full", "economic"):
-        return NotImplemented
-    return dense.qr(a, "complete" if mode == "full" else "reduced")
-
-
 @rule(linalg.lstsq)
-def _lstsq(a: Any, b: Any, cond: Any = None, *_: Any, **__: Any) -> Any:
+def _lstsq(a: Any, b: Any, cond: Any = None) -> Any:
     return dense.least_squares(a, b, linalg.lstsq(values_of(a), values_of(b), cond))
 
 
 @rule(linalg.eigh)
 def _eigh(
-    a: Any, b: Any = None, *, lower: bool = True, eigvals_only: bool = False, **more: Any
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+    subset_by_value: Any = None,
+    driver: Any = None,
 ) -> Any:
-    if more.get("type", 1) != 1:
-        return NotImplemented
-    whole = dense.hermitian(asarray(a), lower)
-    if b is not None:
-        factor = call(np.linalg.cholesky, dense.hermitian(asarray(b), lower))
-        whole = triangular(factor, triangular(factor, whole, 0, True).T.conj(), 0, True)
-    values, vectors = (
-        (call(np.linalg.eigvalsh, whole), None) if eigvals_only else call(np.linalg.eigh, whole)
-    )
-    first, last = more.get("subset_by_index") or (0, len(values) - 1)
-    low, high = more.get("subset_by_value") or (-np.inf, np.inf)
-    kept = [k for k in range(first, last + 1) if low < values[k] <= high]
-    if vectors is None:
-        return values[kept]
-    vectors = (vectors if b is None else triangular(factor, vectors, 2, True))[:, kept]
-    theirs = linalg.eigh(values_of(a), values_of(b), lower=lower, **more)[1]
-    return values[kept], signed_as(vectors, theirs)
-
-
-def signed_as(vectors: Any, others: Any) -> Any:
-    """Eigenvectors, with the signs that another routine has given them."""
-    overlap = np.sum(np.conj(plain(vectors)) * others, 0)
-    return vectors * np.sign(np.where(overlap == 0, 1, overlap))
+    """The library's, with the signs that SciPy's driver gives."""
+    a, b, chosen = asarray(a), None if b is None else asarray(b), subset_by_index
+    if subset_by_value is not None:
+        values = linalg.eigvalsh(plain(a), plain(b), lower=lower)
+        chosen = np.searchsorted(values, values_of(subset_by_value), "right") - [0, 1]
+    found = call(shared.eigh, a, b, lower=lower, eigvals_only=eigvals_only, subset_by_index=chosen)
+    if eigvals_only:
+        return found
+    subset = {"subset_by_index": subset_by_index, "subset_by_value": values_of(subset_by_value)}
+    theirs = linalg.eigh(plain(a), plain(b), lower=lower, driver=driver, **subset)[1]
+    return found[0], dense.signed_as(found[1], theirs)
 
 
 rule(linalg.eigvalsh)(partial(_eigh, eigvals_only=True))
@@ -193,30 +149,19 @@ rule(linalg.eigvalsh)(partial(_eigh, eigvals_only=True))
 
 @rule(linalg.eigh_tridiagonal)
 def _tridiagonal(
-    d: Any,
-    e: Any,
-    eigvals_only: bool = False,
-    select: str = "a",
-    select_range: Any = None,
-    **_: Any,
+    d: Any, e: Any, eigvals_only: bool = False, select: Any = "a", select_range: Any = None
 ) -> Any:
-    subset = {
-        "a": {},
-        "i": {"subset_by_index": select_range},
-        "v": {"subset_by_value": select_range},
-    }
+    theirs = linalg.eigh_tridiagonal(*stripped((d, e, False, select, select_range)))[1]
+    by = {"a": None, "v": "subset_by_value", "i": "subset_by_index"}.get(str(select).lower()[0], "")
+    if by == "":
+        return NotImplemented
     matrix = np.diag(asarray(d)) + np.diag(asarray(e), -1)
-    found = _eigh(matrix, eigvals_only=eigvals_only, **subset[select[0]])
-    if eigvals_only:
-        return found
-    theirs = linalg.eigh_tridiagonal(values_of(d), values_of(e), False, select, select_range)[1]
-    return found[0], signed_as(found[1], theirs)
+    found = _eigh(matrix, eigvals_only=eigvals_only, **({by: select_range} if by else {}))
+    return found if eigvals_only else (found[0], dense.signed_as(found[1], theirs))
 
 
 @rule(linalg.eig)
-def _eig(a: Any, b: Any = None, left: bool = False, right: bool = True, **more: Any) -> Any:
-    if left or more.get("homogeneous_eigvals"):
-        return NotImplemented
+def _eig(a: Any, b: Any = None, *, right: bool = True) -> Any:
     values, vectors = linalg.eig(values_of(a), values_of(b))
     matrix = asarray(a) if b is None else dense.solve(b, a)
     if b is not None and is_complex(vectors) and right:
@@ -225,7 +170,7 @@ def _eig(a: Any, b: Any = None, left: bool = False, right: bool = True, **more: 
     return (found[0] + 0j, found[1]) if right else found[0] + 0j
 
 
-rule(linalg.eigvals)(lambda a, b=None, **more: _eig(a, b, right=False, **more))
+rule(linalg.eigvals)(lambda a, b=None: _eig(a, b, right=False))
 
 
 def _of_matrix(function: Any, a: Any) -> Any:
@@ -258,9 +203,6 @@ def _sylvester(a: Any, b: Any, q: Any) -> Any:
     return corrected(lambda x: a @ x + x @ b - q, x, inverse)
 
 
-rule(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
-
-
 @rule(linalg.solve_discrete_lyapunov)
 def _discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     a, q = asarray(a), asarray(q)
@@ -269,9 +211,16 @@ def _discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
 
 
 def _riccati(
-    function: Any, a: Any, b: Any, q: Any, r: Any, e: Any = None, s: Any = None, **more: Any
+    function: Any,
+    a: Any,
+    b: Any,
+    q: Any,
+    r: Any,
+    e: Any = None,
+    s: Any = None,
+    balanced: bool = True,
 ) -> Any:
-    x = function(*map(values_of, (a, b, q, r, e, s)), **more)
+    x = function(*map(values_of, (a, b, q, r, e, s)), balanced)
     if is_complex(x):
         return NotImplemented
     a, b, q, r = (np.atleast_2d(asarray(each)) for each in (a, b, q, r))

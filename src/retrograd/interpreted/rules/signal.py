@@ -21,18 +21,17 @@ def _centre(whole: Any, shape: Any, bias: int = 0) -> Any:
 
 
 @rule(signal.convolve, signal.fftconvolve, signal.oaconvolve)
-def _convolve(in1: Any, in2: Any, mode: str = "full", method: Any = None, axes: Any = None) -> Any:
-    if axes is not None or not isinstance(method, str | None):
-        return NotImplemented
+def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     a, b = asarray(in1), asarray(in2)
     if mode == "valid":
-        return convolved(a, b, False) if a.size >= b.size else convolved(b, a, False)
-    return _centre(convolved(a, b, True), a.shape) if mode == "same" else convolved(a, b, True)
+        return convolved(*((a, b) if a.size >= b.size else (b, a)), False, method)
+    whole = convolved(a, b, True, method)
+    return _centre(whole, a.shape) if mode == "same" else whole
 
 
 @rule(signal.correlate)
-def _correlate(in1: Any, in2: Any, mode: str = "full", method: Any = None) -> Any:
-    return _convolve(in1, np.flip(asarray(in2)).conj(), mode)
+def _correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    return _convolve(in1, np.flip(asarray(in2)).conj(), mode, method)
 
 
 def _in_two(

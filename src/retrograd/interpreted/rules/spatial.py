@@ -9,52 +9,62 @@ from scipy import spatial
 from scipy.spatial import distance
 
 from retrograd.interpreted.calls import call
+from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, values_of, zeros
+from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.arrays import delivered
 from retrograd.interpreted.rules.equations import with_value
+from retrograd.interpreted.runs import refusal
 
 
-def _between(a: Any, b: Any, metric: Any, p: Any = 2, w: Any = 1.0) -> Any:
+def _between(
+    a: Any, b: Any, metric: Any, p: Any = 2, w: Any = None, V: Any = None, VI: Any = None
+) -> Any:
+    weights = 1.0 if w is None else asarray(w)
     if metric in ("cosine", "correlation"):
         if metric == "correlation":
-            a, b = a - a.mean(-1, keepdims=True), b - b.mean(-1, keepdims=True)
-        return 1 - (w * a * b).sum(-1) / np.sqrt((w * a * a).sum(-1) * (w * b * b).sum(-1))
-    if metric == "chebyshev":
-        return abs(a - b).max(-1)
+            a, b = (x - call(np.average, x, -1, w, keepdims=True) for x in (a, b))
+        squares = (weights * a * a).sum(-1) * (weights * b * b).sum(-1)
+        return 1 - (weights * a * b).sum(-1) / np.sqrt(squares)
+    if metric == "chebyshev" or (metric == "minkowski" and p == np.inf):
+        return ((weights > 0) * abs(a - b)).max(-1)
     if metric in ("cityblock", "minkowski"):
         p = 1 if metric == "cityblock" else p
-        return (w * abs(a - b) ** p).sum(-1) ** (1 / p)
-    squares = (w * (a - b) ** 2).sum(-1)
+        return (weights * abs(a - b) ** p).sum(-1) ** (1 / p)
+    if metric == "braycurtis":
+        return (weights * abs(a - b)).sum(-1) / (weights * abs(a + b)).sum(-1)
+    if metric == "canberra":
+        size = abs(a) + abs(b)
+        return (weights * abs(a - b) / (size + (size == 0))).sum(-1)
+    apart = a - b
+    if metric == "mahalanobis" and VI is not None:
+        return np.sqrt((apart @ asarray(VI) * apart).sum(-1))
+    if metric == "seuclidean" and V is not None:
+        weights = 1 / asarray(V)
+    elif metric not in ("euclidean", "sqeuclidean"):
+        raise refusal(f"the metric {metric!r} has no rule for these arguments")
+    squares = (weights * apart**2).sum(-1)
     return squares if metric == "sqeuclidean" else np.sqrt(squares)
 
 
-_METRICS = (
-    "euclidean",
-    "sqeuclidean",
-    "cityblock",
-    "minkowski",
-    "chebyshev",
-    "cosine",
-    "correlation",
-)
-
-
 @rule(distance.cdist)
-def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
-    if metric not in _METRICS or options.keys() - {"p", "w"}:
-        return NotImplemented
-    value = distance.cdist(
-        values_of(XA), values_of(XB), metric, **{k: values_of(x) for k, x in options.items()}
-    )
-    return with_value(value, _between(asarray(XA)[:, None], asarray(XB), metric, **options))
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, out: Any = None, **options: Any) -> Any:
+    XA, XB = asarray(XA), asarray(XB)
+    if callable(metric):
+        return delivered(asarray([[call(metric, a, b, **options) for b in XB] for a in XA]), out)
+    value = distance.cdist(plain(XA), plain(XB), metric, **stripped(options))
+    return delivered(with_value(value, _between(XA[:, None], XB, metric, **options)), out)
 
 
 @rule(distance.pdist)
-def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
-    if metric not in _METRICS or options.keys() - {"p", "w"}:
-        return NotImplemented
-    first, second = np.triu_indices(len(X := asarray(X)), 1)
-    return _between(X[first], X[second], metric, **options)
+def _pdist(X: Any, metric: Any = "euclidean", *, out: Any = None, **options: Any) -> Any:
+    first, second = (asarray(X)[at] for at in np.triu_indices(len(X), 1))
+    if callable(metric):
+        pairs = zip(first, second, strict=True)
+        return delivered(asarray([call(metric, a, b, **options) for a, b in pairs]), out)
+    value = distance.pdist(values_of(X), metric, **stripped(options))
+    return delivered(with_value(value, _between(first, second, metric, **options)), out)
 
 
 @rule(distance.squareform)

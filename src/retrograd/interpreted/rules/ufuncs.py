@@ -15,6 +15,7 @@ from retrograd.interpreted.elementwise import (
     NUMBERS,
     SAME,
     apply,
+    copy,
     is_complex,
     op,
     rule_for,
@@ -23,6 +24,7 @@ from retrograd.interpreted.graph import Scalar, is_active, plain
 from retrograd.interpreted.memory import asarray, holds_active, lift, operand
 from retrograd.interpreted.registry import find, method, rule
 from retrograd.interpreted.rules.arrays import delivered, named
+from retrograd.interpreted.runs import refusal
 
 _SAME_NAME = """add sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
     cosh tanh asinh acosh atanh atan2 hypot copysign fmod mod pow minimum maximum"""
@@ -47,10 +49,13 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
     if (dtype := keywords.pop("dtype", None)) is not None:
         dtype = dtype.type if isinstance(dtype, type(np.dtype)) else dtype
         operands = [asarray(each, dtype) for each in operands]
-    if not keywords.keys() <= {"casting", "order", "subok", "signature"} or type(out) is tuple:
-        return compiled_or_refused(ufunc, *args, **keywords)
+    if ufunc.signature:  # NumPy's own source names the loop that its operands would choose
+        keywords.pop("signature", None)
+    if not keywords.keys() <= {"casting", "subok", "order"} or type(out) is tuple:
+        raise refusal(f"`{ufunc.__name__}` has no rule for these keywords")
     if where is True:
-        return delivered(_computed(ufunc, operands), out)
+        found, order = _computed(ufunc, operands), keywords.get("order", "K")
+        return delivered(found if order == "K" else copy(found, order), out)
     with np.errstate(all="ignore"):
         found = _computed(ufunc, operands)
     return delivered(call(np.where, where, found, 0 if out is None or out is ... else out), out)
