@@ -8,7 +8,7 @@ stores, `sweeps` walks a graph backwards, and `elementwise` reads the compiler's
 
 `rewriting` sends each call, store and use of `operators` through `hooks`. `calls` decides what a
 call does: take one of the `rules` in the `registry`, by way of its `binding`; go on by `entering`
-the source; just run; or refuse; it asks `reach` whether a differentiated value is involved. 
+the source; just run; or refuse; it asks `reach` whether a differentiated value is involved.
 `protocols` gives the two classes their methods. `compiled` makes one node of a compiled call,
 and `hot` chooses the calls and
 `loops` that are worth it. `boundary` takes arguments in and results out, and `call` is what the

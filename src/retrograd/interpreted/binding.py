@@ -74,7 +74,7 @@ class Binding:
         if _has(self.own, Parameter.VAR_POSITIONAL):  # `out` is written, so it must be told apart
             count, names = self._plain_counts.stop - 1, [x.name for x in _positional(self.real)]
             return args[:count], dict(zip(names[count:], args[count:], strict=False)) | keywords
-        required, named = [], {}
+        required, named = [], dict[str, Any]()
         for name, value in self.real.bind(*args, **keywords).arguments.items():
             parameter = self.real.parameters[name]
             if parameter.kind is Parameter.VAR_KEYWORD:

@@ -122,7 +122,7 @@ def convolved(a: Any, b: Any, is_full: bool, method: str = "auto") -> Any:
 
 
 @rule(np.convolve)
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     a, v = sorted((asarray(a).ravel(), asarray(v).ravel()), key=len, reverse=True)
     length = len(np.convolve(np.ones(3), np.ones(2), mode))  # which takes other spellings too
     found = convolved(a, v, length > 2)

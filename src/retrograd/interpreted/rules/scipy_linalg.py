@@ -41,7 +41,6 @@ def _from_library(function: Any) -> Any:
 
 for _name in "solve inv det norm cholesky cho_factor cho_solve svd svdvals pinv qr".split():  # noqa: SIM905
     rule(getattr(linalg, _name))(_from_library(getattr(shared, _name)))
-rule(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
 
 
 @rule(linalg.solve_triangular)
@@ -201,6 +200,9 @@ def _sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = given = [*map(asarray, (a, b, q))]
     x, inverse = linalg.solve_sylvester(*stripped(given)), _sylvester_inverse(*stripped([a, b]))
     return corrected(lambda x: a @ x + x @ b - q, x, inverse)
+
+
+rule(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
 
 
 @rule(linalg.solve_discrete_lyapunov)
