@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.ir.ops import NARROWEST_PRODUCT
+from retrograd.ir.ops import LARGEST_FACTOR, NARROWEST_PRODUCT
 from retrograd.library.linalg.tools import (
     LARGEST_BLAS_INTEGER,
     NO,
@@ -28,13 +28,12 @@ _MOST_IN_TILES = 1 << 19
 _NEVER_SHARED = 1 << 13  # by BLAS itself
 _LEAST_FOR_A_THREAD = 1 << 19
 
-_MOST_UNPACKED = 4096  # elements of the second factor, which tiles read again and again
 _MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
 _BANDS_FOR_A_THREAD = 3  # of a Gram matrix. They differ in speed, so threads must be able to trade.
 
 
-def in_tiles(a: Any, b: Any, c: Any) -> None:
-    """The `multiply` op."""
+def in_tiles(a: Any, b: Any, c: Any) -> bool:
+    """The `multiply` op. Gives whether the product holds a NaN."""
     raise RuntimeError("in_tiles exists only in compiled code")
 
 
@@ -52,16 +51,15 @@ def _product(a: Any, b: Any, absorbing: Any, gram: Any) -> Any:
     (m, k), n = a.shape, b.shape[1]
     c = np.empty((m, n), a.dtype)
     work = float(m) * n * k
-    by_loops = not has_blas() or work <= _MOST_BY_LOOPS or max(m, n, k) > LARGEST_BLAS_INTEGER
-    if has_blas() and 0 < work <= _MOST_IN_TILES and NARROWEST_PRODUCT <= n <= _MOST_UNPACKED // k:
-        by_loops = False
-        if stride(b, 1) == 1:
-            in_tiles(a, b, c)
-        else:
-            in_tiles(a, tabulate(b.shape, b.dtype, lambda i, j: b[i, j]), c)
-    elif not by_loops:
+    fits = (work > 0) & (work <= _MOST_IN_TILES) & (n * k <= LARGEST_FACTOR)
+    if has_blas() and fits & (n >= NARROWEST_PRODUCT):
+        by_loops = in_tiles(a, b, c) and absorbing
+    elif has_blas() and work > _MOST_BY_LOOPS and max(m, n, k) <= LARGEST_BLAS_INTEGER:
         _by_blas(a, b, c, work, gram)
-    if by_loops or (absorbing and _has_nan(c)):
+        by_loops = absorbing and _has_nan(c)
+    else:
+        by_loops = True
+    if by_loops:
         for i in range(m):
             for j in range(n):
                 total = a.dtype.type(0)

@@ -22,17 +22,17 @@ from retrograd.frontend.arrays.lazy import (
 )
 from retrograd.frontend.arrays.loop_nests import ONE, Shape, all_of, shape_of, stored
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import LazyArray, NdArray, Object, literal
+from retrograd.frontend.core.values import LazyArray, NdArray, Number, Object, literal
 from retrograd.frontend.intrinsics.linalg.batches import over_stack
 from retrograd.frontend.intrinsics.linalg.helpers import first_items, invoke
 from retrograd.frontend.python.arithmetic import OPERATORS, on_elements
 from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Value
-from retrograd.ir.types import Layout, Scalar
+from retrograd.ir.types import BOOL, Layout, Scalar
 from retrograd.library.linalg import gemm
 from retrograd.library.registry import Arrays, emits
-from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.kinds import Static
 
 _Operand: TypeAlias = NdArray | LazyArray
 _UNALIGNED = "shapes {} and {} not aligned"
@@ -146,8 +146,9 @@ def _by_blas(frame: Frame, a: NdArray, b: NdArray) -> list[NdArray]:
 
 @emits(gemm.in_tiles)
 def in_tiles(frame: Frame, a: NdArray, b: NdArray, c: NdArray) -> Object:
-    frame.b.emit_all(ops.MULTIPLY, a.value, b.value, c.value)
-    return NONE
+    has_nan = frame.b.alloc(BOOL, [])
+    frame.b.emit_all(ops.MULTIPLY, a.value, b.value, c.value, has_nan)
+    return Number(frame.b.load(has_nan, ()))
 
 
 def _summed(frame: Frame, a: _Operand, b: _Operand, axis: int, element: Scalar) -> Object:
