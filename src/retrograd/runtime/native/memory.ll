@@ -1,4 +1,4 @@
-; Reference-counted buffers, and the arena that keeps all but tiny ones between calls.
+; Reference-counted buffers, and the arena that keeps them between calls.
 ;
 ; Note [Owners]. Every reference has an owner, which is one of:
 ;   null             no memory, or memory on the stack;
@@ -41,9 +41,15 @@ start:
   br i1 %absurd, label %fail, label %choose
 choose:
   %clear = icmp ne i64 %zeroed, 0
-  ; malloc keeps tiny blocks for each thread. It would give others back to the system after a
-  ; call, and the next one would fault them in again. It still serves modest ones while another
-  ; thread is in the arena, so that many threads do not queue there.
+  ; malloc gives blocks back to the system after a call, and the next one faults them in again. But
+  ; it keeps a few for each thread. So it serves tiny ones while other threads are at work, and
+  ; modest ones while another is in the arena, so that threads do not queue there.
+  %calls = load atomic i64, ptr @calls_running monotonic, align 8
+  %pooled = load atomic i64, ptr @pool_taken monotonic, align 8
+  %parties = add i64 %calls, %pooled
+  %alone = icmp ule i64 %parties, 1
+  br i1 %alone, label %large, label %share
+share:
   %holder = load atomic i64, ptr @arena_lock monotonic, align 8
   %busy = icmp ne i64 %holder, 0
   %least = select i1 %busy, i64 32768, i64 976
@@ -330,8 +336,18 @@ define internal void @arena_unlink(ptr %list) {
   %block = load ptr, ptr %list
   %rest = load ptr, ptr %block
   store ptr %rest, ptr %list
+  call void @llvm.prefetch.p0(ptr %rest, i32 1, i32 3, i32 1)
   %size = call i64 @free_block_size(ptr %block)
-  atomicrmw sub ptr @rg_arena_bytes, i64 %size monotonic
+  %change = sub i64 0, %size
+  call void @arena_count(i64 %change)
+  ret void
+}
+
+; The caller holds the lock.
+define internal void @arena_count(i64 %change) alwaysinline {
+  %before = load atomic i64, ptr @rg_arena_bytes monotonic, align 8
+  %after = add i64 %before, %change
+  store atomic i64 %after, ptr @rg_arena_bytes monotonic, align 8
   ret void
 }
 
@@ -383,7 +399,7 @@ keep:
   %word = getelementptr i64, ptr %block, i64 1
   store i64 %size, ptr %word
   store ptr %block, ptr %list
-  atomicrmw add ptr @rg_arena_bytes, i64 %size monotonic
+  call void @arena_count(i64 %size)
   call void @unlock(ptr @arena_lock)
   ret void
 discard:
