@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from retrograd.backends.llvm import memory
-from retrograd.backends.llvm.layout import Ref, size_of
+from retrograd.backends.llvm.layout import Ref, number, size_of
 from retrograd.backends.llvm.text import ZERO, Code, Reg, i64, listed, vector
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
-from retrograd.ir.types import LARGEST_STATIC_EXTENT, MOST_LANES, element_of
+from retrograd.ir.types import BOOL, LARGEST_STATIC_EXTENT, MOST_LANES, element_of
 from retrograd.runtime.context import WORD
 
 _SPARE = Reg("ptr", "%spare")
@@ -22,7 +22,7 @@ _ROOM = WORD * LARGEST_STATIC_EXTENT  # for each lane there
 def gather(code: Code, op: Op, array: Ref, operands: Sequence[Reg], tags: str) -> Reg:
     indices = map(partial(_confined, code), operands, array.extents) if op.attr else operands
     start, offsets, beyond = _locate(code, op, array, list(indices))
-    places = (code.let("ptr", f"getelementptr i8, {start}, {at}") for at in code.split(offsets))
+    places = (_moved(code, start, offset) for offset in code.split(offsets))
     loaded = (memory.load(code, _element(code, op, place, beyond, tags)) for place in places)
     return code.join([each for each in loaded if isinstance(each, Reg)])
 
@@ -30,9 +30,12 @@ def gather(code: Code, op: Op, array: Ref, operands: Sequence[Reg], tags: str) -
 def scatter(code: Code, op: Op, array: Ref, operands: Sequence[Reg], tags: str) -> None:
     values, mask, *indices = operands
     start, offsets, beyond = _locate(code, op, array, indices)
-    spare = _each_lane(code, _spare(code), _steps(mask.lanes, _ROOM))
-    places = code.select(mask, _each_lane(code, start, offsets), spare)
-    for place, value in zip(code.split(places), code.split(values), strict=True):
+    if mask == number(True, BOOL.with_lanes(mask.lanes)):
+        places = [_moved(code, start, offset) for offset in code.split(offsets)]
+    else:
+        spare = _moved(code, _spare(code), _steps(mask.lanes, _ROOM))
+        places = code.split(code.select(mask, _moved(code, start, offsets), spare))
+    for place, value in zip(places, code.split(values), strict=True):
         element = _element(code, op, place, beyond, tags)
         if op.attr is None:
             memory.store(code, element, value)
@@ -65,7 +68,7 @@ def _locate(code: Code, op: Op, array: Ref, indices: Sequence[Reg]) -> tuple[Reg
         if index.lanes > 1:
             offsets.append(offset)
         else:
-            start = code.let("ptr", f"getelementptr i8, {start}, {offset}")
+            start = _moved(code, start, offset)
     return start, reduce(code.add, offsets), beyond
 
 
@@ -73,7 +76,7 @@ def _steps(lanes: int, step: int) -> Reg:
     return Reg(vector("i64", lanes), f"<{listed(i64(k * step) for k in range(lanes))}>")
 
 
-def _each_lane(code: Code, start: Reg, offsets: Reg) -> Reg:
+def _moved(code: Code, start: Reg, offsets: Reg) -> Reg:
     return code.let(vector("ptr", offsets.lanes), f"getelementptr i8, {start}, {offsets}")
 
 

@@ -1,27 +1,17 @@
-"""Values with a lane for each of several trips.
+"""Values with a lane for each of several trips."""
 
-Floats are best computed as vectors, and addresses one lane at a time. A `pack` stands for the
-second form: a lane taken from it is just its operand, and it is dead code if nothing else uses it.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import TRUE, Const, Value, const
+from retrograd.ir.nodes import Const, Value, const
 from retrograd.ir.types import Scalar, element_of
 
 
 def is_vector(value: Value) -> bool:
     return isinstance(value.type, Scalar) and value.type.lanes > 1
-
-
-def is_packed(value: Value) -> bool:
-    """Whether its lanes can be had for nothing."""
-    is_pack = value.op is not None and value.op.code is ops.PACK
-    return is_pack or isinstance(value, Const) or not is_vector(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,14 +64,3 @@ class Lanes:
             return count
         counts = (self.where(on, each, const(0)) for on, each in self.split(mask, count))
         return self.b.emit(ops.MAX, reduce(partial(self.b.emit, ops.MAX), counts), 0)
-
-    def redirected(
-        self, mask: Value, indices: Sequence[Value], safe: Sequence[Value]
-    ) -> list[Value]:
-        """Indices that are `safe` outside the mask."""
-        return [
-            self.map(self.where, mask, index, other)
-            if is_vector(index) and mask is not TRUE
-            else index
-            for index, other in zip(indices, safe, strict=True)
-        ]

@@ -17,16 +17,15 @@ from functools import partial
 
 from retrograd.analysis.aliases import base
 from retrograd.ir import ops
+from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import BOOL, I64, Scalar, element_of, is_float, is_integer, is_reference
 from retrograd.races.carried import identity
-from retrograd.schedule.simd.lanes import Lanes, is_packed, is_vector
+from retrograd.schedule.simd.lanes import Lanes, is_vector
 from retrograd.schedule.simd.reruns import is_budget, needs_rerun
 from retrograd.schedule.simd.variation import Variation
 
-# Most processors have no such instructions for vectors of integers.
-_BY_LANE = frozenset({ops.MUL, ops.FLOORDIV, ops.MOD, ops.CONVERT})
 _MOST_SPECULATED = 24  # ops with no effect, which cost less than a test of their mask
 _UNREPEATED = "a check failed in a vectorised loop, but not when its trips ran again"
 
@@ -46,11 +45,10 @@ class Widener(Rewriter):
 
     def group(self, first: Value, size: Value, sums: Sequence[Value]) -> list[Value]:
         """Emit `size` trips from the `first`. Gives the sums that they leave in each lane."""
-        b, numbers = self.b, [const(k) for k in range(self.lanes.count)]
-        self.full = b.emit(ops.EQ, size, len(numbers))
-        self.real = b.emit(ops.LT, b.emit(ops.PACK, *numbers), size)
-        offsets = [numbers[0], *(b.emit(ops.MIN, b.add(size, -1), k) for k in numbers[1:])]
-        trips = b.emit(ops.PACK, *(b.add(first, offset) for offset in offsets))
+        b, count = self.b, self.lanes.count
+        numbers = b.emit(ops.PACK, *map(const, range(count)))
+        self.full, self.real = b.emit(ops.EQ, size, count), b.emit(ops.LT, numbers, size)
+        trips = b.add(b.emit(ops.MIN, numbers, b.add(size, -1)), first)
         following = self.inline(self.variation.body, [trips, *sums])
         return [self.lanes.where(self.real, *pair) for pair in zip(following, sums, strict=True)]
 
@@ -106,22 +104,12 @@ class Widener(Rewriter):
 
     def arithmetic(self, op: Op, args: Sequence[Value]) -> Value:
         b, type = self.b, element_of(op.result.type)
-        from_truth = op.code is ops.CONVERT and args[0].type == BOOL.with_lanes(self.lanes.count)
-        by_lane = (op.code in _BY_LANE and not from_truth) or all(map(is_packed, args))
-        if is_integer(type) and by_lane:
-            return self.lanes.map(partial(b.emit, op.code, attr=op.attr), *args)
+        if is_integer(type) and op.code in (ops.FLOORDIV, ops.MOD):  # no processor has vector forms
+            return self.lanes.map(partial(b.emit, op.code), *args)
         attr = type.with_lanes(self.lanes.count) if op.code is ops.CONVERT else op.attr
         return b.emit(op.code, *args, attr=attr)
 
     # Memory
-
-    def places(self, op: Op, memory: Value, indices: Sequence[Value]) -> list[list[Value]]:
-        """The memory and the indices of each lane."""
-        places = self.lanes.split(memory, *indices)
-        if self.variation.is_interleaved(op.args[0]):
-            for k, place in enumerate(places):
-                place[0] = self.b.emit(ops.LANE, memory, k)
-        return places
 
     def window(self, op: Op, memory: Value, indices: Sequence[Value]) -> Value | None:
         """The elements of all lanes as one, if they are neighbours when the group is full."""
@@ -138,10 +126,7 @@ class Widener(Rewriter):
             return b.load(memory, indices)
 
         def gather() -> list[Value]:
-            # An active lane shows that no axis is empty.
-            safe = self.lanes.redirected(self.mask, indices, [const(0)] * len(indices))
-            loads = (b.emit(ops.LOAD, *place) for place in self.places(op, memory, safe))
-            return [b.emit(ops.PACK, *loads)]
+            return [b.emit(ops.GATHER, memory, *indices, attr=self.mask is not TRUE)]
 
         if (window := self.window(op, memory, indices)) is None:
             return gather()[0]
@@ -156,27 +141,21 @@ class Widener(Rewriter):
         mask = self.mask if own or op.code is ops.STORE else b.emit(ops.AND, self.mask, self.real)
         plain = op.code is ops.STORE or not op.attr.atomic
         adds = op.code is ops.ACCUMULATE and op.attr.operator == "add" and op.args[1].type != BOOL
+        if adds and (not scattered or self.mask is TRUE):  # a spare lane may add nothing instead
+            value, mask = self.lanes.where(mask, value, identity("add", op.args[1].type)), TRUE
         if adds and not scattered:
-            terms = self.lanes.where(mask, value, identity("add", op.args[1].type))
-            b.emit_all(op.code, memory, b.emit(ops.TOTAL, terms), *indices, attr=op.attr)
+            b.emit_all(op.code, memory, b.emit(ops.TOTAL, value), *indices, attr=op.attr)
             return
-
-        def scatter() -> None:
-            active, terms, at = mask, value, indices
-            if adds and plain:  # an idle lane adds nothing, to an element that is ours to touch
-                active, terms = (
-                    TRUE,
-                    self.lanes.where(mask, value, identity("add", op.args[1].type)),
-                )
-                safe = [self.lanes.first(self.mask, index) for index in indices]
-                at = self.lanes.redirected(self.mask, indices, safe)
-            places = zip(self.places(op, memory, at), self.lanes.split(active, terms), strict=True)
-            for (target, *element), (on, term) in places:
-                b.if_else(on, partial(b.emit_all, op.code, target, term, *element, attr=op.attr))
-
-        if scattered and plain and (window := self.window(op, memory, indices)) is not None:
-            whole = partial(b.emit_all, op.code, window, self.lanes.spread(value), attr=op.attr)
-            b.if_else(self.full, whole, scatter)
+        if not scattered:
+            for on, each in self.lanes.split(mask, value):
+                b.if_else(on, partial(b.emit_all, op.code, memory, each, *indices, attr=op.attr))
+            return
+        values, mask = self.lanes.spread(value), self.lanes.spread(mask)
+        scatter = partial(b.emit_all, ops.SCATTER, memory, values, mask, *indices, attr=op.attr)
+        if plain and (window := self.window(op, memory, indices)) is not None:
+            b.if_else(
+                self.full, partial(b.emit_all, op.code, window, values, attr=op.attr), scatter
+            )
         else:
             scatter()
 
@@ -204,9 +183,7 @@ class Widener(Rewriter):
             needed = b.mul(needed, self.lanes.count)
             args = [b.emit(ops.LE, needed, limit), needed, limit]
         if op.code is ops.CHECK_INDEX:
-            index, extent = args
-            ok = b.emit(ops.LE, b.emit(ops.NEG, extent), index)
-            ok = b.emit(ops.AND, ok, b.emit(ops.LT, index, extent))
+            ok = b.emit(ops.LT, _unsigned(b, b.emit(ops.WRAP, *args)), _unsigned(b, args[1]))
         else:
             ok = args[0]
         failing = self.within(b.emit(ops.NOT, ok))
@@ -312,6 +289,10 @@ class Widener(Rewriter):
             state = list(b.for_loop(longest, initial, for_trip, info=info))
         final = dict(zip([*agreed, *masked], state, strict=True))
         return results + [final[each] for each in carried]
+
+
+def _unsigned(b: Builder, value: Value) -> Value:
+    return b.coerce(value, Scalar("u", 64, element_of(value.type).lanes))
 
 
 def _combined(widener: Widener, accumulate: Op, before: Value, term: Value) -> Value:
