@@ -50,7 +50,7 @@ class _Product:
             is_wide = code.binary(
                 "or", code.compare("eq", vectors, i64(3)), code.compare("sgt", vectors, i64(4))
             )
-            wide, slim = (partial(self.panel, left, *state, count, lanes) for count in (3, 2))
+            wide, slim = (partial(self.panel, left, state[0], count, lanes) for count in (3, 2))
             return _either(code, is_wide, wide, slim)
 
         whole = partial(_loop, code, self.n, [_NO], panels)
