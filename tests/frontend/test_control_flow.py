@@ -7,7 +7,7 @@ import pytest
 from differential import agrees, load, run, translated
 from fuzzing.writers import jumps
 
-from retrograd import CompileError, prange
+from retrograd import prange
 from retrograd.ir import ops
 
 X = np.array([0.5, -1.0, 2.0, 0.25])
@@ -60,17 +60,17 @@ def test_a_loop_over_every_index():
     agrees(number, (np.zeros(5),), (np.zeros((2, 0)),), (np.zeros((2, 5, 3)),))
 
 
-def test_a_product_that_could_change_or_overflow_raises():
+def test_a_product_reads_its_items_first_and_may_overflow():
     def pairs(x):
-        return sum(a * b for a, b in itertools.product(x, x))
+        for a, b in itertools.product(x, x):
+            x[-1] += a * b
 
     def vast(n):
         for i, j in np.ndindex(n, n):
             return i + j
         return -1
 
-    with pytest.raises(CompileError, match="ranges or tuples"):
-        translated(pairs, X)
+    agrees(pairs, (X,))
     with pytest.raises(OverflowError, match="fewer than"):
         run(vast, 2**32)
 

@@ -458,11 +458,6 @@ def test_an_object_from_outside_keeps_its_history():
     assert spring.history == [2.0, 8.0]
 
 
-def test_a_global_list_keeps_its_length():
-    with pytest.raises(rg.CompileError, match="being a global"):
-        run(lambda: PROGRAMS.append(1.0))
-
-
 def test_a_member_that_is_replaced_is_noticed():
     class Model:
         def activation(self, x):

@@ -1,5 +1,6 @@
 """A function of Numba's means what Numba computes."""
 
+import ctypes
 import itertools
 import math
 import operator
@@ -10,7 +11,7 @@ import pytest
 from differential import run
 from numba.core.registry import cpu_target
 from numba.experimental import jitclass
-from numba.extending import overload, register_jitable
+from numba.extending import get_cython_function_address, overload, register_jitable
 
 import retrograd as rg
 
@@ -102,10 +103,40 @@ def smoothed(x):
 def test_the_dialect(f):
     value, slope = rg.value_and_grad(rg.jit(f))(0.9)
     assert value == pytest.approx(f(0.9), rel=1e-12)
-    assert slope == pytest.approx((f(0.901) - f(0.899)) / 0.002, rel=1e-5)
+    assert slope == pytest.approx((f(0.90001) - f(0.89999)) / 2e-5, rel=1e-5)
 
 
 def test_typed_lists_and_instances_are_passed_in():
     mean = Mean()
     mean.add(4.0)
     assert run(lambda items, m: items[1] * m.value, nb.typed.List([1.0, 2.0]), mean) == 8.0
+
+
+def weighted(values):
+    raise NotImplementedError
+
+
+@overload(weighted)
+def _(values):
+    source = "lambda values: " + " + ".join(f"{k} * values[{k}]" for k in range(len(values)))
+    return eval(source)
+
+
+@nb.stencil(cval=0.5)
+def slope_of(a, step):
+    return (a[0, 1] - a[-1, 0]) / step
+
+
+ADDRESS = get_cython_function_address("scipy.special.cython_special", "ndtri")
+ndtri = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(ADDRESS)
+
+
+@nb.njit
+def extensions(x):
+    grid = np.sin(x * np.arange(12.0)).reshape(3, 4)
+    return weighted((x, x, x * x)) + ndtri(x) + np.sum(slope_of(grid, x) * grid)
+
+
+@pytest.mark.heavy(keep=0)
+def test_generated_overloads_stencils_and_scipys_c_functions():
+    test_the_dialect(extensions)

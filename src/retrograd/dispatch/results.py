@@ -18,6 +18,7 @@ from retrograd.trees.kinds import (
     NumberKind,
     leaf_types,
 )
+from retrograd.trees.packing import PackedSort
 from retrograd.trees.sorts import MISSING, set_stored
 from retrograd.trees.walk import fold
 
@@ -55,8 +56,9 @@ def finish(
 def _refill(flat: Flat, container: Any, contents: Any) -> None:
     if sum(each is container for each in flat.containers) > 1:
         raise ValueError("a list or dict that the function changes is passed twice; pass it once")
-    container.clear()
-    (container.extend if isinstance(contents, list) else container.update)(contents)
+    if not isinstance(container, frozenset):
+        container.clear()
+        (container.extend if hasattr(container, "extend") else container.update)(contents)
 
 
 class _Reader:
@@ -80,6 +82,8 @@ class _Reader:
         return to_python(kind, self.leaves)
 
     def _container(self, kind: Container, items: list[Any]) -> Any:
+        if isinstance(kind.sort, PackedSort):
+            return kind.sort.build(items, self.flat.instances)
         identity = next(self.identities) if isinstance(kind, InstanceKind) else -1
         known = 0 <= identity < len(self.flat.instances)
         return self.flat.instances[identity] if known else kind.sort.build(items)

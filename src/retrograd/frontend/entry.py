@@ -1,41 +1,31 @@
 """A whole program: the entry function, which stands between Python's values and the user's code."""
 
-import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from operator import length_hint
 from types import FunctionType, MethodType
 from typing import Any
 
 from retrograd.frontend.core.environment import Environment
-from retrograd.frontend.core.frame import Frame, IrFunction, PathEnds
+from retrograd.frontend.core.frame import PathEnds
 from retrograd.frontend.core.globals import read_fixed
-from retrograd.frontend.core.layouts import Restart
+from retrograd.frontend.core.layouts import Promotable, Restart
 from retrograd.frontend.core.overflow import overflowing_sites
 from retrograd.frontend.core.session import Session
 from retrograd.frontend.core.values import (
     Instance,
-    NdArray,
     Object,
-    atom,
-    container,
-    has_sort,
     kind_of,
 )
 from retrograd.frontend.derivatives import check_rules
 from retrograd.frontend.functions import FunctionTable
-from retrograd.frontend.objects.dicts import keys_of
 from retrograd.frontend.objects.exports import for_python
-from retrograd.frontend.objects.instances import identity_of, load_field, new_instance
-from retrograd.frontend.objects.leaves import exported_leaves, put_together
+from retrograd.frontend.objects.instances import IDENTITY, load_field
+from retrograd.frontend.python.boundary import ENTRY, Boundary, kind_as_built
 from retrograd.frontend.python.calls import call
-from retrograd.frontend.python.containers import growing_copy, make_dict, make_list, numbers_origin
 from retrograd.frontend.source.definitions import file_of
-from retrograd.frontend.source.scopes import Scope
-from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Program, Value
+from retrograd.ir.nodes import Program
 from retrograd.language.errors import CompileError
 from retrograd.language.position import NOWHERE, Position
 from retrograd.language.transforms import CustomDerivative, Differentiated, python_function
@@ -43,19 +33,12 @@ from retrograd.runtime.journal import Action
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import (
     NONE,
-    Container,
-    InstanceKind,
+    UNBOUND,
     Kind,
-    RepeatedInstance,
-    leaf_types,
 )
 from retrograd.trees.limits import LimitExceeded
-from retrograd.trees.sorts import DictSort, ListSort
-from retrograd.trees.walk import fold, nodes
 
-ENTRY = "entry"
 _MOST_RESTARTS = 500
-_NO_CODE = ast.Lambda(ast.arguments([], [], None, [], [], None, []), ast.Constant(None))
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +105,10 @@ def translate(
         except Restart:
             session.start_again()
         except CompileError as error:
+            if isinstance(error, Promotable) and error.origin not in session.layouts.promoted:
+                session.layouts.promote(error.origin)
+                session.start_again()
+                continue
             raise error.with_traceback(None) from None  # our own frames would bury the message
         except LimitExceeded as exceeded:
             message, hint = exceeded.args
@@ -142,19 +129,24 @@ def _translate(
 ) -> Translation:
     # Only translating the call shows what is captured, and the entry must build that first. So
     # the call is made twice, and the second time finds every function already translated.
-    session = table.session
+    session, environment = table.session, table.session.environment
+    environment.as_built = partial(kind_as_built, table, function, at)
     with _until_settled(session):
-        _call(_Boundary(table, function, kinds, (), at), function, len(kinds), keywords)
-    captured = flatten(session.environment.captured()).kinds
+        _call(Boundary(table, function, at, kinds), function, keywords)
+    captured = flatten(environment.captured()).kinds
     with _until_settled(session):
-        boundary = _Boundary(table, function, kinds, captured, at)
-        boundary.frame.unit.captures.update(enumerate(boundary.values[len(kinds) :]))
-        returned = _call(boundary, function, len(kinds), keywords)
+        boundary = Boundary(
+            table, function, at, kinds, [*zip(environment.keys, captured, strict=True)]
+        )
+        boundary.frame.unit.captures.update(enumerate(boundary.captured))
+        returned = _call(boundary, function, keywords)
     result = NONE if returned is None else for_python(boundary.frame, returned)
 
     leaves = boundary.export(result, "the result")
     result_count, updates = len(leaves), []
     for number, instance in enumerate(boundary.instances):
+        if (instance.kind, IDENTITY) in session.layouts.assigned:
+            updates.append(FieldUpdate(number, IDENTITY, UNBOUND))  # so that aliases are checked
         for name in instance.kind.names:
             if (instance.kind, name) in table.session.layouts.assigned:
                 final = for_python(boundary.frame, load_field(boundary.frame, instance, name))
@@ -173,6 +165,7 @@ def _translate(
             raise Restart
     check_rules(program)
     table.session.reshapes.check(program)
+    environment.as_built = None
     return Translation(
         program,
         kinds + captured,
@@ -201,78 +194,8 @@ def _until_settled(session: Session) -> Iterator[None]:
         raise Restart
 
 
-class _Boundary:
-    """An entry function: it builds values from their leaves, and takes results apart."""
-
-    def __init__(
-        self,
-        table: FunctionTable,
-        function: Any,
-        kinds: tuple[Kind, ...],
-        captured: tuple[Kind, ...],
-        at: Position,
-    ) -> None:
-        b = Builder([type for kind in kinds + captured for type in leaf_types(kind)], at)
-        self.frame = Frame(
-            table.session, table, IrFunction(b, ENTRY), Scope(_NO_CODE, at.file), function
-        )
-        self.instances: list[Instance] = []
-        self.identities: list[Value] = []
-        self.tied: set[int] = set()
-        self._spans: list[range] = []  # the leaves of each instance
-        self._leaves = iter(b.params)
-        self.containers: list[Object] = []  # the lists and dicts among the arguments
-        self.values = [fold(kind, self._leaf, self._node) for kind in kinds]
-        self.values += [put_together(self.frame, k, self._leaves, self._instance) for k in captured]
-
-    def _leaf(self, kind: Kind) -> Object:
-        value = atom(kind, self._leaves)
-        if isinstance(value, NdArray) and value.listed:
-            if numbers_origin(value) in self.frame.session.layouts.promoted:
-                value = growing_copy(self.frame, value, f"argument {len(self.containers)}")
-            self.containers.append(value)
-        return value
-
-    def _node(self, kind: Container, items: list[Object]) -> Object:
-        """A list or a dict has an origin, so that it can be changed. See Note [Containers]."""
-        if isinstance(kind, InstanceKind | RepeatedInstance):
-            return self._instance(kind, dict(zip(kind.sort.names, items, strict=True)))
-        value, origin = container(kind, items), f"argument {len(self.containers)}"
-        if not has_sort(value, ListSort | DictSort):
-            return value
-        # The caller's objects would come back from a container's columns as copies.
-        if not any(isinstance(each, InstanceKind | RepeatedInstance) for each in nodes(kind)):
-            if isinstance(value.sort, ListSort):
-                value = make_list(self.frame, items, origin)
-            else:
-                value = make_dict(self.frame, [*zip(keys_of(value), items, strict=True)], origin)
-        self.containers.append(value)
-        return value
-
-    def _instance(
-        self, kind: InstanceKind | RepeatedInstance, fields: dict[str, Object]
-    ) -> Instance:
-        frame, number = self.frame, len(self.instances)
-        instance = new_instance(frame, kind.sort.cls, fields, number)
-        stop = len(frame.b.params) - length_hint(self._leaves)
-        self._spans.append(range(stop - len(leaf_types(kind)), stop))
-        # A repeated instance that nothing assigns to is built twice, so each has its own gradient.
-        assigned = {changed for changed, _ in frame.session.layouts.assigned}
-        if isinstance(kind, RepeatedInstance) and assigned.intersection(nodes(instance.kind)):
-            instance = self.instances[number - kind.back]
-            self.tied.update(self._spans[number], self._spans[number - kind.back])
-        self.instances.append(instance)
-        return instance
-
-    def export(self, value: Object, subject: str) -> list[Value]:
-        met: list[Instance] = []
-        leaves = exported_leaves(self.frame, value, subject, met)
-        self.identities += [identity_of(self.frame, instance) for instance in met]
-        return leaves
-
-
-def _call(boundary: _Boundary, function: Any, count: int, names: tuple[str, ...]) -> Object | None:
-    frame, values = boundary.frame, boundary.values[:count]
+def _call(boundary: Boundary, function: Any, names: tuple[str, ...]) -> Object | None:
+    frame, values = boundary.frame, boundary.arguments
     split = len(values) - len(names)
     keywords = dict(zip(names, values[split:], strict=True))
     try:

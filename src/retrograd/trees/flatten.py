@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from retrograd.ir.types import LARGEST_STATIC_EXTENT, Array, Layout, Scalar
@@ -28,7 +29,7 @@ from retrograd.trees.kinds import (
     is_supported,
 )
 from retrograd.trees.limits import LimitExceeded, require_modest_value
-from retrograd.trees.sorts import DictSort, InstanceSort, ListSort, RandomSort, split
+from retrograd.trees.sorts import ContentsSort, InstanceSort, RandomSort, split
 from retrograd.trees.subclasses import acts_as, is_typed, require_plain_array
 from retrograd.trees.walk import fold
 
@@ -84,12 +85,17 @@ class Flat:
         owners = {id(array) for _, array in arrays if array.base is None}
         if len(owners) == len(arrays):
             return ()
-        groups: list[list[int]] = []
-        for position, array in arrays:
-            met = [g for g in groups if any(share_memory(array, self.leaves[k]) for k in g)]
-            groups = [group for group in groups if group not in met]
-            groups.append([*(k for group in met for k in group), position])
-        return tuple(sorted(tuple(sorted(group)) for group in groups if len(group) > 1))
+        groups = {position: [position] for position, _ in arrays}
+        near: list[tuple[int, int]] = []  # where the arrays end that reach this far, and their leaf
+        for (start, end), position in sorted((byte_bounds(array), k) for k, array in arrays):
+            near = [each for each in near if each[0] > start]
+            for _, k in near:
+                one, other = groups[k], groups[position]
+                if one is not other and share_memory(self.leaves[k], self.leaves[position]):
+                    one += other
+                    groups.update(dict.fromkeys(other, one))
+            near.append((end, position))
+        return tuple(sorted({tuple(sorted(each)) for each in groups.values() if len(each) > 1}))
 
     def original_of(self, array: np.ndarray[Any, Any]) -> Any:
         """The list or the array that this one stands in for, or else itself."""
@@ -138,7 +144,7 @@ class Flat:
         sort = found[0]
         has_settings = isinstance(sort, InstanceSort) and not is_dataclass(value)
         items = self._add_items(found[1], has_settings)
-        if isinstance(sort, ListSort | DictSort):
+        if isinstance(sort, ContentsSort):
             self.containers.append(value)
         if not isinstance(sort, InstanceSort):
             return CompoundKind(sort, items)

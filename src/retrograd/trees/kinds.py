@@ -185,7 +185,7 @@ UNBOUND = Static(MISSING)
 PYTHON_TYPES: dict[Scalar, type] = {BOOL: bool, I64: int, F64: float}
 NOTHING = Static(object())  # the kind of no value at all, such as the items of an empty list
 TAG = NumberKind(I64, True)
-_MOST_ALTERNATIVES = 64
+MOST_ALTERNATIVES = 64
 _MOST_SHAPES = 4  # of arrays and tuples, so that one which grows in a loop is refused soon
 
 
@@ -252,7 +252,7 @@ def join(a: Kind, b: Kind, unify: Unifier) -> Kind:
     if len(found := list(dict.fromkeys(found))) == 1:
         return found[0]
     shapes = sum(isinstance(k, ArrayKind) or getattr(k, "sort", 0) in (TUPLE, LIST) for k in found)
-    if len(found) > _MOST_ALTERNATIVES or shapes > _MOST_SHAPES:
+    if len(found) > MOST_ALTERNATIVES or shapes > _MOST_SHAPES:
         return Conflicting(f"{describe(found[0])} on one path and {describe(b)} on another")
     return CompoundKind(UNION, (TAG, *found))
 

@@ -4,7 +4,7 @@
 """
 
 import math
-from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +21,9 @@ from retrograd.trees.kinds import (
     NumberKind,
     Static,
     alternatives,
+    is_pinned,
 )
-from retrograd.trees.sorts import MISSING, SITE, UNION, DataSort
+from retrograd.trees.sorts import MISSING, SITE, UNION, DataSort, collection
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,14 @@ class PackedSort(DataSort):
 
     kind: Kind
 
-    def build(self, items: list[Any]) -> Any:
+    def build(self, items: list[Any], instances: Sequence[Any] = ()) -> Any:
+        """The caller's own `instances` come back as themselves."""
         if items[0] is None:
             raise TypeError(
                 "a list of arrays or tuples whose length varies has no derivative of its own;"
                 " return np.array of it"
             )
-        return _Unpacker(*items).read(self.kind)
+        return _Unpacker(items[0], items[1], instances).read(self.kind)
 
     def describe(self, count: int) -> str:
         return "container whose length varies"
@@ -46,7 +48,7 @@ class PackedSort(DataSort):
 def has_columns(kind: Kind) -> bool:
     """Whether it is a container of run-time length."""
     cls = kind.cls if isinstance(kind, InstanceKind) else None
-    return isinstance(cls, type) and issubclass(cls, Container) and cls is not Entries
+    return isinstance(cls, type) and issubclass(cls, Container) and bool(cls.COLUMNS)
 
 
 def content_columns(kind: InstanceKind) -> list[str]:
@@ -54,7 +56,8 @@ def content_columns(kind: InstanceKind) -> list[str]:
 
 
 class _Unpacker:
-    def __init__(self, integers: Any, floats: Any) -> None:
+    def __init__(self, integers: Any, floats: Any, instances: Sequence[Any]) -> None:
+        self._instances = instances
         self._rest = {False: np.asarray(integers), True: np.asarray(floats)}
 
     def _take(self, count: int, is_float: bool = False) -> Any:
@@ -64,6 +67,7 @@ class _Unpacker:
 
     def read(self, kind: Any) -> Any:
         if isinstance(kind, Static):
+            self._take(is_pinned(kind))  # compiled code holds it as a number
             return kind.object
         if isinstance(kind, NumberKind | ArrayKind):
             dtype = dtype_of(kind.type)
@@ -76,7 +80,10 @@ class _Unpacker:
             return self.read(alternatives(kind)[self._take(1)[0]])
         if has_columns(kind):
             return self._container(kind)
+        identity = self._take(1)[0] if isinstance(kind, InstanceKind) else -1
         items = [self.read(item) for item in kind.items]
+        if 0 <= identity < len(self._instances):
+            return self._instances[identity]
         if isinstance(kind, InstanceKind) and kind.cls is Entries:
             pairs = zip(kind.names, items, strict=True)
             return {name: item for name, item in pairs if item is not MISSING and name != SITE}
@@ -84,14 +91,8 @@ class _Unpacker:
 
     def _container(self, kind: Any) -> Any:
         fields, cls = kind.fields, kind.cls.stands_for
-        extras = [self.read(fields[name]) for name in ("maxlen",) if name in fields]
+        factory = getattr(fields.get("default_factory"), "object", None)
+        setting = self.read(fields["maxlen"]) if "maxlen" in fields else factory
         kinds = [fields[name].sort.item for name in content_columns(kind)]
         rows = [tuple(map(self.read, kinds)) for _ in range(self._take(1)[0])]
-        if cls is defaultdict:
-            factory = getattr(fields["default_factory"], "object", None)
-            return defaultdict(factory, rows)
-        if cls is dict:
-            return dict(rows)
-        return (
-            deque((item for (item,) in rows), *extras) if cls is deque else cls(r[0] for r in rows)
-        )
+        return collection(cls, setting, rows if len(kinds) > 1 else (item for (item,) in rows))

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -23,6 +24,7 @@ from retrograd.library.complexes.storage import from_parts
 from retrograd.library.random.states import engine_of, read_state
 from retrograd.trees.limits import DEEPEST_VALUE, MOST_ITEMS
 from retrograd.trees.subclasses import acts_as, is_ordinary, is_typed
+from retrograd.trees.variables import Variable
 from retrograd.trees.walk import fold, nodes
 
 MISSING = object()  # in place of a field or a variable that has no value
@@ -109,12 +111,18 @@ class TupleSort(DataSort):
 
 
 @dataclass(frozen=True)
-class ListSort(DataSort):
+class ContentsSort(DataSort):
+    """A container of Python's whose contents can change, and are then written back."""
+
+    is_mutable = True
+
+
+@dataclass(frozen=True)
+class ListSort(ContentsSort):
     """A list that compiled code never changes. See Note [Containers]."""
 
     origin: Hashable = dataclasses.field(default=None, compare=False)
 
-    is_mutable = True
     python_class = list
 
     @classmethod
@@ -131,13 +139,12 @@ class ListSort(DataSort):
 
 
 @dataclass(frozen=True)
-class DictSort(DataSort):
+class DictSort(ContentsSort):
     """A dict with these keys, which are mostly strings."""
 
     names: tuple[Any, ...]
     origin: Hashable = dataclasses.field(default=None, compare=False)  # see Note [Containers]
 
-    is_mutable = True
     python_class = dict
 
     @classmethod
@@ -152,6 +159,68 @@ class DictSort(DataSort):
     @property
     def labels(self) -> tuple[str, ...]:
         return self.names
+
+
+@dataclass(frozen=True)
+class SetSort(ContentsSort):
+    """A set that compiled code never changes, in the order in which Python loops over it."""
+
+    cls: type = set
+    origin: Hashable = dataclasses.field(default=None, compare=False)
+
+    is_differentiable = False
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        is_set = type(value) in (set, frozenset) and all(map(is_key, value))
+        return (SetSort(type(value)), tuple(value)) if is_set else None
+
+    def build(self, items: list[Any]) -> Any:
+        return self.cls(items)
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+
+@dataclass(frozen=True)
+class CollectionSort(ContentsSort):
+    """A deque, or a dict from `collections` with these keys. Its items are its values."""
+
+    cls: type
+    setting: Any  # its `maxlen` or `default_factory`
+    names: tuple[Any, ...] = ()
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        own = type(value)
+        if own is deque:
+            return CollectionSort(own, value.maxlen), tuple(value)
+        if own in (defaultdict, OrderedDict, Counter) and all(map(is_key, value)):
+            factory = getattr(value, "default_factory", None)
+            return CollectionSort(own, factory, tuple(value)), tuple(value.values())
+        return None
+
+    def build(self, items: list[Any]) -> Any:
+        contents = items if self.cls is deque else zip(self.names, items, strict=True)
+        return collection(self.cls, self.setting, contents)
+
+    @property
+    def python_class(self) -> type:
+        return deque if self.cls is deque else dict  # a plain dict serves as its tangent
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.names
+
+
+def collection(cls: Any, setting: Any, contents: Iterable[Any]) -> Any:
+    """A container with these items or, if it is a dict, with these pairs."""
+    if cls is deque:
+        return deque(contents, setting)
+    if cls is defaultdict:
+        return defaultdict(setting, contents)
+    return cls(dict(contents) if issubclass(cls, dict) else contents)
 
 
 def is_key(key: Any) -> bool:
@@ -172,6 +241,8 @@ class InstanceSort(DataSort):
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
+        if isinstance(value, Variable):
+            return InstanceSort(Variable, (value.name,)), [value.read(MISSING)]
         if dataclasses.is_dataclass(value):
             if isinstance(value, type | Wrapped):
                 return None
@@ -218,7 +289,9 @@ def _attributes(instance: Any) -> dict[str, Any]:
 
 def set_stored(instance: Any, name: str, value: Any) -> None:
     """Assign an attribute without the hooks of its class, which compiled code has already run."""
-    if isinstance(getattr(type(instance), name, None), MemberDescriptorType):
+    if isinstance(instance, Variable):
+        instance.write(value)
+    elif isinstance(getattr(type(instance), name, None), MemberDescriptorType):
         object.__setattr__(instance, name, value)
     else:
         vars(instance)[name] = value
@@ -405,6 +478,8 @@ PYTHON_SORTS: list[type[Sort]] = [
     TupleSort,
     ListSort,
     DictSort,
+    SetSort,
+    CollectionSort,
     ComplexSort,
     RandomSort,
     InstanceSort,

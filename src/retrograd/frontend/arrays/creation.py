@@ -32,7 +32,7 @@ def allocate(
 def element_value(frame: Frame, array: NdArray, value: Object) -> Value:
     """A number as `array[i] = value` stores it."""
     to = array.element
-    if array.listed and not _list_keeps(array, as_number(frame, value).type):
+    if array.listed and not list_keeps(array, as_number(frame, value).type):
         raise frame.refusal(
             f"{what(value)} cannot be stored in {what(array)}", "pass an array of the wider type"
         )
@@ -43,7 +43,7 @@ def element_value(frame: Frame, array: NdArray, value: Object) -> Value:
     return cast(frame, value, to)
 
 
-def _list_keeps(items: NdArray, given: Scalar) -> bool:
+def list_keeps(items: NdArray, given: Scalar) -> bool:
     """Whether a list can take such a number unrounded, as it would in Python."""
     if items.weak:
         return _BREADTH[given.kind] <= _BREADTH[items.element.kind]
@@ -85,7 +85,7 @@ def _is_looped_over(value: Object) -> bool:
     return (
         not isinstance(value, NdArray)
         and not is_sequence(value)
-        and class_of(value) in (list, deque, range)
+        and class_of(value) in (list, deque, range, tuple)
     )
 
 

@@ -30,6 +30,7 @@ from retrograd.frontend.core.conversions import as_number
 from retrograd.frontend.core.frame import Frame, PathEnds
 from retrograd.frontend.core.values import (
     Compound,
+    Instance,
     LazyArray,
     NdArray,
     Number,
@@ -55,7 +56,12 @@ def is_array(value: Object) -> TypeGuard[NdArray | LazyArray]:
 
 def is_array_like(value: Object) -> bool:
     """Whether NumPy would make it an array with at least one axis."""
-    return is_array(value) or is_sequence(value) or class_of(value) is list
+    return (
+        is_array(value)
+        or is_sequence(value)
+        or class_of(value) is list
+        or (isinstance(value, Instance) and class_of(value) is tuple)
+    )
 
 
 def as_array(frame: Frame, value: Object) -> NdArray | LazyArray:

@@ -26,7 +26,9 @@ class Environment:
         self._numbers: dict[Hashable, int] = {}
         self._owners: set[int] = set()
         self.getters: list[Getter] = []  # of the captured values
-        self.kinds: list[Kind] = []  # of each captured value on its own
+        self.keys: list[Hashable] = []
+        self.kinds: list[Kind] = []  # of each on its own, once the entry has built it
+        self.as_built: Callable[[Hashable, Kind], Kind] | None = None  # set while translating
 
     def guard(self, key: Hashable, getter: Getter) -> Any:
         """What `getter` gives now, which it must go on giving."""
@@ -35,8 +37,11 @@ class Environment:
     def capture(self, key: Hashable, getter: Getter) -> int:
         """The position of a value among the captured ones."""
         if key not in self._numbers:
-            self.kinds += Flat((getter(),)).kinds
+            (kind,) = Flat((getter(),)).kinds
+            kind = self.as_built(key, kind) if self.as_built else kind
             self._numbers[key] = len(self.getters)
+            self.keys.append(key)
+            self.kinds.append(kind)
             self.getters.append(getter)
         return self._numbers[key]
 

@@ -72,6 +72,8 @@ class Consumer:
 class Functions(Protocol):
     """The table of IR functions, as frames use it. It is in `frontend/functions.py`."""
 
+    session: Session
+
     def call(self, caller: Frame, closure: Closure, values: list[Object]) -> Object: ...
     def inline(
         self,
@@ -142,6 +144,15 @@ class Frame:
 
     def refusal(self, message: str, hint: str) -> CompileError:
         return CompileError(message, self.b.at, *self.session.nearest_callers(), hint=hint)
+
+    def catches(self, exception: type[BaseException]) -> bool:
+        return issubclass(exception, self.unit.caught())
+
+    def mistake(self, exception: type[Exception], message: str, hint: str) -> CompileError:
+        """The refusal of what Python would raise an error for, unless that error is expected."""
+        if self.catches(exception):
+            self.fail(exception, message)
+        return self.refusal(message, hint)
 
     def fail(self, exception: type[BaseException], message: str) -> NoReturn:
         """Raise at run time, if control gets here."""

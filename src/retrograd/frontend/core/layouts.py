@@ -12,8 +12,9 @@ next attempt it makes an instance of a class from `library/python/containers.py`
 
 import dataclasses
 from collections.abc import Hashable
-from typing import cast
+from typing import NoReturn, cast
 
+from retrograd.language.errors import CompileError
 from retrograd.trees.kinds import (
     UNBOUND,
     CompoundKind,
@@ -25,11 +26,19 @@ from retrograd.trees.kinds import (
 )
 from retrograd.trees.limits import LimitExceeded
 from retrograd.trees.sorts import SITE, ColumnSort, DictSort, ListSort
+from retrograd.trees.subclasses import is_ordinary
+from retrograd.trees.variables import Variable
 from retrograd.trees.walk import fold, nodes
 
 
 class Restart(Exception):
     """Something assumed so far has proved too narrow, and has been corrected."""
+
+
+class Promotable(CompileError):
+    """A refusal that promoting `origin` lifts. That is the last resort, after constants."""
+
+    origin: Hashable
 
 
 class Layouts:
@@ -40,6 +49,8 @@ class Layouts:
         self.assigned: set[tuple[InstanceKind, str]] = set()  # fields set after construction
         self.promoted: set[Hashable] = set()  # see Note [Containers]
         self.changing: dict[int, object] = {}  # by identity, outside objects that are assigned to
+        self.variables: dict[tuple[int, str], Variable] = {}  # by owner's identity and name
+        self.linked: set[tuple[type, str]] = set()  # fields, by class; see Note [Links]
         self.stale = False
 
     def resolve(self, kind: Kind) -> Kind:
@@ -103,13 +114,29 @@ class Layouts:
             declared = [each.name for each in dataclasses.fields(cls) if each.name in fields]
             names = declared + sorted(fields.keys() - declared)
         wider = InstanceKind(cls, tuple(names), tuple(self.resolve(fields[n]) for n in names))
-        if any(part in kinds for item in wider.items for part in nodes(item, _contents)):
-            raise LimitExceeded(
-                "an object cannot hold another of its own kind, as the nodes of a tree do",
-                "keep the nodes in a list, and link them by index",
-            )
+        if any(_reaches(item, kinds) for item in wider.items):
+            self._break_cycle(wider, kinds)
         self._wider.update({kind: wider for kind in kinds if kind != wider})
         self.stale = True
+
+    def _break_cycle(self, wider: InstanceKind, kinds: tuple[InstanceKind, ...]) -> NoReturn:
+        """Link the first attributes through which a layout leads back to itself."""
+        for part in nodes(wider, _contents):
+            if isinstance(part, InstanceKind) and isinstance(part.cls, type):
+                fields = part.fields.items() if is_ordinary(part.cls) else ()
+                if new := {(part.cls, n) for n, k in fields if _reaches(k, kinds)} - self.linked:
+                    self.linked |= new
+                    self._wider.clear()
+                    self.assigned.clear()
+                    raise Restart
+        raise LimitExceeded(
+            "a container cannot hold another of its own kind, as nested lists of any depth do",
+            "make each node an instance of a class",
+        )
+
+
+def _reaches(kind: Kind, targets: tuple[InstanceKind, ...]) -> bool:
+    return any(part in targets for part in nodes(kind, _contents))
 
 
 def _contents(kind: Kind) -> tuple[Kind, ...] | None:

@@ -50,6 +50,7 @@ class Items:
     unroll: bool = False  # the items are better taken one by one, at constant positions
     growing: tuple[Instance, ...] = ()  # the containers whose sizes `count` has read
     finish: Callable[[], object] = tuple  # what to emit when the loop has ended
+    differ: bool = False  # in their constants, so they are taken one by one if a loop cannot do
 
 
 @Operation

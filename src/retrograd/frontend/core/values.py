@@ -18,6 +18,7 @@ from retrograd.ir.types import BOOL, F64, I64, Array, Scalar
 from retrograd.language.position import Position
 from retrograd.trees.kinds import (
     PYTHON_TYPES,
+    UNBOUND,
     ArrayKind,
     Atom,
     CompoundKind,
@@ -216,7 +217,9 @@ def atom(kind: Kind, values: Iterator[Value]) -> Object:
         case InstanceKind():
             return Instance(next(values), kind)
     assert isinstance(kind, Static | Conflicting)
-    return literal(kind.object) if is_pinned(kind) else kind
+    if is_pinned(kind):
+        return literal(kind.object)
+    return UNBOUND if kind == UNBOUND else kind
 
 
 def pinned_kind(value: Object, classes: tuple[type, ...] = (bool, int)) -> Kind:

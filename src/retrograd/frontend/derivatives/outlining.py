@@ -18,6 +18,8 @@ from retrograd.frontend.core.values import Compound, Instance, Object, entries_o
 from retrograd.frontend.derivatives.values import copies
 from retrograd.frontend.objects.closures import received
 from retrograd.frontend.objects.instances import (
+    IDENTITY,
+    are_one,
     identity_of,
     load_field,
     new_instance,
@@ -28,12 +30,10 @@ from retrograd.frontend.objects.leaves import put_together, take_apart
 from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Region, Value, const, types_of
+from retrograd.ir.nodes import Const, Region, Value, types_of
 from retrograd.ir.types import Type
 from retrograd.trees.kinds import InstanceKind, Kind, leaf_types
 from retrograd.trees.sorts import TUPLE
-
-_MARK = -2  # an identity that no instance has
 
 
 class Interior:
@@ -188,12 +188,11 @@ class OutlinedCall:
         frame, b = self.frame, self.frame.b
         updated = {number for number, _ in self.outline.updates}
         for (j, first), (k, second) in combinations(enumerate(self._instances), 2):
-            if first.kind == second.kind and not updated.isdisjoint((j, k)):
-                identity = identity_of(frame, first)
-                b.store(first.value, const(_MARK), [0])
-                apart = b.emit(ops.NE, identity_of(frame, second), _MARK)
-                b.store(first.value, identity, [0])
+            is_compared = (first.kind, IDENTITY) in frame.session.layouts.assigned
+            if first.kind == second.kind and (is_compared or not updated.isdisjoint((j, k))):
+                apart = b.emit(ops.NOT, are_one(frame, first, second))
                 message = (
                     "the derivative is ambiguous: an instance is passed twice, and assigned to"
+                    " or compared by `is`"
                 )
                 b.check(apart, ValueError, message)

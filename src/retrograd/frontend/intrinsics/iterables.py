@@ -2,10 +2,12 @@
 
 import ast
 import itertools
+from contextlib import suppress
 from functools import partial, reduce
 
 import numpy as np
 
+from retrograd.frontend.core.branches import speculating
 from retrograd.frontend.core.conversions import as_index, as_number, constant_truth, widen
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import items_of
@@ -35,20 +37,28 @@ from retrograd.frontend.objects.iterators import (
     unpack,
 )
 from retrograd.frontend.objects.ranges import Prange, is_range
-from retrograd.frontend.python.attributes import call_special
-from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.attributes import call_special, has_special
+from retrograd.frontend.python.calls import call, cursor_over
 from retrograd.frontend.python.comprehensions import (
     Consumer,
     all_items,
     consume,
     is_generator,
     is_lazy,
+    iterated,
     list_of,
 )
-from retrograd.frontend.python.containers import ViewSort, make_dict, on_sequences
+from retrograd.frontend.python.containers import (
+    ViewSort,
+    allow_any_length,
+    make_dict,
+    on_sequences,
+    tuple_of_any_length,
+)
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value
 from retrograd.ir.types import BOOL
+from retrograd.language.errors import CompileError
 from retrograd.language.loops import prange
 from retrograd.library.python import containers, iteration, sequences
 from retrograd.library.registry import emits
@@ -92,7 +102,7 @@ def make_slice(
 
 @emits(enumerate)
 def make_enumerate(frame: Frame, iterable: Object, start: Object = _ZERO) -> Object:
-    iterable = call_special(frame, "__iter__", iterable) or iterable
+    iterable = iterated(frame, iterable)
     if is_lazy(iterable):
         return call(frame, Static(iteration.numbered), [iterable, start])
     return Compound(EnumerateSort(), (iterable, Number(as_index(frame, start))))
@@ -107,8 +117,16 @@ def make_reversed(frame: Frame, sequence: Object, /) -> Object:
 
 @emits(zip)
 def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
-    for each in filter(is_lazy, iterables):
-        raise frame.refusal(f"`zip` cannot take {what(each)}", "make a list of it first")
+    iterables = tuple(iterated(frame, each) for each in iterables)
+    if lazy := [k for k, each in enumerate(iterables) if is_lazy(each)]:
+        if len(lazy) > 1 or constant_truth(frame, strict, "strict"):
+            message = "`zip` can take only one generator, and then cannot be strict"
+            raise frame.refusal(message, "make a list of the others first")
+        sides = (
+            Compound(ZipSort(), side) for side in (iterables[: lazy[0]], iterables[lazy[0] + 1 :])
+        )
+        before, after = (side if side.items else NONE for side in sides)
+        return call(frame, Static(iteration.zipped), [before, iterables[lazy[0]], after])
     if constant_truth(frame, strict, "strict"):
         for other in iterables[1:]:
             same = frame.b.emit(ops.EQ, length(frame, iterables[0]), length(frame, other))
@@ -118,10 +136,10 @@ def make_zip(frame: Frame, *iterables: Object, strict: Object = _NO) -> Object:
 
 @emits(itertools.product)
 def make_product(frame: Frame, *iterables: Object, repeat: Object = _ONE) -> Object:
-    for each in iterables:
-        # Python reads them all before the first trip, so they must not be able to change.
-        if not (is_range(each) or is_sequence(each)):
-            raise frame.refusal(f"`product` cannot take {what(each)}", "give it ranges or tuples")
+    # Python reads them all before the first trip, so they must not be able to change.
+    iterables = tuple(
+        x if is_range(x) or is_sequence(x) else make_list(frame, x) for x in iterables
+    )
     if not isinstance(times := as_index(frame, repeat), Const):
         raise frame.refusal("`repeat` must be a constant", "write the number in this call")
     if times.value < 0:
@@ -142,6 +160,8 @@ def make_ndindex(frame: Frame, *shape: Object) -> Object:
 
 @emits(len)
 def count(frame: Frame, sized: Object, /) -> Object:
+    if isinstance(sized, Number) or sized == NONE:
+        raise frame.mistake(TypeError, f"{what(sized)} has no len()", "test with np.ndim")
     if isinstance(sized, Static) and isinstance(sized.object, str):
         return literal(len(sized.object))
     return call_special(frame, "__len__", sized) or Number(length(frame, sized))
@@ -149,12 +169,34 @@ def count(frame: Frame, sized: Object, /) -> Object:
 
 @emits(tuple)
 def make_tuple(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
-    return tuple_of(all_items(frame, iterable))
+    with suppress(CompileError), speculating(frame):
+        return tuple_of(all_items(frame, iterable))
+    allow_any_length(frame, f"the length of {what(iterable)} is not a small constant")
+    return tuple_of_any_length(frame, iterable)
+
+
+@emits(iter)
+def make_iterator(frame: Frame, iterable: Object, /) -> Object:
+    if has_special(frame, iterable, "__next__") or is_lazy(iterable):
+        return iterable
+    if isinstance(iterable, Number):
+        raise frame.mistake(TypeError, f"{what(iterable)} is not iterable", "test with np.ndim")
+    return call_special(frame, "__iter__", iterable) or cursor_over(frame, iterable)
+
+
+@emits(next)
+def take_next(frame: Frame, iterator: Object, /, *default: Object) -> Object:
+    has_state = has_special(frame, iterator, "__next__")
+    if not (has_state or is_iterator(iterator)):
+        raise frame.refusal(f"{what(iterator)} is not an iterator", "call `iter` on it first")
+    if has_state and not default:
+        return call_special(frame, "__next__", iterator) or NONE
+    return call(frame, Static(iteration.first), [iterator, *default])
 
 
 @emits(list)
 def make_list(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
-    return list_of(frame, call_special(frame, "__iter__", iterable) or iterable)
+    return list_of(frame, iterated(frame, iterable))
 
 
 @emits(dict)
@@ -173,7 +215,11 @@ def make_mapping(frame: Frame, source: Object = _EMPTY, /, **named: Object) -> O
 
 
 @emits(reduce)
-def fold(frame: Frame, function: Object, iterable: Object, initial: Object, /) -> Object:
+def fold(
+    frame: Frame, function: Object, iterable: Object, initial: Object | None = None, /
+) -> Object:
+    if initial is None:
+        return call(frame, Static(sequences.fold_from_first), [function, iterable])
     if is_generator(iterable):
         consumer = Consumer(
             "_total = _step(_total, _item)", helpers={"_step": freeze(frame, function)}
@@ -200,6 +246,7 @@ def _extreme(
     code: OpCode, frame: Frame, first: Object, /, *others: Object, **options: Object
 ) -> Object:
     b, empty = frame.b, f"{code.name}() arg is an empty sequence"
+    first = first if others else iterated(frame, first)
     candidates = [first, *others] if others else list(first.children or ())
     is_general = isinstance(first, Instance) or has_sort(first, Suspended | ViewSort | DictSort)
     if (

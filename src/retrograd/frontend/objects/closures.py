@@ -23,6 +23,7 @@ from retrograd.frontend.core.values import (
     kind_of,
 )
 from retrograd.frontend.objects.instances import load_field, new_instance, store_field
+from retrograd.frontend.objects.variables import assign_variable, variable_of
 from retrograd.frontend.source.numba_objects import Declarations
 from retrograd.trees.kinds import UNBOUND, CompoundKind
 from retrograd.trees.sorts import TUPLE
@@ -38,7 +39,10 @@ class _Cell:
 
 
 def load_name(frame: Frame, name: str) -> Object:
-    if (held := _held(frame, name)) is None:
+    held = _held(frame, name)
+    if held is None and _is_global(frame, name):
+        held = variable_of(frame, frame.function.__globals__, name)
+    if held is None:
         if (value := read_global(frame, name)) is None:
             raise frame.refusal(f"name `{name}` is not defined", "define or import it first")
         return value
@@ -53,11 +57,17 @@ def store_name(frame: Frame, name: str, value: Object) -> None:
         store_field(frame, held, name, storable(frame, value))
     elif name in frame.scope.locals:
         frame.variables[name] = value
+    elif name in frame.scope.globals:
+        assign_variable(frame, frame.function.__globals__, name, storable(frame, value))
     else:
         raise frame.refusal(
             f"`{name}` belongs to code that is not compiled, so it cannot be assigned",
             "return the value, or keep it in an array or an attribute of an object",
         )
+
+
+def _is_global(frame: Frame, name: str) -> bool:
+    return name in frame.scope.globals or name not in frame.function.__code__.co_freevars
 
 
 def make_cells(frame: Frame) -> None:

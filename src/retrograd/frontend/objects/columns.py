@@ -15,6 +15,7 @@ from retrograd.frontend.core.values import (
     Object,
     assemble,
     class_of,
+    has_sort,
     ir_values,
     is_sequence,
     kind_of,
@@ -30,7 +31,7 @@ from retrograd.ir.types import F64, I64, is_float
 from retrograd.library.python import containers
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, NOTHING, Kind, Static, column_kind, ir_types
-from retrograd.trees.sorts import SITE, ColumnSort
+from retrograd.trees.sorts import SITE, ColumnSort, DeferredSort
 
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # multiplying by it stirs the low bits into the high ones
 _FRACTIONS = 1024  # floats that are closer than one of these share a bucket
@@ -122,9 +123,16 @@ def _bucket(frame: Frame, key: Object, count: Object) -> Object:
     return Number(b.emit(ops.AND, stirred, b.sub(as_index(frame, count), 1)))
 
 
+def require_key(frame: Frame, key: Object) -> None:
+    """Refuse it before a dict is promoted for its sake, since unrolling may make it a constant."""
+    if has_sort(key, DeferredSort):
+        raise frame.refusal(f"{what(key)} cannot be a key", "use a tuple, such as ('w', k)")
+
+
 def _hash(frame: Frame, key: Object) -> Value:
     """The same for keys that are equal."""
     b = frame.b
+    require_key(frame, key)
     if is_union(key):
         return as_index(frame, distribute(frame, lambda each: Number(_hash(frame, each)), key))
     if is_sequence(key) and class_of(key) is not list:

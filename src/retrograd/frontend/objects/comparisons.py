@@ -24,6 +24,7 @@ from retrograd.frontend.core.values import (
     python_constant,
     what,
 )
+from retrograd.frontend.objects.instances import IDENTITY, are_one, current
 from retrograd.frontend.objects.unions import distribute, is_union
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -33,6 +34,7 @@ from retrograd.trees.kinds import Static
 from retrograd.trees.sorts import LIST, DeferredSort
 
 _U64 = Scalar("u", 64)
+_TO_NEXT_FLOAT = 2.0**-53 + 2.0**-105  # of its size: a sum with that rounds to its neighbour
 _PYTHON: dict[OpCode, Callable[[Any, Any], Any]] = {
     ops.LT: operator.lt,
     ops.LE: operator.le,
@@ -72,10 +74,17 @@ def relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
         ):
             return Number(const(code is ops.NE, BOOL))
     if isinstance(left, Instance) or isinstance(right, Instance):
+        if code in (ops.EQ, ops.NE) and all(map(_equals_only_itself, (left, right))):
+            is_same = _identical(frame, left, right)
+            return Number(is_same if code is ops.EQ else frame.b.emit(ops.NOT, is_same))
         raise frame.refusal(
             f"{what(left)} cannot be compared with {what(right)}", "compare their parts"
         )
     return _relate_numbers(frame, code, left, right)
+
+
+def _equals_only_itself(value: Object) -> bool:
+    return not any("__eq__" in vars(cls) for cls in class_of(value).__mro__[:-1])
 
 
 def _is_label(value: Object) -> bool:
@@ -131,18 +140,34 @@ def _relate_integers(b: Builder, code: OpCode, x: Value, y: Value) -> Value:
 
 
 def _relate_exactly(b: Builder, code: OpCode, x: Value, y: Value) -> Value:
-    """Python compares an int with a float without rounding it."""
-    rounded = b.coerce(x, F64), b.coerce(y, F64)
-    beyond = b.emit(ops.EQ, rounded[0], 2.0**63)
-    if_beyond = _PYTHON[code](0, 1) if x.type == I64 else _PYTHON[code](1, 0)
-    as_integers = b.emit(code, b.coerce(x, I64), b.coerce(y, I64))
-    on_tie = b.emit(ops.SELECT, beyond, const(if_beyond, BOOL), as_integers)
-    return b.emit(ops.SELECT, b.emit(ops.EQ, *rounded), on_tie, b.emit(code, *rounded))
+    """Python compares an int with a float without rounding it.
+
+    So the int gives way to the nearest float on the side that leaves the answer the same. A loop
+    that compares with one bound works that out once.
+    """
+    whole = x if x.type == I64 else y
+    nearest = b.coerce(whole, F64)
+    beyond, back = b.emit(ops.EQ, nearest, 2.0**63), b.coerce(nearest, I64)
+    too_high = b.emit(ops.OR, beyond, b.emit(ops.LT, whole, back))
+    too_low = b.emit(ops.AND, b.emit(ops.NOT, beyond), b.emit(ops.LT, back, whole))
+    step = b.mul(b.emit(ops.ABS, nearest), _TO_NEXT_FLOAT)
+    other: Value
+    if code in (ops.EQ, ops.NE):
+        missed, other = b.emit(ops.OR, too_low, too_high), const(np.nan, F64)
+    elif (code is ops.LT) == (whole is y):
+        missed, other = too_low, b.add(nearest, step)
+    else:
+        missed, other = too_high, b.sub(nearest, step)
+    bound = b.emit(ops.SELECT, missed, other, nearest)
+    return b.emit(code, *((bound, y) if whole is x else (x, bound)))
 
 
 def _identical(frame: Frame, left: Object, right: Object) -> Value:
     if isinstance(left, Instance | NdArray) and left == right:
         return TRUE
+    if isinstance(left, Instance) and isinstance(right, Instance):
+        frame.session.layouts.assigned.add((current(frame, left).kind, IDENTITY))
+        return are_one(frame, left, right)
     if isinstance(left, Static) and isinstance(right, Static):
         return const(left.object is right.object, BOOL)
     for known, other in ((left, right), (right, left)):

@@ -152,9 +152,11 @@ class _Packer:
         if isinstance(value, Compound) and not value.sort.is_data:
             message = f"{what(value)} cannot be handed back to Python"
             raise frame.refusal(message, "use numbers, arrays, and containers or objects of them")
-        names = value.kind.names if isinstance(value, Instance) else ()
-        fields = [load_field(frame, value, n) for n in names if isinstance(value, Instance)]
-        for part in fields or value.children or ():
+        parts = value.children or ()
+        if isinstance(value, Instance):
+            at = self._number(identity_of(frame, value), at)
+            parts = tuple(load_field(frame, value, name) for name in value.kind.names)
+        for part in parts:
             at = self.pack(part, at)
         return at
 

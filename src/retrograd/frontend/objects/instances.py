@@ -12,13 +12,16 @@ from retrograd.frontend.core.values import (
     kind_of,
     pinned_kind,
 )
-from retrograd.ir.nodes import Value, const
+from retrograd.ir import ops
+from retrograd.ir.nodes import FALSE, Value, const
 from retrograd.trees.kinds import UNBOUND, InstanceKind, Kind, ir_types, record_type
 from retrograd.trees.limits import require_modest_value
 from retrograd.trees.sorts import TUPLE
 from retrograd.trees.walk import nodes
 
 NOT_AN_ARGUMENT = -1
+IDENTITY = "<identity>"  # counts as a field that is assigned, where `is` can tell instances apart
+_MARK = -2  # an identity that no instance has
 
 
 def new_instance(
@@ -57,6 +60,18 @@ def admitting(frame: Frame, instance: Instance, name: str, kind: Kind) -> Instan
 def identity_of(frame: Frame, instance: Instance) -> Value:
     """Which of the caller's instances it is, or NOT_AN_ARGUMENT."""
     return frame.b.load(instance.value, [0])
+
+
+def are_one(frame: Frame, first: Instance, second: Instance) -> Value:
+    """Whether they are one record: a mark on the first then shows on the second."""
+    b, first, second = frame.b, current(frame, first), current(frame, second)
+    if first.kind != second.kind:
+        return FALSE
+    identity = identity_of(frame, first)
+    b.store(first.value, const(_MARK), [0])
+    shows = b.emit(ops.EQ, identity_of(frame, second), _MARK)
+    b.store(first.value, identity, [0])
+    return shows
 
 
 def load_field(frame: Frame, instance: Instance, name: str) -> Object:

@@ -22,6 +22,8 @@ from retrograd.frontend.objects.unions import is_union, on_present
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Value, const
 from retrograd.ir.types import F64
+from retrograd.library.python import containers
+from retrograd.library.registry import emits
 from retrograd.trees.sorts import Sort
 
 _LONGEST_UNPACKED = 1024
@@ -86,7 +88,12 @@ def is_iterator(value: Object) -> bool:
 def _backwards(frame: Frame, iterator: Compound) -> Items:
     source = items_of(frame, iterator.items[0])
     last = frame.b.sub(source.count, 1)
-    return Items(source.count, lambda k: source.item(frame.b.sub(last, k)), source.unroll)
+    return Items(
+        source.count,
+        lambda k: source.item(frame.b.sub(last, k)),
+        source.unroll,
+        differ=source.differ,
+    )
 
 
 @items_of.register(EnumerateSort)
@@ -105,6 +112,7 @@ def _together(frame: Frame, iterator: Compound) -> Items:
         any(source.unroll for source in sources),
         tuple(each for source in sources for each in source.growing),
         lambda: [source.finish() for source in sources],
+        any(source.differ for source in sources),
     )
 
 
@@ -133,10 +141,22 @@ def length(frame: Frame, iterable: Object) -> Value:
     return frame.b.emit(ops.MAX, items_of(frame, iterable).count, 0)
 
 
-def small_length(frame: Frame, iterable: Object) -> int:
+@emits(containers.item_of)
+def _item_of(frame: Frame, iterable: Object, position: Object) -> Object:
+    return items_of(frame, iterable).item(as_index(frame, position))
+
+
+def known_length(frame: Frame, iterable: Object) -> int | None:
+    """The number of its items, if that is a small constant."""
     count = length(frame, iterable)
     if isinstance(count, Const) and (count.value <= _LONGEST_UNPACKED or is_sequence(iterable)):
         return int(count.value)
+    return None
+
+
+def small_length(frame: Frame, iterable: Object) -> int:
+    if (count := known_length(frame, iterable)) is not None:
+        return count
     raise frame.refusal(
         f"the length of {what(iterable)} is not a small constant, as that of a tuple must be",
         "use a list or an array in place of the tuple",

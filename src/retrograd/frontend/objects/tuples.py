@@ -1,6 +1,7 @@
 """Tuples, named tuples, and lists whose length is known when compiling."""
 
 from collections.abc import Hashable, Sequence
+from enum import Enum
 from functools import reduce
 
 from retrograd.frontend.core.conversions import as_index, widen
@@ -14,6 +15,7 @@ from retrograd.frontend.core.values import (
     ir_values,
     is_sequence,
     kind_of,
+    literal,
     what,
 )
 from retrograd.frontend.objects.comparisons import relate
@@ -22,13 +24,16 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, Const, Value, const
 from retrograd.ir.types import BOOL, Scalar
 from retrograd.trees.kinds import (
+    MOST_ALTERNATIVES,
     NONE,
     ArrayKind,
     Conflicting,
     Container,
     InstanceKind,
     Kind,
+    Static,
     ir_types,
+    is_pinned,
 )
 from retrograd.trees.sorts import LIST, TUPLE, ListSort, SliceSort, TupleSort
 from retrograd.trees.walk import fold
@@ -60,22 +65,35 @@ def _items(frame: Frame, sequence: Compound) -> Items:
     if not is_sequence(sequence):
         return items_of.default(frame, sequence)
     items = sequence.items
-    unroll = len(items) <= _LONGEST_UNROLLED or not _are_alike(items)
-    return Items(const(len(items)), lambda k: pick_item(frame, items, k), unroll)
+    is_long = len(items) > _LONGEST_UNROLLED
+    differ = is_long and not _are_alike(items)
+    unroll = not is_long or (differ and not _are_alike(items, but_for_labels=True))
+    return Items(const(len(items)), lambda k: pick_item(frame, items, k), unroll, differ=differ)
 
 
-def _are_alike(items: Sequence[Object]) -> bool:
-    """Whether one loop body can serve them all, with each keeping its own type."""
+def _are_alike(items: Sequence[Object], but_for_labels: bool = False) -> bool:
+    """Whether one loop body can serve them all, with each keeping its own type.
+
+    Labels are strings, flags and the like, of which a value can hold one of a few.
+    """
+    labels = set[Kind]()
 
     def outline(kind: Kind) -> Hashable:
+        if but_for_labels and is_pinned(kind):
+            return kind_of(literal(kind.object))
+        if but_for_labels and isinstance(kind, Static) and isinstance(kind.object, str | Enum):
+            labels.add(kind)
+            return type(kind.object)
         if isinstance(kind, ArrayKind) and len(items) > _LONGEST_SPECIALISED:
             return kind.type.element, kind.type.rank, kind.listed
         return kind
 
     def node(kind: Container, parts: list[Hashable]) -> Hashable:
-        return kind if isinstance(kind, InstanceKind) else (kind.sort, *parts)
+        is_exact = isinstance(kind, InstanceKind) and not but_for_labels
+        return kind if is_exact else (kind.sort, *parts)
 
-    return len({fold(kind_of(item), outline, node) for item in items}) == 1
+    outlines = {fold(kind_of(item), outline, node) for item in items}
+    return len(outlines) == 1 and len(labels) <= MOST_ALTERNATIVES
 
 
 @truth.register(TupleSort, ListSort)

@@ -19,7 +19,16 @@ from retrograd.frontend.core.branches import choose
 from retrograd.frontend.core.conversions import as_index, not_none
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import Items, contains, items_of, truth
-from retrograd.frontend.core.values import Compound, Instance, Number, Object, has_sort, ir_values
+from retrograd.frontend.core.values import (
+    Compound,
+    Instance,
+    Number,
+    Object,
+    class_of,
+    has_sort,
+    ir_values,
+    is_sequence,
+)
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value
 from retrograd.language.errors import CompileError
@@ -29,6 +38,17 @@ from retrograd.trees.sorts import UnionSort
 
 def is_union(value: Object) -> bool:
     return has_sort(value, UnionSort)
+
+
+class Blank:
+    """The class of an array of None, which only holds the place of a later array."""
+
+
+def is_blank(value: Object) -> bool:
+    """Whether it is None, or a list, a tuple or an array of nothing else."""
+    if is_sequence(value) and value.items:
+        return all(map(is_blank, value.items))
+    return value == NONE or class_of(value) is Blank
 
 
 def without_none(frame: Frame, value: Object) -> Object:
@@ -49,7 +69,7 @@ def distribute(frame: Frame, function: Callable[..., Object], *values: Object) -
     union = values[place]
     assert isinstance(union, Compound)
     which, options = ir_values(union)[0], union.items[1:]
-    placeholders = [each == NONE or isinstance(each, Number) for each in options]
+    placeholders = [is_blank(each) or isinstance(each, Number) for each in options]
     refusals: list[CompileError] = []
 
     def arm(position: int) -> Object:
@@ -59,7 +79,7 @@ def distribute(frame: Frame, function: Callable[..., Object], *values: Object) -
                 return computed(frame, distribute(frame, function, *chosen))
         except CompileError as refusal:
             refusals.append(refusal)
-            is_only_hope = options[position] != NONE and all(placeholders)
+            is_only_hope = not is_blank(options[position]) and all(placeholders)
             if not placeholders[position] or is_only_hope or len(refusals) == len(options):
                 raise
             frame.fail(TypeError, str(refusal).partition("\n")[0])

@@ -1,11 +1,13 @@
 """Python's syntax and calls.
 
 `statements` runs a body, with `loops` and `raising`. `expressions` evaluates, with `operators`,
-`attributes`, `calls`, `containers` and `comprehensions`. Beneath the operators are `arithmetic`,
-`numba_arithmetic` and `fancy_indexing`. `classes` makes instances, and `numba_calls` follows
-Numba's decorators. `actions` calls Python at run time, as `progress` does for a bar.
+`attributes`, `calls`, `spreading`, `containers` and `comprehensions`. Beneath the operators are
+`arithmetic`, `numba_arithmetic` and `fancy_indexing`. `classes` and `copies` make instances, and
+`numba_calls` follows Numba's decorators, with `numba_stencils`. `actions` calls Python at run time,
+as `progress` does for a bar. `float_errors` raises what Python's floats would, where that is
+caught. The `boundary` is where the caller's values come in and go out.
 """
 
-from retrograd.frontend.python import actions, classes, numba_calls, progress
+from retrograd.frontend.python import actions, classes, copies, numba_calls, progress
 
-__all__ = ["actions", "classes", "numba_calls", "progress"]
+__all__ = ["actions", "classes", "copies", "numba_calls", "progress"]

@@ -20,6 +20,7 @@ from retrograd.frontend.core.values import (
     literal,
     python_constant,
 )
+from retrograd.frontend.python.float_errors import check_operator
 from retrograd.frontend.python.numba_arithmetic import promoted_by_numba
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -93,6 +94,8 @@ def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
     result = _apply(frame, op, left, right)
     if result.type == I64 and op.code in _WRAPPING and not (frame.in_library or frame.numba):
         _check_overflow(frame, op.code, cast(frame, left, I64), cast(frame, right, I64), result)
+    elif result.type == F64:
+        check_operator(frame, op.code, left, right, result)
     return Number(result)
 
 

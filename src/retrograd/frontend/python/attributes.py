@@ -1,10 +1,17 @@
 """Reading and assigning attributes, and calling the special methods of classes."""
 
 import io
+import sys
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import cached_property, partial
-from types import DynamicClassAttribute, FunctionType, MemberDescriptorType, ModuleType
+from types import (
+    ClassMethodDescriptorType,
+    DynamicClassAttribute,
+    FunctionType,
+    MemberDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -32,9 +39,11 @@ from retrograd.frontend.core.values import (
     what,
 )
 from retrograd.frontend.objects.closures import storable
-from retrograd.frontend.objects.instances import current, load_field, store_field
-from retrograd.frontend.objects.unions import is_union, on_present
-from retrograd.frontend.python.calls import Blank, call
+from retrograd.frontend.objects.instances import current
+from retrograd.frontend.objects.links import load_attribute, store_attribute
+from retrograd.frontend.objects.unions import Blank, is_union, on_present
+from retrograd.frontend.objects.variables import assign_variable, variable_of
+from retrograd.frontend.python.calls import call
 from retrograd.frontend.python.numba_arithmetic import converted
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.frontend.source.numba_objects import FIELD_TYPES, compiled_class
@@ -58,6 +67,13 @@ class SuperSort(Sort):
     python_class = super
 
 
+@dataclass(frozen=True)
+class AttributesSort(Sort):
+    """The `__dict__` of its one item, an instance."""
+
+    python_class = dict
+
+
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
     if is_union(owner):
         each = partial(get_attribute, frame, name=name)
@@ -66,10 +82,9 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
         return frame.content(value, name, AttributeError)
     if special := call_special(frame, "__getattr__", owner, Static(name)):
         return special
-    if isinstance(owner, Instance) and is_ordinary(class_of(owner)) and frame.unit.caught():
-        frame.fail(AttributeError, f"{what(owner)} has no attribute `{name}`")
     if member_of(frame, owner, name) is MISSING:
-        raise frame.refusal(f"{what(owner)} has no attribute `{name}`", "check its spelling")
+        message = f"{what(owner)} has no attribute `{name}`"
+        raise frame.mistake(AttributeError, message, "check its spelling")
     raise frame.refusal(
         f"the attribute `{name}` of {what(owner)} is not supported",
         "write it with the supported functions, or with a loop over the elements",
@@ -84,6 +99,12 @@ def find_attribute(frame: Frame, owner: Object, name: str) -> Object | None:
     taken_over: Object | None = overridden(frame, getattr, [owner, Static(name)])
     if taken_over:
         return taken_over
+    if name == "__class__":
+        return Static(class_of(owner))
+    if name == "__dict__" and is_ordinary(class_of(owner)):
+        return Compound(AttributesSort(), (_assignable(frame, owner),))
+    if isinstance(owner, Static) and (held := variable_of(frame, owner.object, name)):
+        return held
     owner = as_changing(frame, owner)
     member = member_of(frame, owner, name)
     if isinstance(owner, Compound) and isinstance(owner.sort, SuperSort):
@@ -102,7 +123,9 @@ def find_attribute(frame: Frame, owner: Object, name: str) -> Object | None:
             lambda: own.content,
             lambda: _bound(frame, member, owner, name) or NONE,
         )
-    return _bound(frame, member, owner, name) if own in (None, UNBOUND) else own
+    if own in (None, UNBOUND):
+        return variable_of(frame, class_of(owner), name) or _bound(frame, member, owner, name)
+    return own
 
 
 def member_of(frame: Frame, owner: Object, name: str) -> Any:
@@ -126,17 +149,23 @@ def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Objec
     match owner:
         case Instance() if name in current(frame, owner).kind.names:
             is_entry = class_of(owner) is dict and not name.startswith("_")
-            return None if is_entry else load_field(frame, owner, name)
+            return None if is_entry else load_attribute(frame, owner, name)
         case Compound(sort) if sort.python_class is Blank and name == "T":
             return deferred(Blank, np.transpose, [owner])
         case Compound(sort, items) if sort.python_class is not dict and name in sort.labels:
             return items[sort.labels.index(name)]
-        case Static(np.ufunc() | str() | io.IOBase()) if find(member) is not None:
+        case Static(io.TextIOBase()) if name in ("write", "flush"):
+            return Compound(METHOD, (Static(vars(io.TextIOWrapper)[name]), owner))
+        case Static(np.ufunc() | str()) if find(member) is not None:
             return None
         case Static(type() as cls) if isinstance(
             found := read_member(frame, cls.__mro__, name), classmethod
         ):
             return Compound(METHOD, (read_fixed(frame, found.__func__), owner))
+        case Static(type() as cls) if isinstance(
+            found := read_member(frame, cls.__mro__, name), ClassMethodDescriptorType
+        ) and find(found):
+            return Compound(METHOD, (Static(found), owner))
         case Static(known) if isinstance(known, ModuleType | type) or not _is_method(member):
             return read_attribute(frame, known, name)
         case Static(known) if has_own(frame, known, name):
@@ -166,7 +195,7 @@ def _bound(frame: Frame, member: Any, owner: Object, name: str) -> Object | None
         return call(frame, read_fixed(frame, member.fget), [owner])
     if isinstance(member, cached_property) and isinstance(owner, Instance):
         value = call(frame, read_fixed(frame, member.func), [owner])
-        store_field(frame, owner, name, storable(frame, value))
+        store_attribute(frame, owner, name, value)
         return value
     if not hasattr(member, "__get__"):
         return read_fixed(frame, member)
@@ -195,6 +224,9 @@ def set_attribute(frame: Frame, owner: Object, name: str, value: Object) -> Obje
         return on_present(frame, each, owner, exception=AttributeError)
     if overridden(frame, setattr, [owner, Static(name), value]):
         return NONE
+    if isinstance(owner, Static) and _has_variables(owner.object):
+        assign_variable(frame, owner.object, name, storable(frame, value))
+        return NONE
     cls: Any = class_of(owner)
     if is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[union-attr]
         raise frame.refusal(
@@ -204,6 +236,12 @@ def set_attribute(frame: Frame, owner: Object, name: str, value: Object) -> Obje
     if call_special(frame, "__setattr__", owner, Static(name), value) is None:
         set_field(frame, owner, name, value)
     return NONE
+
+
+def _has_variables(known: Any) -> bool:
+    if isinstance(known, ModuleType):
+        return known.__name__.partition(".")[0] not in FOREIGN_PACKAGES | sys.stdlib_module_names
+    return isinstance(known, type) and is_ordinary(known)
 
 
 def set_field(frame: Frame, owner: Object, name: str, value: Object) -> None:
@@ -216,7 +254,7 @@ def set_field(frame: Frame, owner: Object, name: str, value: Object) -> None:
     elif member is MISSING or not call_special(frame, "__set__", Static(member), owner, value):
         if (types := getattr(class_of(owner), FIELD_TYPES, None)) is not None:
             value = converted(frame, value, types.get(name))
-        store_field(frame, _assignable(frame, owner), name, storable(frame, value))
+        store_attribute(frame, _assignable(frame, owner), name, value)
 
 
 def _assignable(frame: Frame, owner: Object) -> Instance:

@@ -1,15 +1,17 @@
 """Calls: finding out what is called, and matching arguments to its parameters."""
 
+import contextlib
 import dataclasses
 import inspect
+import io
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque, namedtuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache, partial
 from inspect import Parameter, Signature
-from types import FunctionType, MappingProxyType
-from typing import Any, TypeAlias
+from types import ClassMethodDescriptorType, FunctionType, MappingProxyType
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -36,30 +38,56 @@ from retrograd.frontend.core.values import (
     tuple_of,
     what,
 )
-from retrograd.frontend.objects.closures import freeze
-from retrograd.frontend.objects.columns import size_of
+from retrograd.frontend.objects.closures import freeze, storable
+from retrograd.frontend.objects.columns import new_container, size_of
 from retrograd.frontend.objects.exports import LONGEST_HELD
-from retrograd.frontend.objects.iterators import Suspended, is_iterator, unpack
-from retrograd.frontend.objects.unions import distribute, is_union, on_present
+from retrograd.frontend.objects.iterators import Generator, Suspended, is_iterator, unpack
+from retrograd.frontend.objects.strings import known as known_value
+from retrograd.frontend.objects.unions import Blank, distribute, is_blank, is_union, on_present
+from retrograd.frontend.python.float_errors import check_function
 from retrograd.frontend.source.definitions import is_handwritten
-from retrograd.frontend.source.numba_objects import Declarations, is_numba_object, overloads_of
+from retrograd.frontend.source.numba_objects import (
+    Declarations,
+    is_numba_object,
+    overloads_of,
+    special_function_at,
+)
 from retrograd.frontend.source.scopes import Scope, default_nodes
 from retrograd.ir.nodes import Const
 from retrograd.language.transforms import is_transform, unwrap
+from retrograd.library.python import containers, standard
 from retrograd.library.registry import Arrays, Implementation, find, overridden
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.packing import has_columns
-from retrograd.trees.sorts import LIST, DictSort, MethodSort, PartialSort
+from retrograd.trees.sorts import LIST, MISSING, DictSort, MethodSort, PartialSort, Sort
 from retrograd.trees.subclasses import FOREIGN_PACKAGES, is_ordinary
+from retrograd.trees.walk import nodes
 
 Keywords: TypeAlias = Mapping[str, Object]
 _Default: TypeAlias = Callable[[str], Object | None]
 
 _IN_C_ORDER = (np.ndarray.copy, np.ascontiguousarray, np.matmul, np.dot, np.outer, np.full)
 _JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.dstack)
+_RECEIVERS: dict[type, Any] = {io.TextIOWrapper: io.TextIOBase, set: set | frozenset}
 NO_KEYWORDS: Keywords = MappingProxyType({})
 _LIBRARIES = FOREIGN_PACKAGES | sys.stdlib_module_names
+_SAMPLE = cast(Any, namedtuple)(
+    "Sample", ""
+)  # every class of named tuple has copies of its methods
+_OF_NAMED_TUPLES = {
+    _SAMPLE._make.__code__: standard.make_named_tuple,
+    _SAMPLE._replace.__code__: standard.replace_fields,
+}
+_CACHED: Any = type(cache(len))
 _signature = cache(inspect.signature)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spread(Sort):
+    """An argument that stands for all of a function's `*args`. Its one item is their tuple."""
+
+    def describe(self, count: int) -> str:
+        return "starred argument whose length is not a constant"
 
 
 def call(
@@ -84,7 +112,12 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
                 return call_lazily(frame, callee, [*values[: len(args)]], named)
 
             return distribute(frame, call_on, *given)
-        if implementation.target is np.array and args and _is_all_none(args[0]):
+        if (
+            implementation.target is np.array
+            and args
+            and is_sequence(args[0])
+            and is_blank(args[0])
+        ):
             return deferred(Blank, np.array, args, keywords)
         if _package_of(implementation.target) in ("numpy", "scipy") or _is_method_of_array(callee):
             whole = any(implementation.target is each for each in _JOINING)
@@ -127,18 +160,6 @@ def _takes_plain_values(implementation: Implementation) -> bool:
     return not module.endswith((".containers", ".columns", ".actions", ".classes"))
 
 
-class Blank:
-    """The class of an array of None, which only holds the place of a later array."""
-
-
-def _is_all_none(value: Object) -> bool:
-    return (
-        is_sequence(value)
-        and bool(value.items)
-        and all(x == NONE or _is_all_none(x) for x in value.items)
-    )
-
-
 def _is_method_of_array(callee: Object) -> bool:
     return isinstance(callee, Static) and getattr(callee.object, "__objclass__", 0) is np.ndarray
 
@@ -147,7 +168,7 @@ def as_data(frame: Frame, value: Object, whole: bool = False) -> Object:
     """What NumPy can take in place of a list that changes. If `whole`, it is left a list."""
     if is_sequence(value) and any(has_columns(kind_of(item)) for item in value.items):
         return value.rebuild([as_data(frame, item) for item in value.items])
-    if not (isinstance(value, Instance) and class_of(value) in (list, deque)):
+    if not (isinstance(value, Instance) and class_of(value) in (list, deque, tuple)):
         return value
     if isinstance(size := size_of(frame, value), Const) and size.value <= LONGEST_HELD:
         return Compound(LIST, tuple(as_data(frame, item) for item in unpack(frame, value)))
@@ -161,12 +182,22 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
         return call(frame, read_fixed(frame, inner), args, keywords)
     if find(known) is None:
         # One emitter serves all the transforms, one all of Numba's objects, and one all classes.
+        if isinstance(known, _CACHED):
+            return _call_cached(frame, known, args, keywords)
         if is_transform(known):
             known, args = is_transform, [Static(known), *args]
+        elif frame.numba and (special := special_function_at(known)):
+            return call(frame, Static(special), args[: special.nin])
         elif is_numba_object(known) or (frame.numba and overloads_of(known)):
             known, args = is_numba_object, [Static(known), *args]
         elif getattr(known, "__name__", "") == "__init__" and _is_generated(known):
             known, args = is_handwritten, [Static(known), *args]
+        elif getattr(known, "__code__", None) in _OF_NAMED_TUPLES:
+            known = _OF_NAMED_TUPLES[known.__code__]
+        elif is_manager_class(known):
+            known = is_manager_class
+        elif is_assertion(known):
+            known, args = is_assertion, [Static(known), *args]
         elif is_progress_bar(known):
             known, args = is_progress_bar, [Static(known), *args]
         elif isinstance(known, type) and _can_construct(known):
@@ -186,8 +217,34 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
     )
 
 
+def _call_cached(frame: Frame, cached: Any, args: list[Object], keywords: Keywords) -> Object:
+    """`functools.cache`. Python makes a call whose arguments are known. No other is cached."""
+    if (given := known_value(tuple_of([tuple_of(args), dict_of(keywords)]))) is not MISSING:
+        with contextlib.suppress(
+            Exception
+        ):  # the compiled call then raises it, if control gets there
+            return read_fixed(frame, cached(*given[0], **given[1]))
+    function = cached.__wrapped__
+    if is_handwritten(function) and frame.closure_of(function).scope.may_repeat(function.__name__):
+        raise frame.refusal(
+            f"`{function.__name__}` needs its cache, since it calls itself more than once",
+            "pass it a dict in which to keep its results",
+        )
+    return call(frame, read_fixed(frame, function), args, keywords)
+
+
 def _is_generated(known: Any) -> bool:
     return isinstance(known, FunctionType) and not is_handwritten(known)
+
+
+def is_manager_class(known: Any) -> bool:
+    """Whether it is what a function under `contextlib.contextmanager` makes an instance of."""
+    return known is contextlib._GeneratorContextManager
+
+
+def is_assertion(known: Any) -> bool:
+    is_numpys = str(getattr(known, "__module__", "")).startswith("numpy.testing")
+    return is_numpys and getattr(known, "__name__", "").startswith("assert_")
 
 
 def is_progress_bar(known: Any) -> bool:
@@ -264,6 +321,9 @@ def _call_library(
     function = implementation.function
     owner = getattr(implementation.target, "__objclass__", object)
     is_array_method = owner is np.ndarray and any(isinstance(x, NdArray) for x in args[:1])
+    owner = _RECEIVERS.get(owner, owner)
+    if isinstance(implementation.target, ClassMethodDescriptorType):
+        owner = type
     if args and not is_array_method and not issubclass(class_of(args[0]), owner):
         raise frame.refusal(f"{name} is not a method of {what(args[0])}", "call it on the value")
     result: Object
@@ -279,6 +339,7 @@ def _call_library(
             return Compound(Suspended(closure, in_library=True), tuple(frozen))
         fusing = implementation.arrays is Arrays.FUSED
         result = frame.functions.inline(frame, closure, frozen, in_library=True, fusing=fusing)
+    check_function(frame, implementation.target, args, result)
     if not any(implementation.target is each for each in _IN_C_ORDER):
         note_models(frame, result, (*args, *keywords.values()))
     return result
@@ -287,20 +348,35 @@ def _call_library(
 def _call_compiled(
     frame: Frame, closure: Closure, captured: Iterable[Object], arguments: list[Object]
 ) -> Object:
-    frozen = [freeze(frame, value) for value in arguments]
+    pairs = zip(arguments, closure.scope.parameters, strict=True)
+    frozen = [kept(frame, freeze(frame, value), closure.scope, p.name) for value, p in pairs]
     if closure.scope.is_generator:
         return Compound(Suspended(closure), (*captured, *frozen))
-    for value in arguments:
-        refuse_iterator(frame, value)
     return frame.functions.call(frame, closure, [*captured, *frozen])
 
 
-def refuse_iterator(frame: Frame, value: Object) -> None:
-    if is_iterator(value):
-        raise frame.refusal(
-            f"{what(value)} cannot be kept, since looping over it would use it up",
-            "write it in the `for` statement itself, or make a list of it",
-        )
+def kept(frame: Frame, value: Object, scope: Scope, name: str) -> Object:
+    """A value on its way into a variable. An iterator must remember how far it has been used."""
+    iterators = [part for part in nodes(value, _outside_functions) if is_iterator(part)]
+    if not iterators or (iterators[0] is value and scope.is_read_once(name)):
+        return value
+    if iterators[0] is value and not any(
+        has_sort(part, Generator | Suspended) for part in iterators
+    ):
+        return cursor_over(frame, value)
+    raise frame.refusal(
+        f"{what(iterators[0])} can be kept only in a variable that is read once",
+        "make a list of it",
+    )
+
+
+def _outside_functions(value: Object) -> Sequence[Object] | None:
+    return None if has_sort(value, Closure) else value.children
+
+
+def cursor_over(frame: Frame, iterable: Object) -> Instance:
+    fields = {"_source": storable(frame, iterable), "_position": literal(0)}
+    return new_container(frame, containers.Cursor, frame.site, **fields)
 
 
 def bind_function(
@@ -318,12 +394,10 @@ def bind_function(
         code = function.__code__
         if name in (positional := code.co_varnames[: code.co_argcount]):
             values = watched("__defaults__", partial(getattr, function, "__defaults__")) or ()
-            defaults = dict(zip(reversed(positional), reversed(values), strict=False))
+            value = dict(zip(positional[::-1], values[::-1], strict=False)).get(name, MISSING)
         else:
-            defaults = dict(
-                watched("named", lambda: tuple((function.__kwdefaults__ or {}).items()))
-            )
-        return read_fixed(frame, defaults[name]) if name in defaults else None
+            value = watched(f"{name}=", lambda: (function.__kwdefaults__ or {}).get(name, MISSING))
+        return None if value is MISSING else read_fixed(frame, value)
 
     watched("__code__", partial(getattr, function, "__code__"))
     return closure, _bind_scope(frame, closure.scope, args, keywords, default)
@@ -338,7 +412,9 @@ def _bind_scope(
     values: list[Object] = []
     for parameter in scope.parameters:
         if parameter.kind is Parameter.VAR_POSITIONAL:
-            values.append(tuple_of(given.get(parameter.name, ())))
+            rest = given.get(parameter.name, ())
+            is_spread = len(rest) == 1 and has_sort(rest[0], Spread)
+            values.append(rest[0].items[0] if is_spread else tuple_of(rest))
         elif parameter.kind is Parameter.VAR_KEYWORD:
             values.append(dict_of(given.get(parameter.name, {})))
         elif (value := given.get(parameter.name) or default(parameter.name)) is not None:

@@ -1,6 +1,5 @@
-"""Making and copying instances, and the builtins that reach their attributes."""
+"""Making instances, and the builtins that reach their attributes."""
 
-import copy
 import dataclasses
 import inspect
 from enum import Enum
@@ -10,31 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.frontend.arrays.loop_nests import stored
 from retrograd.frontend.core.branches import choose
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.globals import as_changing, read_fixed, read_global, read_member
+from retrograd.frontend.core.globals import read, read_fixed, read_global, read_member
+from retrograd.frontend.core.operations import contains, get_item
 from retrograd.frontend.core.values import (
     Compound,
-    Instance,
     Maybe,
-    NdArray,
     Object,
     class_of,
     deferred,
-    has_sort,
     literal,
     what,
 )
-from retrograd.frontend.objects.closures import load_name, storable
+from retrograd.frontend.objects.closures import load_name
 from retrograd.frontend.objects.exports import snapshot
-from retrograd.frontend.objects.instances import current, load_field, new_instance
+from retrograd.frontend.objects.instances import new_instance
+from retrograd.frontend.objects.links import new_object
 from retrograd.frontend.objects.strings import known, on_known_text
 from retrograd.frontend.objects.unions import distribute
+from retrograd.frontend.objects.variables import variable_of
 from retrograd.frontend.python.actions import error_state
 from retrograd.frontend.python.attributes import (
     SuperSort,
-    call_special,
     find_attribute,
     get_attribute,
     has_special,
@@ -44,12 +41,12 @@ from retrograd.frontend.python.attributes import (
 )
 from retrograd.frontend.python.calls import Keywords, call, match_arguments
 from retrograd.frontend.source.definitions import is_handwritten
+from retrograd.ir.nodes import Value, const
+from retrograd.ir.types import BOOL
 from retrograd.language.transforms import python_function
-from retrograd.library.python import iteration
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, UNBOUND, Static
-from retrograd.trees.sorts import MISSING, SITE, DataSort, TupleSort
-from retrograd.trees.subclasses import is_ordinary
+from retrograd.trees.sorts import MISSING, SITE, Sort, TupleSort
 
 _FROM_FACTORY = "<factory>"  # how a generated `__init__` shows such a default
 
@@ -75,7 +72,7 @@ def construct(frame: Frame, made: Static, /, *args: Object, **keywords: Object) 
     if not is_handwritten(python_function(initialise)):
         if args or (keywords and not issubclass(cls, SimpleNamespace)):
             raise frame.refusal(f"`{cls.__name__}` takes no arguments", "give it an `__init__`")
-        return new_instance(frame, cls, site | {n: storable(frame, v) for n, v in keywords.items()})
+        return new_object(frame, cls, site | keywords)
     instance = new_instance(frame, cls, {**site})
     call(frame, Static(initialise), [instance, *args], keywords)
     return instance
@@ -119,7 +116,7 @@ def _generated_init(
         hasattr(each, "__set__") and not inspect.ismemberdescriptor(each) for each in members
     )
     if instance is None and not has_descriptors and not is_handwritten(members[-1]):
-        instance = new_instance(frame, cls, {n: storable(frame, v) for n, v in fields.items()})
+        instance = new_object(frame, cls, fields)
     else:
         instance = instance or new_instance(frame, cls, {})
         for name, value in fields.items():
@@ -229,59 +226,37 @@ def _replace(frame: Frame, owner: Object, /, **changes: Object) -> Object:
     return call(frame, Static(cls), [], fields | changes)
 
 
-@emits(copy.copy)
-def _copy(frame: Frame, x: Object) -> Object:
-    return _Copier(frame, deep=False).copy(x)
+@emits(globals)
+def _globals(frame: Frame) -> Object:
+    return Compound(_GlobalsSort(), (Static(frame.function),))
 
 
-@emits(copy.deepcopy)
-def _deep_copy(frame: Frame, x: Object) -> Object:
-    return _Copier(frame, deep=True).copy(x)
+@dataclasses.dataclass(frozen=True)
+class _GlobalsSort(Sort):
+    """The globals of its one item, a function."""
+
+    def describe(self, count: int) -> str:
+        return "dict of globals"
 
 
-class _Copier:
-    def __init__(self, frame: Frame, deep: bool) -> None:
-        self.frame, self.deep = frame, deep
-        self._made: dict[Object, Object] = {}  # so that what is plainly there twice is copied once
+def _global(frame: Frame, names: Compound, key: Object) -> Object:
+    assert isinstance(names.items[0], Static)
+    space, name = names.items[0].object.__globals__, _name(frame, key)
+    getter = partial(space.get, name, MISSING)
+    return variable_of(frame, space, name) or read(frame, (id(space), name), getter) or UNBOUND
 
-    def copy(self, value: Object) -> Object:
-        if isinstance(value, NdArray | Instance):
-            return self._made.get(value) or self._made.setdefault(value, self._copy(value))
-        return distribute(self.frame, self._copy, value)
 
-    def _part(self, value: Object) -> Object:
-        return self.copy(value) if self.deep else value
+@get_item.register(_GlobalsSort)
+def _among_globals(frame: Frame, names: Compound, key: Object) -> Object:
+    return frame.content(_global(frame, names, key), _name(frame, key), KeyError)
 
-    def _copy(self, value: Object) -> Object:
-        frame, cls = self.frame, class_of(value)
-        hook, memo = ("__deepcopy__", [Static({})]) if self.deep else ("__copy__", [])
-        if special := call_special(frame, hook, value, *memo):
-            return special
-        if cls in (list, dict, set):
-            each = Static(copy.deepcopy) if self.deep else NONE
-            return call(frame, Static(iteration.copied), [value, each])
-        if isinstance(value, NdArray):
-            return stored(frame, value)
-        if has_sort(value, DataSort):
-            return value.rebuild([self._part(item) for item in value.items])
-        if isinstance(value, Static) and is_ordinary(cls):
-            frame.session.layouts.changing.setdefault(id(value.object), value.object)
-            value = as_changing(frame, value)
-        if isinstance(value, Instance) and value.kind.cls is cls:
-            return self._instance(current(frame, value))
-        if isinstance(value, Instance) or is_ordinary(cls):
-            raise frame.refusal(f"{what(value)} cannot be copied", "make a new one from its parts")
-        return value
 
-    def _instance(self, instance: Instance) -> Instance:
-        frame, context = self.frame, self.frame.context
-        fields = {}
-        for name in instance.kind.names:
-            frame.context, field = f"{context}{name} ", load_field(frame, instance, name)
-            if isinstance(field, Maybe):
-                present = partial(_Copier(frame, self.deep)._part, field.content)
-                fields[name] = choose(frame, field.assigned, present, lambda: UNBOUND)
-            else:
-                fields[name] = self._part(field)
-        frame.context = context
-        return new_instance(frame, instance.kind.cls, fields)
+@contains.register(_GlobalsSort)
+def _is_global(frame: Frame, names: Compound, key: Object) -> Value:
+    held = _global(frame, names, key)
+    return held.assigned if isinstance(held, Maybe) else const(held != UNBOUND, BOOL)
+
+
+@emits(vars)
+def _vars(frame: Frame, owner: Object, /) -> Object:
+    return get_attribute(frame, owner, "__dict__")

@@ -1,6 +1,6 @@
 """Generator expressions and list comprehensions, rewritten as the loops that they stand for.
 
-A generator is only ever the argument of a call, so it is kept as its syntax until the callee
+A generator is used only once, so it is kept as its syntax until its one user
 says what to do with each item. That gives a small function, which is translated in place.
 A short list of known length is made item by item, so that it can be held as its items.
 """
@@ -12,13 +12,15 @@ from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
 from retrograd.frontend.core.branches import speculating
-from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.frame import Frame, PathEnds
 from retrograd.frontend.core.operations import items_of
 from retrograd.frontend.core.values import (
     Closure,
     Compound,
     Function,
+    Instance,
     Object,
+    class_of,
     has_sort,
     literal,
     tuple_of,
@@ -27,14 +29,16 @@ from retrograd.frontend.objects.closures import freeze
 from retrograd.frontend.objects.columns import new_container, sized_list
 from retrograd.frontend.objects.exports import LONGEST_HELD
 from retrograd.frontend.objects.iterators import Generator, Suspended, small_length, unpack
+from retrograd.frontend.python.attributes import call_special, has_special
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.python.containers import growing_copy, list_origin, make_list
-from retrograd.frontend.source.scopes import Scope
+from retrograd.frontend.source.scopes import Scope, bound_names, own_nodes
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, const
+from retrograd.ir.nodes import Const, Value, const
 from retrograd.language.errors import CompileError
 from retrograd.library.python import containers, iteration
 from retrograd.trees.kinds import NONE, Static
+from retrograd.trees.subclasses import is_ordinary
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +50,20 @@ class Consumer:
     helpers: Mapping[str, Object] = field(default_factory=dict)  # more names that it may use
 
 
+_ALWAYS_COPIED, _CHEAP_ITEM = 8, 24  # items, and ops
 _COLLECT = Consumer("_total = (*_total, _item)")
 
 
 def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Object) -> Object:
     """`first` is what the outermost `for` runs over, which Python evaluates at once."""
-    if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
-        raise frame.refusal("`:=` is not supported in a comprehension", "write a `for` loop")
+    inside = set(ast.walk(node))
+    if named := {each.target.id for each in inside if isinstance(each, ast.NamedExpr)}:
+        others = (each for each in own_nodes(frame.scope.body) if each not in inside)
+        used = {each.id for each in others if isinstance(each, ast.Name)} | frame.scope.captured
+        if named & (used | {each.name for each in frame.scope.parameters}):
+            message = "a name that `:=` assigns in a comprehension cannot be used outside it"
+            raise frame.refusal(message, "write a `for` loop")
+    first = iterated(frame, first)
     function = Compound(Function(Scope(_as_function(node, _COLLECT), frame.scope.file)), ())
     generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
     if isinstance(node, ast.GeneratorExp):
@@ -60,37 +71,82 @@ def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Ob
     return list_of(frame, generator)
 
 
+def iterated(frame: Frame, value: Object) -> Object:
+    """What a loop runs over, once the value's own class has had its say."""
+    if has_special(frame, value, "__iter__"):
+        value = call_special(frame, "__iter__", value) or value
+        if isinstance(value, Instance) and value.kind.cls is containers.Cursor:
+            return call_special(frame, "__iter__", value) or value
+        if has_special(frame, value, "__next__"):
+            return call(frame, Static(iteration.drained), [value])
+    elif is_ordinary(class_of(value)) and has_special(frame, value, "__getitem__"):
+        return call(frame, Static(iteration.indexed), [value])
+    return value
+
+
 def list_of(frame: Frame, iterable: Object) -> Object:
     """What `list` gives."""
     source, node = iterable, None
     if is_generator(iterable) and isinstance(iterable.sort, Generator):
         source, node = iterable.items[0], iterable.sort.node
-        if any(isinstance(each, ast.Lambda) for each in ast.walk(node.elt)):
-            # They would not share the loop variable, as they do in Python.
-            raise frame.refusal("a comprehension cannot collect lambdas", "write the list out")
+        _refuse_late_binding(frame, node)
     origin = list_origin(frame)
     items = None if is_lazy(source) else items_of(frame, source)
     count = frame.b.emit(ops.MAX, items.count, 0) if items else None
-    is_short = isinstance(count, Const) and count.value <= LONGEST_HELD
-    if items and isinstance(count, Const) and (is_short or items.unroll):
+    is_mapped = node is not None and len(node.generators) == 1 and not node.generators[0].ifs
+    is_mapped = is_mapped and items is not None and not items.growing
+    if items and isinstance(count, Const) and (count.value <= LONGEST_HELD or items.unroll):
+        if is_mapped and not items.unroll and _is_costly(frame, iterable, int(count.value)):
+            with suppress(CompileError), speculating(frame):
+                made = _mapped(frame, iterable, origin, count)
+                is_promoted = origin in frame.session.layouts.promoted
+                return made if is_promoted else make_list(frame, unpack(frame, made))
         with suppress(CompileError), speculating(frame):
             return make_list(frame, all_items(frame, iterable))
-    is_mapped = node is not None and len(node.generators) == 1 and not node.generators[0].ifs
-    if items and count and is_mapped and not items.growing and is_generator(iterable):
-        made = sized_list(frame, origin, count)
-        helpers: dict[str, Object] = {"_list": made}
-        consume(
-            frame,
-            iterable,
-            Consumer("_list._put(_total, _item); _total += 1", helpers=helpers),
-            literal(0),
-        )
-        return made
+    if count and is_mapped:
+        return _mapped(frame, iterable, origin, count)
     if not is_generator(iterable):
         return growing_copy(frame, iterable, origin)
     made = new_container(frame, containers.List, origin)
     consume(frame, iterable, Consumer("_total.append(_item)"), made)
     return made
+
+
+def _mapped(frame: Frame, generator: Object, origin: str, count: Value) -> Instance:
+    """By a loop that gives one item on each of so many trips."""
+    assert is_generator(generator)
+    made = sized_list(frame, origin, count)
+    consumer = Consumer("_list._put(_total, _item); _total += 1", helpers={"_list": made})
+    consume(frame, generator, consumer, literal(0))
+    return made
+
+
+def _is_costly(frame: Frame, generator: Object, count: int) -> bool:
+    """Whether so many copies of the code for one item would be much more than a loop."""
+    assert is_generator(generator)
+    if count <= _ALWAYS_COPIED:
+        return False
+    with (
+        suppress(CompileError, PathEnds),
+        speculating(frame),
+        frame.b.inside(frame.b.block(conditional=True)) as block,
+    ):
+        _items_at(frame, generator, 0)
+        code = block.close()
+        size = sum(1 for each in (code, *frame.functions.executed_by(code)) for _ in each.walk())
+        return size > _CHEAP_ITEM
+    return False
+
+
+def _refuse_late_binding(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> None:
+    """Each item is made by a call of its own, so lambdas would not share the loop's variables."""
+    targets = {name for clause in node.generators for name in bound_names([clause.target])}
+    for each in ast.walk(node.elt):
+        if isinstance(each, ast.Lambda) and (shared := Scope(each, "").free & targets):
+            raise frame.refusal(
+                f"the lambdas of a comprehension would all see the last `{min(shared)}`",
+                f"give each its own, as in `lambda x, {min(shared)}={min(shared)}: ...`",
+            )
 
 
 def is_lazy(value: Object) -> bool:
@@ -116,22 +172,21 @@ def is_generator(value: Object) -> TypeGuard[Compound]:
 
 def all_items(frame: Frame, iterable: Object) -> list[Object]:
     """The items of something whose length is a constant."""
-    if has_sort(iterable, Suspended):
+    if has_sort(iterable := iterated(frame, iterable), Suspended):
         return unpack(frame, call(frame, Static(iteration.collected), [iterable]))
     if not is_generator(iterable):
         return unpack(frame, iterable)
     assert isinstance(iterable.sort, Generator)
-    if any(isinstance(node, ast.Lambda) for node in ast.walk(iterable.sort.node)):
-        # Each item is made by a call of its own, so lambdas would not share the loop variable.
-        raise frame.refusal("a comprehension cannot collect lambdas", "write the tuple out")
-    first, function = iterable.items
-    source = items_of(frame, first)
-    items: list[Object] = []
-    with frame.session.limits.unrolling(count := small_length(frame, first)):
-        for position in range(count):
-            one = Compound(iterable.sort, (tuple_of([source.item(const(position))]), function))
-            items += unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
-    return items
+    _refuse_late_binding(frame, iterable.sort.node)
+    with frame.session.limits.unrolling(count := small_length(frame, iterable.items[0])):
+        return [item for k in range(count) for item in _items_at(frame, iterable, k)]
+
+
+def _items_at(frame: Frame, generator: Compound, position: int) -> list[Object]:
+    """Those that one trip of its outermost `for` gives."""
+    first, function = generator.items
+    one = generator.rebuild([tuple_of([items_of(frame, first).item(const(position))]), function])
+    return unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
 
 
 def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:

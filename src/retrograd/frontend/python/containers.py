@@ -1,15 +1,17 @@
 """Makes lists, dicts and sets, and chooses how each is held. See Note [Containers]."""
 
 import ast
-from collections import defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import EnumMeta
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from retrograd.frontend.core.branches import choose
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.layouts import Promotable
 from retrograd.frontend.core.operations import Items, contains, get_item, items_of, set_item, truth
 from retrograd.frontend.core.values import (
     Compound,
@@ -20,29 +22,43 @@ from retrograd.frontend.core.values import (
     class_of,
     has_sort,
     is_sequence,
+    literal,
     python_constant,
     tuple_of,
     what,
 )
 from retrograd.frontend.objects.closures import storable
-from retrograd.frontend.objects.columns import filled_list, item_at, new_container, size_of
+from retrograd.frontend.objects.columns import (
+    filled_list,
+    item_at,
+    new_container,
+    require_key,
+    size_of,
+)
 from retrograd.frontend.objects.dicts import keys_of
 from retrograd.frontend.objects.exports import LONGEST_HELD
-from retrograd.frontend.objects.instances import current, load_field, new_instance, store_field
+from retrograd.frontend.objects.instances import current, load_field, new_instance
+from retrograd.frontend.objects.links import load_attribute, store_attribute
 from retrograd.frontend.objects.strings import known
 from retrograd.frontend.objects.unions import distribute
-from retrograd.frontend.python.attributes import call_special, get_attribute
-from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.attributes import AttributesSort, call_special, get_attribute
+from retrograd.frontend.python.calls import call, call_function
 from retrograd.ir.nodes import FALSE, TRUE, Const, Value
 from retrograd.library.python import containers, iteration
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.limits import require_modest_value
 from retrograd.trees.packing import content_columns, has_columns
-from retrograd.trees.sorts import SITE, DictSort, ListSort, Sort, is_key
+from retrograd.trees.sorts import SITE, CollectionSort, DictSort, ListSort, SetSort, Sort, is_key
 
 _EMPTY = tuple_of(())
+_DICTS: dict[type, type[containers.Dict]] = {
+    defaultdict: containers.DefaultDict,
+    OrderedDict: containers.OrderedDict,
+    Counter: containers.Counter,
+}
 _HASHED = " hashed"  # after a dict's origin: its keys are not all strings that are known
+_UNEVEN = "the `__dict__` of an object is used whole before all its attributes are assigned"
 Pairs = Sequence[tuple[Object, Object]]
 
 
@@ -64,16 +80,50 @@ def make_list(frame: Frame, items: Sequence[Object], origin: str = "") -> Object
     return Compound(ListSort(origin), tuple(items))
 
 
+def with_origin(frame: Frame, sort: Sort, items: Sequence[Object], origin: str) -> Object:
+    """One of the caller's containers, held in the way that its uses need."""
+    if isinstance(sort, ListSort):
+        return make_list(frame, items, origin)
+    if isinstance(sort, SetSort):
+        if origin in frame.session.layouts.promoted:
+            return _filled(frame, containers.Set, origin, tuple_of(items))
+        return Compound(SetSort(sort.cls, origin), tuple(items))
+    if isinstance(sort, CollectionSort) and sort.cls is deque:
+        return _filled(
+            frame, containers.Deque, origin, tuple_of(items), maxlen=literal(sort.setting)
+        )
+    pairs = [*zip(keys_of(Compound(sort, ())), items, strict=True)]
+    if not isinstance(sort, CollectionSort):
+        return make_dict(frame, pairs, origin)
+    settings = {"default_factory": Static(sort.setting)} if sort.cls is defaultdict else {}
+    return _filled(frame, _DICTS[sort.cls], origin, tuple_of(map(tuple_of, pairs)), **settings)
+
+
+def _filled(
+    frame: Frame, cls: type[containers.Container], site: str, contents: Object, **fields: Object
+) -> Instance:
+    made = new_container(frame, cls, site, **fields)
+    fill: Any = (
+        iteration.update if issubclass(cls, containers.Dict) else getattr(cls, "extend", None)
+    )
+    call(frame, Static(fill or containers.Set.update), [made, contents])
+    return made
+
+
 def changeable(frame: Frame, container: Object) -> Instance:
-    """A list or a dict as a container with columns, which it will be in the next attempt."""
+    """A list, a dict or a set as a container with columns, which it will be in the next attempt."""
     if isinstance(container, Instance) and has_columns(container.kind):
         return container
+    if class_of(container) is frozenset:
+        return _filled(frame, containers.Set, frame.site, container)
     if _is_entries(container):
         origin = container.kind.fields[SITE].object  # type: ignore[union-attr]
     else:
         origin = _promoted_origin(frame, container)
     if has_sort(container, ListSort):
         return filled_list(frame, origin, container.items)
+    if has_sort(container, SetSort):
+        return _filled(frame, containers.Set, origin, container)
     if isinstance(container, NdArray):
         return growing_copy(frame, container, origin)
     frame.session.layouts.promote(origin + _HASHED)
@@ -81,9 +131,7 @@ def changeable(frame: Frame, container: Object) -> Instance:
 
 
 def growing_copy(frame: Frame, iterable: Object, origin: str) -> Instance:
-    made = new_container(frame, containers.List, origin)
-    call(frame, Static(containers.List.extend), [made, iterable])
-    return made
+    return _filled(frame, containers.List, origin, iterable)
 
 
 def _promoted_origin(frame: Frame, container: Object) -> Any:
@@ -93,7 +141,7 @@ def _promoted_origin(frame: Frame, container: Object) -> Any:
     if not (layouts.promote(origin) and layouts.stale):
         name = class_of(container).__name__
         raise frame.refusal(
-            f"{what(container)} cannot be changed, being a global or holding outside objects",
+            f"{what(container)} cannot be changed here",
             f"change a copy, made by {name}(...), and return or assign that",
         )
     return origin
@@ -109,6 +157,9 @@ for _name in ("append", "extend", "insert", "pop", "remove", "clear", "reverse",
     emits(vars(list)[_name])(partial(_changing_method, _name))
 for _name in ("pop", "popitem", "clear"):
     emits(vars(dict)[_name])(partial(_changing_method, _name))
+for _name in filter(vars(set).__contains__, [*vars(containers.Set), "clear"]):
+    if not _name.startswith("_"):
+        emits(vars(set)[_name])(partial(_changing_method, _name))
 
 
 @set_item.register(ListSort)
@@ -182,11 +233,31 @@ def _hashed(frame: Frame, origin: str, pairs: Pairs) -> Instance:
     return made
 
 
+def _shared_method(method: FunctionType, frame: Frame, /, *args: Object) -> Object:
+    return call_function(frame, method, [*args], {})
+
+
+for _method in (getattr(containers.Dict, name) for name in containers.CALLED):
+    emits(_method)(partial(_shared_method, _method))
+
+
 def _is_entries(value: Object) -> bool:
     return isinstance(value, Instance) and value.kind.cls is containers.Entries
 
 
+def _owner_of_fields(value: Object) -> Instance | None:
+    """The instance whose fields are the entries of this dict, if they are."""
+    owner = value.items[0] if has_sort(value, AttributesSort) else value
+    return (
+        owner
+        if isinstance(owner, Instance) and (owner is not value or _is_entries(owner))
+        else None
+    )
+
+
 def _pairs(frame: Frame, entries: Object) -> Pairs:
+    if has_sort(entries, AttributesSort):
+        entries = as_whole(frame, entries)
     if isinstance(entries, Compound):
         return list(zip(keys_of(entries), entries.items, strict=True))
     assert isinstance(entries, Instance)
@@ -198,12 +269,16 @@ def _pairs(frame: Frame, entries: Object) -> Pairs:
 
 def as_whole(frame: Frame, entries: Object) -> Object:
     """A dict in a form that can be looped over: with constant keys, or else with columns."""
-    if not (isinstance(entries, Instance) and _is_entries(entries)):
+    if (owner := _owner_of_fields(entries)) is None:
         return entries
-    names = tuple(name for name in current(frame, entries).kind.names if name != SITE)
-    values = tuple(load_field(frame, entries, name) for name in names)
-    if any(isinstance(value, Maybe) for value in values):
+    names = tuple(name for name in current(frame, owner).kind.names if name != SITE)
+    values = tuple(load_attribute(frame, owner, name) for name in names)
+    if owner is entries and any(isinstance(value, Maybe) for value in values):
         return changeable(frame, entries)
+    for value in values:
+        if isinstance(value, Maybe):  # as every attribute is that `__init__` assigns
+            frame.b.check(value.assigned, NotImplementedError, _UNEVEN)
+    values = tuple(value.content if isinstance(value, Maybe) else value for value in values)
     return Compound(DictSort(names), values)
 
 
@@ -213,46 +288,48 @@ def _name_in(key: Object) -> str | None:
 
 @set_item.register(DictSort)
 def _into_dict(frame: Frame, entries: Compound, key: Object, value: Object) -> None:
+    require_key(frame, key)
     promoted = _with_fields(frame, _promoted_origin(frame, entries), entries)
     if call_special(frame, "__setitem__", promoted, key, value) is None:
         set_item(frame, promoted, key, value)
 
 
-@set_item.register(Instance)
-def _into_fields(frame: Frame, entries: Instance, key: Object, value: Object) -> None:
-    if not _is_entries(entries):
+@set_item.register(Instance, AttributesSort)
+def _into_fields(frame: Frame, entries: Object, key: Object, value: Object) -> None:
+    if (owner := _owner_of_fields(entries)) is None:
         set_item.default(frame, entries, key, value)
     elif (name := _name_in(key)) is not None:
-        store_field(frame, entries, name, storable(frame, value))
+        store_attribute(frame, owner, name, value)
     else:
+        require_key(frame, key)
         call_special(frame, "__setitem__", changeable(frame, entries), key, value)
 
 
-@get_item.register(Instance)
-def _from_fields(frame: Frame, entries: Instance, key: Object) -> Object:
-    if not _is_entries(entries):
+@get_item.register(Instance, AttributesSort)
+def _from_fields(frame: Frame, entries: Object, key: Object) -> Object:
+    if (owner := _owner_of_fields(entries)) is None:
         return get_item.default(frame, entries, key)
     if (name := _name_in(key)) is None:
         whole = as_whole(frame, entries)
         return call_special(frame, "__getitem__", whole, key) or get_item(frame, whole, key)
-    if name not in current(frame, entries).kind.names:
+    if name not in current(frame, owner).kind.names:
         frame.fail(KeyError, name)
-    return frame.content(load_field(frame, entries, name), name, KeyError)
+    return frame.content(load_attribute(frame, owner, name), name, KeyError)
 
 
-@contains.register(Instance, Static)
-def _in_object(frame: Frame, container: Instance | Static, item: Object) -> Value:
+@contains.register(Instance, Static, AttributesSort)
+def _in_object(frame: Frame, container: Object, item: Object) -> Value:
     if found := call_special(frame, "__contains__", container, item):
         return truth(frame, found)
     if isinstance(text := known(container), str) and isinstance(part := known(item), str):
         return TRUE if part in text else FALSE
-    if not (isinstance(container, Instance) and _is_entries(container)):
+    if (owner := _owner_of_fields(container)) is None:
         return contains.default(frame, container, item)
     if (name := _name_in(item)) is None:
         return contains(frame, as_whole(frame, container), item)
-    if name not in current(frame, container).kind.names:
+    if name not in current(frame, owner).kind.names:
         return FALSE
-    field = load_field(frame, container, name)
+    field = load_field(frame, owner, name)
     return field.assigned if isinstance(field, Maybe) else TRUE
 
 
@@ -293,9 +370,9 @@ def _rows(frame: Frame, entries: Object, columns: tuple[str, ...]) -> Compound:
     return tuple_of(tuple_of(p) if len(columns) > 1 else p[columns == ("_values",)] for p in pairs)
 
 
-emits(dict.keys)(partial(_view, ("_keys",)))
-emits(dict.values)(partial(_view, ("_values",)))
-emits(dict.items)(partial(_view, ("_keys", "_values")))
+emits(dict.keys, OrderedDict.keys)(partial(_view, ("_keys",)))
+emits(dict.values, OrderedDict.values)(partial(_view, ("_values",)))
+emits(dict.items, OrderedDict.items)(partial(_view, ("_keys", "_values")))
 
 
 @items_of.register(ViewSort)
@@ -314,9 +391,9 @@ def _in_view(frame: Frame, view: Compound, item: Object) -> Value:
     return truth(frame, call(frame, Static(iteration.count_of), [view, item]))
 
 
-@items_of.register(Instance, Static)
-def _of_object(frame: Frame, value: Instance | Static) -> Items:
-    if _is_entries(value):
+@items_of.register(Instance, Static, AttributesSort)
+def _of_object(frame: Frame, value: Object) -> Items:
+    if _owner_of_fields(value):
         return items_of(frame, as_whole(frame, value))
     if isinstance(value, Instance) and has_columns(value.kind):
         return _in_columns(frame, value, content_columns(value.kind)[:1])
@@ -334,26 +411,61 @@ def _in_columns(frame: Frame, container: Instance, columns: Sequence[str]) -> It
     return Items(size, item, growing=() if isinstance(size, Const) else (container,))
 
 
-# The others, which always have columns
+# The others
 
 
 @emits(set)
 def make_set(frame: Frame, iterable: Object = _EMPTY, /) -> Object:
-    made = new_container(frame, containers.Set, frame.site)
-    call(frame, Static(containers.Set.update), [made, iterable])
-    return made
+    return _filled(frame, containers.Set, frame.site, iterable)
+
+
+@items_of.register(SetSort)
+def _members(frame: Frame, members: Compound) -> Items:
+    return items_of(frame, tuple_of(members.items))
+
+
+@contains.register(SetSort)
+def _is_member(frame: Frame, members: Compound, item: Object) -> Value:
+    return contains(frame, tuple_of(members.items), item)
+
+
+@truth.register(SetSort)
+def _has_members(frame: Frame, members: Compound) -> Value:
+    return TRUE if members.items else FALSE
 
 
 @emits(deque)
 def _make_deque(frame: Frame, iterable: Object = _EMPTY, maxlen: Object = NONE) -> Object:
-    made = new_container(frame, containers.Deque, frame.site, maxlen=maxlen)
-    call(frame, Static(containers.Deque.extend), [made, iterable])
-    return made
+    return _filled(frame, containers.Deque, frame.site, iterable, maxlen=maxlen)
 
 
 @emits(defaultdict)
 def _make_default_dict(frame: Frame, factory: Object = NONE, entries: Object = _EMPTY, /) -> Object:
     factory = storable(frame, factory)
-    made = new_container(frame, containers.DefaultDict, frame.site, default_factory=factory)
-    call(frame, Static(iteration.update), [made, entries])
+    return _filled(frame, containers.DefaultDict, frame.site, entries, default_factory=factory)
+
+
+@emits(OrderedDict)
+def _make_ordered_dict(frame: Frame, entries: Object = _EMPTY, /) -> Object:
+    return _filled(frame, containers.OrderedDict, frame.site, entries)
+
+
+@emits(Counter)
+def _make_counter(frame: Frame, counted: Object = _EMPTY, /) -> Object:
+    made = new_container(frame, containers.Counter, frame.site)
+    call(frame, Static(containers.Counter.update), [made, counted])
+    return made
+
+
+def allow_any_length(frame: Frame, message: str) -> None:
+    """A tuple has a length of run time only if no constant or unrolling can give it a fixed one."""
+    if (origin := f"tuple {frame.site}") not in frame.session.layouts.promoted:
+        refusal = Promotable(message, frame.b.at, hint="use a list or an array")
+        refusal.origin = origin
+        raise refusal
+
+
+def tuple_of_any_length(frame: Frame, iterable: Object) -> Object:
+    made = new_container(frame, containers.Tuple, frame.site)
+    call(frame, Static(iteration.fill), [made, iterable])
     return made

@@ -31,10 +31,18 @@ from retrograd.frontend.objects.closures import load_name, store_name
 from retrograd.frontend.objects.strings import on_text
 from retrograd.frontend.objects.unions import is_union, without_none
 from retrograd.frontend.python.attributes import get_attribute
-from retrograd.frontend.python.calls import call, call_lazily
+from retrograd.frontend.python.calls import Spread, call, call_lazily
 from retrograd.frontend.python.comprehensions import all_items, comprehension
-from retrograd.frontend.python.containers import as_whole, make_dict, make_list, make_set
+from retrograd.frontend.python.containers import (
+    allow_any_length,
+    as_whole,
+    make_dict,
+    make_list,
+    make_set,
+    tuple_of_any_length,
+)
 from retrograd.frontend.python.operators import comparison, operate, operate_on_one, subscript
+from retrograd.frontend.python.spreading import call_spreading
 from retrograd.frontend.source.definitions import Definition
 from retrograd.frontend.source.scopes import default_nodes
 from retrograd.ir import ops
@@ -93,9 +101,12 @@ def evaluate_call(frame: Frame, node: ast.Call) -> Object:
     """A call, whose result may be a lazy array, or have no one kind."""
     operands, names = Operands(frame), list[str]()
     callee = _callee(frame, node.func, operands)
+    unknown: list[Object] = []  # a starred argument whose length is not a constant
     for argument in node.args:
         if isinstance(argument, ast.Starred):
-            operands.add(*_starred(frame, callee, evaluate(frame, argument.value)))
+            items = _starred(frame, callee, evaluate(frame, argument.value))
+            unknown += [each for each in items if has_sort(each, Spread)]
+            operands.add(*items)
         else:
             operands.add(evaluate_lazily(frame, argument))
     for keyword in node.keywords:
@@ -107,14 +118,18 @@ def evaluate_call(frame: Frame, node: ast.Call) -> Object:
         operands.add(*entries.values())
     values = operands.finish()
     split = len(values) - len(names)
-    return call_lazily(frame, callee, values[:split], dict(zip(names, values[split:], strict=True)))
+    keywords = dict(zip(names, values[split:], strict=True))
+    return (call_spreading if unknown else call_lazily)(frame, callee, values[:split], keywords)
 
 
 def _starred(frame: Frame, callee: Object, values: Object) -> list[Object]:
     if callee == Static(np.result_type) and isinstance(values, Instance):
         # Only their kind matters to it, and they have but one.
         return [subscript(frame, values, literal(0))]
-    return all_items(frame, values)
+    with suppress(CompileError), speculating(frame):
+        return all_items(frame, values)
+    allow_any_length(frame, f"the length of {what(values)} is not a small constant")
+    return [Compound(Spread(), (tuple_of_any_length(frame, values),))]
 
 
 def _callee(frame: Frame, node: ast.expr, operands: Operands) -> Object:

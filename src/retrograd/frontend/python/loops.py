@@ -2,7 +2,8 @@
 
 Note [Generators]. A loop over a generator is the generator's own code, with the loop's body at each
 `yield`. Meanwhile the generator's frame carries the variables that the body assigns, under names
-of their own. When the body jumps out of the loop, the generator returns.
+of their own. When the body jumps out of the loop, the generator returns. A `with` that a generator
+manages is such a loop too, except that only an exception stops the generator.
 """
 
 import ast
@@ -24,7 +25,7 @@ from retrograd.frontend.core.branches import (
     speculating,
 )
 from retrograd.frontend.core.conversions import as_index, widen
-from retrograd.frontend.core.frame import Consumer, Frame
+from retrograd.frontend.core.frame import Consumer, Explicit, Frame
 from retrograd.frontend.core.operations import Items, items_of
 from retrograd.frontend.core.values import (
     Compound,
@@ -50,7 +51,7 @@ _MOST_TRACES = 64
 _GO = "<go>"  # whether another trip follows
 _JUMPS = {Way.BREAK: "<broke>", Way.RETURN: "<returned>", Way.RAISE: "<failed>"}
 _HIDDEN = (RESULT, RAISED, *_JUMPS.values())
-_MOST_RETRIED = 8  # trips of a loop that is unrolled because its body needs a constant
+_MOST_RETRIED = 32  # trips of a loop that is unrolled because its body needs a constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ def _loop_over(
     if not isinstance(count := items.count, Const):
         return rolled()
     if not items.unroll and count.value > 0:
-        if count.value > _MOST_RETRIED or has_sort(iterable, Prange):
+        if (count.value > _MOST_RETRIED and not items.differ) or has_sort(iterable, Prange):
             return rolled()
         with suppress(CompileError), speculating(frame):
             flow = rolled()
@@ -199,20 +200,20 @@ def _is_new(record: Value) -> bool:
 
 def generator_loop(
     frame: Frame,
-    node: ast.For,
+    node: ast.For | ast.With,
     generator: Frame,
     run: Callable[[], Flow],
     bind: Callable[[Object], None],
     body: Callable[[], Flow],
 ) -> Flow:
     """As `for_loop`. `run` translates the generator's body. See Note [Generators]."""
-    b, liveness = frame.b, frame.scope.liveness
+    b, liveness, is_with = frame.b, frame.scope.liveness, isinstance(node, ast.With)
     names = [*_carried_names(frame, node), *_HIDDEN]
     fixed = {name: value for name, value in frame.variables.items() if name not in names}
     no_jumps: dict[str, Object] = dict.fromkeys(_JUMPS.values(), Number(FALSE))
 
     taken: set[Way] = set()
-    catching = frame.unit.caught()
+    catching = (*frame.unit.caught(), Explicit) if is_with else frame.unit.caught()
 
     def lent(variables: dict[str, Object]) -> dict[str, Object]:
         return {OUTER + name: variables[name] for name in names if name in variables}
@@ -226,7 +227,7 @@ def generator_loop(
 
         def trip() -> Flow:
             bind(item)
-            return body().landing(b, Way.CONTINUE)
+            return body() if is_with else body().landing(b, Way.CONTINUE)
 
         # What the generator catches around its `yield` is not caught for the loop's body.
         flow = attempt(frame, trip, catching=catching if frame.unit.caught() else ())
@@ -234,6 +235,10 @@ def generator_loop(
             return flow
         taken.update(flow.ways)
         onward, own = flow.ways.get(Way.ONWARD, FALSE), inner.variables
+        if is_with:
+            if Way.CONTINUE in flow.ways:
+                raise frame.refusal("`continue` cannot leave this `with`", "use `if` and `else`")
+            onward = b.emit(ops.NOT, flow.ways.get(Way.RAISE, FALSE))
         own = {name: value for name, value in own.items() if not name.startswith(OUTER)}
         flags = {name: Number(flow.ways.get(way, FALSE)) for way, name in _JUMPS.items()}
         ways = {Way.ONWARD: onward, Way.RETURN: b.emit(ops.NOT, onward)}
@@ -301,10 +306,16 @@ def _unrolled(
     return flow
 
 
-def _carried_names(frame: Frame, node: ast.For | ast.While) -> list[str]:
+def _carried_names(frame: Frame, node: ast.For | ast.While | ast.With) -> list[str]:
     liveness = frame.scope.liveness
     live = liveness.between_trips[node] | liveness.after[node]
-    head = node.target if isinstance(node, ast.For) else node.test
+    head: ast.AST = (
+        node.items[0]
+        if isinstance(node, ast.With)
+        else node.target
+        if isinstance(node, ast.For)
+        else node.test
+    )
     assigned = set(bound_names([head, *node.body])) - frame.scope.cells
     names = sorted(name for name in assigned if liveness.holds(live, name))
     yields = any(isinstance(each, ast.Yield) for each in own_nodes(node.body))

@@ -6,7 +6,8 @@ Only a program that uses Numba gets here, so it is taken from among the modules 
 import re
 import sys
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,26 @@ from retrograd.frontend.arrays.loop_nests import computed, stored
 from retrograd.frontend.core.conversions import as_number
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import (
+    Closure,
     Compound,
+    Function,
     NdArray,
     Number,
     Object,
     class_of,
+    has_sort,
     is_sequence,
     literal,
     python_constant,
     tuple_of,
     what,
 )
+from retrograd.frontend.objects.iterators import unpack
 from retrograd.frontend.python import numba_arithmetic
+from retrograd.frontend.python.actions import INERT
 from retrograd.frontend.python.calls import Keywords, bind_function, call, call_function
+from retrograd.frontend.python.numba_stencils import apply_stencil
+from retrograd.frontend.source.definitions import keeping_generated_source
 from retrograd.frontend.source.numba_objects import (
     Declarations,
     compiled_class,
@@ -62,12 +70,22 @@ def call_numba(frame: Frame, callee: Static, /, *args: Object, **keywords: Objec
         return _vectorised(frame, known, args, keywords)
     if hasattr(known, "py_func"):
         return _jitted(frame, known, args, keywords)
+    if hasattr(known, "kernel_ir"):
+        return apply_stencil(frame, known, args, **keywords)
+    if hasattr(known, "_pyfunc"):  # a `cfunc`
+        return _with_signature(frame, known._pyfunc, known._sig, args, _UNDECLARED)
+    if known is numba.objmode:
+        return INERT
+    if name == "to_fixed_tuple" and isinstance(count := python_constant(args[-1]), int):
+        return tuple_of(unpack(frame, args[0], count))
     if dtype_named_by(known) is not None and len(args) == 1:
         return numba_arithmetic.converted(frame, as_number(frame, args[0]), known)
     if isinstance(known, type) and compiled_class(known) is not known:
         return call(frame, Static(compiled_class(known)), [*args], keywords)
     if known is numba.get_num_threads:
         return literal(frame.session.environment.guard(name, known))
+    if known is numba.get_thread_id:  # the race check then guards what each thread would have owned
+        return literal(0)
     if name in ("literal_unroll", "literally"):
         return args[0]
     if name in ("empty_list", "empty"):  # of a typed list or dict, whose types are inferred here
@@ -89,9 +107,15 @@ def _jitted(frame: Frame, dispatcher: Any, args: Sequence[Object], keywords: Key
         return call_function(frame, function, [*args], keywords, declarations)
     _, values = bind_function(frame, function, [*args], keywords)
     best = min(signatures, key=lambda each: sum(map(_cost, values, each.args)))
-    values = list(map(partial(numba_arithmetic.converted, frame), values, best.args))
+    return _with_signature(frame, function, best, values, declarations)
+
+
+def _with_signature(
+    frame: Frame, function: Any, signature: Any, args: Sequence[Object], declarations: Declarations
+) -> Object:
+    values = list(map(partial(numba_arithmetic.converted, frame), args, signature.args))
     result = call_function(frame, function, values, {}, declarations)
-    return numba_arithmetic.converted(frame, result, best.return_type)
+    return numba_arithmetic.converted(frame, result, signature.return_type)
 
 
 def _cost(value: Object, wanted: Any) -> int:
@@ -203,18 +227,23 @@ def _extents(
 
 def _overloaded(frame: Frame, stub: Any, args: Sequence[Object], keywords: Keywords) -> Object:
     """`@overload`: the first implementation that is offered for these types."""
-    errors = sys.modules["numba"].core.errors
-    for is_literal in (False, True):
-        typed = partial(_numba_type, frame, is_literal=is_literal)
-        for choose in overloads_of(stub):
-            try:
-                chosen = choose(*map(typed, args), **{k: typed(v) for k, v in keywords.items()})
-            except (errors.NumbaError, TypeError):
-                continue
-            if chosen is not None:
+    for template in overloads_of(stub):
+        for is_literal in (template.prefer_literal, not template.prefer_literal):
+            typed = partial(_numba_type, frame, is_literal=is_literal)
+            named = {name: typed(value) for name, value in keywords.items()}
+            if chosen := _offered(template._overload_func, *map(typed, args), **named):
                 return call_function(frame, chosen, [*args], keywords, _UNDECLARED)
     listed = " and ".join(map(what, args))
     raise frame.refusal(f"no overload of {what(Static(stub))} takes {listed}", "check the types")
+
+
+@lru_cache(maxsize=1024)
+def _offered(choose: Any, /, *types: Any, **named: Any) -> Any:
+    """An overload's implementation for these types, or None. Any exception declines them."""
+    with suppress(Exception), keeping_generated_source():
+        chosen = choose(*types, **named)
+        return chosen[1] if isinstance(chosen, tuple) else chosen  # after its signature
+    return None
 
 
 def _numba_type(frame: Frame, value: Object, is_literal: bool) -> Any:
@@ -224,7 +253,10 @@ def _numba_type(frame: Frame, value: Object, is_literal: bool) -> Any:
     if is_literal and isinstance(known, int | str):
         return types.literal(known)
     if isinstance(value, Static):
-        return numba.typeof(known)
+        with suppress(ValueError):
+            return numba.typeof(known)
+    if isinstance(value, Static) or has_sort(value, Function | Closure):
+        return types.Dummy("function")
     if isinstance(value, Number):
         return numba.from_dtype(value.type.dtype)
     if isinstance(value, NdArray) and not value.listed:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.frontend.arrays.creation import list_keeps
 from retrograd.frontend.arrays.lazy import elementwise, is_array
 from retrograd.frontend.arrays.loop_nests import computed
 from retrograd.frontend.core.frame import Frame
@@ -20,10 +21,11 @@ from retrograd.frontend.core.values import (
     Object,
     class_of,
     has_sort,
+    is_sequence,
     tuple_of,
 )
 from retrograd.frontend.objects.comparisons import compare
-from retrograd.frontend.objects.iterators import unpack
+from retrograd.frontend.objects.iterators import length, unpack
 from retrograd.frontend.objects.strings import is_text, on_text, text_item
 from retrograd.frontend.objects.unions import distribute, is_union, on_present
 from retrograd.frontend.python.actions import READING
@@ -31,10 +33,12 @@ from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements,
 from retrograd.frontend.python.attributes import call_special, get_attribute, member_of
 from retrograd.frontend.python.calls import as_data, call, call_lazily
 from retrograd.frontend.python.containers import (
+    allow_any_length,
     changeable,
     is_list_or_tuple,
     make_list,
     on_sequences,
+    tuple_of_any_length,
 )
 from retrograd.frontend.python.fancy_indexing import gather, is_selection, scatter
 from retrograd.frontend.python.numba_arithmetic import beside_array
@@ -43,7 +47,7 @@ from retrograd.ir.nodes import Const
 from retrograd.library.python import containers, iteration
 from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, Static
-from retrograd.trees.sorts import ComplexSort, ListSort, SliceSort
+from retrograd.trees.sorts import ComplexSort, SetSort, SliceSort
 
 _UNARY: dict[type, str] = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
 _COMPARISONS: dict[type, tuple[str, str]] = {  # each method, and its reflection
@@ -66,6 +70,10 @@ def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Obje
     if is_union(left) or is_union(right):
         return on_present(frame, partial(operate, frame, op), left, right)
     name, arithmetic = method_name(op), OPERATORS.get(type(op))
+    if has_sort(left, SetSort):
+        left = call(frame, Static(set), [left])
+    if name == "or" and all(issubclass(class_of(side), dict) for side in (left, right)):
+        return call(frame, Static(iteration.merged), [left, right])
     if result := _by_methods(frame, f"__{name}__", f"__r{name}__", left, right):
         return result
     if arithmetic is None:
@@ -134,7 +142,7 @@ def comparison(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Obje
         return elementwise(frame, partial(compare, frame, op), left, right)
     cls: Any = class_of(left)
     if cls is class_of(right) and not (isinstance(left, Compound) and isinstance(right, Compound)):
-        if cls is list and isinstance(op, ast.Eq):
+        if cls in (list, tuple) and isinstance(op, ast.Eq):
             return call(frame, Static(iteration.are_equal), [left, right])
         if is_dataclass(cls) and vars(cls).get(_COMPARISONS[type(op)][0]):
             names = [each.name for each in fields(cls) if each.compare]
@@ -153,25 +161,45 @@ def subscript(frame: Frame, container: Object, key: Object) -> Object:
     if isinstance(container, NdArray):
         if is_union(key):
             return distribute(frame, partial(subscript, frame, container), key)
-        if is_selection(container, key := as_data(frame, key)):
+        if is_selection(container, key := _as_key(frame, container, key)):
             return gather(frame, container, key)
     if isinstance(container, Static) and is_text(container):
         return text_item(frame, container, key)
-    if has_sort(container, ListSort) and has_sort(key, SliceSort):
+    if is_sequence(container) and has_sort(key, SliceSort):
         bounds = [bound for bound in key.items if bound != NONE]
+        is_list = class_of(container) is list
         if all(isinstance(bound, Number) and isinstance(bound.value, Const) for bound in bounds):
-            return make_list(frame, unpack(frame, get_item(frame, container, key)))
-        return call(frame, Static(iteration.sliced), [container, key])
+            part = get_item(frame, container, key)
+            return make_list(frame, unpack(frame, part)) if is_list else part
+        if not is_list:
+            allow_any_length(frame, "a slice of a tuple needs constant bounds")
+        items = call(frame, Static(iteration.sliced), [container, key])
+        return items if is_list else tuple_of_any_length(frame, items)
     return call_special(frame, "__getitem__", container, key) or get_item(frame, container, key)
+
+
+def _as_key(frame: Frame, array: NdArray, key: Object) -> Object:
+    """A tuple whose length is not a constant must have an index for each axis."""
+    if not (isinstance(key, Instance) and class_of(key) is tuple):
+        return as_data(frame, key)
+    is_whole = frame.b.emit(ops.EQ, length(frame, key), array.type.rank)
+    message = "a tuple whose length is not a constant must have an index for each axis"
+    frame.b.check(is_whole, NotImplementedError, message)
+    return tuple_of(unpack(frame, key, array.type.rank))
 
 
 def store_item(frame: Frame, container: Object, key: Object, value: Object) -> Object:
     if is_union(container):
         return on_present(frame, lambda each: store_item(frame, each, key, value), container)
+    if isinstance(container, NdArray) and container.listed and container.type.rank == 1:
+        is_kept = isinstance(value, Number) and (
+            list_keeps(container, value.type) or not container.weak
+        )
+        container = container if is_kept else changeable(frame, container)
     if isinstance(container, NdArray):
         if is_union(key) or is_union(value):
             return distribute(frame, partial(store_item, frame, container), key, value)
-        key, value = as_data(frame, key), as_data(frame, value)
+        key, value = _as_key(frame, container, key), as_data(frame, value)
         if is_selection(container, key):
             scatter(frame, container, key, value)
             return NONE

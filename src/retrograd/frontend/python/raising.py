@@ -163,6 +163,15 @@ def with_cleanup(
     return branch(frame, raised, lambda: finish(flow.variables[RAISED]), lambda: finish(NONE))
 
 
+def passing_on(frame: Frame, flow: Flow) -> Flow:
+    """Raise again what was caught only so that something could be cleaned up."""
+    if Way.RAISE not in flow.ways:
+        return flow
+    frame.variables, exception = flow.variables, flow.variables[RAISED]
+    rest = flow.without(Way.RAISE)
+    return branch(frame, flow.ways[Way.RAISE], lambda: throw(frame, exception), lambda: rest)
+
+
 def _classes(frame: Frame, handler: ast.ExceptHandler) -> Catching:
     named = evaluate(frame, handler.type) if handler.type else Static(BaseException)
     found: list[Any] = [

@@ -31,20 +31,21 @@ from retrograd.frontend.core.values import (
     is_sequence,
     literal,
 )
-from retrograd.frontend.objects.closures import freeze, load_name, make_cells, store_name
+from retrograd.frontend.objects.closures import freeze, load_name, make_cells, storable, store_name
 from retrograd.frontend.objects.iterators import Suspended, unpack
 from retrograd.frontend.objects.unions import on_present, without_none
-from retrograd.frontend.python.actions import InertSort
+from retrograd.frontend.python.actions import InertSort, ManagerSort
 from retrograd.frontend.python.arithmetic import OPERATORS, on_elements
 from retrograd.frontend.python.attributes import call_special, get_attribute, set_attribute
-from retrograd.frontend.python.calls import call, refuse_iterator
+from retrograd.frontend.python.calls import call, kept
 from retrograd.frontend.python.comprehensions import (
     as_suspended,
     is_generator,
     is_lazy,
+    iterated,
     list_of,
 )
-from retrograd.frontend.python.containers import delete_item, make_list
+from retrograd.frontend.python.containers import changeable, delete_item, make_list
 from retrograd.frontend.python.expressions import (
     condition,
     define,
@@ -65,6 +66,7 @@ from retrograd.frontend.python.operators import (
 )
 from retrograd.frontend.python.raising import (
     assert_statement,
+    passing_on,
     raise_statement,
     try_statement,
     with_cleanup,
@@ -73,6 +75,7 @@ from retrograd.ir.nodes import FALSE, TRUE
 from retrograd.library.python import iteration
 from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, UNBOUND, Static
+from retrograd.trees.sorts import SetSort
 
 _DEEPEST_NESTING = 24  # beyond this, what follows an early exit is guarded by flags instead
 
@@ -133,25 +136,35 @@ def _control(frame: Frame, node: ast.stmt, rest: deque[ast.stmt]) -> Flow | None
         case ast.Return(value):
             fusing = frame.fusing_depth == len(frame.b.blocks)
             result = (evaluate_lazily if fusing else evaluate)(frame, value) if value else NONE
-            if not frame.in_library:
-                refuse_iterator(frame, result)
             return _returning(frame, freeze(frame, result, returning=True))
     return None
 
 
 def _returning(frame: Frame, result: Object) -> Flow:
-    kept = leave(frame, Way.RETURN, 0).variables if frame.scope.outlives_return else {}
-    return Flow({Way.RETURN: TRUE}, {**kept, RESULT: result})
+    wanted = leave(frame, Way.RETURN, 0).variables if frame.scope.outlives_return else {}
+    return Flow({Way.RETURN: TRUE}, {**wanted, RESULT: result})
 
 
 def _for(frame: Frame, node: ast.For, iterable: Object) -> Flow:
     bind, body = partial(_assign, frame, node.target), partial(_block, frame, node.body)
-    iterable = call_special(frame, "__iter__", iterable) or iterable
+    iterable = iterated(frame, iterable)
     if is_generator(iterable):
         iterable = as_suspended(iterable)
-    if not (isinstance(iterable, Compound) and isinstance(sort := iterable.sort, Suspended)):
-        return for_loop(frame, node, iterable, bind, body)
-    generator, at = frame.functions.frame_for(frame, sort.closure, [*iterable.items]), frame.b.at
+    if has_sort(iterable, Suspended):
+        return _at_each_yield(frame, node, iterable, bind, body)
+    return for_loop(frame, node, iterable, bind, body)
+
+
+def _at_each_yield(
+    frame: Frame,
+    node: ast.For | ast.With,
+    called: Compound,
+    bind: Callable[[Object], None],
+    body: Callable[[], Flow],
+) -> Flow:
+    sort = called.sort
+    assert isinstance(sort, Suspended)
+    generator, at = frame.functions.frame_for(frame, sort.closure, [*called.items]), frame.b.at
     generator.in_library = sort.in_library
     flow = generator_loop(frame, node, generator, partial(run_function, generator), bind, body)
     frame.b.at = at
@@ -160,6 +173,12 @@ def _for(frame: Frame, node: ast.For, iterable: Object) -> Flow:
 
 def _with(frame: Frame, node: ast.With, item: ast.withitem, body: Callable[[], Flow]) -> Flow:
     manager = evaluate(frame, item.context_expr)
+    if has_sort(manager, ManagerSort):
+        target = item.optional_vars or ast.Constant(None)
+        (generator,) = manager.items
+        assert isinstance(generator, Compound)
+        flow = _at_each_yield(frame, node, generator, partial(_assign, frame, target), body)
+        return passing_on(frame, flow)
     is_inert = has_sort(manager, InertSort)
     entered = NONE if is_inert else call(frame, get_attribute(frame, manager, "__enter__"), [])
     if item.optional_vars:
@@ -210,8 +229,8 @@ def _after_loop(frame: Frame, node: ast.For | ast.While, flow: Flow) -> Flow:
     if not node.orelse:
         flow = flow.landing(frame.b, Way.BREAK)
         live, holds = frame.scope.liveness.after[node], frame.scope.liveness.holds
-        kept = {n: v for n, v in flow.variables.items() if n in (RESULT, RAISED) or holds(live, n)}
-        return Flow(flow.ways, kept)
+        names = [name for name in flow.variables if name in (RESULT, RAISED) or holds(live, name)]
+        return Flow(flow.ways, {name: flow.variables[name] for name in names})
     # A `break` in the `else` leaves an outer loop, so this loop's own must land apart from it.
     frame.variables = flow.variables
     if Way.ONWARD not in flow.ways:
@@ -231,6 +250,8 @@ def _simple(frame: Frame, node: ast.stmt) -> None:
             store_item(frame, computed(frame, place[0]), computed(frame, place[1]), result)
         case ast.Assign(targets, value):
             result = evaluate(frame, value)
+            if len(targets) > 1:
+                result = kept(frame, result, frame.scope, "")
             for target in targets:
                 _assign(frame, target, result)
         case ast.AnnAssign(target, _, value):
@@ -279,7 +300,9 @@ def _assign(frame: Frame, target: ast.expr, value: Object) -> None:
     match target:
         case ast.Name(name):
             if not frame.in_library:
-                refuse_iterator(frame, value)
+                value = kept(frame, value, frame.scope, name)
+                if is_generator(value):  # it holds the values that its variables have now
+                    storable(frame, value)
             store_name(frame, name, as_declared(frame, name, value))
         case ast.Attribute(owner, name):
             set_attribute(frame, evaluate(frame, owner), name, value)
@@ -296,7 +319,7 @@ def _distribute(frame: Frame, targets: list[ast.expr], value: Object) -> list[Ob
     """One value for each target of an unpacking assignment."""
     star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if star is None:
-        value = call_special(frame, "__iter__", value) or value
+        value = iterated(frame, value)
         known = list_of(frame, value) if is_lazy(value) else value
         return unpack(frame, known, len(targets))
     if not is_sequence(value := value if is_sequence(value) else list_of(frame, value)):
@@ -314,6 +337,11 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     def in_place(old: Object, operand: Object) -> Object:
         if class_of(old) is list:
             return update_list(frame, node.op, old, computed(frame, operand))
+        if has_sort(old, SetSort) and class_of(old) is set:
+            old = changeable(frame, old)
+        if isinstance(node.op, ast.BitOr) and issubclass(class_of(old), dict):
+            call(frame, get_attribute(frame, old, "update"), [operand])
+            return old
         if overridden(frame, ast.AugAssign, [old, Static(type(node.op)), operand]):
             return old
         if isinstance(old, NdArray):
@@ -359,7 +387,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
                 __import__(found.__name__, fromlist=wanted)  # which loads submodules
             return Static(found)
         except ImportError as error:
-            raise frame.refusal(str(error), "check the module's name") from None
+            raise frame.mistake(type(error), str(error), "check the module's name") from None
 
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):

@@ -6,11 +6,14 @@ import ast
 import dis
 import inspect
 import linecache
+import sys
 import warnings
+import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
-from types import BuiltinFunctionType, CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +28,7 @@ _NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.has
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
-_received: dict[str, None] = {}  # the files that other processes have sent, oldest first
+_received: dict[str, None] = {}  # the files that are on no disk here, oldest first
 
 
 def receive_source(file: str, lines: list[str]) -> None:
@@ -33,6 +36,30 @@ def receive_source(file: str, lines: list[str]) -> None:
         linecache.cache[file] = sum(map(len, lines)), None, lines, file
     _received.pop(file, None)
     _received[file] = None
+
+
+@contextmanager
+def keeping_generated_source() -> Iterator[None]:
+    """Keep the text of functions that are made in here, which `exec` and `eval` throw away.
+
+    It is among the variables of their caller. A text counts only if it compiles to the same code.
+    """
+
+    def watch(frame: FrameType, event: str, callee: Any) -> None:
+        if event == "c_call" and (callee is exec or callee is eval):
+            for text in frame.f_locals.values():
+                if isinstance(text, str) and ("def " in text or "lambda" in text):
+                    file = f"<generated {zlib.crc32(text.encode()):08x}>"
+                    receive_source(file, text.splitlines(keepends=True))
+
+    if sys.getprofile() is not None:  # a profiler that is written in C could not be put back
+        yield
+        return
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
 
 
 def file_of(function: FunctionType) -> str:

@@ -1,6 +1,9 @@
 """What Numba's decorators have declared about a function. Numba is never imported for it."""
 
+import ctypes
+import re
 import sys
+from _ctypes import CFuncPtr
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 
 FIELD_TYPES = "<field types>"  # the member of a `compiled_class` that has its specification
+_FUSED = r"^__pyx_fuse_[0-9_]+"  # how Cython names a function for one choice of its types
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +38,32 @@ def dtype_named_by(known: Any) -> np.dtype[Any] | None:
 
 
 def overloads_of(function: Any) -> list[Any]:
-    """The functions that `@overload` has registered for it, outside Numba itself."""
+    """The templates that `@overload` has registered for it, outside Numba itself."""
     registered = sys.modules["numba.core.typing.templates"].builtin_registry.globals
     types = (type for known, type in registered if known is function)
-    found = (
-        getattr(t, "_overload_func", None) for type in types for t in getattr(type, "templates", ())
-    )
-    return [each for each in found if each and not is_numba_object(each)]
+    found = (each for type in types for each in getattr(type, "templates", ()))
+    return [
+        each
+        for each in found
+        if hasattr(each, "_overload_func") and not is_numba_object(each._overload_func)
+    ]
+
+
+def special_function_at(known: Any) -> np.ufunc | None:
+    """The function of `scipy.special` whose C form this points to, which is how Numba calls one."""
+    if isinstance(known, CFuncPtr):
+        address = ctypes.cast(known, ctypes.c_void_p).value
+    elif hasattr(type(known), "__wrapper_address__"):
+        address = known.__wrapper_address__()
+    else:
+        return None
+    module, numba = "scipy.special.cython_special", sys.modules["numba"]
+    for name, capsule in getattr(sys.modules.get(module), "__pyx_capi__", {}).items():
+        is_real = '"double (' in repr(capsule)
+        if is_real and numba.extending.get_cython_function_address(module, name) == address:
+            found = getattr(sys.modules["scipy.special"], re.sub(_FUSED, "", name), None)
+            return found if isinstance(found, np.ufunc) else None
+    return None
 
 
 def compiled_class(cls: type) -> type:

@@ -116,9 +116,49 @@ class Scope:
         looped = bound_names(n for n in nodes if isinstance(n, ast.For | ast.While))
         self.rebound = {name for name, count in bindings.items() if count > 1} | set(looped)
 
+    def is_read_once(self, name: str) -> bool:
+        """Whether each value that this local is given is read at most once."""
+        uses = [n for n in own_nodes(self.body) if isinstance(n, ast.Name) and n.id == name]
+        reads = [each for each in uses if isinstance(each.ctx, ast.Load)]
+        if name in self.captured or name not in self.locals or len(reads) != 1:
+            return not reads and name in self.locals - self.captured
+        is_parameter = any(each.name == name for each in self.parameters)
+        blocks = [self.body] if is_parameter and uses == reads else []
+        if len(uses) == 2 and not is_parameter:
+            every = [self.body, *(b for n in own_nodes(self.body) for b in _blocks_of(n))]
+            starts = ((b, k) for b in every for k, each in enumerate(b) if _assigns(each, name))
+            blocks = [block[k + 1 :] for block, k in starts]
+        return any(reads[0] in _run_once(block) for block in blocks)
+
+    def may_repeat(self, name: str) -> bool:
+        """Whether one run of the body may read this name more than once."""
+        reads = [n for n in own_nodes(self.body) if isinstance(n, ast.Name) and n.id == name]
+        return len(reads) > 1 or not set(reads) <= set(_run_once(self.body))
+
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self)
+
+
+def _blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
+    parts = (getattr(node, field, None) for field in ("body", "orelse", "finalbody"))
+    return [part for part in parts if isinstance(part, list)]
+
+
+def _assigns(statement: ast.stmt, name: str) -> bool:
+    return isinstance(statement, ast.Assign) and name in bound_names(statement.targets)
+
+
+def _run_once(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes that no loop among `roots` repeats."""
+    for node in roots:
+        yield node
+        if isinstance(node, ast.For):
+            yield from _run_once([node.iter])
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
+            yield from _run_once([node.generators[0].iter])
+        elif not isinstance(node, ast.While):
+            yield from _run_once(ast.iter_child_nodes(node))
 
 
 def _parameters(args: ast.arguments) -> Iterator[Parameter]:
@@ -198,7 +238,10 @@ class Liveness:
             case ast.Try():
                 return self._before_try(node, live, exits, record)
             case ast.With([item], body):
-                return self._through(item, self._block(body, live, exits, record))
+                inside = self._block(body, live, exits, record)
+                if record:  # a generator may manage it, and then it is a loop of one trip
+                    self.between_trips[node] = inside | live | exits.on_break
+                return self._through(item, inside)
             case ast.AnnAssign(value=None):
                 return live
         return self._through(node, live)

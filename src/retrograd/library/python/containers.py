@@ -5,7 +5,9 @@ the instances: every name in `COLUMNS` starts as an empty column, and every one 
 A counter that nothing changes stays a constant, so a list that never grows has a known length.
 """
 
+import collections
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any, ClassVar
 
@@ -15,6 +17,7 @@ from retrograd.library.registry import internal
 
 _LEAST_ROOM = 8
 _ABSENT = object()
+CALLED = "_place", "_unlink"  # the methods of tables that are too long to translate in place
 
 
 def write(owner: Any, column: str, index: int, value: Any) -> None:
@@ -32,6 +35,11 @@ def bucket(key: Any, count: int) -> int:
     raise NotImplementedError
 
 
+def item_of(iterable: Any, position: int) -> Any:
+    """What a loop over it would take on this trip."""
+    raise NotImplementedError
+
+
 class Container:
     COLUMNS: ClassVar[tuple[str, ...]] = ()
     COUNTERS: ClassVar[tuple[str, ...]] = ("_size", "_room")
@@ -41,7 +49,8 @@ class Container:
 
     def __init_subclass__(cls) -> None:
         for method in {each for each in vars(cls).values() if isinstance(each, FunctionType)}:
-            internal(method)
+            if method.__name__ not in CALLED:
+                internal(method)
 
 
 class _Sequence(Container):
@@ -86,6 +95,24 @@ class _Sequence(Container):
     def __contains__(self, value: Any) -> bool:
         return any(self._at(k) == value for k in range(self._size))
 
+
+class Tuple(_Sequence):
+    """A tuple whose length is known only at run time."""
+
+    stands_for = tuple
+
+    def __getitem__(self, key: Any) -> Any:
+        found = _Sequence.__getitem__(self, key)
+        return tuple(found) if isinstance(key, slice) else found
+
+    def __add__(self: Any, other: Any) -> Any:
+        return tuple([*self, *other])  # noqa: C409
+
+    def __radd__(self: Any, other: Any) -> Any:
+        return tuple([*other, *self])  # noqa: C409
+
+
+class _Mutable(_Sequence):
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, slice):
             self._set_slice(key, list(value))
@@ -158,7 +185,7 @@ class _Sequence(Container):
             self[k], self[-1 - k] = self[-1 - k], self[k]
 
 
-class List(_Sequence):
+class List(_Mutable):
     stands_for = list
 
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
@@ -168,7 +195,7 @@ class List(_Sequence):
             self._put(position, items[k])
 
 
-class Deque(_Sequence):
+class Deque(_Mutable):
     stands_for = deque
     maxlen: Any
 
@@ -344,6 +371,36 @@ class DefaultDict(Dict):
         return Dict.__getitem__(self, key)
 
 
+class OrderedDict(Dict):
+    stands_for = collections.OrderedDict
+
+    def move_to_end(self, key: Any) -> None:
+        self[key] = self.pop(key)
+
+    def popitem(self, last: bool = True) -> Any:
+        if last or not self._size:
+            return Dict.popitem(self)
+        key = self._keys[0]
+        return key, self.pop(key)
+
+
+class Counter(Dict):
+    stands_for = collections.Counter
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
+
+    def update(self, counted: Any = (), /) -> None:
+        for key in counted:
+            self[key] += counted[key] if isinstance(counted, dict) else 1
+
+    def total(self: Any) -> Any:
+        return sum(self.values())
+
+    def most_common(self: Any, n: Any = None) -> Any:
+        return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
+
+
 class Entries(Container):
     """A dict whose keys are all strings that are known when compiling. They name its fields."""
 
@@ -414,3 +471,22 @@ class Set(_Table):
         return self.__isub__(self.difference(other))
 
     __or__, __and__, __sub__, __le__ = union, intersection, difference, issubset
+
+
+class Cursor(Container):
+    """An iterator over something whose items can be had by position, such as a list or a `zip`."""
+
+    stands_for = Iterator
+    _source: Any
+    _position: int
+
+    def __iter__(self) -> Any:
+        while self._position < len(self._source):
+            self._position += 1
+            yield item_of(self._source, self._position - 1)
+
+    def __next__(self) -> Any:
+        if self._position >= len(self._source):
+            raise StopIteration
+        self._position += 1
+        return item_of(self._source, self._position - 1)

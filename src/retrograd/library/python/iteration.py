@@ -2,11 +2,10 @@
 
 import bisect
 import heapq
-import itertools
-from collections import deque
+from collections import OrderedDict, deque
 from typing import Any
 
-from retrograd.library.python.containers import index_of
+from retrograd.library.python.containers import index_of, item_of
 from retrograd.library.registry import implements, internal
 
 _ABSENT = object()
@@ -31,14 +30,14 @@ def copy_dict(entries: Any, /) -> Any:
 
 
 @internal
-@implements(dict.update)
+@implements(dict.update, OrderedDict.update)
 def update(entries: Any, other: Any = (), /, **named: Any) -> None:
     for source in (other, named):
         for key, value in source.items() if isinstance(source, dict) else source:
             entries[key] = value
 
 
-@implements(dict.setdefault)
+@implements(dict.setdefault, OrderedDict.setdefault)
 def set_default(entries: Any, key: Any, default: Any = None, /) -> Any:
     if key not in entries:
         entries[key] = default
@@ -89,6 +88,20 @@ def copied(container: Any, each: Any) -> Any:
     if isinstance(container, dict):
         return {key: each(value) for key, value in container.items()}
     return [each(item) for item in container]
+
+
+@internal
+def memoised(originals: Any, copies: Any, value: Any, is_same: Any, copy: Any) -> Any:
+    """The copy that has been made of this value, or else a new one."""
+    position = 0
+    while position < len(originals) and not is_same(originals[position], value):
+        position += 1
+    if position == len(originals):
+        made = copy(value)
+        position = len(originals)
+        originals.append(value)
+        copies.append(made)
+    return copies[position]
 
 
 @internal
@@ -153,48 +166,76 @@ def filtered(function: Any, iterable: Any, /) -> Any:
             yield item
 
 
-@implements(itertools.chain)
-def chain(*iterables: Any) -> Any:
-    for iterable in iterables:
-        yield from iterable
-
-
-@implements(itertools.count)
-def count(start: Any = 0, step: Any = 1) -> Any:
-    while True:
-        yield start
-        start = start + step
-
-
-@implements(itertools.islice)
-def first_items(iterable: Any, stop: int, /) -> Any:
-    if stop > 0:
-        for number, item in enumerate(iterable, 1):
-            yield item
-            if number == stop:
-                return
-
-
-@implements(itertools.pairwise)
-def pairwise(iterable: Any, /) -> Any:
-    items = list(iterable)
-    for k in range(len(items) - 1):
-        yield items[k], items[k + 1]
-
-
-@implements(itertools.combinations)
-def combinations(iterable: Any, r: int) -> Any:
-    items = list(iterable)
-    yield from _combinations(items, 0, r, ())
+@internal
+def first(iterator: Any, default: Any = _ABSENT) -> Any:
+    for item in iterator:
+        return item
+    if default is _ABSENT:
+        raise StopIteration
+    return default
 
 
 @internal
-def _combinations(items: Any, start: int, r: int, chosen: Any) -> Any:
-    if len(chosen) == r:
-        yield chosen
-    else:
-        for k in range(start, len(items)):
-            yield from _combinations(items, k + 1, r, (*chosen, items[k]))
+def drained(iterator: Any) -> Any:
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+@internal
+def indexed(sequence: Any) -> Any:
+    """The items of an object that has `__getitem__` and no `__iter__`."""
+    position = 0
+    while True:
+        try:
+            item = sequence[position]
+        except IndexError:
+            return
+        yield item
+        position += 1
+
+
+@internal
+def zipped(before: Any, generator: Any, after: Any) -> Any:
+    """The others are a `zip` on each side, or None. The generator runs as far as in Python."""
+    if before is not None and len(before) == 0:
+        return
+    for position, item in enumerate(generator):
+        if after is not None and position >= len(after):
+            return
+        left = () if before is None else item_of(before, position)
+        yield *left, item, *(() if after is None else item_of(after, position))
+        if before is not None and position + 1 >= len(before):
+            return
+
+
+@internal
+def transposed(rows: Any) -> Any:
+    """`zip(*rows)`, for any number of rows."""
+    rows = list(rows)
+    count = len(rows[0]) if isinstance(rows[0], tuple) else min(len(row) for row in rows)
+    return [tuple(row[k] for row in rows) for k in range(count)]
+
+
+@internal
+def fill(sequence: Any, items: Any) -> None:
+    for item in items:
+        sequence._append(item)
+
+
+@internal
+def merged(entries: Any, other: Any) -> Any:
+    made = dict(entries)
+    made.update(other)
+    return made
+
+
+@implements(vars(dict)["fromkeys"])
+def from_keys(cls: Any, keys: Any, value: Any = None, /) -> Any:
+    return cls([(key, value) for key in keys])
 
 
 @implements(bisect.bisect_left)

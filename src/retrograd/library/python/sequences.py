@@ -19,6 +19,14 @@ def fold(function: Any, iterable: Any, total: Any) -> Any:
 
 
 @internal
+def fold_from_first(function: Any, iterable: Any) -> Any:
+    items = list(iterable)
+    if not items:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return fold(function, items[1:], items[0])
+
+
+@internal
 def any_true(iterable: Any) -> bool:
     for item in iterable:  # noqa: SIM110
         if item:

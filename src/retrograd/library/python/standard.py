@@ -1,0 +1,170 @@
+"""The parts of `itertools`, `collections`, `statistics` and `sys` that numerical code uses."""
+
+import itertools
+import math
+import operator
+import statistics
+import sys
+from typing import Any
+
+from retrograd.library.registry import implements, internal
+
+_ABSENT = object()
+
+
+@implements(itertools.chain)
+def chain(*iterables: Any) -> Any:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.count)
+def count(start: Any = 0, step: Any = 1) -> Any:
+    while True:
+        yield start
+        start = start + step
+
+
+@implements(itertools.islice)
+def some_items(iterable: Any, /, *bounds: Any) -> Any:
+    window = slice(*bounds)
+    start, step = window.start or 0, window.step or 1
+    if start < 0 or step < 0 or (window.stop is not None and window.stop < 0):
+        raise ValueError("the bounds of islice() must not be negative")
+    if window.stop is None or max(start, window.stop) > 0:
+        for position, item in enumerate(iterable):
+            is_inside = position >= start and (window.stop is None or position < window.stop)
+            if is_inside and (position - start) % step == 0:
+                yield item
+            if window.stop is not None and position + 1 >= max(start, window.stop):
+                return
+
+
+@implements(itertools.pairwise)
+def pairwise(iterable: Any, /) -> Any:
+    items = list(iterable)
+    for k in range(len(items) - 1):
+        yield items[k], items[k + 1]
+
+
+@implements(itertools.combinations)
+def combinations(iterable: Any, r: int) -> Any:
+    items = list(iterable)
+    yield from _combinations(items, 0, r, (), 1)
+
+
+@implements(itertools.combinations_with_replacement)
+def combinations_with_replacement(iterable: Any, r: int) -> Any:
+    items = list(iterable)
+    yield from _combinations(items, 0, r, (), 0)
+
+
+@internal
+def _combinations(items: Any, start: int, r: int, chosen: Any, gap: int) -> Any:
+    if len(chosen) == r:
+        yield chosen
+    else:
+        for k in range(start, len(items)):
+            yield from _combinations(items, k + gap, r, (*chosen, items[k]), gap)
+
+
+@implements(itertools.permutations)
+def permutations(iterable: Any, r: Any = None) -> Any:
+    items = list(iterable)
+    for order in _orders(len(items), len(items) if r is None else r, ()):
+        yield tuple(items[k] for k in order)
+
+
+@internal
+def _orders(count: int, r: int, chosen: Any) -> Any:
+    if len(chosen) == r:
+        yield chosen
+    else:
+        for k in range(count):
+            if k not in chosen:
+                yield from _orders(count, r, (*chosen, k))
+
+
+@implements(vars(itertools.chain)["from_iterable"])
+def chain_from(cls: Any, iterables: Any, /) -> Any:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.accumulate)
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    total, step = initial, operator.add if func is None else func
+    if total is not None:
+        yield total
+    for item in iterable:
+        total = latest = item if total is None else step(total, item)
+        yield latest
+
+
+@implements(itertools.repeat)
+def repeat(object: Any, times: Any = None) -> Any:
+    done = 0
+    while times is None or done < times:
+        yield object
+        done += 1
+
+
+@implements(itertools.cycle)
+def cycle(iterable: Any, /) -> Any:
+    items = list(iterable)
+    while items:
+        yield from items
+
+
+@implements(itertools.zip_longest)
+def zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
+    rows = tuple(list(each) for each in iterables)
+    for k in range(max(len(row) for row in rows)):
+        yield tuple(row[k] if k < len(row) else fillvalue for row in rows)
+
+
+@implements(itertools.starmap)
+def starmap(function: Any, iterable: Any, /) -> Any:
+    for args in iterable:
+        yield function(*args)
+
+
+@implements(itertools.takewhile)
+def takewhile(predicate: Any, iterable: Any, /) -> Any:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
+
+
+@implements(statistics.fmean, statistics.mean)
+def fmean(data: Any) -> float:
+    items = list(data)
+    if not items:
+        raise statistics.StatisticsError("mean requires at least one data point")
+    return math.fsum(items) / len(items)
+
+
+@implements(sys.exit)
+def exit_with(status: Any = _ABSENT, /) -> None:
+    raise SystemExit(0) if status is _ABSENT else SystemExit(status)
+
+
+@internal
+def between(enter: Any, leave: Any) -> Any:
+    """A context manager."""
+    enter()
+    try:
+        yield
+    finally:
+        leave()
+
+
+@internal
+def make_named_tuple(cls: Any, iterable: Any) -> Any:
+    return cls(*iterable)
+
+
+@internal
+def replace_fields(old: Any, /, **changes: Any) -> Any:
+    return type(old)(**{**old._asdict(), **changes})
