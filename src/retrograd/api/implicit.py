@@ -74,7 +74,7 @@ def _interpreted(residual: Any, x: Any, *args: Any, solve: Any = None) -> Any:
     if solve is None:
         return _unboxed(corrected(equation, root))
     value, pull = linearised(equation, root)
-    push = transposed(lambda seed: [pull(seed)], [value], False)
+    push = transposed(lambda seed: [pull(seed)], [stripped(value)], False)
 
     def inverse(b: Any, flipped: bool) -> Any:
         def apply(v: Any) -> Any:
@@ -83,7 +83,7 @@ def _interpreted(residual: Any, x: Any, *args: Any, solve: Any = None) -> Any:
 
         return np.ravel(stripped(calls.call(solve, apply, b.reshape(root.shape)[()])))
 
-    return _unboxed(corrected(equation, root, inverse))
+    return _unboxed(corrected(equation, root, inverse, value))
 
 
 def _unboxed(value: Any) -> Any:

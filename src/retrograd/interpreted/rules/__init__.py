@@ -4,5 +4,6 @@ Most say a function in terms of others, and so have no derivative of their own. 
 builtins and `math`, and `custom` the user's rules. NumPy is in `arrays`, `ufuncs`, `reductions`,
 `products`, `linalg`, `fourier` and `random`. SciPy is in `special`, `scipy_linalg`,
 `scipy_fourier`, `ndimage`, `signal`, `interpolate`, `spatial` and `sparse`. Its solvers, in
-`sparse_solvers`, `optimize` and `integrate`, take their derivatives from their `equations`.
+`sparse_solvers`, `optimize` and `integrate`, take their derivatives from their `equations`, by way
+of `minima` and `ode`, and run the user's functions as `callbacks`.
 """

@@ -1,24 +1,32 @@
 """Derivatives that come from an equation, whichever way its solution was found."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from typing import Any, NoReturn
 
 import numpy as np
 
-from retrograd.interpreted.calls import call
-from retrograd.interpreted.elementwise import SAME, apply
-from retrograd.interpreted.graph import RESULT, is_active, node_of, plain, record
+from retrograd.dispatch.colouring import Colouring
+from retrograd.dispatch.patterns import accounts_for, find_pattern, probe
+from retrograd.interpreted.elementwise import SAME, apply, times
+from retrograd.interpreted.graph import RESULT, Node, is_active, made, node_of, plain, record
 from retrograd.interpreted.memory import asarray
 from retrograd.interpreted.reach import stripped
-from retrograd.interpreted.runs import refusal, running
+from retrograd.interpreted.runs import refusal, running, user_position
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
+from retrograd.language.errors import located
 
 # `inverse(b, transposed)` solves with a matrix or its transpose, on plain arrays.
 Inverse = Callable[[Any, bool], Any]
 
-_DENSE_UNKNOWNS = 400
+SINGULAR = "the equation's Jacobian is singular at its solution, which has no derivative"
+
+_DENSE_UNKNOWNS, _DENSE_JACOBIAN = 400, 32  # of one system; and of each among many
+_GMRES_STEPS = 60
 _TOLERANCE = 1e-11  # of an iterative solve for a derivative
+
+_colourings: dict[Hashable, Colouring] = {}
 
 
 def solved(
@@ -46,7 +54,12 @@ def solved(
 
 
 def dense_outer(u: Any, v: Any) -> Any:
-    return u[:, None] * v if u.ndim == 1 else u @ v.mT
+    """See Note [Zero absorbs]: a column with no seed may have no value."""
+    if u.ndim == 1:
+        return times(u[:, None], v)
+    if not np.isfinite(plain(u)).all() or not np.isfinite(plain(v)).all():
+        return times(u[..., :, None, :], v[..., None, :, :]).sum(-1)
+    return u @ v.mT
 
 
 def order() -> int:
@@ -81,78 +94,145 @@ def with_value(value: Any, like: Any) -> Any:
     return apply(SAME, lambda _: np.array(value)[()], like) if is_active(like) else value
 
 
-def corrected(residual: Callable[[Any], Any], x: Any, inverse: Inverse | None = None) -> Any:
+def failed(value: Any, what: str) -> Any:
+    """What a solver gave though it failed. It may be looked at, but no result may depend on it."""
+    error = np.linalg.LinAlgError(
+        located(f"{what}, so its result has no derivative", user_position())
+    )
+
+    def pull(adjoint: Any) -> NoReturn:
+        raise error
+
+    own = np.array(value)
+    return made(Node(own, (), pull), own if isinstance(value, np.ndarray) else value)
+
+
+def corrected(
+    residual: Callable[[Any], Any], x: Any, inverse: Inverse | None = None, at_root: Any = None
+) -> Any:
     """The plain root `x` of `residual`, with the derivatives that the equation gives it.
 
     A step of Newton's method with a frozen Jacobian does not move a root, and makes one more of its
-    derivatives exact.
+    derivatives exact. `at_root` is the residual there, if that has been recorded already.
     """
     found = x = np.array(x)
-    for _ in range(order()):
-        if not is_active(error := asarray(residual(found.copy()))):
+    if inverse is None:
+        at_root, inverse = with_inverse(residual, x)
+    for k in range(order()):
+        error = asarray(residual(found.copy()) if k or at_root is None else at_root)
+        if not is_active(error):
             break
-        inverse = inverse or _inverse_of_jacobian(residual, x)
-        step = solved(
-            None, error.reshape(x.size), inverse, dense_outer, np.zeros(x.size, error.dtype)
+        zeros = np.zeros(x.size, error.dtype)
+        found = asarray(
+            found
+            - solved(None, error.reshape(x.size), inverse, dense_outer, zeros).reshape(x.shape)
         )
-        found = asarray(found - step.reshape(x.shape))
     return found
 
 
-def linearised(function: Callable[[Any], Any], x: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The function's plain value, and the product of a vector with its Jacobian."""
-    own, node = fresh(np.array(x))
-    value = asarray(function(own)).ravel()
-    outputs = [node_of(value)]
+def pullback(value: Any, node: Any) -> Callable[[Any], Any]:
+    """From a seed for the value to the plain adjoint of the node, in the value's shape."""
+    outputs, shape = [node_of(value)], value.shape
 
     def pull(seed: Any) -> Any:
-        (found,) = sweep(outputs, [seed], [node])
-        return np.zeros(np.size(x)) if found is None else np.ravel(found)
+        (found,) = sweep(outputs, [seed.reshape(shape)], [node])
+        return np.zeros(node.shape) if found is None else found
 
-    return stripped(value), pull
-
-
-def jacobian_of(function: Callable[[Any], Any], x: Any) -> Any:
-    value, pull = linearised(function, x)
-    return np.array([pull(row) for row in np.eye(value.size, dtype=value.dtype)])
+    return pull
 
 
-def _inverse_of_jacobian(residual: Callable[[Any], Any], x: Any) -> Inverse:
-    if x.size <= _DENSE_UNKNOWNS:
-        return inverse_of(jacobian_of(residual, x))
+def linearised(function: Callable[[Any], Any], x: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The function's value as a vector, and the product of a vector with its Jacobian."""
+    own, node = fresh(np.array(x))
+    pull = pullback(value := asarray(function(own)).ravel(), node)
+    return value, lambda seed: np.ravel(pull(seed))
+
+
+def with_inverse(residual: Callable[[Any], Any], x: Any) -> tuple[Any, Inverse]:
+    """The residual, and the inverse of its Jacobian, which costs nothing until it is used."""
     value, pull = linearised(residual, x)
-    push = transposed(lambda seed: [pull(seed)], [value], False)
-    return iterative_inverse(lambda v: push([v])[0], pull, x.size, value.dtype)
+    if value.size != x.size:
+        raise ValueError(f"{value.size} equations cannot determine {x.size} unknowns")
+    like = stripped(value)
+
+    @cache
+    def direct() -> Inverse:
+        if x.size <= _DENSE_UNKNOWNS:
+            return inverse_of(np.array([pull(row) for row in np.eye(x.size, dtype=like.dtype)]))
+        rows, columns, entries, n = jacobian_entries(
+            lambda seed: pull(seed[0])[None], 1, x.size, None
+        )
+        return _sparse_inverse(rows, columns, entries[0], n)
+
+    def inverse(b: Any, flipped: bool) -> Any:
+        if x.size > _DENSE_UNKNOWNS and not direct.cache_info().currsize:
+            push = pull if flipped else transposed(lambda seed: [pull(seed)], [like], False)
+            if (found := _by_gmres(pull if flipped else lambda v: push([v])[0], b)) is not None:
+                return found
+        return direct()(b, flipped)
+
+    return value, inverse
+
+
+def jacobian_entries(pull: Callable[[Any], Any], count: int, n: int, key: Hashable) -> Any:
+    """The rows and columns at which any of so many square Jacobians has an entry; their values
+    there; and `n`. `pull` takes a seed for each. The pattern is tried again for the same `key`."""
+
+    def products(vectors: Any) -> Iterator[Any]:
+        return (pull(np.tile(each, (count, 1))) for each in vectors)
+
+    def reach(rows: Any) -> Any:
+        return np.array([each.any(0) for each in products(rows * vector)])
+
+    if n <= _DENSE_JACOBIAN:
+        return *np.indices((n, n)).reshape(2, -1), np.hstack(list(products(np.eye(n)))), n
+    vector = probe(n)
+    for colouring in (_colourings.get((key, n)), None):
+        if is_new := colouring is None:
+            colouring = Colouring.best(find_pattern(reach, (n, n)).T, "reverse")
+            _colourings[key, n] = colouring
+        (rows, columns), (colours, _) = colouring.entries, colouring.places
+        entries = np.empty((count, len(rows)), np.result_type(float, pull(np.zeros((count, n)))))
+        for colour in range(colouring.count):
+            (found,) = products([1.0 * (colouring.colours == colour)])
+            entries[:, colours == colour] = found[:, columns[colours == colour]]
+        weights = type(colouring.pattern)(
+            (vector[rows], (np.arange(len(rows)), columns)), (len(rows), n)
+        )
+        if is_new or accounts_for(
+            next(products([vector])), entries @ weights, abs(entries) @ weights
+        ):
+            break
+    return rows, columns, entries, n
 
 
 def inverse_of(matrix: Any) -> Inverse:
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"{matrix.shape[0]} equations cannot determine {matrix.shape[1]} unknowns")
-
     def inverse(b: Any, transposed: bool) -> Any:
         try:
             return np.linalg.solve(matrix.T if transposed else matrix, b)
         except np.linalg.LinAlgError as error:
-            message = "the equation's Jacobian is singular at its solution, which has no derivative"
-            raise np.linalg.LinAlgError(message) from error
+            raise np.linalg.LinAlgError(SINGULAR) from error
 
     return inverse
 
 
-def iterative_inverse(product: Any, by_transpose: Any, size: int, dtype: Any) -> Inverse:
+def _sparse_inverse(rows: Any, columns: Any, entries: Any, n: int) -> Inverse:
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    try:
+        factors = splu(sparse.csc_array((entries, (rows, columns)), (n, n)))
+    except RuntimeError as error:
+        raise np.linalg.LinAlgError(SINGULAR) from error
+    return lambda b, transposed: factors.solve(
+        np.array(b, entries.dtype), "T" if transposed else "N"
+    )
+
+
+def _by_gmres(product: Callable[[Any], Any], b: Any) -> Any:
+    """None unless it converges soon."""
     from scipy.sparse.linalg import LinearOperator, gmres
 
-    def inverse(b: Any, transposed: bool) -> Any:
-        matrix = LinearOperator((size, size), by_transpose if transposed else product, dtype=dtype)
-        x, failed = gmres(matrix, b, rtol=_TOLERANCE, restart=min(size, 200), maxiter=20)
-        if failed:
-            raise np.linalg.LinAlgError("the linear solve for the derivative did not converge")
-        return x
-
-    return inverse
-
-
-def on_plain(function: Any, args: Sequence[Any] = ()) -> Callable[..., Any]:
-    """A callback for a native solver. What it captures may still be differentiated."""
-    fixed = stripped(tuple(args))
-    return lambda *x: stripped(call(function, *x, *fixed))
+    matrix = LinearOperator((len(b), len(b)), product, dtype=b.dtype)
+    x, has_failed = gmres(matrix, b, rtol=_TOLERANCE, restart=_GMRES_STEPS, maxiter=2)
+    return None if has_failed else x

@@ -6,155 +6,244 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
 from retrograd.interpreted.calls import call
-from retrograd.interpreted.graph import node_of
+from retrograd.interpreted.graph import is_active
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import underived
-from retrograd.interpreted.rules.equations import corrected, higher_order, on_plain
-from retrograd.interpreted.runs import refusal
-from retrograd.interpreted.sweeps import fresh, sweep
+from retrograd.interpreted.rules.callbacks import on_plain, plain_copy
+from retrograd.interpreted.rules.equations import corrected, failed, with_inverse, with_value
+from retrograd.interpreted.rules.minima import Limit, minimum
 
-_AT_BOUND = 1e-8
 _CALLBACKS = "fprime", "fprime2", "jac", "hess", "hessp", "Dfun", "callback"
+# These unpack any sequence of `args`. The others take whatever is no tuple for one argument.
+_UNPACKING = optimize.newton, optimize.fixed_point, optimize.least_squares
+_EXACT = 1e-10  # a residual that counts as zero, even if the solver gave up on improving it
+_LOSSES: dict[str, Callable[[Any], Any]] = {
+    "linear": lambda z: z,
+    "soft_l1": lambda z: 2 * (np.sqrt(1 + z) - 1),
+    "huber": lambda z: np.where(z <= 1, z, 2 * np.sqrt(np.where(z <= 1, 1.0, z)) - 1),
+    "cauchy": np.log1p,
+    "arctan": np.arctan,
+}
 
 
-def _solve(
-    solver: Any, args: Any, keywords: Any
-) -> tuple[Any, Callable[[Any], Any], dict[str, Any]]:
-    """SciPy's result, the user's function of the unknowns alone, and the arguments by name."""
-    bound = signature(solver).bind(*args, **keywords)
-    given = dict(bound.arguments)
-    (name, function), extra = next(iter(given.items())), given.get("args", ())
-    extra = extra if isinstance(extra, tuple) else (extra,)
-    function = partial(function, **given["kwargs"]) if given.get("kwargs") else function
-    for key, value in given.items():
-        is_callback = key in (name, *_CALLBACKS) and callable(value)
-        bound.arguments[key] = on_plain(value) if is_callback else stripped(value)
+class _Solve:
+    """SciPy's `result`, and the arguments that were `given`, by name. `more` are added to them."""
 
-    def own(x: Any) -> Any:
-        found = call(function, x, *extra)
-        return found[0] if given.get("jac") is True or given.get("fprime") is True else found
+    def __init__(self, solver: Any, args: Any, keywords: Any, **more: Any) -> None:
+        bound = signature(solver).bind(*args, **keywords)
+        self.name, self.given = f"`{solver.__name__}`", dict(bound.arguments)
+        (first, self._function), extra = next(iter(self.given.items())), self.given.get("args", ())
+        self._extra = tuple(extra) if isinstance(extra, tuple) or solver in _UNPACKING else (extra,)
+        for key, value in self.given.items():
+            is_callback = key in (first, *_CALLBACKS) and callable(value)
+            bound.arguments[key] = on_plain(value) if is_callback else plain_copy(value)
+        bound.arguments.update(more)
+        self.result = solver(*bound.args, **bound.kwargs)
 
-    return solver(*bound.args, **bound.kwargs), own, given
+    def function(self, x: Any) -> Any:
+        """The user's, of the unknowns alone."""
+        found = call(self._function, x, *self._extra, **self.given.get("kwargs") or {})
+        flags = (self.given.get(name) for name in ("jac", "fprime", "fprime2"))
+        return found[0] if any(each is True for each in flags) else found
+
+    def root(self, x: Any, has_converged: Any, residual: Any = None) -> Any:
+        if not np.all(has_converged):
+            return self.unfinished(x)
+        root, function = np.array(x), residual or self.function
+        at_root, inverse = with_inverse(equation := lambda x: function(x[()]), root)
+        miss, reach = stripped(at_root), 0.1 * np.abs(root).max(initial=0) + 1e-4
+
+        def checked(b: Any, transposed: bool) -> Any:
+            """A solver also stops at a jump, a pole, or a least residual that is not zero."""
+            if not np.abs(miss).max() < _EXACT and not np.abs(inverse(miss, False)).max() < reach:
+                raise np.linalg.LinAlgError(f"{self.name} stopped at a point that is no root")
+            return inverse(b, transposed)
+
+        found = corrected(equation, root, checked, at_root)[()]
+        return call(float, found) if type(x) is float else found
+
+    def unfinished(self, value: Any) -> Any:
+        return failed(value, f"{self.name} did not converge")
+
+    def reported(self, record: Any, x: Any, /, **derived: Any) -> Any:
+        """The record with these entries. Its other arrays may only be looked at."""
+        for name, value in record.items():
+            if name not in derived and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                record[name] = underived(value, x, f"the `{name}` that {self.name} reports")
+        record.update(derived)
+        return record
 
 
-def _require(has_converged: Any, solver: Any) -> None:
-    if not has_converged:
-        raise RuntimeError(f"`{solver.__name__}` did not converge, so its result has no derivative")
+def _scalar_root(solver: Any, /, *args: Any, **keywords: Any) -> Any:
+    solve = _Solve(solver, args, keywords, full_output=True)
+    x, *rest = solve.result
+    is_vector = not isinstance(rest[0], optimize.RootResults)  # as `newton` takes many at once
+    x = solve.root(x, rest[0] if is_vector else rest[0].converged)
+    if not solve.given.get("full_output"):
+        return x
+    if is_vector:
+        return solve.result._replace(root=x)
+    rest[0].root = x
+    return x, rest[0]
 
 
-def _root(solver: Any, /, *args: Any, **keywords: Any) -> Any:
-    is_fsolve = solver is optimize.fsolve and not keywords.get("full_output")
-    found, function, _ = _solve(
-        solver, args, keywords | {"full_output": True} if is_fsolve else keywords
-    )
-    if solver is optimize.fsolve:  # which also gives up at a root that it cannot improve
-        _require(found[2] == 1 or np.abs(found[1]["fvec"]).max() < 1e-10, solver)
-        found = found[0] if is_fsolve else found
-    if solver is optimize.fixed_point:
-        return corrected(lambda x: function(x[()]) - x, found)
+for _name in ("brentq", "brenth", "bisect", "ridder", "toms748", "newton"):
+    rule(getattr(optimize, _name))(partial(_scalar_root, getattr(optimize, _name)))
 
-    def refined(x: Any) -> Any:
-        root = corrected(lambda x: function(x[()]), x)
-        return call(float, root) if type(x) is float else root[()]
 
-    if isinstance(found, optimize.OptimizeResult):
-        _require(found.success or np.abs(found.fun).max() < 1e-10, solver)
-        found.x = refined(found.x)
-    elif isinstance(found, optimize.RootResults):
-        _require(found.converged, solver)
-        found.root = refined(found.root)
-    else:
-        found = (refined(found[0]), *found[1:]) if type(found) is tuple else refined(found)
+@rule(optimize.root_scalar)
+def _root_scalar(*args: Any, **keywords: Any) -> Any:
+    found = (solve := _Solve(optimize.root_scalar, args, keywords)).result
+    found.root = solve.root(found.root, found.converged)
     return found
 
 
-for (
-    _name
-) in "brentq brenth bisect ridder toms748 newton fsolve root root_scalar fixed_point".split():  # noqa: SIM905
-    rule(getattr(optimize, _name))(partial(_root, getattr(optimize, _name)))
+@rule(optimize.fixed_point)
+def _fixed_point(*args: Any, **keywords: Any) -> Any:
+    solve = _Solve(optimize.fixed_point, args, keywords)
+    return solve.root(solve.result, True, lambda x: solve.function(x) - x)
 
 
-def _stationary(objective: Callable[[Any], Any], x: Any, low: Any, high: Any) -> Any:
-    """A minimum within bounds. Each unknown is held at its bound, or has a slope of zero."""
-    x, low, high = np.asarray(x, float), asarray(low), asarray(high)
-    at_low, at_high = (np.isclose(x, values_of(end), 1e-6, _AT_BOUND) for end in (low, high))
-
-    def residual(x: Any) -> Any:
-        own, node = fresh(x)
-        with higher_order():
-            value = asarray(objective(own[()])).sum()
-        (slope,) = sweep([node_of(value)], [1.0], [node], deep=True)
-        slope = 0 * x if slope is None else slope
-        return call(np.where, at_low | at_high, x - call(np.where, at_low, low, high), slope)
-
-    return corrected(residual, x)[()]
+@rule(optimize.fsolve)
+def _fsolve(*args: Any, **keywords: Any) -> Any:
+    solve = _Solve(optimize.fsolve, args, keywords, full_output=True)
+    x, record, status, message = solve.result
+    x = solve.root(x, status == 1 or np.abs(record["fvec"]).max() < _EXACT)
+    if not solve.given.get("full_output"):
+        return x
+    return x, solve.reported(record, x, fvec=record["fvec"]), status, message
 
 
-def _ends(bounds: Any) -> Any:
-    if isinstance(bounds, optimize.Bounds):
-        return bounds.lb, bounds.ub
-    pairs = [(None, None)] if bounds is None else bounds
+@rule(optimize.root)
+def _root(*args: Any, **keywords: Any) -> Any:
+    found = (solve := _Solve(optimize.root, args, keywords)).result
+    x = solve.root(found.x, found.success or np.abs(found.fun).max() < _EXACT)
+    return solve.reported(found, x, x=x, fun=found.fun)
+
+
+def _between(function: Callable[[Any], Any], low: Any, high: Any) -> list[Limit]:
+    """`low <= function(x) <= high`."""
+    low, high = asarray(low, float), asarray(high, float)
+    is_fixed = values_of(low) == values_of(high)
     return [
-        [far if x is None else x for x in side]
-        for side, far in zip(zip(*pairs, strict=True), (-np.inf, np.inf), strict=True)
+        Limit(lambda x: asarray(function(x)).ravel() - low, is_fixed),
+        Limit(lambda x: high + np.where(is_fixed, np.inf, 0) - asarray(function(x)).ravel(), False),
     ]
+
+
+def _bounds(bounds: Any) -> list[Limit]:
+    """From a `Bounds`, or from the lower ones and the upper ones."""
+    ends = (bounds.lb, bounds.ub) if isinstance(bounds, optimize.Bounds) else bounds
+    return [] if ends is None else _between(lambda x: x, *ends)
+
+
+def _constraint(given: Any) -> list[Limit]:
+    if isinstance(given, dict):
+        extra = given.get("args", ())
+        return [
+            Limit(
+                lambda x: asarray(call(given["fun"], x, *extra)).ravel(),
+                given["type"].lower() == "eq",
+            )
+        ]
+    if isinstance(given, optimize.NonlinearConstraint):
+        return _between(partial(call, given.fun), given.lb, given.ub)
+    product = given.A.__matmul__ if sparse.issparse(given.A) else partial(np.matmul, given.A)
+    return _between(partial(call, product), given.lb, given.ub)
 
 
 @rule(optimize.minimize)
 def _minimize(*args: Any, **keywords: Any) -> Any:
-    if keywords.get("constraints"):
-        hint = "state its optimality conditions, and pass them to implicit"
-        raise refusal("`minimize` with constraints has no rule", hint)
-    found, function, given = _solve(optimize.minimize, args, keywords)
-    _require(found.success or "precision" in found.message, optimize.minimize)
-    found.x = _stationary(function, found.x, *_ends(given.get("bounds")))
-    found.fun = asarray(function(found.x)).sum()
-    return found
+    found = (solve := _Solve(optimize.minimize, args, keywords)).result
+    if not (found.success or "precision" in found.message):
+        return solve.reported(
+            found, None, x=solve.unfinished(found.x), fun=solve.unfinished(found.fun)
+        )
+    bounds, constraints = solve.given.get("bounds"), solve.given.get("constraints") or ()
+    if bounds is not None and not isinstance(bounds, optimize.Bounds):
+        sides = zip(zip(*bounds, strict=True), (-np.inf, np.inf), strict=True)
+        bounds = [[far if x is None else x for x in side] for side, far in sides]
+    method = str(solve.given.get("method") or "slsqp").lower()
+    takes_constraints = method in ("slsqp", "cobyla", "cobyqa", "trust-constr")
+    takes_bounds = takes_constraints or method in ("nelder-mead", "powell", "l-bfgs-b", "tnc")
+    limits = _bounds(bounds if takes_bounds else None)
+    for each in (
+        constraints if isinstance(constraints, list | tuple) else [constraints]
+    ) * takes_constraints:
+        limits += _constraint(each)
+    x, least = minimum(solve.function, found.x, limits)
+    return solve.reported(found, x, x=x, fun=with_value(found.fun, least))
 
 
 @rule(optimize.minimize_scalar)
 def _minimize_scalar(*args: Any, **keywords: Any) -> Any:
-    found, function, given = _solve(optimize.minimize_scalar, args, keywords)
-    _require(found.success, optimize.minimize_scalar)
-    low, high = given.get("bounds") or (-np.inf, np.inf)
-    # Its bounded method stops short of a bound, by about its tolerance.
-    near = [end for end in values_of([low, high]) if abs(found.x - end) < 3e-5]
-    found.x = found.x - (x := near[0] if near else found.x) + _stationary(function, x, low, high)
-    found.fun = function(found.x)
-    return found
+    found = (solve := _Solve(optimize.minimize_scalar, args, keywords)).result
+    if not found.success:
+        return solve.reported(
+            found, None, x=solve.unfinished(found.x), fun=solve.unfinished(found.fun)
+        )
+    x, least = minimum(solve.function, found.x, _bounds(solve.given.get("bounds")))
+    return solve.reported(found, x, x=x, fun=with_value(found.fun, least))
+
+
+def _fitted(residuals: Callable[[Any], Any], x: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The parameters of a fit, and its cost."""
+    loss, scale = _LOSSES[options.get("loss", "linear")], options.get("f_scale", 1.0) ** 2
+
+    def cost(x: Any) -> Any:
+        return scale / 2 * call(loss, asarray(residuals(x)) ** 2 / scale).sum()
+
+    return minimum(cost, x, _bounds(options.get("bounds")))
 
 
 @rule(optimize.least_squares)
 def _least_squares(*args: Any, **keywords: Any) -> Any:
-    found, function, given = _solve(optimize.least_squares, args, keywords)
-    if given.get("loss", "linear") != "linear":
-        raise refusal("`least_squares` with a robust loss has no rule", "use minimize, or implicit")
-    _require(found.success, optimize.least_squares)
-    bounds = given.get("bounds", (-np.inf, np.inf))
-    ends = _ends(bounds) if isinstance(bounds, optimize.Bounds) else bounds
-    found.x = _stationary(lambda x: asarray(function(x)) ** 2, found.x, *ends)
-    found.fun = asarray(function(found.x)).ravel()
-    found.cost = found.fun @ found.fun / 2
-    found.jac = underived(found.jac, found.x, "the Jacobian that `least_squares` reports")
-    return found
+    found = (solve := _Solve(optimize.least_squares, args, keywords)).result
+    if callable(solve.given.get("loss")):
+        return NotImplemented
+    if not found.success:
+        x, fun, cost = map(solve.unfinished, (found.x, found.fun, found.cost))
+    else:
+        x, cost = _fitted(solve.function, found.x, solve.given)
+        fun, cost = asarray(solve.function(x)).ravel(), with_value(found.cost, cost)
+    return solve.reported(found, x, x=x, fun=fun, cost=cost)
+
+
+@rule(optimize.leastsq)
+def _leastsq(*args: Any, **keywords: Any) -> Any:
+    x, *rest = (solve := _Solve(optimize.leastsq, args, keywords)).result
+    x = _fitted(solve.function, x, {})[0] if 1 <= rest[-1] <= 4 else solve.unfinished(x)
+    if solve.given.get("full_output"):
+        rest[0] = rest[0] if rest[0] is None else underived(rest[0], x, "the covariance of a fit")
+        solve.reported(rest[1], x, fvec=asarray(solve.function(x)).ravel())
+    return x, *rest
 
 
 @rule(optimize.curve_fit)
 def _curve_fit(
-    f: Any, xdata: Any, ydata: Any, p0: Any = None, sigma: Any = None, **more: Any
+    f: Any, xdata: Any, ydata: Any, p0: Any = None, sigma: Any = None, **options: Any
 ) -> Any:
-    if np.ndim(values_of(sigma)) > 1:
+    if options.get("nan_policy") == "omit" or callable(options.get("loss")):
         return NotImplemented
     p0 = np.ones(len(signature(f).parameters) - 1) if p0 is None else p0
-    x, covariance, *rest = optimize.curve_fit(
-        on_plain(f), *stripped((xdata, ydata, p0, sigma)), **stripped(more)
-    )
-    xdata, ydata, scale = asarray(xdata), asarray(ydata), 1 if sigma is None else asarray(sigma)
-    ends = more.get("bounds", (-np.inf, np.inf))
-    x = _stationary(lambda x: ((call(f, xdata, *x) - ydata) / scale) ** 2, x, *ends)
-    return x, underived(covariance, x, "the covariance that `curve_fit` reports"), *rest
+    given = plain_copy((xdata, ydata, p0, sigma))
+    x, covariance, *rest = optimize.curve_fit(on_plain(f), *given, **plain_copy(options))
+    is_numbers = isinstance(xdata, list | tuple | np.ndarray) or is_active(xdata)
+    xdata, ydata = asarray(xdata, float) if is_numbers else xdata, asarray(ydata, float)
+    sigma = asarray(1.0 if sigma is None else sigma)
+
+    def residuals(x: Any) -> Any:
+        misses = call(f, xdata, *x) - ydata
+        if sigma.ndim < 2 or sigma.size == 1:
+            return misses / sigma.reshape(-1)
+        return call(np.linalg.solve, call(np.linalg.cholesky, sigma), misses)
+
+    x = _fitted(residuals, x, options)[0]
+    if rest:
+        rest[0]["fvec"] = with_value(rest[0]["fvec"], residuals(x))
+    return x, underived(covariance, x, "the covariance of a fit"), *rest

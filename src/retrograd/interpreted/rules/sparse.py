@@ -32,6 +32,12 @@ def triplets(a: Any) -> tuple[Any, Any, Any]:
     if a.format == "dok":
         rows, columns = np.array(list(a.keys()), int).reshape(-1, 2).T
         return rows, columns, asarray(list(a.values()), a.dtype)
+    if a.format == "coo":
+        return a.row, a.col, lift(a.data).ravel()
+    if a.format in ("csr", "csc"):
+        major = np.repeat(np.arange(len(a.indptr) - 1), np.diff(a.indptr))
+        minor, values = a.indices[: len(major)], lift(a.data)[: len(major)]
+        return (major, minor, values) if a.format == "csr" else (minor, major, values)
     twin = _with_data(a, _numbers(a.data.size).reshape(a.data.shape)).tocoo()
     return twin.row, twin.col, lift(a.data).ravel()[twin.data.astype(int) - 1]
 
@@ -44,6 +50,10 @@ def _with_data(a: Any, data: Any) -> Any:
     made = object.__new__(type(a))
     vars(made).update(vars(a), data=data)
     return made
+
+
+def _pattern(a: Any) -> Any:
+    return _with_data(a, np.ones(a.data.shape))
 
 
 def _class_like(a: Any, format: str) -> Any:
@@ -63,7 +73,9 @@ def assembled(cls: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any
 def _filled(twin: Any, values: Any) -> Any:
     """What a result of the twins stands for. In it, zero is no entry."""
     if not sparse.issparse(twin):
-        return call(np.concatenate, [[0.0], values])[np.asarray(twin).astype(int)]
+        return call(np.concatenate, [np.zeros(1, values.dtype), values])[
+            np.asarray(twin).astype(int)
+        ]
     if twin.format not in ("lil", "dok"):
         return _with_data(twin, _filled(twin.data, values))
     made, own = type(twin)(twin.shape, dtype=values.dtype), twin.tocoo()
@@ -85,8 +97,13 @@ def _moving(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any
     def twin(value: Any) -> Any:
         start = sum(map(len, parts))
         if sparse.issparse(value):
-            whole = assembled(sparse.coo_array, value.shape, *triplets(value))
-            parts.append(whole.data)
+            is_canonical = value.format in ("csr", "csc") and _pattern(value).has_canonical_format
+            whole = (
+                value
+                if is_canonical
+                else assembled(sparse.csr_array, value.shape, *triplets(value))
+            )
+            parts.append(lift(whole.data))
             numbered = _with_data(whole, _numbers(len(whole.data), start))
             return _class_like(value, value.format)(numbered)
         if type(value) in (list, tuple):
@@ -96,23 +113,26 @@ def _moving(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any
         parts.append(asarray(value).ravel())
         return _numbers(len(parts[-1]), start).reshape(np.shape(plain(value)))
 
-    keywords.pop("dtype", None)
+    dtype = keywords.pop("dtype", None)
+    if keywords.get("out") is not None:
+        return NotImplemented
     found = function(twin(args[0]), *args[1:], **keywords)
-    return _filled(found, call(np.concatenate, parts))
+    return _filled(found, asarray(call(np.concatenate, parts), dtype))
 
 
 def _construct(
     cls: Any, given: Any, shape: Any = None, dtype: Any = None, copy: bool = False
 ) -> Any:
+    """The entries are always copied."""
     if type(given) is not tuple:
-        return _moving(cls, given if sparse.issparse(given) else asarray(given), shape)
-    values, *where = given
+        return _moving(cls, given if sparse.issparse(given) else asarray(given), shape, dtype=dtype)
+    values, *where = asarray(given[0], dtype), *given[1:]
     if len(where) == 1 and cls.__name__[:3] in ("coo", "csr", "csc"):
         rows, columns = (np.asarray(each, int) for each in where[0])
         shape = sparse.coo_array((np.ones(len(rows)), (rows, columns)), shape).shape
         if cls.__name__[:3] != "coo":
             return assembled(cls, shape, rows, columns, values)
-    return _moving(lambda numbers: cls((numbers, *where), shape), asarray(values))
+    return _moving(lambda numbers: cls((numbers, *where), shape), values)
 
 
 for _class in _CLASSES:
@@ -143,7 +163,6 @@ def _by_name(name: str, /, a: Any, *args: Any, **keywords: Any) -> Any:
 for _name in (
     *(f"to{x}" for x in _FORMATS),
     "asformat",
-    "copy",
     "transpose",
     "diagonal",
     "toarray",
@@ -154,8 +173,24 @@ for _name in ("reshape", "getrow", "getcol"):
 _method("todense")(
     lambda a: _by_name("toarray", a) if isinstance(a, sparse.sparray) else NotImplemented
 )
-_method("eliminate_zeros", "sum_duplicates", "sort_indices")(lambda a: None)
-_method("astype")(lambda a, dtype, **_: _scaled(a, np.ones((), dtype)[()], operator.mul))
+_method("eliminate_zeros")(lambda a: None)
+
+
+@_method("copy")
+def _copy(a: Any) -> Any:
+    if a.format in ("lil", "dok"):
+        return _by_name("copy", a)
+    return _with_data(_pattern(a).copy(), lift(a.data).copy())
+
+
+@_method("astype")
+def _astype(a: Any, dtype: Any, copy: bool = True) -> Any:
+    return _moving(lambda twin: twin, a, dtype=dtype) if copy or a.dtype != dtype else a
+
+
+@_method("sum_duplicates", "sort_indices")
+def _make_canonical(a: Any) -> None:
+    vars(a).update(vars(assembled(type(a), a.shape, *triplets(a))))
 
 
 def _single(a: Any, key: Any) -> tuple[int, int] | None:

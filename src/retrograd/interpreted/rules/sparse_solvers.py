@@ -1,5 +1,6 @@
 """`scipy.sparse.linalg`. The values are SciPy's, and the derivatives those of `A x = b`."""
 
+import operator
 from functools import cache, partial
 from typing import Any
 
@@ -8,39 +9,84 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from retrograd.interpreted.calls import call
+from retrograd.interpreted.elementwise import times
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.equations import corrected, on_plain, solved
+from retrograd.interpreted.rules.arrays import underived
+from retrograd.interpreted.rules.callbacks import on_plain, plain_copy
+from retrograd.interpreted.rules.equations import (
+    Inverse,
+    corrected,
+    failed,
+    order,
+    solved,
+    with_value,
+)
 from retrograd.interpreted.rules.linalg import solve
-from retrograd.interpreted.rules.sparse import product, triplets, values_only
+from retrograd.interpreted.rules.sparse import assembled, product, triplets, values_only
+
+_ALWAYS_FACTORISED = 5000  # unknowns, above which an iterative solver also solves for derivatives
+_LOOSEST = 1e-8  # tolerance of that solve
+_SYMMETRIC = linalg.cg, linalg.minres
+_APART = 1e-10  # the least relative gap of an eigenvalue whose vector has a derivative
 
 
-class _Factors:
-    """What `splu` gives. The adjoint uses the same factors."""
+class _System:
+    """A sparse matrix, and a way to solve with its plain values."""
 
-    def __init__(self, A: Any, *args: Any, **options: Any) -> None:
-        self.shape = A.shape
+    def __init__(self, A: Any, inverse: Inverse) -> None:
+        self.shape, self.inverse = A.shape, inverse
         self._rows, self._columns, self._values = triplets(A)
-        self._factors = cache(partial(linalg.splu, values_only(A), *args, **options))
-
-    def _inverse(self, b: Any, transposed: bool) -> Any:
-        if np.iscomplexobj(b) and self._values.dtype.kind != "c":
-            return self._inverse(b.real, transposed) + 1j * self._inverse(b.imag, transposed)
-        return self._factors().solve(np.array(b, self._values.dtype), "T" if transposed else "N")
 
     def _outer(self, u: Any, v: Any) -> Any:
-        return (u[self._rows] * v[self._columns]).reshape(len(self._rows), -1).sum(-1)
+        terms = times(u[self._rows], v[self._columns])
+        return terms if terms.ndim == 1 else terms.sum(-1)
 
     def solve(self, rhs: Any, trans: str = "N", value: Any = None) -> Any:
         if trans == "H":
             return self.solve(asarray(rhs).conj(), "T").conj()
-        return solved(self._values, asarray(rhs), self._inverse, self._outer, value, trans == "T")
+        return solved(self._values, asarray(rhs), self.inverse, self._outer, value, trans == "T")
 
 
-rule(linalg.splu)(_Factors)
-rule(linalg.factorized)(lambda A: _Factors(A).solve)
+def _by_factors(matrix: Any, **options: Any) -> Inverse:
+    """They are found when they are first needed, and the adjoint uses the same ones."""
+    dtype = np.result_type(matrix.dtype, np.float32)
+    factors = cache(lambda: linalg.splu(matrix.astype(dtype, copy=False), **options))
+
+    def inverse(b: Any, transposed: bool) -> Any:
+        if np.iscomplexobj(b) and dtype.kind != "c":
+            return inverse(b.real, transposed) + 1j * inverse(b.imag, transposed)
+        return factors().solve(np.array(b, dtype), "T" if transposed else "N")
+
+    return inverse
+
+
+@rule(linalg.splu)
+def _splu(A: Any, **options: Any) -> _System:
+    A = A if sparse.issparse(A) else call(sparse.csc_array, A)
+    system = _System(A, _by_factors(values_only(A), **options))
+    system.inverse(np.zeros(A.shape[0]), False)  # a singular matrix is an error here
+    return system
+
+
+rule(linalg.factorized)(lambda A: _splu(A).solve)
+
+
+class _Preconditioner:
+    """What `spilu` gives. It may guide a solver, whose answer does not depend on it."""
+
+    def __init__(self, A: Any, **options: Any) -> None:
+        self.shape, self._values = A.shape, triplets(A)[2]
+        self._factors = linalg.spilu(values_only(A), **options)
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        found = self._factors.solve(np.array(values_of(rhs)), trans)
+        return underived(found, self._values, "a solve with incomplete factors")
+
+
+rule(linalg.spilu)(_Preconditioner)
 
 
 @rule(linalg.SuperLU.solve)
@@ -53,61 +99,131 @@ def _with_plain_factors(factors: Any, rhs: Any, trans: str = "N") -> Any:
     return solved(None, asarray(rhs), inverse, np.multiply, None, trans == "T")
 
 
-@rule(linalg.spsolve, linalg.spsolve_triangular)
-def _spsolve(A: Any, b: Any, *_: Any, **options: Any) -> Any:
-    if options.get("unit_diagonal"):
-        return NotImplemented
-    b = call(b.toarray) if sparse.issparse(b) else asarray(b)
+@rule(linalg.spsolve)
+def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
+    """UMFPACK would only be another way to the same solution."""
+    is_sparse = sparse.issparse(b)
+    b = call(b.toarray) if is_sparse else asarray(b)
     b = b[:, 0] if b.shape[1:] == (1,) else b
-    return _Factors(A).solve(b) if sparse.issparse(A) else solve(A, b)
+    if not sparse.issparse(A):
+        return solve(A, b)
+    matrix = values_only(A)
+    matrix = matrix.astype(np.promote_types(matrix.dtype, plain(b).real.dtype), copy=False)
+    x = _System(A, _by_factors(matrix, permc_spec=permc_spec)).solve(b)
+    return call(type(A), x) if is_sparse and x.ndim == 2 else x
+
+
+@rule(linalg.spsolve_triangular)
+def _spsolve_triangular(A: Any, b: Any, lower: bool = True, unit_diagonal: bool = False) -> Any:
+    rows, columns, values = triplets(A if sparse.issparse(A) else call(sparse.csr_array, A))
+    (kept,) = np.nonzero((rows - columns if lower else columns - rows) >= unit_diagonal)
+    ones = np.arange(A.shape[0] * unit_diagonal)
+    places = np.r_[rows[kept], ones], np.r_[columns[kept], ones]
+    values = call(np.concatenate, [values[kept], np.ones(len(ones))])
+    A = assembled(sparse.csc_array, A.shape, *places, values)
+    inverse = _by_factors(values_only(A), permc_spec="NATURAL", diag_pivot_thresh=0)
+    return _System(A, inverse).solve(b)
 
 
 def _plain_operator(A: Any) -> Any:
     if sparse.issparse(A):
         return values_only(A)
     if isinstance(A, linalg.LinearOperator):
-        return linalg.LinearOperator(A.shape, on_plain(A.matvec), dtype=A.dtype)
+        return linalg.LinearOperator(
+            A.shape, on_plain(A.matvec), on_plain(A.rmatvec), dtype=A.dtype
+        )
     return stripped(A)
 
 
-def _iterative(function: Any, A: Any, b: Any, x0: Any = None, **options: Any) -> Any:
-    b, own = asarray(b).ravel(), stripped(options) | {"M": _plain_operator(options.get("M"))}
-    x, failed = function(_plain_operator(A), plain(b), values_of(x0), **own)
-    if failed:
-        raise np.linalg.LinAlgError(
-            f"`{function.__name__}` did not converge, so it has no derivative"
-        )
+def _times(A: Any, x: Any) -> Any:
+    if isinstance(A, linalg.LinearOperator):
+        return call(A.matvec, x)
+    return product(A, x) if sparse.issparse(A) else operator.matmul(A, x)
+
+
+def _iterative(solver: Any, A: Any, b: Any, x0: Any = None, M: Any = None, **options: Any) -> Any:
+    b, matrix, M, options = (
+        asarray(b).ravel(),
+        _plain_operator(A),
+        _plain_operator(M),
+        plain_copy(options),
+    )
+    x, status = solver(matrix, stripped(b), values_of(x0), M=M, **options)
+    if status:
+        return failed(x, f"`{solver.__name__}` did not converge"), status
+    if shift := options.get("shift"):
+        return corrected(lambda x: _times(A, x) - shift * x - b, x), status
+    directly = _by_factors(matrix) if sparse.issparse(A) else None
+    is_symmetric = solver in _SYMMETRIC and x.dtype.kind != "c"
+
+    def inverse(b: Any, transposed: bool) -> Any:
+        if len(b) > _ALWAYS_FACTORISED or directly is None:
+            flips, tolerance = (
+                transposed and not is_symmetric,
+                min(options.get("rtol", 1), _LOOSEST),
+            )
+            guide = M if not flips else M.T if sparse.issparse(M) else None
+            found, status = solver(
+                matrix.T if flips else matrix, b, M=guide, rtol=tolerance or _LOOSEST
+            )
+            if not status:
+                return found
+        if directly is None:
+            raise np.linalg.LinAlgError("the linear solve for the derivative did not converge")
+        return directly(b, transposed)
+
     if sparse.issparse(A):
-        return _Factors(A).solve(b, value=x), failed
-    apply = A.matvec if isinstance(A, linalg.LinearOperator) else partial(np.matmul, A)
-    return corrected(lambda x: call(apply, x) - b, x), failed
+        return _System(A, inverse).solve(b, value=x), status
+    is_large = is_symmetric and len(x) > _ALWAYS_FACTORISED
+    return corrected(lambda x: _times(A, x) - b, x, inverse if is_large else None), status
 
 
-for _name in ("cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "minres"):
+for _name in ("cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "tfqmr"):
     rule(getattr(linalg, _name))(partial(_iterative, getattr(linalg, _name)))
 
 
 @rule(linalg.eigsh)
-def _eigsh(A: Any, k: int = 6, M: Any = None, *args: Any, **options: Any) -> Any:
-    """Each pair solves `A v = w M v` with `v M v = 1`. They must be simple if vectors are used."""
-    if not (sparse.issparse(A) and (M is None or sparse.issparse(M))) or A.dtype.kind == "c":
-        return NotImplemented
+def _eigsh(
+    A: Any, k: int = 6, M: Any = None, return_eigenvectors: bool = True, **options: Any
+) -> Any:
+    """Each pair solves `A v = w M v` with `v M v = 1`."""
+    a, m, options = _plain_operator(A), _plain_operator(M), plain_copy(options)
+    values, vectors = linalg.eigsh(a, k, m, **options)
     mass = sparse.eye_array(A.shape[0], format="csc") if M is None else M
-    a, m = values_only(A), values_only(mass)
-    own = stripped(options) | {"return_eigenvectors": True}
-    values, vectors = linalg.eigsh(a, k, None if M is None else m, *stripped(args), **own)
+    quotients, pairs = [], []
+    for w, v in zip(values, vectors.T, strict=True):
+        if return_eigenvectors or order() > 1:
+            is_simple = (np.abs(values - w) <= _APART * np.abs(values).max()).sum() == 1
+            pairs.append(
+                _eigenvector(A, mass, w, v) if is_simple else failed(v, "the eigenvalue repeats")
+            )
+        # To first order, Rayleigh's quotient does not feel the vector move.
+        own = pairs[-1] if order() > 1 else v
+        quotients.append((own.conj() @ _times(A, own)).real / (own.conj() @ _times(mass, own)).real)
+    found = with_value(values, asarray(quotients))
+    if return_eigenvectors:
+        return found, asarray(pairs).T
+    alone = linalg.eigsh(a, k, m, return_eigenvectors=False, **options)  # which has its own order
+    return found[np.argsort(values)[np.argsort(np.argsort(alone))]]
+
+
+def _eigenvector(A: Any, mass: Any, w: float, v: Any) -> Any:
+    if v.dtype.kind == "c":
+        return failed(v, "the phase of a complex eigenvector is arbitrary")
 
     def residual(x: Any) -> Any:
-        weighted = product(mass, x[1:])
-        return call(np.append, (1 - x[1:] @ weighted) / 2, product(A, x[1:]) - x[0] * weighted)
+        weighted = _times(mass, x[1:])
+        return call(np.append, (1 - x[1:] @ weighted) / 2, _times(A, x[1:]) - x[0] * weighted)
 
-    pairs = []
-    for w, v in zip(values, vectors.T, strict=True):
+    if not (sparse.issparse(A) and sparse.issparse(mass)):
+        return corrected(residual, np.r_[w, v])[1:]
+    a, m = values_only(A), values_only(mass)
+
+    @cache
+    def factors() -> Inverse:
         border = sparse.csc_array(-(m @ v)[:, None])
-        jacobian = sparse.block_array([[None, border.T], [border, a - w * m]], format="csc")
-        pairs.append(corrected(residual, np.r_[w, v], _Factors(jacobian)._inverse))
-    found = asarray(pairs).T
-    if options.get("return_eigenvectors", True):
-        return found[0], found[1:]
-    alone = linalg.eigsh(a, k, None if M is None else m, *stripped(args), **stripped(options))
-    return found[0][np.argsort(values)[np.argsort(np.argsort(alone))]]
+        return _by_factors(
+            sparse.block_array([[None, border.T], [border, a - w * m]], format="csc")
+        )
+
+    return corrected(residual, np.r_[w, v], lambda b, transposed: factors()(b, transposed))[1:]

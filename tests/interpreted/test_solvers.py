@@ -1,0 +1,176 @@
+"""Roots, minima and sparse systems, against closed forms and dense algebra."""
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+from scipy.sparse import linalg
+
+import retrograd as rg
+
+P = np.array([0.7, 1.3, 0.4])
+T = np.linspace(0, 1, 9)
+OUTLYING = np.exp(T) + 3 * (T == 0.5)
+EXACT = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
+
+
+@pytest.fixture(autouse=True)
+def uncompiled(monkeypatch):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+
+
+def chain(p, n=6):
+    side = -p[0] * np.ones(n - 1)
+    return sparse.diags_array([side, 3 + p[1] * np.arange(n), side * p[2]], offsets=[-1, 0, 1])
+
+
+def symmetric(p):
+    return (chain(p) + chain(p).T).tocsc()
+
+
+def on_circle(p, method):
+    circle = {"type": "ineq", "fun": lambda x, r: r * r - x @ x, "args": (p[2],)}
+    found = optimize.minimize(
+        lambda x: np.sum((x - p[:2]) ** 2), [0.1, 0], method=method, constraints=circle, tol=1e-12
+    )
+    return np.append(found.x, found.fun)
+
+
+def with_duplicates(p):
+    a = sparse.coo_array((p, ([0, 0, 1], [1, 1, 0])))
+    a.sum_duplicates()
+    return a.data**2
+
+
+def preconditioned(p):
+    guide = linalg.LinearOperator((6, 6), linalg.spilu(chain(p).tocsc()).solve)
+    return linalg.gmres(chain(p), T[:6], M=guide, rtol=1e-13)[0]
+
+
+def exponential(t, a, b):
+    return a * np.exp(b * t)
+
+
+CASES = {
+    "full output": lambda p: optimize.brentq(lambda x: x**3 - p[0], 0, 2, full_output=True)[1].root,
+    "listed args": lambda p: optimize.newton(
+        lambda x, a, b: a * x**3 - b, 1.0, args=[p[0], p[1]], tol=1e-14
+    ),
+    "many roots": lambda p: (
+        optimize.newton(lambda x: x**3 - p, np.ones(3), tol=1e-14, full_output=True).root
+    ),
+    "constraint": lambda p: on_circle(p, "SLSQP"),
+    "equality": lambda p: (
+        optimize.minimize(
+            lambda x: np.sum(p * x * x),
+            P,
+            constraints=optimize.LinearConstraint(np.ones(3), 1, 1),
+            tol=1e-14,
+        ).x
+    ),
+    "bound": lambda p: (
+        optimize.minimize(
+            lambda x: (x[0] - 2) ** 2 + (x[1] - p[1] * x[0]) ** 2,
+            [0, 0],
+            bounds=[(None, p[0]), (None, 9)],
+            tol=1e-14,
+        ).x
+    ),
+    "robust fit": lambda p: optimize.curve_fit(
+        exponential, T, p[0] * OUTLYING ** p[1], method="trf", loss="soft_l1", f_scale=p[2], **EXACT
+    )[0],
+    "covariance": lambda p: optimize.curve_fit(
+        exponential, T, p[0] * OUTLYING, sigma=np.eye(9) + p[2] * np.outer(T, T), **EXACT
+    )[0],
+    "leastsq": lambda p: optimize.leastsq(
+        lambda x: exponential(T, *x) - p[0] * T - p[1], [1, 1], **EXACT
+    )[0],
+    "upper": lambda p: linalg.spsolve_triangular(
+        sparse.triu(chain(p), format="csr"), T[:6, None], False
+    ),
+    "unit": lambda p: linalg.spsolve_triangular(
+        sparse.tril(chain(p), format="csr"), T[:6], unit_diagonal=True
+    ),
+    "integers": lambda p: linalg.spsolve(sparse.csc_array([[2, 1, 0], [0, 3, 1], [1, 0, 2]]), p),
+    "sparse side": lambda p: linalg.spsolve(chain(p).tocsc(), symmetric(p)).toarray(),
+    "complex": lambda p: linalg.spsolve(
+        sparse.csc_array(chain(p), dtype=complex) + 1j * symmetric(p), T[:6]
+    ),
+    "duplicates": with_duplicates,
+    "incomplete": preconditioned,
+    "vectors": lambda p: (
+        linalg.eigsh(symmetric(p), 2, sparse.diags_array(1 + p[0] * T[:6]), 0)[1] ** 2
+    ),
+    "dense eigsh": lambda p: linalg.eigsh(symmetric(p).toarray(), 2, return_eigenvectors=False),
+}
+
+
+@pytest.mark.heavy(keep=4)
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_derivatives(agrees, name):
+    agrees(CASES[name], P, tolerance=3e-4, step=1e-3)
+
+
+@pytest.mark.heavy
+def test_a_limit_binds_though_the_solver_stops_short_of_it():
+    def place(p):
+        bounds = [(0, p[0]), (0, 9)]
+        return optimize.minimize(
+            lambda x: np.sum((x - p[1]) ** 2),
+            [0.1, 0.1],
+            method="trust-constr",
+            bounds=bounds,
+            tol=1e-4,
+        ).x
+
+    np.testing.assert_allclose(rg.jacobian(place)(P), np.eye(2, 3), atol=1e-9)
+
+
+def test_a_minimum_that_is_not_unique_has_a_derivative():
+    def least(k):
+        return optimize.minimize(lambda x: np.cosh(x[0] - x[1]) * k, [0.0, 1.0]).fun
+
+    assert rg.grad(least)(2.0) == pytest.approx(1)
+
+
+def test_the_sum_of_repeated_eigenvalues_has_a_derivative():
+    def lowest(k):
+        a = sparse.diags_array(k * np.array([1.0, 1, 3, 4, 5, 6]), format="csc")
+        return linalg.eigsh(a, 2, sigma=0)[0].sum()
+
+    assert rg.grad(lowest)(2.0) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k: optimize.brentq(lambda x: np.sign(x - k) + x / 10, -3, 3),
+        lambda k: optimize.fsolve(lambda x: x * x + k, 1.0, full_output=True)[0][0],
+        lambda k: optimize.minimize(lambda x: np.cosh(x[0] - k), [9.0], options={"maxiter": 1}).fun,
+        lambda k: linalg.cg(symmetric([k, 1, 1]), T[:6], maxiter=1)[0][0],
+    ],
+    ids=["jump", "no root", "cut short", "cg"],
+)
+def test_a_solve_that_fails_is_an_error(f):
+    with pytest.raises(np.linalg.LinAlgError):
+        rg.grad(f)(1.0)
+
+
+@pytest.mark.heavy
+def test_large_systems_need_no_dense_matrix():
+    n = 6000
+
+    def ring(k):
+        a = sparse.diags_array(
+            [-np.ones(n - 1), np.full(n, 2.0) + k, -np.ones(n - 1)], offsets=[-1, 0, 1]
+        )
+        return linalg.cg(a, np.ones(n), rtol=1e-10)[0][n // 2]
+
+    def string(load):
+        def residual(u):
+            return np.r_[0, u[:-1]] - 2 * u + np.r_[u[1:], 0] + load
+
+        x = np.arange(1.0, 2000)
+        return rg.implicit(residual, rg.stop_gradient(load) * x * (2000 - x) / 2)[999]
+
+    assert rg.grad(ring)(0.5) == pytest.approx(-4)
+    assert rg.grad(string)(2.0) == pytest.approx(500_000)
