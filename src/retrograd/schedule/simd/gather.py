@@ -3,22 +3,32 @@
 `a[j - 1] += p; a[j + 1] += q` makes each trip depend on the one two before, through memory.
 Instead each trip finishes one element, `a[j - 1] += p + (q of two trips ago)`, and carries the
 terms that are still pending. Those left at the end are flushed after the loop.
+
+What keeps the trips apart may be known only at run time: that two arrays from a tape differ, or the
+rows `(i - 1) % n` and `(i + 1) % n`. Then it is tested, with the loop as it was to fall back on.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.accesses import Access
-from retrograd.analysis.dependence.loops import Dependence, LoopAccesses, commute, follows_from
+from retrograd.analysis.dependence.loops import (
+    Dependence,
+    LoopAccesses,
+    Sharing,
+    commute,
+    follows_from,
+)
+from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.races.carried import identity, may_reorder
-from retrograd.races.guards import replay
-from retrograd.schedule.simd.independence import is_innermost
+from retrograd.races.guards import Apart, apart, emit_test, replay
+from retrograd.schedule.simd.independence import is_candidate, is_innermost
 
 WIDEST_STENCIL = 16
 
@@ -36,6 +46,14 @@ class Stencil:
         return self.terms[0][0]
 
 
+@dataclass(slots=True)
+class _Plan:
+    stencils: list[Stencil] = field(default_factory=list)
+    arrays: list[Apart] = field(default_factory=list)  # that must not overlap
+    rows: list[tuple[Value, Value]] = field(default_factory=list)  # indices that must differ
+    independent: bool = False  # whether the trips then are, once gathered
+
+
 def gather_stencils(program: Program) -> Program:
     """Threaded loops are left alone: their chunks qualify once lowered."""
     loops = [op for op in program.walk() if is_innermost(op) and op.args[1] is FALSE]
@@ -43,7 +61,7 @@ def gather_stencils(program: Program) -> Program:
     if not loops:
         return program
     dependence = Dependence(program, Aliases(program))
-    found = {loop: stencils for loop in loops if (stencils := _stencils(dependence.trips(loop)))}
+    found = {loop: plan for loop in loops if (plan := _plan(dependence.trips(loop))).stencils}
     return program.map(_Gatherer(found).function) if found else program
 
 
@@ -53,7 +71,7 @@ def _sums(loop: Op) -> set[Op]:
     return {op for op in updates if op.attr.operator == "add" and not op.attr.atomic}
 
 
-def _stencils(trips: LoopAccesses) -> list[Stencil]:
+def _plan(trips: LoopAccesses) -> _Plan:
     sums, body = _sums(trips.loop), trips.loop.regions[0]
     may_raise = any(op.code.effect is Effect.REPORT or op.code.is_call for op in body.walk())
     rows: dict[Hashable, dict[int, list[Access]]] = defaultdict(lambda: defaultdict(list))
@@ -65,15 +83,44 @@ def _stencils(trips: LoopAccesses) -> list[Stencil]:
             row, axis, direction, position = _position(trips, access)
             rows[row][position].append(access)
             shapes[row] = axis, direction
-    stencils = []
+    plan, followers = _Plan(), set[Access]()
     for row, positions in rows.items():
         members = [access for each in positions.values() for access in each]
         span = range(min(positions), max(positions) + 1)
         several = sum(len(access.ops) for access in members) > 1
-        if several and len(span) <= WIDEST_STENCIL and _are_unseen(trips, members):
+        if not several or len(span) > WIDEST_STENCIL:
+            continue
+        if (guards := _unseen_if(trips, members)) is not None:
             terms = [[op for access in positions.get(k, ()) for op in access.ops] for k in span]
-            stencils.append(Stencil(terms, *shapes[row]))
-    return stencils
+            plan.stencils.append(Stencil(terms, *shapes[row]))
+            plan.arrays += guards
+            followers.update(each for each in members if terms[0][0] not in each.ops)
+    if plan.stencils and is_candidate(trips.loop):
+        _separate(trips, [each for each in trips.accesses if each not in followers], plan)
+    return plan
+
+
+def _separate(trips: LoopAccesses, accesses: Sequence[Access], plan: _Plan) -> None:
+    """Add the tests under which no two trips share these elements, if there are such tests."""
+    arrays, rows = [], []
+    for a, b in trips.candidate_pairs(accesses):
+        if trips.sharing(a, b) is Sharing.MAYBE and (test := apart(a, b)):
+            arrays.append(test)
+        elif trips.sharing(a, b) is Sharing.SAME and (pair := _fixed_indices(a, b, trips.loop)):
+            rows.append(pair)
+        else:
+            return
+    plan.arrays += arrays
+    plan.rows, plan.independent = rows, True
+
+
+def _fixed_indices(a: Access, b: Access, loop: Op) -> tuple[Value, Value] | None:
+    """Those of some axis, if they are two values that no trip changes."""
+    if not (a.direct and b.direct and a.op.args[0] is b.op.args[0]):
+        return None
+    pairs = zip(ops.indices(a.op), ops.indices(b.op), strict=True)
+    fixed = (pair for pair in pairs if all(is_outside(index, loop) for index in pair))
+    return next((pair for pair in fixed if pair[0] is not pair[1]), None)
 
 
 def _position(trips: LoopAccesses, access: Access) -> tuple[Hashable, int, int, int]:
@@ -90,29 +137,44 @@ def _position(trips: LoopAccesses, access: Access) -> tuple[Hashable, int, int, 
     return row, axis, line.slope, line.slope * line.offset
 
 
-def _are_unseen(trips: LoopAccesses, members: Sequence[Access]) -> bool:
-    others = [access for access in trips.accesses if not commute(members[0], access)]
-    return not any(
-        trips.may_meet(member, other, same_trip)
-        for other in others
-        for member in members
-        for same_trip in (True, False)
-    )
+def _unseen_if(trips: LoopAccesses, members: Sequence[Access]) -> list[Apart] | None:
+    """The tests under which nothing else in the loop can see the pending terms."""
+    guards = []
+    for other in trips.accesses:
+        if commute(members[0], other):
+            continue
+        if trips.sharing(members[0], other) is Sharing.MAYBE and (test := apart(members[0], other)):
+            guards.append(test)
+        elif any(trips.may_meet(each, other, same) for each in members for same in (True, False)):
+            return None
+    return guards
 
 
 class _Gatherer(Rewriter):
-    def __init__(self, stencils: Mapping[Op, Sequence[Stencil]]) -> None:
+    def __init__(self, plans: Mapping[Op, _Plan]) -> None:
         super().__init__()
-        self.stencils = stencils
-        every = (stencil for each in stencils.values() for stencil in each)
+        self.plans = plans
+        every = (stencil for plan in plans.values() for stencil in plan.stencils)
         self.gathered = {op for stencil in every for terms in stencil.terms for op in terms}
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
         if op in self.gathered:
             return None
-        return self._gather(op, self.stencils[op]) if op in self.stencils else self.copy(op)
+        if (plan := self.plans.get(op)) is None:
+            return self.copy(op)
+        b, plain = self.b, Rewriter(self.b)
+        plain.values = self.values
+        tests = [b.emit(ops.NE, *self.each(pair)) for pair in plan.rows]
+        return b.if_else(
+            reduce(
+                partial(b.emit, ops.AND), tests, emit_test(self, op, dict.fromkeys(plan.arrays))
+            ),
+            partial(self._gather, op, plan),
+            partial(plain.restate, op, FALSE, fallback=True),
+        )
 
-    def _gather(self, loop: Op, stencils: Sequence[Stencil]) -> Sequence[Value]:
+    def _gather(self, loop: Op, plan: _Plan) -> Sequence[Value]:
+        stencils, info = plan.stencils, replace(loop.attr, independent=plan.independent)
         count, _, *initial = self.each(loop.args)
         kept = len(initial)
         for stencil in stencils:
@@ -124,7 +186,7 @@ class _Gatherer(Rewriter):
                 following += self._advance(stencil, pending)
             return following
 
-        results = self.b.for_loop(count, initial, body, info=loop.attr)
+        results = self.b.for_loop(count, initial, body, info=info)
         for stencil, pending in zip(stencils, _deal(stencils, results[kept:]), strict=True):
             for ahead, value in enumerate(pending, start=1):
                 self._flush(loop, stencil, ahead, value)

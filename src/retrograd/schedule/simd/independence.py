@@ -18,7 +18,7 @@ def is_innermost(op: Op) -> bool:
 
 def mark_independent(program: Program) -> Program:
     """Set `independent` where no trip touches memory that another writes, even by accumulating."""
-    loops = [op for op in program.walk() if is_innermost(op) and _is_candidate(op)]
+    loops = [op for op in program.walk() if is_innermost(op) and is_candidate(op)]
     if not loops:
         return program
     dependence = Dependence(program, Aliases(program))
@@ -26,7 +26,7 @@ def mark_independent(program: Program) -> Program:
     return program.map(_Marker(proved).function) if proved else program
 
 
-def _is_candidate(loop: Op) -> bool:
+def is_candidate(loop: Op) -> bool:
     """Calls, allocations and reference counts touch memory that the IR does not show."""
     inside = list(loop.regions[0].walk())
     if loop.attr.fallback or not any(op.code.effect is Effect.WRITE for op in inside):
