@@ -161,7 +161,13 @@ class _Singler(Rewriter):
             b.store(winners, _NONE, at)
 
         def search_all(trips: Sequence[Value]) -> None:
-            (number, *at), _ = trips, self.term_of(loop, search, trips)
+            """Each loop keeps its own ops, so that the innermost can be vectorised."""
+            if trips:
+                self.before_update((loop, *search.inner)[len(trips) - 1], search, trips[-1])
+            if len(trips) <= len(extents):
+                b.for_loop((count, *extents)[len(trips)], (), lambda k: search_all([*trips, k]))
+                return
+            number, *at = trips
             best, winner = self.compete(search, b.load(bests, at), b.load(winners, at), number)
             b.store(bests, best, at)
             b.store(winners, winner, at)
@@ -175,7 +181,7 @@ class _Singler(Rewriter):
 
         def whole() -> None:
             b.for_each(extents, start)
-            b.for_each([count, *extents], search_all)
+            search_all(())
             b.for_each(extents, finish)
 
         return b.if_else(b.emit(ops.LT, 0, count), whole)

@@ -19,9 +19,11 @@ from retrograd.backends.llvm.layout import (
 )
 from retrograd.backends.llvm.text import ONE, ZERO, Code, Reg, i64, listed, vector
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op
+from retrograd.ir.nodes import Op, OpCode
 from retrograd.ir.types import Array, Record, Scalar, Type
 from retrograd.runtime.context import HEADER_BYTES, WORD
+
+_CHOICES = frozenset({ops.SELECT, ops.IF, ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM})
 
 
 class Address(NamedTuple):
@@ -118,13 +120,20 @@ def store(code: Code, place: Address, value: Lowered) -> None:
         code.do(f"store {part}, {code.offset(place.rest, WORD * k)}{place.tags}")
 
 
+def written(code: Code, value: Reg, opcode: OpCode) -> Reg:
+    """A result on its way to memory. If it may be the element's old value, LLVM would mask the
+    store instead of choosing, which takes AMD's processors ten times as long."""
+    return code.let(value.type, f"freeze {value}") if opcode in _CHOICES else value
+
+
 def accumulate(code: Code, place: Address, value: Reg, how: ops.Accumulation) -> None:
     type = place.type
     assert isinstance(type, Scalar)
     if not how.atomic:
         before = load(code, place)
         assert isinstance(before, Reg)
-        store(code, place, _combine(code, how.operator, type, before, value))
+        after = _combine(code, how.operator, type, before, value)
+        store(code, place, written(code, after, ops.BY_NAME[how.operator]))
         return
     for k, lane in enumerate(code.split(value)):
         address = code.offset(place.first, k * type.bits // 8)
