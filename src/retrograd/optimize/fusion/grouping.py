@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from retrograd.analysis.aliases import Aliases, Sites
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Region, Value
+from retrograd.ir.types import Array
 from retrograd.optimize.fusion.nests import Axis, axes_of, is_nest
 
 MOST_OPS = 1200  # in a fused loop
@@ -54,17 +55,20 @@ class Grouper:
     def __init__(self, aliases: Aliases) -> None:
         self.aliases = aliases
         self.visible = aliases.reachable(aliases.program.main.params)
+        self._only_large = False  # whether nests fuse only over the largest array that they write
 
     def order(self, region: Region, inner: bool) -> list[Item] | None:
         """None if nothing fuses. `inner` is for the body of a loop that has just been fused."""
         nests = {op for op in region.ops if is_nest(op, inner)}
         if len(nests) < 2:
             return None
-        items: list[Item] = []
-        for op in region.ops:
-            item = self._item(op, op in nests)
-            if not (item.choices and self._join(items, item)):
-                items.append(item)
+        items = [self._item(op, op in nests) for op in region.ops]
+        # Fusing settles which loop is outermost, so the largest arrays have the first say.
+        for self._only_large in (True, False):
+            pending, items = items, []
+            for item in pending:
+                if not (item.choices and self._join(items, item)):
+                    items.append(item)
         return items if len(items) < len(region.ops) else None
 
     def _item(self, op: Op, fusible: bool) -> Item:
@@ -108,6 +112,10 @@ class Grouper:
             return []
         if not (first.reads | first.writes) & (second.reads | second.writes):
             return []
+        if self._only_large and _rank(first.writes & second.reads) < _rank(
+            first.writes | second.writes
+        ):
+            return []
         return [
             [*earlier, *later]
             for earlier in first.choices
@@ -117,6 +125,10 @@ class Grouper:
 
     def _agree(self, earlier: Sequence[Axis], later: Sequence[Axis]) -> bool:
         return all(one.can_join(other, self.aliases) for one in earlier for other in later)
+
+
+def _rank(sites: Sites) -> int:
+    return max((site.type.rank for site in sites if isinstance(site.type, Array)), default=0)
 
 
 def _fused(first: Item, second: Item, choices: list[list[Axis]]) -> Item:
