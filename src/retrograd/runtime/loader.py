@@ -105,6 +105,8 @@ class Library:
         for library in uses:
             builder.add_jit_library(library.name)
         builder.add_current_process()
+        for symbol, address in system.c_library().items():
+            builder.import_symbol(symbol, address)
         for symbol in exports:
             builder.export_symbol(symbol)
         self.name: str = f"retrograd{next(_serial_numbers)}"
