@@ -24,6 +24,8 @@ whole block leaves at the next barrier. A check anywhere else must fail in all t
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from retrograd.ir.nodes import Effect, OpCode, Value
 from retrograd.ir.ops.registry import register, require, takes_indices
 from retrograd.ir.types import BOOL, Scalar, Type
@@ -80,6 +82,8 @@ FLAG_WAIT = register(OpCode("flag_wait", Effect.SYNCHRONISE, takes_indices(1)))
 # shuffle(value; distance): the value of the thread whose number is this one's xor `distance`.
 # A whole warp reaches it together.
 SHUFFLE = register(OpCode("shuffle", Effect.SYNCHRONISE, _shuffle_type))
+# on_device(): whether the program is compiled for one. It is answered before any derivative.
+ON_DEVICE = register(OpCode("on_device", Effect.READ, lambda *_: (BOOL,), lambda op: np.False_))
 # healthy(): only ever the condition of an `if` with no results. See Note [Failed threads].
 HEALTHY = register(OpCode("healthy", Effect.READ, lambda args, attr: (BOOL,)))
 

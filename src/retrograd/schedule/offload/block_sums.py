@@ -16,9 +16,10 @@ from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import BOOL, I64
+from retrograd.ir.types import I64
 from retrograd.races.carried import identity
 from retrograd.schedule.blocks.memory import shared_bytes
+from retrograd.schedule.offload.scatters import unseen_accumulations
 
 MOST_SUMS = 32  # in one kernel
 _WIDEST_ELEMENT = 64  # bytes
@@ -36,26 +37,17 @@ def sum_within_blocks(program: Program) -> Program:
 
 
 def _shared_elements(kernel: Op, aliases: Aliases) -> dict[_Element, list[Op]]:
-    """With the accumulations into each. Nothing else in the kernel can see them arrive late."""
+    """With the accumulations into each."""
     warps, spare = divmod(kernel.attr.width, ops.WARP)
     if spare:
         return {}
-    accesses = [op for op in kernel.regions[0].walk() if op.code in ops.ACCESSES]
     found: dict[_Element, list[Op]] = defaultdict(list)
-    for op in accesses:
-        if op.code is ops.ACCUMULATE and op.attr.atomic and op.args[1].type != BOOL:
-            element = _Element(op.args[0], ops.indices(op), op.attr)
-            if all(is_outside(value, kernel) for value in (element.memory, *element.indices)):
-                found[element].append(op)
-
-    def is_unseen(element: _Element) -> bool:
-        others = (op.args[0] for op in accesses if op.attr != element.how)
-        return not aliases.may_be_missing(element.memory) and not any(
-            aliases.may_alias(memory, element.memory) for memory in others
-        )
-
+    for op in unseen_accumulations(kernel, aliases):
+        element = _Element(op.args[0], ops.indices(op), op.attr)
+        if op.attr.atomic and all(is_outside(index, kernel) for index in element.indices):
+            found[element].append(op)
     room = (ops.MOST_SHARED_BYTES - shared_bytes(kernel)) // (warps * _WIDEST_ELEMENT)
-    return {each: found[each] for each in islice(filter(is_unseen, found), min(room, MOST_SUMS))}
+    return {each: found[each] for each in islice(found, min(room, MOST_SUMS))}
 
 
 class _Summer(Rewriter):

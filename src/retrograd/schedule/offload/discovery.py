@@ -28,6 +28,14 @@ def thread_independent_loops(program: Program) -> Program:
     return _thread(program, looks_inside=True)
 
 
+def stay_serial(program: Program, aliases: Aliases) -> set[Op]:
+    """The loops that one thread would run, outside any parallel loop."""
+    finder = _Finder(Dependence(program, aliases), looks_inside=False)
+    for body in program.functions.values():
+        finder.search(body)
+    return {loop for loop, reason in finder.reasons.items() if reason != PROVED}
+
+
 def _thread(program: Program, looks_inside: bool) -> Program:
     finder = _Finder(Dependence(program, Aliases(program)), looks_inside)
     for body in program.functions.values():

@@ -1,7 +1,7 @@
 """Rewrites each outermost threaded loop as a kernel, with a thread for each trip of its nest."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -10,6 +10,7 @@ from retrograd.analysis.blocks import apart
 from retrograd.analysis.dependence.loops import Dependence
 from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
+from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
@@ -27,6 +28,18 @@ def form_grids(program: Program) -> Program:
     """No threaded loop is left: each is in a grid, or made serial with a reason."""
     dependence = Dependence(program, Aliases(program))
     return program.map(lambda body: _GridFormer(dependence).function(body))
+
+
+def launch_grid(b: Builder, count: Value, grid: ops.Grid, run: Callable[[Value], None]) -> None:
+    """A kernel that does `run(number)` on a thread for each number below `count`."""
+
+    def each_thread(block: Value, thread: Value) -> None:
+        number = b.add(b.mul(block, grid.width), thread)
+        b.if_else(b.emit(ops.LT, number, count), lambda: apart(b, lambda: run(number)))
+
+    body = b.region([I64, I64], each_thread, arm=False)
+    blocks = b.emit(ops.FLOORDIV, b.add(count, grid.width - 1), grid.width)
+    b.emit_all(ops.KERNEL, blocks, attr=grid, regions=(body,))
 
 
 @dataclass(slots=True)
@@ -143,19 +156,13 @@ class _GridFormer(Rewriter):
             b.at = loop.at
             cells.merge(parts, number, count)
 
-        def each_thread(block: Value, thread: Value) -> None:
-            number = b.add(b.mul(block, width), thread)
-            b.if_else(b.emit(ops.LT, number, count), lambda: apart(b, lambda: run(number)))
-
-        self.plan = plan
-        body = b.region([I64, I64], each_thread, arm=False)
-        self.plan = None
         reason = f"it is a kernel: {loop.attr.reason or 'its elements are independent'}"
         reason += "; if a loop inside it is far longer, that one is the kernel" * may_give_way
         proved = not any(each.attr.promised for each in plan.nest)
         grid = ops.Grid(width, reason, tuple(each.at for each in inner), proved, loop.attr.fallback)
-        blocks = b.emit(ops.FLOORDIV, b.add(count, width - 1), width)
-        b.emit_all(ops.KERNEL, blocks, attr=grid, regions=(body,))
+        self.plan = plan
+        launch_grid(b, count, grid, run)
+        self.plan = None
         return cells.results()
 
     def own_trip(self, loop: Op) -> Sequence[Value]:

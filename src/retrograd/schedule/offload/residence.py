@@ -1,7 +1,8 @@
 """Which arrays lie on the device.
 
-Arguments and results do, and so does what a kernel touches. Whatever serial code touches along
-with one of those joins them. The rest, such as a time loop's tape of scalars, stays on the host.
+Arguments and results do, and what a kernel touches or a pass has put there. Whatever serial code
+touches along with one of those joins them. The rest, such as a time loop's tape of scalars, stays
+on the host.
 """
 
 from collections import defaultdict
@@ -20,6 +21,8 @@ class Residence:
         self._touched: dict[Op, Sites] = {}  # by each op that could be in a kernel as a whole
         self._neighbours: dict[Value, set[Value]] = defaultdict(set)
         seeds = self._sites(v for v in (*program.main.params, *program.main.yields))
+        allocs = (op for op in program.walk() if op.code is ops.ALLOC)
+        seeds |= {op.result for op in allocs if op.attr.space == "device"}
         for body in program.functions.values():
             for op in self._units(body):
                 self._touched[op] = self._sites(_memories(op))

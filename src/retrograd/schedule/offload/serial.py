@@ -6,12 +6,17 @@ for it, so a run is as long as it can be.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from retrograd.ir import ops
-from retrograd.ir.nodes import Effect, Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64, Array, is_reference
+from retrograd.language.errors import SerialLoopWarning
 from retrograd.schedule.offload.residence import Residence
+
+MOST_QUIET_TRIPS = 1_000_000  # of a one-thread kernel, which then takes about a second
+_SLOW = "one thread of the GPU runs {0} iterations of this loop; rg.explain says why"
 
 
 def offload_serial_code(program: Program) -> Program:
@@ -75,6 +80,19 @@ class _Host(Rewriter):
             self.visit(op)
         end_run(len(region.ops))
 
+    def trips(self, op: Op, known: set[Value]) -> Value | None:
+        """The most that a nest within `op` makes, as far as the host knows its counts."""
+        b, inner = self.b, (each for region in op.regions for each in region.ops)
+        counts = [n for each in inner if (n := self.trips(each, known)) is not None]
+        most = reduce(partial(b.emit, ops.MAX), counts) if counts else None
+        if op.code is not ops.FOR:
+            return most
+        count = op.args[0]
+        if not (isinstance(count, Const) or count in known):
+            return None
+        own = b.emit(ops.MAX, self[count], 0)
+        return own if most is None else b.mul(own, b.emit(ops.MAX, most, 1))
+
     def offload(self, run: Sequence[Op], needed: Sequence[Value]) -> None:
         # A view cannot pass through a cell, so the host makes it again from its operands.
         wanted, views = set(needed), list[Op]()
@@ -89,6 +107,11 @@ class _Host(Rewriter):
             return
 
         b, device = self.b, self.device()
+        known = set(Region((), tuple(run), ()).free_values())
+        for op in run:
+            if (trips := self.trips(op, known)) is not None:
+                b.at = op.at
+                b.check(b.emit(ops.LT, trips, MOST_QUIET_TRIPS), SerialLoopWarning, _SLOW, trips)
         b.at = run[0].at
         allocations = (ops.Allocation(Array(v.type, (1,)), space="device") for v in outputs)
         cells = [b.emit(ops.ALLOC, 1, attr=each) for each in allocations]
