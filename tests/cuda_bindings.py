@@ -6,7 +6,7 @@ before it looks for a driver. Queued work runs only once something waits for its
 
 import ctypes
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from types import ModuleType, SimpleNamespace
 
@@ -19,17 +19,25 @@ from retrograd.runtime.cuda.arrays import DeviceArray, upload
 from retrograd.runtime.cuda.dlpack import _Relabelled
 from retrograd.runtime.cuda.streams import stream_on
 
-_NEED_NO_CONTEXT = ("cuInit", "cuDevice", "cuCtxPush", "cuCtxGetDevice")
+_NEED_NO_CONTEXT = ("cuInit", "cuDevice", "cuGetProc", "cuCtxPush", "cuCtxGetDevice")
+_WORD, _UINT = ctypes.c_uint64, ctypes.c_uint
+_SIGNATURES = {
+    "cuLaunchKernel": (_WORD, *[_UINT] * 7, _WORD, _WORD, _WORD),
+    "cuMemcpyHtoDAsync": (_WORD,) * 4,
+    "cuMemsetD8Async": (_WORD, ctypes.c_ubyte, _WORD, _WORD),
+}
 
 
 class Bindings:
     CUresult, CUdevice_attribute = real.CUresult, real.CUdevice_attribute
+    CUjit_option = real.CUjit_option
 
     def __init__(self):
         self.memory, self.code_by_ptx = SimulatedGpu(), {}
         self.status, self.capability = real.CUresult.CUDA_SUCCESS, 9
         self.contexts, self.modules, self.kernels = [], [], []
         self.queues, self.calls = defaultdict(list), []
+        self.entry_points = {}
 
     def __getattr__(self, name):
         def call(*args):
@@ -50,6 +58,16 @@ class Bindings:
 
     def _cuInit(self, flags):
         assert flags == 0
+
+    def _cuGetProcAddress(self, symbol, version, flags):
+        name = symbol.decode()
+
+        def entry_point(*args):
+            self.calls.append(("natively", (name,)))
+            return int(getattr(self, name)(*args)[0])
+
+        pointer = ctypes.CFUNCTYPE(ctypes.c_int, *_SIGNATURES[name])(entry_point)
+        return ctypes.cast(self.entry_points.setdefault(name, pointer), ctypes.c_void_p).value
 
     def _cuDeviceGet(self, ordinal):
         return real.CUdevice(ordinal)
@@ -98,14 +116,14 @@ class Bindings:
         while self.queues[stream]:
             self.queues[stream].pop(0)()
 
-    def _cuCtxSynchronize(self):
-        for stream in list(self.queues):
-            self._cuStreamSynchronize(stream)
-
     def _cuModuleLoadData(self, image):
         assert image.endswith(b"\0")
         self.modules.append(self.memory.load(self.code_by_ptx[image[:-1].decode()]))
         return real.CUmodule(len(self.modules))
+
+    def _cuModuleLoadDataEx(self, image, count, options, values):
+        values[0][:9] = b"bad token"
+        return real.CUresult.CUDA_ERROR_INVALID_PTX
 
     def _cuModuleUnload(self, module):
         self.modules[int(module) - 1] = None
@@ -157,6 +175,9 @@ def array_library(name):
         def __getitem__(self, index):
             return Array(DeviceArray(self.held.window[index], self.held.stream))
 
+        def detach(self):
+            return self
+
         def get(self):
             return np.asarray(self.held)
 
@@ -170,6 +191,7 @@ def array_library(name):
     stream = SimpleNamespace(cuda_stream=77, ptr=77)
     ways = {"torch": "current_stream", "cupy": "get_current_stream"}
     library.cuda = SimpleNamespace(**{ways.get(name, "none"): lambda ordinal: stream})
+    library.cuda.device = nullcontext
     library.array = lambda x, ordinal=0: Array(*upload(stream_on(gpu.gpu(ordinal)), [x]))
     library.from_dlpack, library.Array = from_dlpack, Array
     return library

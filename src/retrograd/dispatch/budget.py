@@ -1,7 +1,8 @@
 """Keeps a gradient's tapes within a memory budget.
 
 The plain gradient, which is faster, is tried first. If its tapes outgrow the budget, the call is
-undone and made again with checkpoints, as are later calls of the same size.
+undone and made again with checkpoints, as are later calls of the same size. Other programs share a
+GPU, so one that turns out to have too little free memory halves the default budget.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -14,6 +15,8 @@ import numpy as np
 from retrograd.autodiff.reverse.driver import UNLIMITED, Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
 from retrograd.dispatch.call import Call
+from retrograd.ir.guesses import WrongGuess
+from retrograd.runtime.cuda.driver import DeviceFull
 from retrograd.runtime.system import usable_memory
 from retrograd.transforms.protocols import Selection
 
@@ -21,6 +24,7 @@ T = TypeVar("T")
 
 DEFAULT_SHARE = 0.5
 MOST_SIZES = 1024
+MOST_HALVINGS = 5
 MOST_LEVELS = 3  # of nested loops with checkpoints, as in epochs of batches of steps
 
 
@@ -38,12 +42,12 @@ def budget_of(call: Call) -> int:
 
 @contextmanager
 def restoring(call: Call) -> Iterator[None]:
-    """Puts the arguments back if the tapes overflow."""
+    """Puts the arguments back if the tapes overflow, a GPU is full, or a guess is wrong."""
     leaves = call.flat.leaves
     before = {k: leaves[k].copy() for k in call.specialisation.written}
     try:
         yield
-    except TapeOverflow:
+    except (TapeOverflow, DeviceFull, WrongGuess):
         for k, contents in before.items():
             leaves[k][...] = contents
         raise
@@ -51,13 +55,22 @@ def restoring(call: Call) -> Iterator[None]:
 
 def within_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -> T:
     """`copies` counts the tape itself and each tangent that it will have."""
-    budget, over_budget = budget_of(call) // copies, call.specialisation.over_budget
-    if not over_budget or _size_of(call, budget) not in over_budget:
-        with suppress(TapeOverflow), restoring(call):
-            return attempt(Taping(budget=budget))
-        if len(over_budget) >= MOST_SIZES:
-            over_budget.clear()
-        over_budget.add(_size_of(call, budget))
+    budget = budget_of(call) // copies
+    if call.specialisation.driver and call.specialisation.options.memory is None:
+        for _ in range(MOST_HALVINGS):
+            if not _has_failed(call, (DeviceFull, budget)):
+                with suppress(DeviceFull):
+                    return _within(budget, call, attempt)
+                _note_failure(call, (DeviceFull, budget))
+            budget //= 2
+    return _within(budget, call, attempt)
+
+
+def _within(budget: int, call: Call, attempt: Callable[[Taping], T]) -> T:
+    if not _has_failed(call, budget):
+        with suppress(TapeOverflow):
+            return _guess_first(call, attempt, budget)
+        _note_failure(call, budget)
     messages = []  # a deeper level quotes only its own share of the budget
     for levels in range(1, MOST_LEVELS + 1):
         try:
@@ -66,6 +79,16 @@ def within_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -
         except TapeOverflow as overflow:
             messages.append(overflow.args)
     raise MemoryError(*messages[0])
+
+
+def _guess_first(call: Call, attempt: Callable[[Taping], T], budget: int) -> T:
+    """See Note [Guesses]."""
+    if call.specialisation.guessing:
+        with suppress(WrongGuess), restoring(call):
+            return attempt(Taping(budget=budget, guessing=True))
+        call.specialisation.guessing = False
+    with restoring(call):
+        return attempt(Taping(budget=budget))
 
 
 def within_inner_budget(call: Call, attempt: Callable[[Taping], T], copies: int = 1) -> T:
@@ -88,8 +111,20 @@ def output_shapes(call: Call, output: Selection) -> list[tuple[int, ...]]:
     return [np.shape(results[k]) for k in output.leaves]
 
 
-def _size_of(call: Call, budget: int) -> Hashable:
+def _has_failed(call: Call, trial: Hashable) -> bool:
+    failures = call.specialisation.over_budget
+    return bool(failures) and (trial, _size_of(call)) in failures
+
+
+def _note_failure(call: Call, trial: Hashable) -> None:
+    failures = call.specialisation.over_budget
+    if len(failures) >= MOST_SIZES:
+        failures.clear()
+    failures.add((trial, _size_of(call)))
+
+
+def _size_of(call: Call) -> Hashable:
     sizes = (
         leaf if isinstance(leaf, int | np.integer) else np.shape(leaf) for leaf in call.flat.leaves
     )
-    return budget, *sizes
+    return tuple(sizes)

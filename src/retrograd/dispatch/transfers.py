@@ -87,8 +87,8 @@ class DeviceTransfer:
             for k, original in self.flat.borrowed.items():
                 if same_view(result.window, self.flat.leaves[k]):
                     return original
-        # Not every library can take a reversed or a read-only array.
-        is_plain = min(result.strides, default=0) >= 0 and result.flags.writeable
+        # Not every library can take a reversed or a read-only array, or one with gaps.
+        is_plain = result.flags.forc and result.flags.writeable
         if not (is_plain and isinstance(result, DeviceArray)):
             (result,) = upload(self.stream, [np.array(np.asarray(result), order="C")])
         return lend(result, like=next(iter(self.flat.borrowed.values())))

@@ -12,7 +12,7 @@ from typing import Any
 from retrograd.runtime import cache, loader, system
 from retrograd.runtime.journal import perform
 
-_PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut", "callback")
+_PORTABLE = ("waiting", "context", "memory", "pool", "python", "shortcut", "callback", "device")
 _SYSTEMS = {"linux": ("posix", "linux"), "darwin": ("posix", "darwin"), "win32": ("windows",)}
 _LARGEST_ARENA = 1 << 30
 METH_KEYWORDS, METH_FASTCALL = 0x02, 0x80

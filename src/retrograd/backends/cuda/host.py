@@ -1,6 +1,6 @@
-"""Writes the code around the kernels. It asks Python for whatever involves the device."""
+"""Writes the code around the kernels. It asks Python for what it cannot queue by itself."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from retrograd.backends.cuda.heap import Written
@@ -13,10 +13,11 @@ from retrograd.backends.llvm.ownership import Ownership
 from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Value
+from retrograd.ir.nodes import Op, Region, Value
 from retrograd.ir.types import I64
 from retrograd.runtime.context import HEADER_BYTES, WORD
-from retrograd.runtime.cuda import requests
+from retrograd.runtime.cuda.driver import DeviceFull
+from retrograd.runtime.cuda.requests import Request
 
 
 class HostWriter(Writer):
@@ -24,14 +25,42 @@ class HostWriter(Writer):
         self, kernels: Mapping[Op, Kernel], unit: Unit, name: str, ownership: Ownership
     ) -> None:
         super().__init__(unit, name, ownership)
-        self.kernels = kernels
+        self.kernels, self._body = kernels, unit.program.functions[name]
 
-    def _request(self, handler: Callable[[int], None], words: Sequence[Reg]) -> Reg:
-        """Gives the words, as the handler has left them."""
-        request, target = self.code.words(words), Reg("ptr", f"inttoptr (i64 {id(handler)} to ptr)")
-        args = CONTEXT, target, request
-        self.frame.unwind_if(self.code.call("zeroext i1", "rg_call_python", *args, declare=""))
-        return request
+    def region(
+        self, region: Region, params: Sequence[Value] = (), inherited: Sequence[Value] = ()
+    ) -> list[Reg]:
+        if region is self._body and any(map(self._may_queue, region.walk())):
+            self._queue = self.code.load_word("ptr", self._request(Request.QUEUE, [ZERO]))
+        return super().region(region, params, inherited)
+
+    def _may_queue(self, op: Op) -> bool:
+        if op.code is ops.ALLOC:
+            return bool(op.attr.space == "device")
+        return op.code is ops.KERNEL or (op.code is ops.STORE and self._is_on_device(op.args[0]))
+
+    def _row(self, words: Sequence[Reg]) -> Reg:
+        """The words of a request, with room before them for its number."""
+        return self.code.offset(self.code.words([ZERO, *words]), WORD)
+
+    def _ask(self, request: Request, row: Reg) -> None:
+        start = self.code.offset(row, -WORD)
+        self.code.store_words([i64(int(request))], start)
+        self.frame.unwind_if(self.code.call("zeroext i1", "rg_request", CONTEXT, start, declare=""))
+
+    def _request(self, request: Request, words: Sequence[Reg]) -> Reg:
+        """Gives the words, as Python has left them."""
+        self._ask(request, row := self._row(words))
+        return row
+
+    def _queue_or_request(self, request: Request, args: Sequence[Reg], row: Reg) -> None:
+        code, native = self.code, f"rg_queue_{request.name.lower()}"
+        asking, done = code.label("ask"), code.label("queued")
+        code.branch(code.call("zeroext i1", native, self._queue, *args, declare=""), done, asking)
+        code.begin(asking)
+        self._ask(request, row)
+        code.jump(done)
+        code.begin(done)
 
     def _is_on_device(self, reference: Value) -> bool:
         sites = self.unit.aliasing.aliases.sites(reference)
@@ -45,9 +74,12 @@ class HostWriter(Writer):
         code, type, extents = self.code, op.attr.type, tuple(self.regs(op.args))
         count = memory.element_count(code, extents)
         size = memory.saturating_product(code, count, i64(size_of(type.element)))
-        answer = self._request(requests.allocate, [size, i64(int(op.attr.zeroed))])
+        wanted = [size, i64(int(op.attr.zeroed))]
+        answer = self._row(wanted)
+        self._queue_or_request(Request.ALLOCATE, [*wanted, answer], answer)
         owner, data = (code.load_word("ptr", answer, k) for k in range(2))
-        failure, shown = memory.exhaustion(type, " on the GPU"), [(n, I64) for n in extents]
+        failure = replace(memory.exhaustion(type, " on the GPU"), exception=DeviceFull)
+        shown = [(n, I64) for n in extents]
         self.frame.require(code.compare("ne", owner, NULL), op, failure, shown)
         reference = Ref(owner, data, extents, contiguous_strides(code, extents))
         self.values[op.result] = conform(code, reference, type)
@@ -57,7 +89,7 @@ class HostWriter(Writer):
             super()._load(op)
             return
         copy, transfer = self._stand_in(op)
-        self._request(requests.fetch, transfer)
+        self._request(Request.FETCH, transfer)
         self.values[op.result] = memory.load(self.code, copy)
 
     def _store(self, op: Op) -> None:
@@ -66,7 +98,7 @@ class HostWriter(Writer):
             return
         copy, transfer = self._stand_in(op)
         memory.store(self.code, copy, self.get(op.args[1]))
-        self._request(requests.send, transfer)
+        self._queue_or_request(Request.SEND, transfer, self._row(transfer))
 
     def _stand_in(self, access: Op) -> tuple[memory.Address, list[Reg]]:
         """A place on the stack for the element, and the request that moves it."""
@@ -91,10 +123,10 @@ class HostWriter(Writer):
             operands[array] = replace(
                 remote, data=code.let("ptr", f"getelementptr i8, {start}, {shift}")
             )
-            self._request(requests.fetch, transfers.setdefault(array, [start, low, size]))
+            self._request(Request.FETCH, transfers.setdefault(array, [start, low, size]))
         self._call_out(op, [operands[arg] for arg in op.args])
         for array in filter(transfers.__contains__, op.outputs):
-            self._request(requests.send, transfers[array])
+            self._request(Request.SEND, transfers[array])
         for name, owner in copies.items():
             self.frame.forget(name)
             self.frame.release(owner)
@@ -110,7 +142,10 @@ class HostWriter(Writer):
             written = kernel.heap.written()
             words += [*self._capacities(kernel), i64(len(written))]
             words += [word for each in written for word in self._window(each)]
-        self._request(requests.launch, words)
+            self._request(Request.LAUNCH, words)
+        else:
+            args = [*words[:2], i64(kernel.width), parameters]
+            self._queue_or_request(Request.LAUNCH, args, self._row(words))
 
     def _capacities(self, kernel: Kernel) -> list[Reg]:
         code, heap = self.code, kernel.heap

@@ -19,6 +19,7 @@ from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.language.errors import CompileError
+from retrograd.runtime import cache as disk
 from retrograd.runtime import loader
 
 OLDEST_GPU, PTX_VERSION = "sm_80", "+ptx78"  # newer GPUs take the same text
@@ -43,13 +44,21 @@ def to_ptx(code: Kernels) -> str:
     borrowed = _MATH_FUNCTION.findall(text)
     for name in borrowed:
         text = text.replace(f"@{name}(", f"@__nv_{name}(")
+    key = disk.key_for(text, str(_libdevice(borrowed)) if borrowed else "")
+    if (entry := disk.load(key)) is None:
+        disk.store(key, entry := disk.Entry(None, _generate(text, borrowed, kernels).encode()))
+    return entry.image.decode()
+
+
+def _generate(text: str, borrowed: Sequence[str], kernels: Sequence[Kernel]) -> str:
     with loader.LOCK:
         module = _optimised(text, borrowed, [kernel.symbol for kernel in kernels])
         for function in module.functions:
             if function.is_declaration and not _SUPPORTED.fullmatch(function.name):
                 places = (kernel.op.at for kernel in kernels)
                 raise CompileError(f"a GPU has no {function.name}", *places)
-        return str(_machine().emit_assembly(module))
+        # A comment can hold a count of all the calls that the process has compiled.
+        return re.sub(r"[ \t]*//.*", "", _machine().emit_assembly(module))
 
 
 @cache
@@ -135,9 +144,10 @@ class _GpuThread(Thread):
         return self.code.call("i1", "llvm.nvvm.barrier.cta.red.or.aligned.all", id, vote)
 
     def use_flag(self, op: Op, id: Reg) -> None:
+        """Not `.aligned`, which PTX defines only where the whole block takes one branch."""
         code, action = self.code, "arrive" if op.code is ops.FLAG_SET else "sync"
         operands = code.cast("trunc", id, "i32"), Reg("i32", str(op.attr.threads))
-        code.call("void", f"llvm.nvvm.barrier.cta.{action}.aligned.count", *operands)
+        code.call("void", f"llvm.nvvm.barrier.cta.{action}.count", *operands)
 
     def exchange(self, shuffle: Op, word: Reg) -> Reg:
         code = self.code

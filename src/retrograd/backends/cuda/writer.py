@@ -31,6 +31,7 @@ class Kernels:
 
     def write(self, new_thread: Callable[[Kernel, Unit], Thread]) -> str:
         unit = Unit(self.program, self.strict_float)
+        unit.module.approximate = not self.strict_float  # on any host
         unit.reports, unit.loops = self.reports, _DeviceLoops(unit.module, unit.aliasing)
         for kernel in self.kernels:
             _DeviceWriter(unit, kernel, new_thread(kernel, unit)).write()

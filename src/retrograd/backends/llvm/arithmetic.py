@@ -52,6 +52,10 @@ def convert(code: Code, x: Reg, source: Scalar, target: Scalar) -> Reg:
         return code.cast("fpext" if target.bits > source.bits else "fptrunc", x, name)
     if target.kind == "f":
         return code.cast("sitofp" if source.kind == "i" else "uitofp", x, name)
+    if source.kind == "f" and target.bits < 64 and (target.kind, target.bits) != ("i", 32):
+        # As in NumPy, -1.0 wraps to 255, where a GPU's own conversion would stop at 0.
+        wide = Scalar("i", 64 if target.bits == 32 else 32, target.lanes)
+        return convert(code, convert(code, x, source, wide), wide, target)
     if source.kind == "f":
         maybe_poison = code.cast("fptosi" if target.kind == "i" else "fptoui", x, name)
         return code.let(maybe_poison.type, f"freeze {maybe_poison}")
@@ -99,7 +103,7 @@ def _first_if_nan_or(predicate: str) -> Rule:
 
 
 def _fma(code: Code, type: Scalar, x: Reg, y: Reg, z: Reg) -> Reg:
-    if loader.has_fma():
+    if code.module.approximate or loader.has_fma():  # a GPU fuses, whatever its host
         return code.intrinsic("fma", x, y, z)
     return code.binary("fadd", code.binary("fmul", x, y), z)
 

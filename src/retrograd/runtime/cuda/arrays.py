@@ -90,6 +90,7 @@ def download(stream: Stream, windows: Sequence[NdArray]) -> list[NdArray]:
         if high > low:
             stream.driver.download(buffer.ctypes.data, low, high - low, stream.handle)
         copies |= {k: placed_in(buffer, low, windows[k]) for k in members}
+    stream.synchronise()
     return [copies[k] for k in range(len(windows))]
 
 

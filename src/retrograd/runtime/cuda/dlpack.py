@@ -6,6 +6,7 @@ relabelled on its way, and the ndarray on this side of it is a `Window`.
 
 import ctypes
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,12 @@ def borrow(array: Any, stream: Stream | None = None) -> DeviceArray:
             f"the arrays are on different devices, {stream.driver.name} and cuda:{ordinal}; "
             "move them to one"
         )
-    return DeviceArray(np.from_dlpack(_Relabelled(array, (_CPU, 0), stream.handle)), stream)
+    scope = nullcontext()
+    if (library := _library(array)) is not None and library.__name__ == "torch":
+        # PyTorch exports only a tensor on its current device, and none that it is tracking.
+        array, scope = array.detach(), library.cuda.device(ordinal)
+    with scope:
+        return DeviceArray(np.from_dlpack(_Relabelled(array, (_CPU, 0), stream.handle)), stream)
 
 
 def lend(array: DeviceArray, like: Any) -> Any:

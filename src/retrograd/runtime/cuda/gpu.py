@@ -2,12 +2,16 @@
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
 OLDEST_CAPABILITY = (8, 0)
+_OLDEST_DRIVER = 12000
+_LEGACY_STREAM = 1  # of CUdriverProcAddress_flags
+_LOG_BYTES = 8192
 _ALTERNATIVE = "device='cuda-sim' runs the same code without one"
 
 
@@ -51,12 +55,26 @@ class _Module:
     """Loaded code, which is unloaded once nothing refers to this."""
 
     def __init__(self, device: "Gpu", ptx: str) -> None:
-        self.handle = device.call("cuModuleLoadData", ptx.encode() + b"\0")
+        image = ptx.encode() + b"\0"
+        try:
+            self.handle = device.call("cuModuleLoadData", image)
+        except CudaError as error:
+            error.add_note(_complaints(device, image))
+            raise
         weakref.finalize(self, device.call, "cuModuleUnload", self.handle).atexit = False
 
 
+def _complaints(device: "Gpu", image: bytes) -> str:
+    """What the driver's compiler says of code that it has refused."""
+    log, option = bytearray(_LOG_BYTES), device.cuda.CUjit_option
+    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    with device.current():
+        device.cuda.cuModuleLoadDataEx(image, len(options), options, [log, len(log)])
+    return log.rstrip(b"\0").decode(errors="replace")
+
+
 class _Kernel(NamedTuple):
-    function: Any
+    address: int
     module: _Module
 
 
@@ -77,6 +95,10 @@ class Gpu:
             raise NoGpu(f"{self.name} has compute capability {major}.{minor}, and 8.0 is needed")
         self.total_memory = int(self._checked("cuDeviceTotalMem", device))
         self._context = self._checked("cuDevicePrimaryCtxRetain", device)
+        self.entry_points = tuple(
+            int(self._checked("cuGetProcAddress", name, _OLDEST_DRIVER, _LEGACY_STREAM))
+            for name in (b"cuLaunchKernel", b"cuMemcpyHtoDAsync", b"cuMemsetD8Async")
+        )
 
     def _checked(self, function: str, *args: Any) -> Any:
         status, *results = getattr(self.cuda, function)(*args)
@@ -86,19 +108,23 @@ class Gpu:
             raise CudaError(f"{function} failed on {self.name} with {status.name}")
         return results[0] if results else None
 
-    def call(self, function: str, *args: Any) -> Any:
-        """Leaves the thread's current context as it was."""
+    @contextmanager
+    def current(self) -> Iterator[None]:
         self._checked("cuCtxPushCurrent", self._context)
         try:
-            return self._checked(function, *args)
+            yield
         finally:
             self.cuda.cuCtxPopCurrent()
+
+    def call(self, function: str, *args: Any) -> Any:
+        """Leaves the thread's current context as it was."""
+        with self.current():
+            return self._checked(function, *args)
 
     def allocate(self, size: int) -> int:
         return int(self.call("cuMemAlloc", size))
 
     def free(self, address: int) -> None:
-        self.call("cuCtxSynchronize")
         self.call("cuMemFree", address)
 
     def upload(self, target: int, source: int, size: int, stream: int) -> None:
@@ -106,7 +132,6 @@ class Gpu:
 
     def download(self, target: int, source: int, size: int, stream: int) -> None:
         self.call("cuMemcpyDtoHAsync", target, source, size, stream)
-        self.synchronise(stream)
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         self.call("cuMemcpyDtoDAsync", target, source, size, stream)
@@ -121,7 +146,7 @@ class Gpu:
         module = _Module(self, code.ptx)
         symbols = (kernel.symbol.encode() for kernel in code.kernels)
         return [
-            _Kernel(self.call("cuModuleGetFunction", module.handle, symbol), module)
+            _Kernel(int(self.call("cuModuleGetFunction", module.handle, symbol)), module)
             for symbol in symbols
         ]
 
@@ -131,5 +156,5 @@ class Gpu:
         pointers = (ctypes.c_void_p * 1)(parameters)
         shape = blocks, 1, 1, width, 1, 1
         self.call(
-            "cuLaunchKernel", kernel.function, *shape, 0, stream, ctypes.addressof(pointers), 0
+            "cuLaunchKernel", kernel.address, *shape, 0, stream, ctypes.addressof(pointers), 0
         )

@@ -21,9 +21,10 @@ import numpy as np
 
 from retrograd.runtime.context import FAILURE_VALUES
 from retrograd.runtime.cuda.arrays import DeviceArray
+from retrograd.runtime.cuda.queue import Queue
 from retrograd.runtime.cuda.streams import Buffer, Stream
 
-THREAD_BITS = 40  # of a rank
+THREAD_BITS = 40  # of a rank, here and in `device.ll`
 NO_FAILURE = 2**63 - 1
 MOST_UNCHECKED = 1024  # launches, so that a long queue does not delay Ctrl-C
 MOST_BLOCKS = 2**31 - 1
@@ -43,7 +44,7 @@ class Status(IntEnum):
 
 class Parameter(IntEnum):
     """The first words of a kernel's parameter. Each pool's address and capacity follow them, and
-    then the kernel's arguments."""
+    then the kernel's arguments. `device.ll` also knows them."""
 
     STATUS = 0
     LAUNCH = 1  # the rank of the launch's thread 0
@@ -77,7 +78,8 @@ class Launches:
             self._heap_limit = min(self._heap_limit, budget)
         self._words = np.zeros(Status.WARNINGS + warning_words, np.int64)  # the host's copy
         self._status = stream.allocate(self._words.nbytes)
-        self._unchecked = 0
+        self.queue = Queue(stream.driver.entry_points, stream.handle, self._status.address)
+        self.queue.most_unchecked = MOST_UNCHECKED
         self._forget_failure()
 
     def _forget_failure(self) -> None:
@@ -86,22 +88,28 @@ class Launches:
 
     def _read_status(self) -> None:
         self._transfer(self.stream.driver.download, self._words.ctypes.data, self._status.address)
-        self._unchecked = 0
+        self.stream.synchronise()
+        self.queue.unchecked = 0
 
     def _transfer(self, how: Callable[..., None], target: int, source: int) -> None:
         how(target, source, self._words.nbytes, self.stream.handle)
 
     def check(self) -> None:
         """Raise the failure of any kernel so far."""
-        if self._unchecked:
+        if self.queue.unchecked:
             self._read_status()
         if self._words[Status.RANK] != NO_FAILURE:
             self._words[Status.RANK] = NO_FAILURE  # it is raised once
             self._report(self._words[Status.FAILURE : Status.WARNINGS].tobytes())
 
-    def finish(self) -> None:
-        self.stream.synchronise()
+    def wait(self) -> None:
+        """For all that is queued. Then the same as `check`."""
+        if not self.queue.unchecked:
+            self.stream.synchronise()
         self.check()
+
+    def finish(self) -> None:
+        self.wait()
         self._report(b"")
 
     def _report(self, failure: bytes) -> None:
@@ -159,7 +167,7 @@ class Launches:
         capacities: Sequence[int],
         needed: int = 0,
     ) -> None:
-        if self._unchecked >= MOST_UNCHECKED:
+        if self.queue.unchecked >= MOST_UNCHECKED:
             self.check()
         words = (ctypes.c_int64 * (Parameter.POOLS + 2 * len(capacities))).from_address(parameters)
         words[Parameter.STATUS], words[Parameter.NEEDED] = self._status.address, needed
@@ -171,8 +179,8 @@ class Launches:
                 words[Parameter.POOLS + 2 * k : Parameter.POOLS + 2 * k + 2] = [address, capacity]
                 address += wave * _aligned(unit * capacity)
         for first in range(0, blocks, wave):
-            self._unchecked += 1
-            words[Parameter.LAUNCH] = self._unchecked << THREAD_BITS
+            self.queue.unchecked += 1
+            words[Parameter.LAUNCH] = self.queue.unchecked << THREAD_BITS
             words[Parameter.FIRST_BLOCK] = first
             count, stream = min(wave, blocks - first), self.stream
             stream.driver.launch(kernel.handle, count, kernel.width, parameters, stream.handle)

@@ -5,18 +5,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from enum import IntEnum, auto
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from retrograd.runtime.context import WORD
 from retrograd.runtime.core import runtime
 from retrograd.runtime.cuda.arrays import DeviceArray
 from retrograd.runtime.cuda.launches import Launches, LoadedKernel
 from retrograd.runtime.cuda.streams import Buffer
 
 _Words = ctypes.POINTER(ctypes.c_int64)
+
+
+class Request(IntEnum):
+    """The word before the row. Each names the function that answers it."""
+
+    QUEUE = auto()
+    ALLOCATE = auto()
+    FETCH = auto()
+    SEND = auto()
+    LAUNCH = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +42,13 @@ _running: ContextVar[_Call] = ContextVar("the call that is using a device")
 @contextmanager
 def serving(launches: Launches, kernels: Sequence[LoadedKernel]) -> Iterator[None]:
     """A kernel's failure comes before whatever the host has met since, so it is raised instead."""
+    runtime().word("rg_device_server").value = id(_serve)
+    handles = [kernel.handle.address for kernel in kernels]
+    launches.queue.handles = (ctypes.c_uint64 * len(handles))(*handles)
     token = _running.set(_Call(launches, kernels))
     try:
-        yield
+        with launches.stream.driver.current():
+            yield
     except Exception:
         try:
             launches.finish()
@@ -47,33 +62,41 @@ def serving(launches: Launches, kernels: Sequence[LoadedKernel]) -> Iterator[Non
         launches.finish()
     finally:
         _running.reset(token)
+        launches.queue.drop_spares()
         launches.stream.trim()
 
 
-@cache
-def _adopt() -> Any:
-    signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object)
-    return signature(runtime().library.address("rg_adopt"))
+def _serve(address: int) -> None:
+    answers = queue, allocate, fetch, send, launch
+    answers[ctypes.cast(address, _Words)[0] - 1](address + WORD)
+
+
+def queue(request: int) -> None:
+    """To the address of the call's `Queue`."""
+    ctypes.cast(request, _Words)[0] = ctypes.addressof(_running.get().launches.queue)
 
 
 def allocate(request: int) -> None:
     """From (size, zeroed) to (owner, data). The owner is null if there is no room."""
-    words, stream = ctypes.cast(request, _Words), _running.get().launches.stream
+    words, launches = ctypes.cast(request, _Words), _running.get().launches
+    size = words[0] % 2**64
+    if not launches.stream.has_free_block(size):
+        launches.queue.drop_idle_spares()
     try:
-        buffer = stream.allocate(words[0] % 2**64, zeroed=bool(words[1]))
+        buffer = launches.stream.allocate(size, zeroed=bool(words[1]))
     except MemoryError:
         words[0] = 0
     else:
-        words[0], words[1] = _adopt()(buffer), buffer.address
+        words[0], words[1] = launches.queue.adopt(buffer, size), buffer.address
 
 
 def fetch(request: int) -> None:
     """(host address, device address, size)"""
     launches = _running.get().launches
-    launches.check()
     target, source, size = ctypes.cast(request, _Words)[:3]
     if size > 0:
         launches.stream.driver.download(target, source, size, launches.stream.handle)
+    launches.wait()
 
 
 def send(request: int) -> None:
@@ -100,6 +123,7 @@ def launch(request: int) -> None:
     expected = [size % 2**64 for size in islice(rest, len(kernel.pools))]
     windows = [_window(rest) for _ in range(next(rest))]
     written = [DeviceArray(each, call.launches.stream) for each in windows if each is not None]
+    call.launches.queue.drop_idle_spares()
     call.launches.launch_with_heap(kernel, blocks, parameters, expected, written)
 
 

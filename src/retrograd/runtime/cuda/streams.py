@@ -9,7 +9,7 @@ import weakref
 from collections import defaultdict
 from typing import Any
 
-from retrograd.runtime.cuda.driver import DEFAULT_STREAM, Driver
+from retrograd.runtime.cuda.driver import DEFAULT_STREAM, DeviceFull, Driver
 
 SMALLEST_BLOCK = 256
 KEPT_SHARE = 0.25  # of the device's memory, between calls
@@ -78,10 +78,12 @@ class Stream:
     def trim(self) -> None:
         """Other libraries share the device, so only so much is kept for the next call."""
         with _lock:
+            self._return_blocks(keeping=int(KEPT_SHARE * self.driver.total_memory))
+
+    def has_free_block(self, size: int) -> bool:
+        with _lock:
             self._collect()
-            kept = sum(size * len(addresses) for size, addresses in self._free.items())
-            if kept > KEPT_SHARE * self.driver.total_memory:
-                self._return_blocks()
+            return bool(self._free[_size_class(size)])
 
     def _collect(self) -> None:
         while self._ended:
@@ -99,12 +101,17 @@ class Stream:
         except MemoryError:
             raise self._exhausted(size) from None
 
-    def _return_blocks(self) -> None:
+    def _return_blocks(self, keeping: int = 0) -> None:
+        """The largest go first, so that the next call makes the fewest allocations."""
         self._collect()
-        for addresses in self._free.values():
-            while addresses:
+        excess = sum(size * len(addresses) for size, addresses in self._free.items()) - keeping
+        if excess > 0:
+            self.synchronise()
+        for size, addresses in sorted(self._free.items(), reverse=True):
+            while addresses and excess > 0:
                 self.driver.free(addresses.pop())
+                excess -= size
 
-    def _exhausted(self, size: int) -> MemoryError:
+    def _exhausted(self, size: int) -> DeviceFull:
         name, total = self.driver.name, self.driver.total_memory
-        return MemoryError(f"unable to allocate {size:,} bytes on {name}, which has {total:,}")
+        return DeviceFull(f"unable to allocate {size:,} bytes on {name}, which has {total:,}")

@@ -4,6 +4,7 @@ import bisect
 import ctypes
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -23,12 +24,16 @@ class SimulatedGpu:
     """All work is done as soon as it is queued."""
 
     name, ordinal, total_memory = "cuda-sim", 0, 4 << 30
+    entry_points: tuple[int, ...] = (0, 0, 0)  # a fault must be able to raise, so Python does all
 
     def __init__(self) -> None:
         self._blocks: dict[int, np.ndarray[Any, Any]] = {}  # by address
         self._starts: list[int] = []  # those addresses, in order
         self._used = 0
         self._lock = threading.Lock()
+
+    def current(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def allocate(self, size: int) -> int:
         with self._lock:

@@ -55,6 +55,7 @@ class SimulatedKernel:
     sites: Sequence[Op]
     classes: Integers  # of the sites
     watched: int = 0  # accesses, over all of its launches
+    address = 0  # compiled code cannot launch it
 
     @property
     def is_watched(self) -> bool:
