@@ -69,6 +69,7 @@ def test_compiled_parts_give_the_interpreted_derivatives(f, monkeypatch):
         return found
 
     monkeypatch.setattr(hot, "compiled_call", counted)
+    monkeypatch.setattr("retrograd.interpreted.loops.compiled_call", counted)
     monkeypatch.setattr(hot, "WORTH_COMPILING", 1)
     monkeypatch.setattr(hot, "WORTH_DISPATCHING", 0)
     for transform, expected in zip(transforms, wanted):

@@ -20,9 +20,9 @@ from retrograd.language.errors import DerivativeWarning
 
 LOOSEST_TOLERANCE = 1e-3
 
-_ADVICE = "; give the answer its derivative with `x = implicit(residual, x, *args)`"
-_STOPPED = "this loop met its tolerance within one trip, so its derivative has not converged"
-_SEARCHED = "this search sees what is differentiated only through comparisons"
+ADVICE = "; give the answer its derivative with `x = implicit(residual, x, *args)`"
+STOPPED = "this loop met its tolerance within one trip, so its derivative has not converged"
+SEARCHED = "this search sees what is differentiated only through comparisons"
 
 
 def warn_of_iterations(program: Program, wrt: Sequence[int], outputs: Sequence[int]) -> Program:
@@ -149,9 +149,9 @@ class _Warner(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, results = self.b, self.copy(op)
         if op in self.searches:
-            b.check(FALSE, DerivativeWarning, _SEARCHED + _ADVICE)
+            b.check(FALSE, DerivativeWarning, SEARCHED + ADVICE)
         elif op in self.tolerances:
             is_loose = b.emit(ops.LT, LOOSEST_TOLERANCE, self[self.tolerances[op]])
             is_sound = b.emit(ops.OR, b.emit(ops.LT, 1, results[0]), is_loose)
-            b.check(is_sound, DerivativeWarning, _STOPPED + _ADVICE)
+            b.check(is_sound, DerivativeWarning, STOPPED + ADVICE)
         return results

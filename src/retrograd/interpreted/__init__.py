@@ -4,13 +4,16 @@ A differentiated value is one of the two classes of `graph`. It computes by oper
 to become a plain float or array, so code that the tier does not see is right or loud. `runs` has
 the derivative in progress and its refusals. `places` and `memory` give arrays their views and
 stores, `sweeps` walks a graph backwards, and `elementwise` reads the compiler's table of partials.
-`kinks` makes those at one zero agree.
+`kinks` and `iterations` look after the special points.
 
-`rewriting` sends each call, store and use of `operators` through `hooks`. `calls` decides what a
-call does: take one of the `rules` in the `registry`, by way of its `binding`; go on by `entering`
-the source; just run; or refuse; it asks `reach` whether a differentiated value is involved.
-`protocols` gives the two classes their methods. `compiled` makes one node of a compiled call,
-and `hot` chooses the calls and
-`loops` that are worth it. `boundary` takes arguments in and results out, and `call` is what the
-transforms see.
+`rewriting` sends each call and store through `hooks`, and `operators` through `formulas`; a
+function that is `sourceless` gets hooked globals instead. `calls` decides what a call does: take
+one of the `rules` in the `registry`, by way of its `binding`; go on by `entering` the source; just
+run; or refuse. It asks `reach` whether a differentiated value is involved. `protocols` gives the
+two classes their methods.
+
+`compiled` makes one node of a compiled call, and `hot` chooses the calls and `loops` that are worth
+it. `outlines` makes functions of their statements, less any `asides`, and `surveys` tries each one.
+`boundary` takes arguments in and results out, and `call` is what the transforms see.
+`watched` makes a call again, to diagnose it.
 """

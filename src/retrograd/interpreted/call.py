@@ -24,6 +24,7 @@ from retrograd.interpreted.places import outermost_first
 from retrograd.interpreted.reach import reachable, reaches, release, released_whole, stripped
 from retrograd.interpreted.runs import Run, refusal
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
+from retrograd.language.errors import DerivativeWarning, located, warn
 from retrograd.language.transforms import Argnums, Differentiated
 from retrograd.transforms import derivatives
 from retrograd.transforms.protocols import Differentiable, LinearMap, Selection
@@ -68,11 +69,13 @@ def _running(options: Options, compiles: bool, order: int, roots: list[Any]) -> 
             gc.set_threshold(*_thresholds)
         is_intact = bool(outer) or give_back(run.adopted)
         if not outer:
-            release([*roots, *(function for function, _ in run.functions.values())])
+            release([*roots, *(function for function, *_ in run.functions.values())])
     if run.refusal:
         raise run.refusal
     if not is_intact:
         raise refusal(_UNSEEN, _UNSEEN_HINT)
+    for at, doubt in () if outer else run.doubts.items():
+        warn(DerivativeWarning(located(doubt, at)))
 
 
 class _Values(PythonValues):
@@ -116,6 +119,14 @@ class InterpretedCall(Differentiable[Any, Any]):
     @property
     def result(self) -> Kind:
         return self._made[0]
+
+    @property
+    def outputs(self) -> list[Any]:
+        return self._made[1]
+
+    @property
+    def returned(self) -> Any:
+        return self._made[3]
 
     @cached_property
     def _made(self) -> tuple[Kind, list[Any], list[Any], Any]:

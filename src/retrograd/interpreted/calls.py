@@ -23,7 +23,7 @@ from retrograd.interpreted.graph import ACTIVE
 from retrograd.interpreted.memory import holds_active, lift
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
 from retrograd.interpreted.registry import replacements
-from retrograd.interpreted.runs import OWN_FOLDER, is_library, refusal
+from retrograd.interpreted.runs import OWN_FOLDER, current, is_library, refusal
 from retrograd.language.errors import CompileError
 from retrograd.language.transforms import python_function
 
@@ -45,9 +45,11 @@ def callee(function: Any) -> Any:
         return found
     cls = type(function)
     if cls is FunctionType:
+        if (run := current.get()) and (known := run.functions.get(id(function))) and known[2]:
+            return known[1]
         file = function.__code__.co_filename
         is_entered = not is_library(file) or file.startswith(_COMPILERS_LIBRARY)
-        return entered(function) if is_entered else partial(_library, function)
+        return entered(function, True) if is_entered else partial(_library, function)
     if cls is MethodType:
         return MethodType(callee(function.__func__), function.__self__)
     if cls is BuiltinFunctionType:

@@ -5,9 +5,9 @@ can be stored where the tier sees it. Whatever cannot be put so is declined befo
 """
 
 import linecache
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 from types import FunctionType
 from typing import Any
@@ -19,13 +19,17 @@ from retrograd.compiler.options import Options
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.forward import Curvature, Pushforward
-from retrograd.dispatch.reverse import ReverseSweeps
+from retrograd.dispatch.reverse import ReverseSweeps, run_gradient, unit_seed
+from retrograd.dispatch.shadows import with_copies
 from retrograd.interpreted.boundary import is_numbers, overwrite_items, parts, rebuilt
+from retrograd.interpreted.elementwise import times
 from retrograd.interpreted.graph import ACTIVE, is_active, plain, record_all
 from retrograd.interpreted.memory import asarray, assign, holds_active, lift
 from retrograd.interpreted.reach import reachable, reaches, stripped
 from retrograd.interpreted.runs import refusal, running
+from retrograd.ir import ops
 from retrograd.language.errors import CompileError, RaceError
+from retrograd.language.position import Position
 from retrograd.library import registry
 from retrograd.transforms.protocols import Selection
 from retrograd.trees.flatten import share_memory
@@ -50,6 +54,8 @@ _TRANSPARENT = TupleSort, ListSort, DictSort, InstanceSort, ComplexSort, RandomS
 class Declined(Exception):
     """The call cannot run as machine code, and nothing has happened."""
 
+    has_begun = False  # it compiled, but then raised, or gave what cannot be brought back
+
 
 def defined(text: str, name: str, scope: dict[str, Any], title: str = "") -> FunctionType:
     """A function from source that the front end can find."""
@@ -66,8 +72,18 @@ _with_arguments = defined(
 )
 
 
-def compiled_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """The result of the call, or else `Declined`."""
+def compiled_call(
+    function: Any,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+    is_ending: bool = False,
+    asides: Collection[int] = (),
+) -> Any:
+    """The result of the call, or else `Declined`.
+
+    If it `is_ending` a function, the arrays that it changes are unlikely to be needed again.
+    `asides` are its lines that call Python.
+    """
     given, copies = (function, tuple(args), keywords), _Copies()
     call = _prepared(_with_arguments, copies.of(given), {})
     _require_contained(call, copies)
@@ -77,13 +93,25 @@ def compiled_call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) 
         for k, value in _leaves(kind, each, span.start)
         if is_active(value)
     }
-    return _Derivatives(call, varied, copies).result()[0]
+    if asides:
+        _require_apart(call, tuple(varied), function.__code__.co_filename, asides)
+    return _Derivatives(call, varied, copies, is_ending).result()[0]
+
+
+def _require_apart(call: Call, varied: tuple[int, ...], file: str, lines: Collection[int]) -> None:
+    """Python is handed nothing differentiated, and can draw from no stream that the call holds."""
+    sorts = (getattr(each, "sort", None) for kind in call.flat.kinds for each in nodes(kind))
+    shown = _analysed(call.specialisation, varied)[1]
+    if any(type(x) is RandomSort for x in sorts) or any(Position(file, n) in shown for n in lines):
+        raise Declined
 
 
 def obstacle(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """The error that keeps a call from compiling, if any."""
     try:
         _prepared(function, *_Copies().of((tuple(args), keywords)))
+    except RaceError:
+        return None
     except Declined as declined:
         return declined.__cause__ if isinstance(declined.__cause__, CompileError) else None
     return None
@@ -184,18 +212,24 @@ def _selection(kinds: Sequence[Kind], leaves: Sequence[int]) -> Selection:
 
 
 @lru_cache(256)
-def _dependent(known: Any, varied: tuple[int, ...]) -> list[int]:
-    """The leaves of the result that depend on those arguments. The rest stay plain."""
+def _analysed(known: Any, varied: tuple[int, ...]) -> tuple[list[int], set[Position]]:
+    """What depends on those arguments: leaves of the result, and lines that call Python."""
     program = known.races.program
     activity = Activity(program, varied, ())
     results = program.main.yields[: known.translation.result_count]
-    return [k for k, value in enumerate(results) if activity.is_varied(value)]
+    code = (op for body in program.functions.values() for op in body.walk())
+    shown = {
+        op.at for op in code if op.code is ops.PERFORM and any(map(activity.is_varied, op.args))
+    }
+    return [k for k, value in enumerate(results) if activity.is_varied(value)], shown
 
 
 class _Derivatives:
     """A compiled call's sweeps, as linear maps of which each has another for its transpose."""
 
-    def __init__(self, call: Call, varied: dict[int, Any], copies: _Copies) -> None:
+    def __init__(
+        self, call: Call, varied: dict[int, Any], copies: _Copies, is_ending: bool
+    ) -> None:
         self.call, self.varied, self.copies = call, varied, copies
         known = call.specialisation
         kind: Any = known.translation.result
@@ -208,26 +242,55 @@ class _Derivatives:
             [self.kind],
             [
                 k
-                for k in _dependent(known, tuple(varied))
+                for k in _analysed(known, tuple(varied))[0]
                 if k < own or not is_same or k - own + returned in known.written
             ],
         )
+        # The gradient of a lone number is taken at once, which keeps no tape and can skip a run.
+        run, leaves = running(), self.output.leaves
+        is_number = type(kind.items[0]) is NumberKind and leaves[:1] == (0,)
+        self._is_eager = (
+            is_number and (is_ending or len(leaves) == 1) and bool(run and run.order == 1)
+        )
+        self._gradient: Sequence[Any] | None = None
+
+    @cached_property
+    def sweeps(self) -> ReverseSweeps:
+        """Of an eager call, they are recorded only if another result turns out to matter."""
+        return ReverseSweeps(
+            self._again() if self._is_eager else self.call, self.inputs, self.output
+        )
+
+    def _run(self) -> tuple[Sequence[Any], Any]:
+        """The leaves of the result, and the result."""
+        call = self.call
+        if not self._is_eager:
+            self._entry, self._results = self.sweeps.entry, self.sweeps.results
+            return self._results, self.sweeps.finish()
+        arrays = [k for k, leaf in enumerate(call.flat.leaves) if isinstance(leaf, np.ndarray)]
+        self._entry = call.on(with_copies(call.flat.leaves, arrays, ()))
+        output = _selection([self.kind], [0])
+        _, found = run_gradient(call, self.inputs, output, unit_seed(output))
+        self._results, self._gradient = found[: call.result_count], found[call.result_count :]
+        return self._results, call.finish(self._results)
 
     def result(self) -> Any:
         given, leaves = self.call.flat.leaves, self.output.leaves
         before = {k: given[k].copy() for k in self.call.specialisation.written}
         try:
-            self.sweeps = ReverseSweeps(self.call, self.inputs, self.output)
-            self._require_no_views(value := self.sweeps.finish())
+            results, value = self._run()
+            self._require_no_views(value)
         except MemoryError:
             raise
         except Exception as error:  # if it is the function's own, CPython will raise it again
             for k, contents in before.items():
                 given[k][...] = contents
-            if hasattr(self, "sweeps"):
-                self.call.finish(self.sweeps.results)  # which puts generators back too
-            raise Declined from (error if isinstance(error, CompileError) else None)
-        raw = [self.sweeps.results[k] for k in leaves]
+            if hasattr(self, "_results"):
+                self.call.finish(self._results)  # which puts generators back too
+            declined = Declined()
+            declined.has_begun = not isinstance(error, CompileError)
+            raise declined from (None if declined.has_begun else error)
+        raw = [results[k] for k in leaves]
         numbers = [np.array(x) if isinstance(x, np.ndarray) else x for x in raw]
         operands = list(self.varied.values())
         self._made = dict(
@@ -285,6 +348,8 @@ class _Derivatives:
         return original
 
     def pull(self, adjoints: dict[int, Any], *operands: Any) -> Any:
+        if self._gradient and adjoints.keys() == {0} and not any(map(is_active, operands)):
+            return [times(adjoints[0], each) for each in self._gradient]
         seeds = [adjoints.get(k) for k in range(len(self.output.leaves))]
         if not any(map(is_active, operands)):
             return _linear(self._back, self._forth, seeds)
@@ -313,7 +378,7 @@ class _Derivatives:
 
     def _again(self) -> Call:
         self.call.journal.mute()
-        return self.sweeps.entry.dry_run()
+        return self._entry.dry_run()
 
 
 def _as_given(made: Any, value: Any) -> Any:

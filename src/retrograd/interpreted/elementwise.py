@@ -1,14 +1,13 @@
 """Elementwise operations, whose slopes are those of the compiler's table of partials.
 
-Each partial is traced once into the text of a formula. One copy of it computes with Python's
-floats,
-for loops over numbers. The other computes with NumPy, and is recorded for a higher derivative.
+Each partial is traced once into text. One copy of that computes with Python's floats, for loops
+over numbers. The other computes with NumPy, and is recorded for a higher derivative.
 """
 
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from inspect import signature
 from typing import Any
 
@@ -22,29 +21,50 @@ from retrograd.ir.terms import Term
 
 REALS = frozenset({float, np.float64, np.float32})
 NUMBERS = REALS | {int, bool, complex, np.int64, np.int32, np.complex128, np.complex64, np.bool_}
+_ALL_NUMBERS = NUMBERS | {Scalar}
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "scale": "*", "absorb": "*", "lt": "<"}
 _INFIX |= {"le": "<=", "eq": "==", "ne": "!=", "or": "|", "and": "&"}
 _WRITTEN = {name: f"({{}} {sign} {{}})" for name, sign in _INFIX.items()}
 _WRITTEN |= {"neg": "(-{})", "not": "(not {})", "select": "({1} if {0} else {2})"}
 _IN_MATH = "sqrt exp log sin cos sinh cosh pow hypot copysign".split()  # noqa: SIM905
+_THREADED_DOT = 10_000  # elements; below that, no pass over an array is quicker
 
 
 class Rule:
     """For each operand, a function from the adjoint, the operands and the result to its share."""
 
-    __slots__ = ("first", "reads", "second", "shares")
+    __slots__ = ("back", "first", "name", "reads", "second", "shares")
 
     def __init__(
         self,
         shares: Sequence[Callable[..., Any] | None],
         reads: Sequence[Sequence[int]],
         quick: Sequence[Callable[..., Any] | None] = (),
+        name: str = "",
     ) -> None:
         self.shares = shares  # None where the slope is zero
         self.reads = reads  # for each, which of the operands and the result it needs
         # For real numbers: `(adjoint, x, y, result)`. They may raise, or give NaN, to decline.
         self.first, self.second = (*quick, _decline, _decline)[:2]
+        self.name = name
+        self.back: Any = None  # in their place, for a rule of `formulas`
+
+    def operands_of(self, node: Scalar) -> Sequence[Any]:
+        return (node.x,) if node.y is None else (node.x, node.y)
+
+    def name_of(self, node: Scalar) -> str:
+        """The op that gives the number from its operands, if one does."""
+        return self.name
+
+    def pull(self, node: Scalar, adjoint: Any, deep: bool) -> Sequence[Any]:
+        """The share of each operand of a number. If `deep`, they are recorded in their turn."""
+        operands = self.operands_of(node)
+        known = [each if deep else plain(each) for each in (*operands, node)]
+        pairs = zip(operands, self.shares, strict=False)
+        return [
+            share(adjoint, *known) if share and type(x) is Scalar else None for x, share in pairs
+        ]
 
 
 def _decline(*_: Any) -> float:
@@ -60,16 +80,23 @@ def rule_for(name: str, count: int = 0) -> Rule:
     count = count or _arity(partials)
     names = [f"v{k}" for k in range(count + 1)]
 
-    def traced(emit: Callable[..., Any]) -> Sequence[Any]:
-        terms: list[Any] = names
-        return partials(*(Term(emit, each) for each in terms))
-
-    general = [_share(slope) for slope in traced(_as_call)]
+    general = [_share(slope) for slope in _traced(name, names, _as_call)]
     reads = [[k for k, v in enumerate(names) if re.search(rf"\b{v}\b", t or "")] for t in general]
     shares = [text and _function(names, text) for text in general]
     own = [*names[:-1], *["_"] * (2 - count), names[-1]]
-    quick = [_function(own, _quick_share(slope)) for slope in traced(_as_python)]
-    return Rule(shares, reads, quick if count <= 2 else ())
+    quick = [_function(own, text) for text in quick_shares(name, names, "g") if count <= 2]
+    return Rule(shares, reads, quick, name)
+
+
+def _traced(name: str, names: Sequence[Any], emit: Callable[..., Any]) -> Sequence[Any]:
+    partials: Any = ops.BY_NAME[name].partials
+    return tuple(partials(*(Term(emit, each) for each in names)))
+
+
+def quick_shares(name: str, names: Sequence[str], adjoint: str) -> list[str]:
+    """The text of each share, for real numbers. `names` are the operands' and the result's."""
+    shares = map(_quick_share, _traced(name, names, _as_python))
+    return [re.sub(r"\bg\b", adjoint, each) for each in shares]
 
 
 def _arity(partials: Callable[..., Any]) -> int:
@@ -111,8 +138,7 @@ def _quick_share(slope: Any) -> str:
 
 
 def _function(names: Sequence[str], text: str) -> Any:
-    scope = {"op": op, "times": times, "underived": _underived, "math": math}
-    return eval(f"lambda g, {', '.join(names)}: {text}", scope | {"inf": math.inf, "nan": math.nan})
+    return eval(f"lambda g, {', '.join(names)}: {text}", SCOPE)
 
 
 def _underived(message: str, *_: Any) -> Any:
@@ -129,6 +155,13 @@ def op(name: str, *operands: Any) -> Any:
     return apply(rule_for(name, len(operands)), evaluate, *operands)
 
 
+def _has_nan(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        flat = value.ravel("K")
+        value = flat.dot(flat) if flat.size < _THREADED_DOT else flat.sum()
+    return value != value
+
+
 @cache
 def _evaluator(name: str) -> Callable[..., Any]:
     evaluate: Any = ops.BY_NAME[name].evaluate
@@ -136,8 +169,7 @@ def _evaluator(name: str) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
         if name in ("scale", "absorb"):  # the table's own way is needed only where there is a NaN
             product = operands[0] * operands[1]
-            total = product.sum() if type(product) is np.ndarray else product
-            if total == total:
+            if not _has_nan(product):
                 return product
         found = evaluate(None, *operands)
         return found[()] if type(found) is np.ndarray and not found.ndim else found
@@ -149,23 +181,36 @@ def times(derivative: Any, slope: Any) -> Any:
     """Their product. See Note [Zero absorbs]."""
     if is_marking.get() and not is_active(slope):  # which no zero may absorb
         return derivative * np.ones_like(slope)[()]
-    return op("absorb", derivative, slope)
+    if type(derivative) in ACTIVE or type(slope) in ACTIVE:
+        return op("absorb", derivative, slope)
+    return _ABSORB(derivative, slope)
+
+
+_ABSORB = _evaluator("absorb")
+SCOPE: dict[str, Any] = {"op": op, "times": times, "underived": _underived}  # of a share's text
+SCOPE |= {"math": math, "inf": math.inf, "nan": math.nan}
 
 
 def apply(rule: Rule, function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, which computes what `rule` is the rule of."""
     value = function(*[each.value if type(each) in ACTIVE else each for each in operands])
-    if len(operands) <= 2 and all(type(x) is Scalar or type(x) in NUMBERS for x in operands):
+    if len(operands) <= 2 and _ALL_NUMBERS.issuperset(map(type, operands)):
         return Scalar(value, rule, *operands)
-    live = [k for k, each in enumerate(operands) if is_active(each) and rule.shares[k]]
-    reads = {k for each in live for k in rule.reads[each]}
-    saved = [each if k in reads else None for k, each in enumerate((*operands, RESULT))]
-    shares: list[Any] = [rule.shares[k] for k in live]
+    live, shares, reads = _plan(rule, tuple([type(each) in ACTIVE for each in operands]))
+    saved = [each if read else None for read, each in zip(reads, (*operands, RESULT))]  # noqa: B905
 
     def pull(*known: Any) -> list[Any]:
         return [share(*known) for share in shares]
 
     return record(value, [operands[k] for k in live], pull, *saved)
+
+
+@lru_cache(1024)
+def _plan(rule: Rule, are_active: tuple[bool, ...]) -> tuple[list[int], list[Any], list[bool]]:
+    """The operands that get a share, those shares, and whether they read each value."""
+    live = [k for k, is_so in enumerate(are_active) if is_so and rule.shares[k]]
+    read = {k for each in live for k in rule.reads[each]}
+    return live, [rule.shares[k] for k in live], [k in read for k in range(len(are_active) + 1)]
 
 
 def _by_modulus(adjoint: Any, z: Any, modulus: Any) -> Any:

@@ -11,7 +11,8 @@ conjugates anything.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, repeat
+from operator import is_
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,6 +27,7 @@ next_number = count(0, -1).__next__  # descending, so that a heap gives the late
 RESULT = object()  # among what a rule saves, its own result
 _SHARED_SNAPSHOT = 2048  # elements, from which a constant that is met again is not copied again
 _ELEMENTS_A_UNIT = 200
+_NONES = repeat(None)
 _work_on_arrays = 0
 
 
@@ -83,7 +85,7 @@ class Active:
 
 
 class Scalar(Active):
-    """A number, which is its own node: `rule` applied to `x` and `y`.
+    """A number, which is its own node: `rule` applied to `x` and `y`, or to all that `x` holds.
 
     With no rule it is the element `y` of the node `x`; all of it if `y` is None; or else an input.
     """
@@ -105,10 +107,23 @@ class Buffer:
     whole arrays next needs them.
     """
 
-    __slots__ = ("cells", "data", "dirty", "home", "node", "on_write", "shared", "written")
+    __slots__ = (
+        "cells",
+        "data",
+        "difference",
+        "dirty",
+        "flat",
+        "home",
+        "node",
+        "on_write",
+        "shared",
+        "written",
+    )
 
     def __init__(self, data: NDArray, node: Node | None, shared: bool) -> None:
         self.data, self.node = data, node
+        self.flat: Any = None  # `data` on one axis, while a store may go straight to it
+        self.difference: Any = None, None  # see `kinks`
         self.shared = shared  # a node holds `data`, so a store must first copy it
         self.written = False
         self.cells: dict[int, Any] = {}  # numbers that were loaded or stored, by position
@@ -122,6 +137,7 @@ class Buffer:
         if self.shared:
             self.data = self.data.copy()
         self.shared, self.written, self.on_write = False, True, None
+        self.flat = self.data.reshape(-1)
         return self.data
 
     def settled(self) -> Node | None:
@@ -143,12 +159,15 @@ class Buffer:
 class Array(Active):
     """An ndarray: a window on a buffer, or with no window, all of it."""
 
-    __slots__ = ("_data", "_view", "buffer", "handle", "window")
+    __slots__ = ("_data", "_view", "buffer", "frame", "handle", "window")
 
-    def __init__(self, buffer: Buffer, view: NDArray | None = None) -> None:
+    def __init__(
+        self, buffer: Buffer, view: NDArray | None = None, window: Window | None = None
+    ) -> None:
         self.buffer, self._data = buffer, buffer.data
         self._view = buffer.data if view is None else view
-        self.window = None if view is None else Window.of(view, buffer.data)
+        self.window = None if view is None else window or Window.of(view, buffer.data)
+        self.frame = self.window or places.whole_window(buffer.data.shape)
         self.handle: NDArray | None = None  # the ndarray that it is once the run ends
 
     @property
@@ -159,10 +178,6 @@ class Array(Active):
             if self.window and not is_writeable:
                 self._view.flags.writeable = False
         return self._view
-
-    @property
-    def frame(self) -> Window:
-        return self.window or places.whole_window(self._view.shape)
 
     @property
     def place(self) -> Place:
@@ -202,6 +217,13 @@ def node_of(value: Any) -> Any:
     return _part_of(node, value.place, view)
 
 
+def underlying(value: Any) -> Any:
+    """The node that `record` has just made for a value."""
+    if type(value) is Scalar:
+        return value.x
+    return value.buffer.node.parents[0] if value.window else value.buffer.node
+
+
 def _reshaped(adjoint: Any, axes: Sequence[int], shape: tuple[int, ...]) -> Any:
     return np.reshape(np.transpose(adjoint, axes), shape)
 
@@ -232,7 +254,7 @@ def _held(value: Any) -> Any:
         if buffer.written and view.size < buffer.data.size:
             view = view.copy()
         else:
-            buffer.shared = True
+            buffer.shared, buffer.flat = True, None
         return Held(node, view) if (node := node_of(value)) else view
     return snapshot(value) if type(value) is np.ndarray else value
 
@@ -253,11 +275,13 @@ def record(value: Any, operands: Sequence[Any], pull: Pull, *saved: Any) -> Any:
     `pull(adjoint, *saved)` gives a contribution for each. It must compute with NumPy's functions
     alone, so that it can be recorded in its turn. A contribution is summed to its operand's shape.
     """
-    parents = [node_of(each) for each in operands]
-    if all(each is None for each in parents):
+    parents = list(map(node_of, operands))
+    if all(map(is_, parents, _NONES)):
         return value
-    is_saved = any(each is RESULT for each in saved)
-    kept = [Held(None, value) if each is RESULT else _held(each) for each in saved]
+    is_saved, kept = False, []
+    for each in saved:
+        is_saved = is_saved or each is RESULT
+        kept.append(Held(None, value) if each is RESULT else None if each is None else _held(each))
     like = value if isinstance(value, np.ndarray) else np.asarray(value)
     return made(Node(like, parents, pull, kept), value, is_saved)
 

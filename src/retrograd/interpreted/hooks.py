@@ -1,46 +1,49 @@
 """What rewritten code calls. Each hook does what Python would, for any object."""
 
-import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from retrograd.interpreted.calls import call, callee
-from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
+from retrograd.interpreted.elementwise import NUMBERS
+from retrograd.interpreted.formulas import Formula, Step
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar
-from retrograd.interpreted.memory import asarray, assign, holds_active, lift, load, store, writable
-from retrograd.interpreted.operators import binary, in_place
+from retrograd.interpreted.memory import (
+    asarray,
+    assign,
+    holds_active,
+    lift,
+    lifted,
+    load,
+    roots,
+    store,
+    writable,
+)
+from retrograd.interpreted.operators import special_method as _special
 from retrograd.interpreted.protocols import Flat
-from retrograd.interpreted.rewriting import OPERATORS
+from retrograd.interpreted.registry import replacements
 
 __all__ = ["callee", "lift"]
 
 Slice = slice
-IN_PLACE = {name: in_place(name, binary(name)) for name in OPERATORS.values()}
-globals().update({f"{name}_": binary(name) for name in IN_PLACE})
-globals().update({f"i{name}_": hook for name, hook in IN_PLACE.items()})
 
 _CONTAINERS = frozenset({list, tuple, dict, str, range})
-_NEGATIVE = rule_for("neg")
 
 
-def _special(owner: Any, name: str) -> Any:
-    """Its class's method of this name, if that is written in Python."""
-    method = getattr(type(owner), name, None)
-    return callee(method) if type(method) is FunctionType and type(owner) not in ACTIVE else None
+def formula(steps: list[tuple[Any, ...]]) -> Formula:
+    """For the rewriter, which makes one for each expression."""
+    return Formula(tuple(Step(*each) for each in steps))
 
 
-def negative(value: Any) -> Any:
-    if type(value) in NUMBERS:
-        return -value
-    if type(value) is Scalar:
-        return Scalar(-value.value, _NEGATIVE, value)
-    if type(value := lift(value)) is Array:
-        return apply(_NEGATIVE, operator.neg, value)
-    return method(value) if (method := _special(value, "__neg__")) else -value
+def method(owner: Any, name: str) -> Any:
+    """`callee(attribute(owner, name))`."""
+    cls = type(owner)
+    if cls is ModuleType:
+        return replacements.get(id(found := getattr(owner, name))) or callee(found)
+    return owner.append if cls is list and name == "append" else callee(attribute(owner, name))
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -49,12 +52,25 @@ def attribute(owner: Any, name: str) -> Any:
         owner = lift(owner)
         return Flat(owner) if name == "flat" and owner.dtype.kind in "fc" else getattr(owner, name)
     if cls is not ModuleType and cls not in ACTIVE:
-        found = getattr(cls, name, None)
-        if type(found) is property and found.fget and not hasattr(cls, "__getattr__"):
-            return call(found.fget, owner)
+        if (found := getattr(cls, name, None)) is None:
+            return _absent(owner, name) if hasattr(cls, "__getattr__") else getattr(owner, name)
+        if type(found) is property and found.fget:
+            try:
+                return call(found.fget, owner)
+            except AttributeError:
+                if not hasattr(cls, "__getattr__"):
+                    raise
+                return call(cls.__getattr__, owner, name)
         if type(found) is cached_property and name not in vars(owner):
             vars(owner)[name] = call(found.func, owner)
     return getattr(owner, name)
+
+
+def _absent(owner: Any, name: str) -> Any:
+    try:
+        return owner.__getattribute__(name)
+    except AttributeError:
+        return call(type(owner).__getattr__, owner, name)
 
 
 class Attributes:
@@ -70,9 +86,15 @@ class Attributes:
         set_attribute(self._owner, name, value)
 
 
+def put_attribute(value: Any, owner: Any, name: str) -> None:
+    """`set_attribute`, with its arguments in the order of an assignment's."""
+    set_attribute(owner, name, value)
+
+
 def set_attribute(owner: Any, name: str, value: Any) -> None:
-    found = getattr(type(owner), name, None)
-    if type(owner) is np.ndarray and name in ("real", "imag", "flat"):
+    if (found := getattr(type(owner), name, None)) is None:
+        setattr(owner, name, value)
+    elif type(owner) is np.ndarray and name in ("real", "imag", "flat"):
         setattr(writable(owner, value), name, value)
     elif type(found) is property and found.fset and not _special(owner, "__setattr__"):
         call(found.fset, owner, value)
@@ -82,10 +104,17 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
 
 def item(owner: Any, key: Any) -> Any:
     cls = type(owner)
+    if cls is list:
+        return owner[key]
     if cls is Array:
         return load(owner, key)
     if cls is np.ndarray:
-        return owner[key] if (found := lift(owner)) is owner else load(found, key)
+        if not roots:
+            return owner[key]
+        found: Any = lifted.get(id(owner))
+        if found is None and (found := lift(owner)) is owner:
+            return owner[key]
+        return load(found, key)
     if cls is Scalar:  # which has no `__getitem__`, or it would pass for a sequence
         owner.value[key]
         return load(asarray(owner), key)
@@ -111,7 +140,14 @@ class _Items:
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:
-    if type(owner := lift(owner)) is Array:
+    put(value, owner, key)
+
+
+def put(value: Any, owner: Any, key: Any) -> None:
+    """`set_item`, with its arguments in the order of an assignment's."""
+    if type(owner) is list:
+        owner[key] = value
+    elif type(owner := lift(owner)) is Array:
         store(owner, key, value)
     elif type(owner) is np.ndarray and type(value) in NUMBERS:
         owner[key] = value
@@ -124,17 +160,17 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
 
 
 def item_of(owner: Any, key: Any) -> tuple[Any, ...]:
-    return set_item, owner, key, item(owner, key)
+    return put, owner, key, item(owner, key)
 
 
 def attribute_of(owner: Any, name: str) -> tuple[Any, ...]:
-    return set_attribute, owner, name, attribute(owner, name)
+    return put_attribute, owner, name, attribute(owner, name)
 
 
-def update(place: tuple[Any, ...], name: str, value: Any) -> None:
+def update(place: tuple[Any, ...], run: Callable[..., Any], *operands: Any) -> None:
     """An augmented assignment to what `item_of` or `attribute_of` has read."""
     write, owner, key, old = place
-    write(owner, key, IN_PLACE[name](old, value))
+    write(run(old, *operands), owner, key)
 
 
 def iterable(value: Any, depth: int = 0) -> Any:

@@ -1,5 +1,7 @@
 """Decides which calls are worth compiling, by the work that interpreting them has recorded."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from retrograd.interpreted.compiled import Declined, compiled_call, obstacle
@@ -9,6 +11,8 @@ from retrograd.interpreted.runs import running, survey
 WORTH_COMPILING = 400_000  # units of `work`, which take about as long as a small compilation
 WORTH_DISPATCHING = 500  # the units that a compiled call costs, however little it does
 _MOST_DECLINES = 3
+_SAMPLE = 64  # visits, after which a function is small if it does this part of that, or less:
+_SMALL = 10
 
 
 class Heat:
@@ -16,7 +20,6 @@ class Heat:
 
     def __init__(self) -> None:
         self.work = self.visits = self.declines = 0
-        self.is_open = False  # a recursion is measured once, at its outermost call
 
     def is_hot(self, expected: float = 0) -> bool:
         """`expected` is the work that the visit in progress still has to do."""
@@ -28,9 +31,12 @@ class Heat:
         return is_allowed and total >= WORTH_DISPATCHING * self.visits
 
     def attempt(self, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+        return self.tried(partial(compiled_call, function, args, keywords))
+
+    def tried(self, compiled: Callable[[], Any]) -> Any:
         """The compiled call's result, or NotImplemented."""
         try:
-            found = compiled_call(function, args, keywords)
+            found = compiled()
         except Declined as declined:
             self.declines += _MOST_DECLINES if declined.__cause__ else 1
             return NotImplemented
@@ -40,15 +46,18 @@ class Heat:
     def call(self, original: Any, rewritten: Any, /, *args: Any, **keywords: Any) -> Any:
         if (errors := survey.get()) is not None and original.__code__ not in errors:
             errors[original.__code__] = obstacle(original, args, keywords)
-        is_worth_it = self.work >= WORTH_COMPILING and self.is_hot()
-        if is_worth_it and (found := self.attempt(original, args, keywords)) is not NotImplemented:
-            return found
-        if self.is_open:
-            return rewritten(*args, **keywords)
-        self.is_open, start = True, work()
+        if self.work >= WORTH_COMPILING and self.is_hot():
+            found = self.attempt(original, args, keywords)
+            if found is not NotImplemented:
+                return found
+        # A recursion is measured once, at its outermost call, and a small function only at first.
+        run = running()
+        entry = run.functions.get(id(original), [None] * 2) if run else [None] * 2
+        measured, entry[1], start = entry[1], rewritten, work()
         try:
             return rewritten(*args, **keywords)
         finally:
-            self.is_open = False
             self.work += work() - start
             self.visits += 1
+            if self.visits % _SAMPLE or self.work * _SMALL >= WORTH_DISPATCHING * self.visits:
+                entry[1] = measured

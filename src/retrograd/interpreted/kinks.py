@@ -1,7 +1,11 @@
-"""Makes the kinks on one quantity take one side at its zero, so that those which cancel do.
+"""Gives a smooth function its derivatives at the points where its parts have kinks.
 
-In `max(z, 0) + log1p(exp(-abs(z)))`, the first `max`, `min` or comparison to meet `z == 0` chooses.
+The kinks on one quantity take one side at its zero, so that those which cancel do. In
+`max(z, 0) + log1p(exp(-abs(z)))`, the first `max`, `min` or comparison to meet `z == 0` chooses.
 An `abs` asks only in the reverse sweep, and keeps its slope of zero if nothing has chosen by then.
+
+A length `r` has the slope zero at zero, but its square `u` is smooth. So a sweep that will be
+differentiated again gives `u` the adjoint `g''(r) / 2` there.
 """
 
 from collections.abc import Callable, Hashable
@@ -9,20 +13,39 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted.elementwise import NUMBERS, Rule, apply, op, rule_for
-from retrograd.interpreted.graph import Scalar, is_active, plain
+from retrograd.interpreted.elementwise import MODULUS, NUMBERS, Rule, apply, op, rule_for
+from retrograd.interpreted.graph import RESULT, Array, Scalar, is_active, plain, record, underlying
 from retrograd.interpreted.runs import running
+from retrograd.interpreted.sweeps import along_seed
+
+# A quantity is the difference of two values, which this names.
+Quantity = tuple[Hashable, Hashable]
 
 
-def _has_zero(z: Any) -> bool:
-    return not (z.value if type(z) is Scalar else z.value.all())
-
-
-def _key(z: Any) -> Hashable:
+def _name(z: Any) -> Hashable:
     if type(z) is Scalar:
-        return z.number
-    node = z.buffer.settled()
-    return node and node.number, z.window
+        return Scalar, z.number
+    if type(z) is Array:
+        node = z.buffer.settled()
+        return node and node.number, z.window
+    return z if type(z) in NUMBERS else (np.ndarray, id(z))
+
+
+def note_difference(z: Any, x: Any, y: Any) -> None:
+    """An array's node does not say that it is `x - y`, as a number's does."""
+    if type(z) is Array:
+        z.buffer.difference = _name(z), (_name(x), _name(y))
+
+
+def _quantity(z: Any, other: Any = 0) -> Quantity:
+    if type(other) not in NUMBERS or other != 0:
+        return _name(z), _name(other)
+    if type(z) is Array:
+        name, quantity = z.buffer.difference
+        return quantity if name == _name(z) else (_name(z), 0)
+    if (operation := z.rule and z.rule.name_of(z)) == "neg":
+        return _quantity(*z.rule.operands_of(z))[::-1]
+    return _quantity(*z.rule.operands_of(z)) if operation == "sub" else (_name(z), 0)
 
 
 def _sides() -> dict[Hashable, int]:
@@ -30,33 +53,88 @@ def _sides() -> dict[Hashable, int]:
     return run.sides if run else {}
 
 
-def meets_zero(z: Any, other: Any) -> bool:
-    return type(other) in NUMBERS and other == 0 and is_active(z) and _has_zero(z)
+def are_tied(x: Any, y: Any) -> bool:
+    equal = plain(x) == plain(y)
+    return bool(equal.any() if type(equal) is np.ndarray else equal)
 
 
-def choose_side(z: Any, side: int) -> int:
-    """The side that `z` takes, which is this one unless it has taken one already."""
-    return _sides().setdefault(_key(z), side)
+def choose_side(x: Any, y: Any, side: int) -> int:
+    """The side of zero that `x - y` takes, which is this one unless it has taken one already."""
+    if not is_active(x):
+        return -choose_side(y, x, -side)
+    sides, quantity = _sides(), _quantity(x, y)
+    sides.setdefault(quantity[::-1], -side)
+    return sides.setdefault(quantity, side)
 
 
 def extreme(x: Any, y: Any, sign: int) -> Any:
-    """The larger or, if `sign` is negative, the smaller; unless neither is at a kink."""
-    for z, zero, own in ((x, y, sign), (y, x, -sign)):
-        if meets_zero(z, zero):
-            takes_tie = choose_side(z, own) == sign
-            is_beaten = sign * z.value < 0 if takes_tie else sign * z.value <= 0
-            return op("select", is_beaten, zero, z)
-    return NotImplemented
+    """The larger or, if `sign` is negative, the smaller; unless they are nowhere equal."""
+    if not (is_active(x) or is_active(y)) or not are_tied(x, y):
+        return NotImplemented
+    a, b = plain(x), plain(y)
+    is_beaten = (b > a if sign > 0 else b < a) | (b != b)
+    if choose_side(x, y, sign) != sign:
+        is_beaten = is_beaten | (a == b)
+    return op("select", is_beaten, y, x)
 
 
 def absolute(function: Callable[[Any], Any], z: Any) -> Any:
-    if not _has_zero(z):
+    if not are_tied(z, 0):
         return apply(rule_for("abs"), function, z)
-    sides, key = _sides(), _key(z)
+    sides, quantity = _sides(), _quantity(z)
 
     def share(adjoint: Any, z: Any, _: Any) -> Any:
-        return op(
-            "absorb", adjoint, np.where(plain(z) == 0, sides.get(key, 0), np.sign(plain(z)))[()]
-        )
+        slope = np.where(plain(z) == 0, sides.get(quantity, 0), np.sign(plain(z)))[()]
+        return op("absorb", adjoint, slope.astype(np.result_type(plain(z))))
 
-    return apply(Rule([share], [(0,)]), function, z)
+    found = apply(Rule([share], [(0,)]), function, z)
+    return curved(found, lambda: z * z, lambda: quantity not in sides)
+
+
+def modulus(function: Callable[[Any], Any], z: Any) -> Any:
+    return curved(apply(MODULUS, function, z), lambda: (z * np.conj(z)).real)
+
+
+def signed(z: Any) -> Any:
+    """`np.sign`. Its zeros take a side in what they multiply, as in `sign(z) * g(abs(z))`."""
+    found = np.sign(plain(z))
+    if not are_tied(z, 0) or (run := running()) is None:
+        return found
+    found = found if type(found) is np.ndarray else np.array(found)
+    run.signs[id(found)] = found, _quantity(z)
+    return found
+
+
+def by_sign(product: Any, x: Any, y: Any) -> Any:
+    """The product of these, with the slope that a `signed` factor gives the other at its zeros."""
+    run = running()
+    for sign, other in ((x, y), (y, x)) if run and run.signs else ():
+        if run and id(sign) in run.signs and is_active(other):
+            quantity = run.signs[id(sign)][1]
+            run.sides.setdefault(quantity[::-1], -1)
+            side, is_zero = run.sides.setdefault(quantity, 1), (sign == 0) & (other.value == 0)
+            return op("select", is_zero, side * other, product)
+    return product
+
+
+def curved(
+    length: Any, square: Callable[[], Any], is_flat: Callable[[], bool] = lambda: True
+) -> Any:
+    """A length, with its curvature at zero. `square()` is a smooth form of its square."""
+    run = running()
+    if run is None or run.order < 2 or not is_active(length) or not are_tied(length, 0):
+        return length
+
+    def pull(adjoint: Any, own: Any) -> tuple[Any, Any]:
+        at_zero = plain(own) == 0
+        second = along_seed(adjoint, at_zero, node) if is_active(own) and is_flat() else None
+        return adjoint, None if second is None else op("select", at_zero, second / 2, 0)
+
+    value = np.array(length.value) if type(length) is Array else length.value
+    node = underlying(found := record(value, (length, square()), pull, RESULT))
+    return found
+
+
+def root(found: Any, *operands: Any) -> Any:
+    """What `sqrt` has given for one operand, or `hypot` for two."""
+    return curved(found, lambda: sum(x * x for x in operands) if operands[1:] else operands[0])

@@ -1,163 +1,273 @@
 """Compiles the trips that remain of a hot loop, in a function that does not compile as a whole.
 
-for t in range(n):        def loop(_start, _stop, u, v):
-    u = step(u, v)   ->       for t in range(_start, _stop, 1):
-                                  u = step(u, v)
-                              return (u,)
+    for t in range(n):        def loop(_start0, _stop0, u, v):
+        u = step(u, v)   ->       for t in range(_start0, _stop0, 1):
+                                      u = step(u, v)
+                                  return (u,)
+
+If little follows the loop, that is compiled with it, so that no array need come back.
 """
 
 import ast
+import copy
+import inspect
 import sys
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from importlib import import_module
-from itertools import chain
-from types import CodeType, FunctionType
+from itertools import chain, islice
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted.compiled import defined
+from retrograd.interpreted import asides
+from retrograd.interpreted.boundary import is_numbers
+from retrograd.interpreted.compiled import Declined, compiled_call
 from retrograd.interpreted.graph import Array, work
 from retrograd.interpreted.hot import Heat
+from retrograd.interpreted.outlines import Body, names_in, read_first, statement, walk
+from retrograd.interpreted.reach import reachable
+from retrograd.language.errors import CompileError
 
 _FEWEST_TRIPS = 5  # of a loop that is measured; a shorter one is left to the loop around it
-_LEAVING = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete
-_LOOKING_AT_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
+_FIRST_LAPS = 32  # of a `while`, before it is first measured
+_SHORT_ENDING = 150  # nodes of syntax, beyond as many as the loop has
+_MOST_ASIDES = 8
+_LEAVING = ast.Yield, ast.YieldFrom, ast.Await, ast.Delete
 
 
-def loop_site(code: CodeType, loop: ast.For, definition: Any) -> "LoopSite | None":
-    if loop.orelse or any(isinstance(each, _LEAVING) for each in ast.walk(loop)):
+def loop_site(body: Body, loop: Any) -> "LoopSite | None":
+    loop = copy.deepcopy(loop)
+    if loop.orelse or body.is_open or not _can_move(body, [loop]):
         return None
-    declares = any(isinstance(each, ast.Global | ast.Nonlocal) for each in ast.walk(definition))
-    if declares or not _LOOKING_AT_LOCALS.isdisjoint(code.co_names):
-        return None
-    return LoopSite(code, loop, definition)
+    site = LoopSite(body, loop)
+    return site if site.outlines else None
 
 
-def _names(node: Any, context: type) -> Iterator[ast.Name]:
-    return (x for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, context))
+def _can_move(body: Body, statements: Sequence[Any]) -> bool:
+    is_captured = names_in(statements, ast.Store) & body.captured_outside(statements)
+    return not (is_captured or any(isinstance(each, _LEAVING) for each in walk(statements)))
 
 
-def _read_first(statements: list[Any], bound: set[str]) -> set[str]:
-    """The names that these may read before they assign them. `bound` gains what they must
-    assign."""
-    found = set[str]()
-    for each in statements:
-        if isinstance(each, ast.For):
-            found |= _read_first([each.iter], bound)
-            found |= _read_first(each.body, bound | {x.id for x in _names(each.target, ast.Store)})
-            found |= _read_first(each.orelse, set(bound))
-        elif isinstance(each, ast.If | ast.While):
-            found |= _read_first([each.test], bound)
-            found |= _read_first(each.body, first := set(bound))
-            found |= _read_first(each.orelse, second := set(bound))
-            bound |= first & second if isinstance(each, ast.If) else set()
-        else:
-            updated = (x.target for x in ast.walk(each) if isinstance(x, ast.AugAssign))
-            read = [*_names(each, ast.Load), *(x for x in updated if isinstance(x, ast.Name))]
-            found |= {x.id for x in read} - bound
-            if isinstance(each, ast.Assign):
-                bound |= {x.id for target in each.targets for x in _names(target, ast.Store)}
-    return found
+class _Outline:
+    """A loop and what follows it, as a function. It learns which statements to set aside."""
+
+    def __init__(self, body: Body, statements: list[Any], is_ending: bool) -> None:
+        self._body, self._statements, self.is_ending = body, statements, is_ending
+        self._chosen: list[Any] = []
+        self._made: dict[tuple[Any, ...], tuple[FunctionType, asides.Asides, list[str]]] = {}
+
+    def run(self, frame: FrameType, items: str, given: dict[str, Any], left: list[str]) -> Any:
+        """What the function returns, or else the variables `left`. It raises `Declined`."""
+        while True:
+            function, apart, kept = self._function(frame, items, list(given), left)
+            names = function.__code__.co_varnames[: function.__code__.co_argcount]
+            variables = frame.f_locals | given | {asides.NAME: asides.aside}
+            args = [variables[name] for name in names]
+            if any(_is_reached(x, function, args) for x in given.values() if type(x) is _Rest):
+                raise Declined
+            try:
+                with apart.running(variables, [function, *args]) as own:
+                    args = [x.items if type(x) is _Rest else x for x in args]
+                    found = compiled_call(function, args, {}, self.is_ending, apart.lines)
+                return found if self.is_ending else own | dict(zip(kept, found, strict=True))
+            except Declined as declined:
+                if not self._set_aside(declined.__cause__, function.__code__.co_filename):
+                    self._chosen, self._made = [], {}
+                    raise
+
+    def _set_aside(self, error: Any, file: str) -> bool:
+        positions = error.positions if isinstance(error, CompileError) else ()
+        line = next((at.line for at in positions if at.file == file), 0)
+        chosen = asides.with_obstacle(self._statements, self._chosen, line)
+        if chosen is None or len(chosen) > _MOST_ASIDES:
+            return False
+        self._chosen, self._made = chosen, {}
+        return True
+
+    def _function(self, frame: FrameType, items: str, given: list[str], left: list[str]) -> Any:
+        bound = self._body.variables & frame.f_locals.keys()
+        if (key := (id(frame.f_globals), items, frozenset(bound))) not in self._made:
+            apart = asides.Asides(self._body, self._statements, self._chosen, frame.f_globals)
+            loop, *rest = apart.rest
+            if items:
+                loop.iter = statement(items, loop).value
+            kept = [name for name in left if name in names_in(apart.rest, ast.Store)]
+            if not self.is_ending:
+                rest = [statement(f"return ({''.join(f'{name}, ' for name in kept)})", loop)]
+            read = read_first([loop, *rest], set()) & (bound | {asides.NAME})
+            function = self._body.outlined([loop, *rest], [*given, *sorted(read)], frame.f_globals)
+            self._made[key] = function, apart, kept
+        return self._made[key]
 
 
-def _read_after(statements: list[Any], loop: ast.For) -> set[str] | None:
-    """The names that may be read after the loop, before they are assigned. None if it is not
-    here."""
-    for k, each in enumerate(statements):
-        is_it = (each.lineno, each.col_offset) == (loop.lineno, loop.col_offset)
-        if not each.lineno <= loop.lineno <= each.end_lineno:
-            continue
-        found = _read_first(statements[k + 1 :], set())
-        if is_it:
-            return found
-        if not isinstance(each, ast.For | ast.While | ast.If):
-            return found | {x.id for x in _names(each, ast.Load)}
-        inner = _read_after(each.body, loop) or _read_after(each.orelse, loop) or set()
-        return found | inner | (set() if isinstance(each, ast.If) else _read_first([each], set()))
-    return None
+class _Rest:
+    """The items that remain of a list, which the loop must not be able to change."""
+
+    def __init__(self, whole: list[Any], start: int) -> None:
+        self.whole, self.items = whole, whole[start:]
+
+
+def _is_reached(rest: _Rest, function: Any, args: list[Any]) -> bool:
+    others = [each for each in args if type(each) is not _Rest]
+    return any(each is rest.whole for each in reachable([function, *others]))
 
 
 class LoopSite:
-    def __init__(self, code: CodeType, loop: ast.For, definition: Any) -> None:
-        self.heat, self._loop, self._file = Heat(), loop, code.co_filename
-        own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-        stored = {x.id for x in _names(loop, ast.Store)} & own
-        self._target = {x.id for x in _names(loop.target, ast.Store)}
-        later = (_read_after(definition.body, loop) or set()) | set(code.co_cellvars)
-        self.assigned = sorted(stored & later)
-        self._read = sorted(_read_first(loop.body, set(self._target)) & own | set(self.assigned))
+    def __init__(self, body: Body, loop: Any) -> None:
+        self.heat, self.loop, self.variable = Heat(), loop, f"_trips_{loop.lineno}"
+        self.assigned = sorted(names_in([loop], ast.Store) & body.variables & body.read_after(loop))
         self.needs_a_trip = False  # an interpreted one, to give variables the types that they keep
-        self._functions: dict[tuple[Any, ...], FunctionType] = {}
+        self.outlines: list[_Outline] = []
+        ending = body.following(loop)
+        is_plain = not body.code.co_flags & inspect.CO_GENERATOR
+        is_short = (
+            ending is not None and len([*walk(ending)]) <= len([*walk([loop])]) + _SHORT_ENDING
+        )
+        if is_plain and is_short and _can_move(body, whole := [loop, *(ending or ())]):
+            self.outlines.append(_Outline(body, whole, True))
+        self.may_return = bool(self.outlines)
+        if not any(isinstance(each, ast.Return) for each in ast.walk(loop)):
+            self.outlines.append(_Outline(body, [loop], False))
+        items: Any = getattr(loop, "iter", None)
+        self.is_zipped = (
+            isinstance(items, ast.Call)
+            and ast.unparse(items.func) in ("zip", "enumerate")
+            and not (items.keywords or any(isinstance(each, ast.Starred) for each in items.args))
+        )
 
-    def trips(self, iterable: Any, depth: int) -> "Trips":
-        return Trips(self, iterable, depth)
+    def trips(self, items: Any, depth: int) -> "Trips":
+        return Trips(self, items, depth)
 
-    def outlined(self, items: Any, frame: Any) -> tuple[Any, list[Any]]:
-        """The loop over these items as a function, on the lines that it has; and its arguments."""
-        loop, variables = self._loop, frame.f_locals
-        given = {"_items": items}
-        trips = "_items"
-        if type(items) is range:
-            given, bounds = (
-                {"_start": items.start, "_stop": items.stop},
-                f"_start, _stop, {items.step}",
-            )
-            trips = f"range({bounds})"
-            if isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func).endswith("prange"):
-                keywords = "".join(f", {ast.unparse(each)}" for each in loop.iter.keywords)
-                trips = f"{ast.unparse(loop.iter.func)}({bounds}{keywords})"
-        given |= {name: variables[name] for name in self._read if name in variables}
-        if (key := (id(frame.f_globals), trips, *given)) not in self._functions:
-            body = ast.unparse(ast.Module(loop.body, [])).replace("\n", "\n        ")
-            text = "\n" * (loop.lineno - 2) + f"def loop({', '.join(given)}):\n"
-            text += f"    for {ast.unparse(loop.target)} in {trips}:\n        {body}\n"
-            text += f"    return ({''.join(f'{name}, ' for name in self.assigned)})\n"
-            self._functions[key] = defined(text, "loop", frame.f_globals, f"a loop of {self._file}")
-        return self._functions[key], list(given.values())
+    def laps(self) -> "Laps":
+        return Laps(self)
 
 
-class Trips:
-    """Gives a loop its items, and stops early when the rest are due to be compiled."""
+class _Visit:
+    """One run of a loop, which stops early when the rest is due to be compiled."""
+
+    is_due = has_returned = False
+    result: Any = None
+    left: dict[str, Any]  # the variables, as the compiled trips left them
+    site: LoopSite
+
+    def _finish(self, frame: FrameType, items: str, given: dict[str, Any]) -> bool:
+        self.is_due = False
+        compiled = partial(self._compiled, frame, items, given)
+        return self.site.heat.tried(compiled) is not NotImplemented
+
+    def _compiled(self, frame: FrameType, items: str, given: dict[str, Any]) -> None:
+        first, *others = self.site.outlines
+        try:
+            found = first.run(frame, items, given, self.site.assigned)
+        except Declined as declined:
+            if not others or declined.has_begun:
+                raise
+            found = (first := others[0]).run(frame, items, given, self.site.assigned)
+            self.site.outlines = others
+        if first.is_ending:
+            self.has_returned, self.result = True, found
+        else:
+            self.left = found
+
+
+class Laps(_Visit):
+    """Of a `while`, whose work to come is not known."""
+
+    def __init__(self, site: LoopSite) -> None:
+        self.site, self._count, self._start = site, 0, work()
+        site.heat.visits += (is_cold := not site.heat.is_hot())
+        self._next = _FIRST_LAPS if is_cold else 1 + site.needs_a_trip
+
+    def goes_on(self) -> bool:
+        self._count += 1
+        if self._count != self._next:
+            return True
+        heat, start, self._start = self.site.heat, self._start, work()
+        heat.work += self._start - start
+        self._next += self._next // 4 + 1
+        self.is_due = heat.is_hot()
+        return not self.is_due
+
+    def finish(self) -> bool:
+        if not (has_run := self._finish(sys._getframe(1), "", {})) and self._count == 1:
+            self.site.needs_a_trip, self.site.heat.declines = True, 0
+        return has_run
+
+
+class Trips(_Visit):
+    """Of a `for`, over ranges, arrays and lists, alone or under `zip` or `enumerate`."""
 
     def __init__(self, site: LoopSite, items: Any, depth: int) -> None:
-        self.site, self.is_due = site, False
-        self.left: dict[str, Any] = {}  # the variables, as the compiled trips left them
-        self._items, self._depth = items, depth
-        self._may_stop = type(items) is range or (type(items) in (np.ndarray, Array) and items.ndim)
+        self.site, self._depth, self._done = site, depth, 0
+        self._columns = [items]
+        if site.is_zipped:
+            function, *self._columns = items
+            items = _hooks().callee(function)(*self._columns)
+            if function is enumerate and _is_sized(self._columns[0]):
+                start = sum(self._columns[1:])
+                self._columns = [range(start, start + len(self._columns[0])), self._columns[0]]
+            elif function is not zip:
+                self._columns = []
+        is_sized = all(map(_is_sized, self._columns))
+        self._count = min(map(len, self._columns), default=0) if is_sized else 0
+        is_quick = type(items) is range and not depth
+        self._iterator = iter(items if is_quick else _hooks().iterable(items, depth))
 
     def __iter__(self) -> Any:
-        if self._may_stop and len(self._items) >= _FEWEST_TRIPS:
-            return chain.from_iterable(self._stretches())
-        return iter(_hooks().iterable(self._items, self._depth))
+        if self._count < _FEWEST_TRIPS:
+            return self._iterator
+        return chain.from_iterable(self._stretches())
 
     def _stretches(self) -> Iterator[Any]:
         """Each is twice as long as the one before."""
-        heat, items = self.site.heat, self._items
+        heat, first, start = self.site.heat, self._done, work()
         heat.visits += not heat.is_hot()
-        done, start = 0, work()
-        while done < len(items):
-            expected = (work() - start) * len(items) // max(done, 1)
+        while (done := self._done) < self._count:
+            expected = (work() - start) * self._count // max(done - first, 1)
             if (done or not self.site.needs_a_trip) and heat.is_hot(expected):
-                self._items, self.is_due, self._is_whole = items[done:], True, not done
+                self.is_due = True
                 heat.work += expected
                 return
-            stretch = items[done : (done := 2 * done + 1)]
-            yield stretch if type(items) is range else _hooks().iterable(stretch, self._depth)
+            self._done = 2 * done + 1
+            yield islice(self._iterator, done + 1)
         heat.work += work() - start
+        yield self._iterator  # a list may have grown
 
     def finish(self) -> bool:
         """Run the trips that remain as machine code, if they can be."""
-        self.is_due, heat, declines = False, self.site.heat, self.site.heat.declines
-        found = heat.attempt(*self.site.outlined(self._items, sys._getframe(1)), {})
-        if found is NotImplemented:
-            self._may_stop = self._is_whole
-            if self._is_whole:
-                self.site.needs_a_trip, heat.declines = True, declines
-            return False
-        self.left = dict(zip(self.site.assigned, found, strict=True))
-        return True
+        heat, declines, given = self.site.heat, self.site.heat.declines, dict[str, Any]()
+        columns = [self._spelt(k, each, given) for k, each in enumerate(self._columns)]
+        items = f"zip({', '.join(columns)})" if self.site.is_zipped else columns[0]
+        if self._finish(sys._getframe(1), items, given):
+            return True
+        if self._done:
+            self._count = 0
+        else:
+            self.site.needs_a_trip, heat.declines = True, declines
+        return False
+
+    def _spelt(self, k: int, column: Any, given: dict[str, Any]) -> str:
+        """The text of what remains of it, in terms of the arguments that this adds."""
+        if type(column) is not range:
+            is_list = type(column) is list
+            given[f"_items{k}"] = _Rest(column, self._done) if is_list else column[self._done :]
+            return f"_items{k}"
+        rest, call = column[self._done :], self.site.loop.iter
+        given |= {f"_start{k}": rest.start, f"_stop{k}": rest.stop}
+        bounds = f"_start{k}, _stop{k}, {rest.step}"
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("prange"):
+            keywords = "".join(f", {ast.unparse(each)}" for each in call.keywords)
+            return f"{ast.unparse(call.func)}({bounds}{keywords})"
+        return f"range({bounds})"
+
+
+def _is_sized(items: Any) -> bool:
+    cls = type(items)
+    if cls is list:
+        return len(items) >= _FEWEST_TRIPS and is_numbers(items[:1])
+    return cls is range or (cls in (np.ndarray, Array) and items.ndim > 0)
 
 
 @cache

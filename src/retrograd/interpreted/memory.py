@@ -23,16 +23,17 @@ _SEQUENCES = frozenset({list, tuple})
 _BASIC = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
 
 roots: dict[int, Buffer] = {}  # by the identity of the ndarray that owns the adopted memory
-_lifted: dict[int, Array] = {}  # by the identity of an ndarray, which each keeps as its handle
+lifted: dict[int, Array] = {}  # by the identity of an ndarray, which each keeps as its handle
 
 
 def lift(value: Any) -> Any:
     """The differentiated array that an ndarray on adopted memory stands for. Else the value."""
     if not roots or type(value) is not np.ndarray:
         return value
-    if (found := _lifted.get(id(value))) is not None:
+    if (found := lifted.get(id(value))) is not None:
         return found
-    if (buffer := roots.get(id(places.root_of(value)))) is None:
+    root = value if value.base is None else places.root_of(value)
+    if (buffer := roots.get(id(root))) is None:
         return value
     home: Any = buffer.home
     if value.dtype != home.dtype:
@@ -40,7 +41,7 @@ def lift(value: Any) -> Any:
         raise refusal(message, "take the view after the store, or copy it")
     window = places.Window.of(value, home)
     is_whole = window == places.whole_window(home.shape)
-    found = _lifted[id(value)] = Array(buffer, None if is_whole else window.on(buffer.data))
+    found = lifted[id(value)] = Array(buffer, None if is_whole else window.on(buffer.data))
     found.handle = value
     return found
 
@@ -86,8 +87,8 @@ def give_back(adopted: list[tuple[NDArray, Any]]) -> bool:
         is_intact &= bool(np.isnan(buffer.home).all())
         buffer.home[...] = buffer.data
         del roots[id(root)]
-    for key in [key for key, array in list(_lifted.items()) if id(array.buffer) in buffers]:
-        del _lifted[key]
+    for key in [key for key, array in list(lifted.items()) if id(array.buffer) in buffers]:
+        del lifted[key]
     return is_intact
 
 
@@ -202,22 +203,30 @@ def element(array: Array, position: int) -> Any:
 
 def set_element(array: Array, position: int, value: Any) -> None:
     buffer = array.buffer
-    data = buffer.writable() if buffer.shared or not buffer.written else buffer.data
-    if type(value) is Scalar:
-        stored = value if type(value.value) is data.dtype.type else _as_element(value, data.dtype)
-        data.flat[position] = stored.value
+    if (flat := buffer.flat) is None:
+        flat = buffer.writable().reshape(-1)
+    if type(value) is not Scalar:
+        flat[position] = value = flat.dtype.type(value)
     else:
-        data.flat[position] = stored = data.dtype.type(value)
-    buffer.cells[position] = buffer.dirty[position] = stored
+        if type(value.value) is not flat.dtype.type:
+            value = _as_element(value, flat.dtype)
+        flat[position] = value.value
+    buffer.cells[position] = buffer.dirty[position] = value
 
 
 def _position(array: Array, key: Any) -> int | None:
     """Of the one element that integers select. None leaves the rest, and all errors, to NumPy."""
-    position, shape, strides = array.window or array.frame
+    position, shape, strides = array.frame
     if type(key) is not tuple:
+        if type(key) is int and len(shape) == 1 and 0 <= key < shape[0]:
+            return position + key * strides[0]
         key = (key,)
     if len(key) != len(shape):
         return None
+    if len(key) == 2:
+        i, j = key
+        if type(i) is int and type(j) is int and 0 <= i < shape[0] and 0 <= j < shape[1]:
+            return position + i * strides[0] + j * strides[1]
     for index, extent, stride in zip(key, shape, strides):  # noqa: B905
         if type(index) is not int:
             if not isinstance(index, np.integer):
@@ -246,21 +255,23 @@ def _positions(array: Array, key: Any) -> Any:
     return np.asarray(found)
 
 
+def _view(array: Array, key: tuple[Any, ...]) -> Array:
+    view = array.value[key]
+    return Array(array.buffer, view, array.frame.indexed(key, view))
+
+
 def load(array: Array, key: Any) -> Any:
-    if type(key) is int and array.window is None:
-        shape = array.buffer.data.shape
-        if len(shape) == 1 and 0 <= key < shape[0]:
-            return element(array, key)
     if (position := _position(array, key)) is not None:
-        return element(array, position)
+        found = array.buffer.cells.get(position)
+        return element(array, position) if found is None else found
     if _is_basic(key):
-        return Array(array.buffer, array.value[key])
+        return _view(array, key if type(key) is tuple else (key,))
     at = _positions(array, key)
     return graph.take(array, at) if at.ndim else element(array, int(at))
 
 
 def store(array: Array, key: Any, value: Any) -> None:
-    if not array.value.flags.writeable:
+    if array.window and not array.value.flags.writeable:
         raise ValueError("assignment destination is read-only")
     if type(value) is Scalar or type(value) in NUMBERS:
         if (position := _position(array, key)) is not None:
@@ -276,7 +287,7 @@ def store(array: Array, key: Any, value: Any) -> None:
         return graph.replace(array, value)
     if _is_basic(key):
         key = key if type(key) is tuple else (key,)
-        target = Array(array.buffer, array.value[key if ... in key else (*key, ...)])
+        target = _view(array, key if ... in key else (*key, ...))
         if type(value) is Array and (value.buffer, value.window) == (array.buffer, target.window):
             return None  # the last step of `a[key] += x`
         place = target.place

@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
@@ -15,7 +17,8 @@ from retrograd.interpreted.reach import stripped
 
 Binary = Callable[[Any, Any], Any]
 
-_OPS = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "mod": "mod", "pow": "pow"}
+# By the operator's name, the compiler's op.
+OPS = {name: name for name in ("add", "sub", "mul", "mod", "pow", "neg")} | {"truediv": "div"}
 _ARRAYS = ACTIVE | NUMBERS | {np.ndarray}
 
 
@@ -27,15 +30,53 @@ def is_numeric(value: Any) -> bool:
     return getattr(cls, "__array_ufunc__", None) is not None
 
 
+@cache
 def arithmetic(name: str) -> Binary:
     """The operator, on numbers and arrays of which one is differentiated."""
     function = getattr(operator, f"__{name}__")
     if name == "matmul":
         return lambda a, b: call(np.matmul, a, b)
-    if name not in _OPS:
+    if name not in OPS:
         return lambda a, b: function(plain(operand(a)), plain(operand(b)))
-    rule = rule_for(_OPS[name])
-    return lambda a, b: apply(rule, function, operand(a), operand(b))
+    rule = rule_for(OPS[name])
+
+    def compute(a: Any, b: Any) -> Any:
+        a, b = a if type(a) is Array else operand(a), b if type(b) is Array else operand(b)
+        found = apply(rule, function, a, b)
+        if name == "sub":
+            kinks.note_difference(found, a, b)
+        elif name == "mul" and (type(a) is np.ndarray or type(b) is np.ndarray):
+            return kinks.by_sign(found, a, b)
+        return found
+
+    return compute
+
+
+def special_method(owner: Any, name: str) -> Any:
+    """Its class's method of this name, if that is written in Python."""
+    method = getattr(type(owner), name, None)
+    return callee(method) if type(method) is FunctionType and type(owner) not in ACTIVE else None
+
+
+def negative(value: Any) -> Any:
+    if type(value := lift(value)) in ACTIVE:
+        kinks.note_difference(found := apply(rule_for("neg"), operator.neg, value), 0, value)
+        return found
+    return method(value) if (method := special_method(value, "__neg__")) else -value
+
+
+@cache
+def operator_named(name: str, is_in_place: bool = False) -> Callable[..., Any]:
+    if name == "neg":
+        return negative
+    return in_place(name, operator_named(name)) if is_in_place else binary(name)
+
+
+def _are_of_numbers(a: Any, b: Any) -> bool:
+    return not (
+        (type(a) is np.ndarray and a.dtype.hasobject)
+        or (type(b) is np.ndarray and b.dtype.hasobject)
+    )
 
 
 def binary(name: str) -> Binary:
@@ -45,8 +86,10 @@ def binary(name: str) -> Binary:
     def general(a: Any, b: Any) -> Any:
         a, b = lift(a), lift(b)
         if type(a) in ACTIVE or type(b) in ACTIVE:
-            if is_numeric(a) and is_numeric(b):
+            if (type(a) in _ARRAYS and type(b) in _ARRAYS) or (is_numeric(a) and is_numeric(b)):
                 return on_arrays(a, b)
+        elif type(a) in _ARRAYS and type(b) in _ARRAYS and _are_of_numbers(a, b):
+            return function(a, b)
         elif (
             (type(a) is np.ndarray or type(b) is np.ndarray)
             and is_numeric(a)
@@ -70,7 +113,7 @@ def binary(name: str) -> Binary:
                     return found
         return function(a, b)
 
-    rule = rule_for(_OPS[name]) if name in _OPS else None
+    rule = rule_for(OPS[name]) if name in OPS else None
 
     def hook(a: Any, b: Any) -> Any:
         if type(a) is Scalar:

@@ -1,6 +1,7 @@
 """Where some elements lie in a buffer, in terms that hold for its adjoint as well."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,19 @@ class Window(NamedTuple):
         size = whole.itemsize
         offset = (address(view) - address(whole)) // size if view.size else 0
         return Window(offset, view.shape, tuple([stride // size for stride in view.strides]))
+
+    def indexed(self, key: tuple[Any, ...], view: NDArray) -> "Window":
+        """That of the `view` which integers, slices, None and `...` have given."""
+        offset, axis, size = self.offset, 0, view.itemsize
+        for index in key if view.size else ():
+            if index is ...:
+                axis += len(self.shape) - sum(each is not None for each in key) + 1
+            elif index is not None:
+                extent = self.shape[axis]
+                first = index.indices(extent)[0] if type(index) is slice else int(index) % extent
+                offset, axis = offset + first * self.strides[axis], axis + 1
+        strides = tuple([stride // size for stride in view.strides])
+        return Window(offset if view.size else 0, view.shape, strides)
 
     def on(self, whole: NDArray) -> NDArray:
         size = whole.itemsize
@@ -52,6 +66,7 @@ def address(array: NDArray) -> int:
     return found
 
 
+@lru_cache(1024)
 def whole_window(shape: tuple[int, ...]) -> Window:
     return Window(0, shape, tuple([math.prod(shape[k + 1 :]) for k in range(len(shape))]))
 

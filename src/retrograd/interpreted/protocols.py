@@ -13,17 +13,15 @@ from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import call, call_method
 from retrograd.interpreted.elementwise import (
     IMAGINARY,
-    MODULUS,
     NUMBERS,
     SAME,
     apply,
     copy,
     is_complex,
-    rule_for,
 )
-from retrograd.interpreted.graph import Active, Array, plain
-from retrograd.interpreted.memory import assign, lift, load, moved, store, values_of
-from retrograd.interpreted.operators import arithmetic, binary, in_place, is_numeric
+from retrograd.interpreted.graph import Active, Array, Scalar, plain
+from retrograd.interpreted.memory import assign, lift, load, moved, operand, store, values_of
+from retrograd.interpreted.operators import arithmetic, is_numeric, negative, operator_named
 from retrograd.interpreted.rewriting import OPERATORS
 from retrograd.interpreted.runs import RULE_HINT, refusal
 
@@ -95,15 +93,23 @@ def _comparison(function: Any) -> Callable[..., Any]:
     side = {operator.lt: 1, operator.ge: 1, operator.gt: -1, operator.le: -1}.get(function)
 
     def compare(self: Any, other: Any) -> Any:
-        if side and kinks.meets_zero(self, other):
-            kinks.choose_side(self, side)
-        return function(self.value, other if type(other) in NUMBERS else values_of(other))
+        if type(self) is Scalar and (type(other) is Scalar or type(other) in NUMBERS):
+            a, b = self.value, other.value if type(other) is Scalar else other
+            if a != b:
+                return function(a, b)
+        elif not is_numeric(other):
+            return NotImplemented
+        else:
+            a, b = self.value, plain(other := operand(other))
+        if side and kinks.are_tied(a, b):
+            kinks.choose_side(self, other, side)
+        return function(a, b)
 
     return compare
 
 
-def _attribute(self: Any, name: str) -> Any:
-    if name.startswith("_") or not hasattr(type(self.value), name):
+def _attribute(name: str, self: Any) -> Any:
+    if not hasattr(type(self.value), name):
         raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
     if name in _FACTS:
         return getattr(self.value, name)
@@ -136,13 +142,14 @@ def _part(name: str) -> property:
 
 def _reshape_in_place(self: Array, shape: Any) -> None:
     found = moved(self, lambda view: view.reshape(shape, copy=False))
-    self.window, self._data, self._view = found.window, found._data, found._view
+    self.window, self.frame = found.window, found.frame
+    self._data, self._view = found._data, found._view
     if self.handle is not None:
         self.handle.shape = shape
 
 
 def _absolute(self: Any) -> Any:
-    return apply(MODULUS, abs, self) if is_complex(self) else kinks.absolute(abs, self)
+    return kinks.modulus(abs, self) if is_complex(self) else kinks.absolute(abs, self)
 
 
 def _ufunc(self: Any, ufunc: Any, name: str, *args: Any, **keywords: Any) -> Any:
@@ -162,6 +169,11 @@ def _install(cls: type, **members: Any) -> None:
         setattr(cls, name, member)
 
 
+# Not by `__getattr__`, under which CPython reads every slot the slow way.
+for _name in {*dir(np.ndarray), *dir(np.float64)}:
+    if not _name.startswith("_"):
+        setattr(Active, _name, property(partial(_attribute, _name)))
+
 _TO_NATIVE = "reaches code that takes a plain number, and has no rule"
 _install(
     Active,
@@ -170,7 +182,7 @@ _install(
     **{f"__{n}__": _comparison(getattr(operator, n)) for n in ("lt", "le", "gt", "ge", "eq", "ne")},
     __divmod__=lambda self, other: (self // other, self % other),
     __rdivmod__=lambda self, other: (other // self, other % self),
-    __neg__=lambda self: apply(rule_for("neg"), operator.neg, self),
+    __neg__=negative,
     __pos__=_deep_copy,
     __abs__=_absolute,
     __bool__=_on_values(bool),
@@ -196,19 +208,19 @@ _install(
     __array_ufunc__=_ufunc,
     __array_function__=_function,
     __array_namespace__=lambda self, **_: np,
-    __getattr__=_attribute,
     real=_part("real"),
     imag=_part("imag"),
 )
 _install(
     Array,
-    **{f"__i{name}__": in_place(name, binary(name)) for name in OPERATORS.values()},
+    **{f"__i{name}__": operator_named(name, True) for name in OPERATORS.values()},
     __getitem__=load,
     __setitem__=store,
     __len__=lambda self: len(self.value),
     __iter__=lambda self: map(partial(load, self), range(len(self.value))),
     __contains__=lambda self, item: plain(item) in self.value,
     shape=property(lambda self: self.value.shape, _reshape_in_place),
+    size=property(lambda self: self.value.size),
     ndim=property(lambda self: self.value.ndim),
     dtype=property(lambda self: self.value.dtype),
     flat=property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),

@@ -62,16 +62,20 @@ def _inside(value: Any) -> Any:
         own = [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
         return own if is_library(value.__code__.co_filename) else own + _named_by(value)
     if isinstance(value, ModuleType | type):
-        return list(vars(value).values()) if _is_users(value) else ()
+        return list(vars(value).values()) if is_users(value) else ()
     if isinstance(value, Wrapped | Differentiated | CustomDerivative):
         return [getattr(value, "function", None)]
     if cls is GeneratorType:
         return list(value.gi_frame.f_locals.values()) if value.gi_frame else ()
-    package = str(getattr(cls, "__module__", "")).partition(".")[0]
-    return () if package in _INERT else gc.get_referents(value)
+    return () if is_inert(value) else gc.get_referents(value)
 
 
-def _is_users(owner: Any) -> bool:
+def is_inert(value: Any) -> bool:
+    """Whether it belongs to a package that never keeps a differentiated value."""
+    return str(getattr(type(value), "__module__", "")).partition(".")[0] in _INERT
+
+
+def is_users(owner: Any) -> bool:
     module = owner if isinstance(owner, ModuleType) else sys.modules.get(owner.__module__)
     file = getattr(module, "__dict__", {}).get("__file__")
     if isinstance(owner, type) and getattr(module, "__name__", "") == "__main__":
@@ -107,7 +111,7 @@ def release(roots: Iterable[Any]) -> None:
         elif cls is CellType:
             with suppress(ValueError):  # it is empty
                 value.cell_contents = released_whole(value.cell_contents)
-        elif not isinstance(value, ModuleType | type) or _is_users(value):
+        elif not isinstance(value, ModuleType | type) or is_users(value):
             _release_attributes(value)
 
 
@@ -128,7 +132,7 @@ def attributes_of(owner: Any) -> dict[str, Any]:
 
 
 def _release_attributes(owner: Any) -> None:
-    if str(getattr(type(owner), "__module__", "")).partition(".")[0] in _INERT:
+    if is_inert(owner):
         return
     for name, value in attributes_of(owner).items():
         if (found := released_whole(value)) is not value:

@@ -1,6 +1,6 @@
 """Rewrites a function so that all which could meet a differentiated value passes through `hooks`.
 
-a[i] * f(x.y)   ->   mul_(item(a, i), callee(f)(attribute(x, "y")))
+a[i] * f(x.y) + 1   ->   formula.run(item(a, i), callee(f)(attribute(x, "y")), 1)
 
 Lines, variables and frames stay as they were, so tracebacks and debuggers work. A function that is
 defined inside is left alone until it is called, and so can still be compiled.
@@ -11,9 +11,9 @@ import __future__
 import ast
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Iterable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, Protocol
 
 from retrograd.frontend.source.definitions import find_definition, nested_code
 from retrograd.language.errors import CompileError
@@ -36,8 +36,18 @@ OPERATORS: dict[type, str] = {
     ast.RShift: "rshift",
 }
 
-# Given a loop and its function: an object with `run` and `trips`, if the loop may get compiled.
-LoopSites = Callable[[Any, Any], Any]
+
+class Sites(Protocol):
+    """What the user's own statements have beside them. Each is None where there is nothing."""
+
+    def loop(self, node: Any) -> Any:
+        """A `LoopSite`, if the loop may get compiled."""
+
+    def iteration(self, node: Any) -> Any:
+        """An `Iteration`, if the loop may deserve a warning."""
+
+    def survey(self, node: Any) -> Any:
+        """A `Survey`, if the statement is to be asked whether it compiles."""
 
 
 def definition_of(function: FunctionType) -> Any:
@@ -52,9 +62,9 @@ def definition_of(function: FunctionType) -> Any:
         return None
 
 
-def rewritten(code: CodeType, definition: Any, hooks: Any, sites: LoopSites | None) -> CodeType:
+def rewritten(code: CodeType, definition: Any, hooks: Any, sites: Sites | None) -> CodeType:
     """Its free variables are those of `code`, in the same order."""
-    rewriter, node = _Rewriter(definition, sites), copy.deepcopy(definition)
+    rewriter, node = _Rewriter(hooks, sites), copy.deepcopy(definition)
     if isinstance(node, ast.Lambda):
         node.body, statement = rewriter.visit(node.body), ast.Expr(node)
     else:
@@ -72,10 +82,15 @@ def rewritten(code: CodeType, definition: Any, hooks: Any, sites: LoopSites | No
         ast.fix_missing_locations(module), code.co_filename, "exec", _future(code), True
     )
     found = list(nested_code(compiled))[3]
-    found = _linked(
-        found, {_HOOKS: hooks, **rewriter.constants}, found.co_qualname, code.co_qualname
-    )
+    found = _linked(found, rewriter.constants, found.co_qualname, code.co_qualname)
     return found.replace(co_name=code.co_name)
+
+
+def rewritten_expression(text: str, hooks: Any) -> CodeType:
+    """For `eval`."""
+    tree = (rewriter := _Rewriter(hooks, None)).visit(ast.parse(text.strip(), "<string>", "eval"))
+    code = compile(ast.fix_missing_locations(tree), "<string>", "eval", dont_inherit=True)
+    return _linked(code, rewriter.constants, "", "")
 
 
 def _future(code: CodeType) -> int:
@@ -107,14 +122,72 @@ def _depth(target: Any) -> int:
     return 1 + max(map(_depth, target.elts), default=0) if is_nest else 0
 
 
+def _is_arithmetic(node: Any) -> bool:
+    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
+    return isinstance(node, ast.BinOp) or (
+        is_negation and not isinstance(node.operand, ast.Constant)
+    )
+
+
+def _may_act(node: Any) -> bool:
+    """Whether evaluating it may change what an earlier operator would have read."""
+    acting = ast.Call, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await
+    return any(isinstance(each, acting) for each in ast.walk(node))
+
+
+def _steps_of(root: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
+    """The operands of an expression and its operators, which can wait for the last operand."""
+    operands, steps, names = list[Any](), list[Any](), dict[str, int]()
+    may_merge = not _may_act(root)
+
+    def add(node: Any, is_whole: bool = False) -> int:
+        """Its position among the operands or, inverted, among the steps."""
+        if is_whole or not _is_arithmetic(node):
+            is_name = may_merge and isinstance(node, ast.Name)
+            if is_name and names.setdefault(node.id, len(operands)) < len(operands):
+                return names[node.id]
+            operands.append(node)
+            return len(operands) - 1
+        if isinstance(node, ast.UnaryOp):
+            steps.append(("neg", (add(node.operand),)))
+        else:
+            is_late = not may_merge and _may_act(node.right)
+            steps.append((OPERATORS[type(node.op)], (add(node.left, is_late), add(node.right))))
+        return ~(len(steps) - 1)
+
+    add(root)
+    count = len(operands)
+    return operands, [(name, tuple(k if k >= 0 else count + ~k for k in at)) for name, at in steps]
+
+
+def _placed(text: str, at: Any) -> list[Any]:
+    """Statements that have no lines of their own."""
+    made = ast.parse(text).body
+    for each in (part for statement in made for part in ast.walk(statement)):
+        ast.copy_location(each, at)
+    return made
+
+
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, definition: Any, sites: LoopSites | None) -> None:
-        self.constants: dict[str, Any] = {}
-        self._definition, self._sites = definition, sites
+    def __init__(self, hooks: Any, sites: Sites | None) -> None:
+        self.constants: dict[str, Any] = {_HOOKS: hooks}
+        self._hooks, self._sites = hooks, sites
+
+    def _constant(self, value: Any) -> str:
+        self.constants[key := f"\0constant {len(self.constants)}"] = value
+        return key
 
     def block(self, statements: list[Any]) -> list[Any]:
         holder: Any = self.generic_visit(ast.Module(statements, []))
         return list(holder.body)
+
+    def visit(self, node: Any) -> Any:
+        survey = self._sites and isinstance(node, ast.stmt) and self._sites.survey(node)
+        if not survey:
+            return super().visit(node)
+        asking = ast.copy_location(ast.Expr(_hook("ask", node, on=self._constant(survey))), node)
+        found = super().visit(node)
+        return [asking, *(found if isinstance(found, list) else [found])]
 
     def _later(self, node: Any) -> Any:
         node.args.defaults = list(map(self.visit, node.args.defaults))
@@ -123,6 +196,9 @@ class _Rewriter(ast.NodeTransformer):
     visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = _later
 
     def visit_ClassDef(self, node: Any) -> Any:
+        for each in node.body:
+            if isinstance(each, ast.Assign | ast.AnnAssign) and each.value:
+                each.value = self.visit(each.value)
         return node
 
     def visit_match_case(self, node: Any) -> Any:
@@ -134,18 +210,29 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: Any) -> Any:
+        called = node.func
+        if isinstance(called, ast.Attribute):
+            node.func = called.value
         self.generic_visit(node)
-        node.func = _hook("callee", node, node.func)
+        if isinstance(called, ast.Attribute):
+            node.func = _hook("method", node, node.func, called.attr)
+        else:
+            node.func = _hook("callee", node, node.func)
         return node
 
+    def _formula(self, node: Any, is_in_place: bool = False) -> tuple[str, list[Any]]:
+        operands, steps = _steps_of(node)
+        steps[-1] += (is_in_place,)
+        return self._constant(self._hooks.formula(steps)), list(map(self.visit, operands))
+
     def visit_BinOp(self, node: Any) -> Any:
-        self.generic_visit(node)
-        return _hook(f"{OPERATORS[type(node.op)]}_", node, node.left, node.right)
+        formula, operands = self._formula(node)
+        return _hook("run", node, *operands, on=formula)
 
     def visit_UnaryOp(self, node: Any) -> Any:
+        if _is_arithmetic(node):
+            return self.visit_BinOp(node)
         self.generic_visit(node)
-        if isinstance(node.op, ast.USub) and not isinstance(node.operand, ast.Constant):
-            return _hook("negative", node, node.operand)
         node.operand = self._lifted(node.operand)
         return node
 
@@ -164,10 +251,11 @@ class _Rewriter(ast.NodeTransformer):
         node.test = self._lifted(node.test)
         return node
 
-    visit_If = visit_IfExp = visit_While = _tested
+    visit_If = visit_IfExp = _tested
 
     def _lifted(self, node: Any) -> Any:
-        return node if isinstance(node, ast.Constant | ast.Compare) else _hook("lift", node, node)
+        is_new = isinstance(node, ast.Constant | ast.Compare | ast.UnaryOp)
+        return node if is_new else _hook("lift", node, node)
 
     def visit_Attribute(self, node: Any) -> Any:
         self.generic_visit(node)
@@ -193,20 +281,31 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_AugAssign(self, node: Any) -> Any:
-        target, name, value = node.target, OPERATORS[type(node.op)], self.visit(node.value)
+        target = node.target
+        old = ast.Name(target.id, ast.Load()) if isinstance(target, ast.Name) else ast.Constant(0)
+        whole = ast.BinOp(ast.copy_location(old, target), node.op, node.value)
+        formula, operands = self._formula(whole, True)
         if isinstance(target, ast.Name):
-            old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
-            return ast.copy_location(
-                ast.Assign([target], _hook(f"i{name}_", node, old, value)), node
-            )
+            value = _hook("run", node, *operands, on=formula)
+            return ast.copy_location(ast.Assign([target], value), node)
         if isinstance(target, ast.Attribute):
             place = _hook("attribute_of", node, self.visit(target.value), target.attr)
         else:
             key = self._key(self.visit(target.slice))
             place = _hook("item_of", node, self.visit(target.value), key)
-        return ast.copy_location(ast.Expr(_hook("update", node, place, name, value)), node)
+        run = _hook("run", node, on=formula).func
+        return ast.copy_location(ast.Expr(_hook("update", node, place, run, *operands[1:])), node)
 
     def visit_Assign(self, node: Any) -> Any:
+        if len(node.targets) == 1 and isinstance(
+            target := node.targets[0], ast.Subscript | ast.Attribute
+        ):
+            given = self.visit(node.value), self.visit(target.value)
+            if isinstance(target, ast.Attribute):
+                store = _hook("put_attribute", node, *given, target.attr)
+            else:
+                store = _hook("put", node, *given, self._key(self.visit(target.slice)))
+            return ast.copy_location(ast.Expr(store), node)
         depth = max(map(_depth, node.targets))
         is_swap = depth == 1 and isinstance(node.value, ast.Tuple)
         self.generic_visit(node)
@@ -230,30 +329,52 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_For(self, node: Any) -> Any:
-        """A loop that may get hot is stopped by its site, which then runs the trips that remain.
-
-        for i in r: ...   ->   for i in (trips := site.trips(r)): ...
-                               if trips.is_due and trips.finish(): ... = trips.left
-        """
-        site = self._sites(copy.deepcopy(node), self._definition) if self._sites else None
-        depth = _depth(node.target)
+        site, before = self._sites and self._sites.loop(node), self._watched(node)
+        depth, items = _depth(node.target), node.iter
+        is_zipped = site and site.is_zipped
+        if is_zipped:
+            node.iter = ast.copy_location(ast.Tuple([items.func, *items.args], ast.Load()), items)
         self.generic_visit(node)
-        if site is None:
-            node.iter = _hook("iterable", node.iter, node.iter, depth)
-            return node
-        self.constants[key := f"\0site {len(self.constants)}"] = site
-        trips = f"_trips_{node.lineno}"
-        assigned = "".join(
-            f"\n  if {name!r} in {trips}.left: {name} = {trips}.left[{name!r}]"
-            for name in site.assigned
-        )
-        text = f"{trips} = 0\nwhile True:\n pass\n if not {trips}.is_due: break"
-        text += f"\n if {trips}.finish():{assigned}\n  break"
-        start, again = made = ast.parse(text).body
-        for each in (part for statement in made for part in ast.walk(statement)):
-            ast.copy_location(each, node.iter)
-        start.value = _hook("trips", node.iter, node.iter, depth, on=key)  # type: ignore[attr-defined]
-        node.iter = ast.copy_location(ast.Name(trips, ast.Load()), node.iter)
-        body: Any = again.body  # type: ignore[attr-defined]
-        body[0] = node
-        return made
+        if not site:
+            node.iter = _hook("iterable", items, node.iter, depth)
+            return [*before, node]
+        start = _hook("trips", items, node.iter, depth, on=self._constant(site))
+        node.iter = ast.copy_location(ast.Name(site.variable, ast.Load()), items)
+        return [*before, *_stoppable(node, site, start, items)]
+
+    def visit_While(self, node: Any) -> Any:
+        site, before = self._sites and self._sites.loop(node), self._watched(node)
+        test = self._tested(node).test
+        if not site:
+            return [*before, node]
+        goes_on = _placed(f"{site.variable}.goes_on()", test)[0].value
+        node.test = ast.copy_location(ast.BoolOp(ast.And(), [goes_on, test]), test)
+        return [
+            *before,
+            *_stoppable(node, site, _hook("laps", test, on=self._constant(site)), test),
+        ]
+
+    def _watched(self, node: Any) -> Iterable[Any]:
+        """Have an iteration's telling values pass through a watch, and give what starts that."""
+        if not (iteration := self._sites and self._sites.iteration(node)):
+            return ()
+        (start,) = _placed(f"{iteration.variable} = 0", node)
+        start.value = _hook("watch", node, on=self._constant(iteration))
+        iteration.instrument(node)
+        return (start,)
+
+
+def _stoppable(loop: Any, site: Any, start: Any, at: Any) -> list[Any]:
+    """A loop that may get hot is stopped by its site, which then runs the trips that remain.
+
+    for i in r: ...   ->   for i in (trips := site.trips(r)): ...
+                           if trips.is_due and trips.finish(): ... = trips.left
+    """
+    trips = site.variable
+    text = f"{trips} = 0\nwhile True:\n pass\n if not {trips}.is_due: break\n if {trips}.finish():"
+    text += f"\n  if {trips}.has_returned: return {trips}.result" * site.may_return
+    for name in site.assigned:
+        text += f"\n  if {name!r} in {trips}.left: {name} = {trips}.left[{name!r}]"
+    first, again = _placed(text + "\n  break", at)
+    first.value, again.body[0] = start, loop
+    return [first, again]

@@ -6,8 +6,8 @@ import sysconfig
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from types import FrameType
-from typing import Any
+from types import FrameType, FunctionType
+from typing import Any, Protocol
 
 from retrograd.compiler.options import Options
 from retrograd.language.errors import CompileError
@@ -31,9 +31,23 @@ class Run:
     snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
+    signs: dict[int, Any] = field(default_factory=dict)  # arrays from `np.sign` that hold zeros
+    doubts: dict[Position, str] = field(default_factory=dict)  # iterations to warn of at the end
+    has_repeats: bool = False  # of eigenvalues, which take one more order
     saved: set[str] = field(default_factory=set)  # files that differentiated values went to
 
 
+class Watcher(Protocol):
+    """Looks on while a call is made again, for diagnosis."""
+
+    def enter(self, function: FunctionType) -> Any:
+        """What to call in its place, if not the usual."""
+
+    def pending(self) -> dict[int, list[Any]]:
+        """Where a sweep is to keep its adjoints. It takes out each with `pop` as it visits it."""
+
+
+watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 current: ContextVar[Run | None] = ContextVar("run", default=None)
 # For `explain`: by function, the error that compiling it gives, or None.
 survey: ContextVar[dict[Any, Any] | None] = ContextVar("survey", default=None)

@@ -5,6 +5,7 @@ code. Its result is linear in the seeds, and a sweep of that record is forward m
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from heapq import heappop, heappush
 from typing import Any
 
@@ -14,6 +15,7 @@ from retrograd.interpreted import graph
 from retrograd.interpreted.elementwise import REALS, copy, is_complex
 from retrograd.interpreted.graph import Array, Held, Node, Part, Scalar, constant, made, plain
 from retrograd.interpreted.memory import asarray, element, set_element
+from retrograd.interpreted.runs import watcher
 
 
 def sweep(
@@ -22,14 +24,38 @@ def sweep(
     """The adjoints of the nodes `inputs`; None for zero. If `deep`, they are differentiated
     functions of all that the outputs were, and not of the seeds alone."""
     with np.errstate(all="ignore"):
-        return _Sweep(inputs, deep).run(outputs, seeds)
+        try:
+            return _Sweep(inputs, deep).run(outputs, seeds)
+        except TooShallow:
+            found = _Sweep(inputs, True).run(outputs, seeds)
+            return found if any(map(graph.is_active, seeds)) else list(map(plain, found))
+
+
+class TooShallow(Exception):
+    """A rule needs to know how its adjoint depends on its result, as a deep sweep records."""
+
+
+_is_probing = ContextVar("is_probing", default=False)
+
+
+def along_seed(adjoint: Any, seed: Any, node: Any) -> Any:
+    """For a rule at a special point: the derivative of `seed . adjoint` by the node's value."""
+    if not graph.is_active(adjoint) or _is_probing.get():
+        return None
+    token = _is_probing.set(True)
+    try:
+        given = np.asarray(seed, np.result_type(adjoint.value))[()]
+        return sweep([graph.node_of(adjoint)], [given], [node], True)[0]
+    finally:
+        _is_probing.reset(token)
 
 
 class _Sweep:
     def __init__(self, inputs: Sequence[Any], deep: bool) -> None:
         self.inputs, self.deep = inputs, deep
         self.oldest = max((each.number for each in inputs), default=0)
-        self.pending: dict[int, list[Any]] = {}  # a node, its adjoint, and whether that is ours
+        # By number: a node, its adjoint, and whether that is ours.
+        self.pending = watching.pending() if (watching := watcher.get()) else {}
         self.heap: list[int] = []
 
     def run(self, outputs: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
@@ -37,51 +63,31 @@ class _Sweep:
         for node, seed in zip(outputs, seeds, strict=True):
             give(node, seed)
         wanted, is_shallow = {each.number for each in self.inputs}, not self.deep
+        latest = min(wanted, default=0)
         while heap:
-            if (number := heappop(heap)) in wanted:
+            if (number := heappop(heap)) >= latest and (number in wanted or number > oldest):
                 continue
             node, adjoint, is_own = pending.pop(number)
             if type(node) is not Scalar:
                 self.pull(node, adjoint, is_own)
-                continue
-            rule, x, y = node.rule, node.x, node.y
-            if rule is None:
-                give(x, adjoint if y is None else Part(y, adjoint))
-                continue
-            if not (is_shallow and type(adjoint) in REALS and type(node.value) in REALS):
+            elif (rule := node.rule) is None:
+                give(node.x, adjoint if node.y is None else Part(node.y, adjoint))
+            elif is_shallow and type(adjoint) in REALS and type(node.value) in REALS:
+                try:  # where loops spend their time
+                    if not (rule.back or _back)(node, adjoint, pending, heap):
+                        continue
+                except (ArithmeticError, ValueError):
+                    pass
                 self.pull_number(node, adjoint)
-                continue
-            # The rest is `pull_number` and `give` for real numbers, where loops spend their time.
-            u = x.value if type(x) is Scalar else x
-            v = y.value if type(y) is Scalar else y
-            try:
-                first = rule.first(adjoint, u, v, node.value) if u is not x else 0.0
-                second = rule.second(adjoint, u, v, node.value) if v is not y else 0.0
-            except (ArithmeticError, ValueError):
-                first = second = np.nan
-            if first != first or second != second:
+            else:
                 self.pull_number(node, adjoint)
-                continue
-            if first:
-                if (entry := pending.get(number := x.number)) is not None:
-                    entry[1] = entry[1] + first
-                elif number <= oldest:
-                    pending[number] = [x, first, False]
-                    heappush(heap, number)
-            if second:
-                if (entry := pending.get(number := y.number)) is not None:
-                    entry[1] = entry[1] + second
-                elif number <= oldest:
-                    pending[number] = [y, second, False]
-                    heappush(heap, number)
         return [pending[each.number][1] if each.number in pending else None for each in self.inputs]
 
     def pull_number(self, node: Scalar, adjoint: Any) -> None:
-        operands = (node.x,) if node.y is None else (node.x, node.y)
-        known = [each if self.deep else plain(each) for each in (*operands, node)]
-        for each, share in zip(operands, node.rule.shares, strict=False):
-            if share and type(each) is Scalar and each.number <= self.oldest:
-                self.give(each, share(adjoint, *known))
+        shares = node.rule.pull(node, adjoint, self.deep)
+        for each, share in zip(node.rule.operands_of(node), shares, strict=False):
+            if type(each) is Scalar:
+                self.give(each, share)
 
     def pull(self, node: Node, adjoint: Any, is_own: bool) -> None:
         if node.pull is None:
@@ -109,7 +115,8 @@ class _Sweep:
         if type(share) is dict:
             entry[1] = (total or {}) | share
             return None
-        share = _fitted(share, node)
+        if not (type(share) is np.ndarray and type(node) is Node and _fits(share, node)):
+            share = _fitted(share, node)
         if total is None:
             entry[1:] = share, is_own and bool(node.shape)
         elif entry[2] and type(total) is type(share) is np.ndarray:
@@ -136,11 +143,35 @@ class _Sweep:
             total.flat[place] += values
 
 
+def _back(node: Scalar, adjoint: Any, pending: dict[int, list[Any]], heap: list[int]) -> bool:
+    """`pull_number`, for real numbers. It gives True, or raises, to leave the work to that."""
+    rule, x, y = node.rule, node.x, node.y
+    u = x.value if type(x) is Scalar else x
+    v = y.value if type(y) is Scalar else y
+    first = rule.first(adjoint, u, v, node.value) if u is not x else 0.0
+    second = rule.second(adjoint, u, v, node.value) if v is not y else 0.0
+    if first != first or second != second:
+        return True
+    for parent, share in ((x, first), (y, second)) if second else ((x, first),) if first else ():
+        if not share:
+            continue
+        if (entry := pending.get(number := parent.number)) is None:
+            pending[number] = [parent, share, False]
+            heappush(heap, number)
+        else:
+            entry[1] = entry[1] + share
+    return False
+
+
 def _own(adjoint: Any) -> Any:
     """A whole, contiguous copy."""
     if type(adjoint) not in graph.ACTIVE:
         return np.array(adjoint, order="C")
     return copy(asarray(adjoint))
+
+
+def _fits(share: Any, node: Node) -> bool:
+    return bool(share.shape == node.shape and share.dtype is node.dtype and share.ndim)
 
 
 def _fitted(share: Any, node: Any) -> Any:

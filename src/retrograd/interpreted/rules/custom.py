@@ -23,6 +23,8 @@ _VALUES = PythonValues(None)
 
 
 def stop_gradient(value: Any) -> Any:
+    if (run := running()) and run.doubts:  # as `implicit` does, to the iteration just before it
+        run.doubts.popitem()
     found = Substitution().of(kind_of(value), value, stripped)
     if reaches(found):
         raise refusal("stop_gradient cannot copy this object", "pass it numbers and arrays")

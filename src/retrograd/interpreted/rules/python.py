@@ -17,29 +17,45 @@ import numpy as np
 
 from retrograd.interpreted import hooks, kinks
 from retrograd.interpreted.calls import by_class, call, callee, is_involved
-from retrograd.interpreted.elementwise import NUMBERS, SAME, apply, is_complex, rule_for
+from retrograd.interpreted.elementwise import NUMBERS, REALS, SAME, apply, is_complex, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, is_active, plain
 from retrograd.interpreted.memory import asarray, element, lift, values_of
-from retrograd.interpreted.operators import binary
+from retrograd.interpreted.operators import binary, negative
 from retrograd.interpreted.protocols import Shown
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.registry import method, replaces, rule
-from retrograd.interpreted.rewriting import OPERATORS
+from retrograd.interpreted.rewriting import OPERATORS, rewritten_expression
 from retrograd.interpreted.runs import refusal, running
 
 _function: Any
+_ABS = rule_for("abs")
 _add, _multiply = binary("add"), binary("mul")
 
 # They need their caller's frame, or are right as they are.
-for _name in "super locals globals vars dir eval exec breakpoint len range slice id".split():  # noqa: SIM905
+for _name in "super locals globals vars dir exec breakpoint len range slice id".split():  # noqa: SIM905
     replaces(getattr(builtins, _name))(getattr(builtins, _name))
 for _same in (isinstance, issubclass, hasattr, callable, next, sys._getframe):
     replaces(_same)(_same)
 for _name in OPERATORS.values():
     replaces(getattr(operator, f"__{_name}__"))(binary(_name))
+replaces(operator.neg)(negative)
 replaces(operator.getitem)(hooks.item)
 replaces(operator.setitem)(hooks.set_item)
 replaces(setattr)(hooks.set_attribute)
+
+
+@replaces(int)
+def _int(*args: Any, **keywords: Any) -> Any:
+    return int(*map(lift, args), **keywords)
+
+
+@replaces(eval)
+def _eval(source: Any, scope: Any = None, variables: Any = None, /) -> Any:
+    if scope is None:
+        frame = sys._getframe(1)
+        scope, variables = frame.f_globals, frame.f_locals if variables is None else variables
+    is_text = isinstance(source, str)
+    return eval(rewritten_expression(source, hooks) if is_text else source, scope, variables)
 
 
 def number(value: Any) -> Any:
@@ -82,6 +98,8 @@ def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
 
 @replaces(abs)
 def _abs(value: Any, /) -> Any:
+    if type(value) is Scalar and type(value.value) in REALS and value.value:
+        return Scalar(abs(value.value), _ABS, value)
     own = getattr(type(value), "__abs__", None)
     is_users = type(own) is type(_abs) and not is_active(value)
     return call(own, value) if is_users else abs(lift(value))
@@ -95,12 +113,24 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _keyed(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    if len(args) == 2 and not keywords and function in (min, max) and Array not in map(type, args):
-        found = kinks.extreme(args[0], args[1], 1 if function is max else -1)
-        return function(*map(lift, args)) if found is NotImplemented else found
     if keywords.get("key") is not None:
         keywords["key"] = callee(keywords["key"])
     return function(*map(lift, args), **keywords)
+
+
+def _extreme(function: Callable[..., Any], sign: int) -> Callable[..., Any]:
+    def hook(*args: Any, **keywords: Any) -> Any:
+        if len(args) != 2 or keywords:
+            return _keyed(function, *args, **keywords)
+        x, y = args
+        a, b = x.value if type(x) is Scalar else x, y.value if type(y) is Scalar else y
+        if type(a) not in NUMBERS or type(b) not in NUMBERS:
+            return _keyed(function, x, y)
+        if a == b and (a is not x or b is not y):
+            return x if kinks.choose_side(x, y, sign) == sign else y
+        return y if (b > a if sign > 0 else b < a) else x
+
+    return hook
 
 
 def _looping(function: Callable[..., Any], /, *iterables: Any, **keywords: Any) -> Any:
@@ -111,7 +141,9 @@ def _applying(function: Callable[..., Any], each: Any, /, *args: Any) -> Any:
     return function(each and callee(each), *map(lift, args))
 
 
-for _function in (min, max, sorted, list.sort):
+replaces(max)(_extreme(max, 1))
+replaces(min)(_extreme(min, -1))
+for _function in (sorted, list.sort):
     replaces(_function)(partial(_keyed, _function))
 rule(list.sort)(partial(_keyed, list.sort))
 for _function in (zip, enumerate):
@@ -158,10 +190,12 @@ by_class[type(functools.lru_cache(len))] = _cached
 
 
 def _elementary(function: Any, name: str) -> Callable[..., Any]:
+    own, is_root = rule_for(name), name in ("sqrt", "hypot")
+
     def hook(x: Any, /, *others: Any) -> Any:
         if not others:
-            if type(x) is Scalar:
-                return Scalar(function(x.value), rule_for(name), x)
+            if type(x) is Scalar and (x.value or not is_root):
+                return Scalar(function(x.value), own, x)
             if type(x) in NUMBERS:
                 return function(x)
         operands = list(map(number, (x, *others)))
@@ -171,7 +205,8 @@ def _elementary(function: Any, name: str) -> Callable[..., Any]:
             return hook(x) / hook(*others)
         if name == "hypot" and len(others) != 1:
             return functools.reduce(hook, sorted(operands, key=abs, reverse=True), 0.0)
-        return apply(rule_for(name), function, *operands)
+        found = apply(own, function, *operands)
+        return kinks.root(found, *operands) if is_root else found
 
     return hook
 

@@ -11,7 +11,6 @@ from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import by_class, call, compiled_or_refused
 from retrograd.interpreted.elementwise import (
     CONJUGATE,
-    MODULUS,
     NUMBERS,
     SAME,
     apply,
@@ -20,8 +19,9 @@ from retrograd.interpreted.elementwise import (
     op,
     rule_for,
 )
-from retrograd.interpreted.graph import Scalar, is_active, plain
+from retrograd.interpreted.graph import Array, Scalar, is_active, plain
 from retrograd.interpreted.memory import asarray, holds_active, lift, operand
+from retrograd.interpreted.operators import arithmetic, negative
 from retrograd.interpreted.registry import find, method, rule
 from retrograd.interpreted.rules.arrays import delivered, named
 from retrograd.interpreted.runs import refusal
@@ -40,7 +40,10 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
         if type(x := args[0]) in NUMBERS:
             return ufunc(x)
         if type(x) is Scalar and ufunc in OPS:
-            return Scalar(ufunc(x.value), rule_for(OPS[ufunc]), x)
+            found = Scalar(ufunc(x.value), rule_for(OPS[ufunc]), x)
+            return kinks.root(found, x) if ufunc is np.sqrt and not found.value else found
+        if type(x) is Array and ufunc in OPS and ufunc is not np.sqrt:
+            return apply(rule_for(OPS[ufunc]), ufunc, x)
     if not any(map(holds_active, (*args, keywords.get("out")))):
         return ufunc(*args, **keywords)
     operands = list(map(operand, args[: ufunc.nin]))
@@ -111,16 +114,22 @@ for _function in (np.rad2deg, np.degrees):
     valued(_function, lambda x: x * (180 / math.pi))
 
 rule(np.square)(lambda x: x * x)
+rule(np.negative)(negative)
+rule(np.subtract)(
+    lambda x, y: arithmetic("sub")(x, y) if Array in (type(x), type(y)) else NotImplemented
+)
 rule(np.reciprocal)(lambda x: 1 / x)
 rule(np.positive)(lambda x: +x)
 rule(np.divmod)(divmod)
 rule(np.modf)(lambda x: (x - np.trunc(x), np.trunc(x)))
 rule(np.absolute, np.fabs)(
-    lambda x: apply(MODULUS, np.abs, x) if is_complex(x) else kinks.absolute(np.abs, x)
+    lambda x: kinks.modulus(np.abs, x) if is_complex(x) else kinks.absolute(np.abs, x)
 )
 rule(np.maximum)(partial(kinks.extreme, sign=1))
 rule(np.minimum)(partial(kinks.extreme, sign=-1))
-rule(np.sign)(lambda z: z / choose(z == 0, 1, abs(z)) if is_complex(z) else NotImplemented)
+rule(np.sign)(lambda z: z / choose(z == 0, 1, abs(z)) if is_complex(z) else kinks.signed(z))
+rule(np.sqrt)(lambda x: kinks.root(apply(rule_for("sqrt"), np.sqrt, x), x))
+rule(np.hypot)(lambda x, y: kinks.root(apply(rule_for("hypot"), np.hypot, x, y), x, y))
 rule(np.conjugate)(partial(apply, CONJUGATE, np.conjugate))
 method("conj", "conjugate")(lambda z: np.conjugate(z) if is_complex(z) else z)
 rule(np.sinc)(lambda x: compiled_or_refused(np.sinc, operand(x)))
