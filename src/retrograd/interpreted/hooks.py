@@ -67,10 +67,11 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def _absent(owner: Any, name: str) -> Any:
+    cls: Any = type(owner)
     try:
-        return owner.__getattribute__(name)
+        return cls.__getattribute__(owner, name)
     except AttributeError:
-        return call(type(owner).__getattr__, owner, name)
+        return call(cls.__getattr__, owner, name)
 
 
 class Attributes:
