@@ -12,6 +12,7 @@ from typing import TypeAlias
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.blocks import is_threads
 from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.integers.bridge import FunctionFacts
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
@@ -23,6 +24,7 @@ from retrograd.schedule.threads.plans import ThreadPlan, plan_loop
 from retrograd.schedule.threads.work import FunctionCosts, Work
 
 FEW_TRIPS = 4  # a loop this short leaves the threads to the parallel loops inside it
+_TOO_FEW = 64  # elements of an array statement, to be worth the test for threads
 
 Forecast: TypeAlias = Callable[[Op, Aliases], bool]  # whether a loop will run in lockstep
 
@@ -34,15 +36,15 @@ def lower_parallel(program: Program, in_groups: Forecast = lambda loop, aliases:
     dependence = Dependence(program, Aliases(program))
     plans: dict[Op, ThreadPlan | str] = {}
 
-    def plan_region(region: Region, enclosed: bool) -> None:
+    def plan_region(region: Region, facts: FunctionFacts, enclosed: bool) -> None:
         for op in region.ops:
             if ops.is_threaded(op):
-                plans[op] = _reason_to_defer(op, enclosed) or plan_loop(dependence, op)
+                plans[op] = _reason_to_defer(op, facts, enclosed) or plan_loop(dependence, op)
             for inner in op.regions:
-                plan_region(inner, enclosed or isinstance(plans.get(op), ThreadPlan))
+                plan_region(inner, facts, enclosed or isinstance(plans.get(op), ThreadPlan))
 
-    for body in program.functions.values():
-        plan_region(body, enclosed=False)
+    for name, body in program.functions.items():
+        plan_region(body, FunctionFacts(dependence.dominators(name)), enclosed=False)
 
     def grouped(loop: Op) -> bool:
         return in_groups(loop, dependence.aliases)
@@ -50,12 +52,16 @@ def lower_parallel(program: Program, in_groups: Forecast = lambda loop, aliases:
     return program.map(_Launcher(plans, FunctionCosts(program), grouped).function)
 
 
-def _reason_to_defer(loop: Op, enclosed: bool) -> str:
+def _reason_to_defer(loop: Op, facts: FunctionFacts, enclosed: bool) -> str:
     if is_threads(loop):
         return "a block's threads share one core"
     if enclosed:
         return "a loop around it is parallel"
     count = loop.args[0]
+    # The slice `y[:3]` has no constant extent, but it is no longer than that.
+    is_flat = not any(op.code in ops.LOOPS or op.code.is_call for op in loop.regions[0].walk())
+    if is_flat and not loop.attr.prange and facts.symbol(count).bounds[1] <= _TOO_FEW:
+        return "it is short"
     short = isinstance(count, Const) and count.value <= FEW_TRIPS
     if short and any(ops.is_threaded(op) and not is_threads(op) for op in loop.regions[0].walk()):
         return "it is short, and a loop inside it is parallel"
