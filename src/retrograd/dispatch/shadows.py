@@ -33,7 +33,7 @@ def make_shadows(
             made.update(zip(members, _alike([args[k] for k in members], lanes), strict=True))
     lane_axis = (lanes,) if lanes > 1 else ()
     return [
-        made[k] if k in made else _zeros(args[k], args[k].shape + lane_axis, args[k].dtype)
+        made[k] if k in made else zeros_beside(args[k], args[k].shape + lane_axis, args[k].dtype)
         for k in positions
     ]
 
@@ -55,10 +55,11 @@ def with_copies(args: Sequence[Any], positions: Iterable[int], aliased: Groups) 
     return copies
 
 
-def _zeros(beside: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+def zeros_beside(beside: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     if isinstance(beside, DeviceArray):
         return DeviceArray.zeros(beside.stream, shape, dtype)
-    return np.zeros(shape, dtype)
+    # Loops over an argument in Fortran order follow its grain, and so must suit its shadow too.
+    return np.zeros(shape, dtype, "F" if shape == beside.shape and beside.flags.fnc else "C")
 
 
 def _alike(given: Sequence[Any], lanes: int) -> list[Any]:
@@ -66,7 +67,7 @@ def _alike(given: Sequence[Any], lanes: int) -> list[Any]:
     arrays = list(map(window_of, given))
     lows, highs = zip(*map(byte_bounds, arrays), strict=True)
     origin = min(lows) // 16 * 16
-    buffer = _zeros(given[0], (-((origin - max(highs)) // 16) * 16 * lanes,), np.uint8)
+    buffer = zeros_beside(given[0], (-((origin - max(highs)) // 16) * 16 * lanes,), np.uint8)
     made = []
     for array in arrays:
         first = window_of(buffer)[(array.ctypes.data - origin) * lanes :].view(array.dtype)

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from retrograd.analysis.op_costs import GROUP, GUESSED_TRIPS, cost_of
 from retrograd.analysis.reductions import reductions
-from retrograd.analysis.strides import is_consecutive
+from retrograd.analysis.strides import is_consecutive, leaping
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Region
 from retrograd.ir.types import is_float, is_integer
@@ -20,6 +20,7 @@ _BY_LLVM = 3.0  # the gain of its vectoriser, after the trips that it leaves ove
 _SHUFFLED = 1.5  # the gain of shuffling whole vectors, over gathering or scattering
 _LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
 _LOOP = 12.0  # to start a loop, and to mispredict its end
+_MISS = 6.0  # of the cache
 _BRANCH = 6.0  # on data
 _IDLING = 1.3  # of lanes that wait for the others to leave a loop
 _WITHOUT_VECTOR_FORM = {"mod", "fmod", "floordiv", "gamma", "lgamma", "erfc", "tan", "asin", "acos"}
@@ -81,8 +82,12 @@ def scalar_cost(region: Region, variation: Variation, short: Container[Op] = ())
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
-            trip = scalar_cost(op.regions[0], variation, short)
-            if op not in short and suits_llvm(op):
+            trip = scalar_cost(body := op.regions[0], variation, short)
+            ours = variation.loop.attr.commutes and is_innermost(op)
+            # LLVM leaves such accesses scalar, and lanes would share their cache lines.
+            if ours and (misses := leaping(body, body.params[0])):
+                trip += _MISS * len(misses)
+            elif op not in short and suits_llvm(op):
                 trip = trip / _BY_LLVM + _shuffles(op)
             elif op not in short and is_innermost(op):
                 trip *= _LATENCY

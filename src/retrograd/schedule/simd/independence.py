@@ -1,19 +1,44 @@
-"""Marks the innermost loops that can be vectorised with no run-time test for aliasing."""
+"""Which loops may mix their trips. Inner ones are marked, to spare LLVM's tests of aliasing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.loops import Dependence
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import is_reference
+from retrograd.ir.types import is_integer, is_reference
+from retrograd.races.carried import may_reorder, merge_operators
 
 
 def is_innermost(op: Op) -> bool:
     if op.code is not ops.FOR:
         return False
     return all(inner.code is ops.IF or not inner.regions for inner in op.regions[0].walk())
+
+
+def may_interleave(
+    dependence: Dependence, loop: Op, is_own: Callable[[Value], bool] = lambda memory: False
+) -> bool:
+    """Whether its trips may take turns in any way, apart from memory that is each one's own."""
+    if not (loop.attr.commutes or dependence.trips_commute(loop)):
+        return False
+    sums = (op for op in loop.regions[0].walk() if op.code is ops.ACCUMULATE)
+    ordered = {op for op in sums if not is_own(op.args[0]) and not _ignores_order(op)}
+    return not ordered or ordered.isdisjoint(dependence.colliding(loop))
+
+
+def _ignores_order(accumulate: Op) -> bool:
+    """Python's `min` and `max` do not: they keep the first of equal zeros, and a first NaN."""
+    return may_reorder(accumulate) and accumulate.attr.operator not in ("min", "max")
+
+
+def merges_in_any_order(loop: Op) -> bool:
+    operators = merge_operators(loop)
+    return not isinstance(operators, str) and all(
+        operator == "add" or (operator in ("min", "max") and is_integer(result.type))
+        for operator, result in zip(operators, loop.results, strict=True)
+    )
 
 
 def mark_independent(program: Program) -> Program:

@@ -22,9 +22,10 @@ from retrograd.analysis.op_costs import GROUP
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import BOOL, Scalar, is_integer
-from retrograd.races.carried import identity, may_reorder, merge_operators
+from retrograd.ir.types import BOOL, Scalar
+from retrograd.races.carried import identity, merge_operators
 from retrograd.schedule.simd import costs
+from retrograd.schedule.simd.independence import may_interleave, merges_in_any_order
 from retrograd.schedule.simd.lanes import Lanes
 from retrograd.schedule.simd.reruns import Rerun, needs_rerun, plan_rerun, raises
 from retrograd.schedule.simd.variation import Variation
@@ -88,36 +89,19 @@ class _Planner:
 
     def plan(self, loop: Op) -> _Plan | None:
         plan = _if_it_pays(loop, self.aliases)
-        if plan is None or not self.may_interleave(plan.variation):
+        if plan is None or not self.is_legal(plan.variation):
             return None
         if not any(needs_rerun(plan.variation, op) for op in plan.variation.inside):
             return plan
         rerun = plan_rerun(plan.variation, self.aliases)
         return replace(plan, rerun=rerun) if rerun else None
 
-    def may_interleave(self, variation: Variation) -> bool:
+    def is_legal(self, variation: Variation) -> bool:
         loop = variation.loop
         # An error would leave earlier trips unfinished.
         if any(map(raises, variation.inside)) and self.aliases.written(loop) & self.visible:
             return False
-        if not (loop.attr.commutes or self.dependence.trips_commute(loop)):
-            return False
-        sums = (op for op in variation.inside if op.code is ops.ACCUMULATE)
-        ordered = {op for op in sums if not variation.is_own(op.args[0]) and not _ignores_order(op)}
-        return not ordered or ordered.isdisjoint(self.dependence.colliding(loop))
-
-
-def _ignores_order(accumulate: Op) -> bool:
-    """Python's `min` and `max` do not: they keep the first of equal zeros, and a first NaN."""
-    return may_reorder(accumulate) and accumulate.attr.operator not in ("min", "max")
-
-
-def _merges_in_any_order(loop: Op) -> bool:
-    operators = merge_operators(loop)
-    return not isinstance(operators, str) and all(
-        operator == "add" or (operator in ("min", "max") and is_integer(result.type))
-        for operator, result in zip(operators, loop.results, strict=True)
-    )
+        return may_interleave(self.dependence, loop, variation.is_own)
 
 
 def _if_it_pays(loop: Op, aliases: Aliases) -> _Plan | None:
@@ -128,7 +112,7 @@ def _if_it_pays(loop: Op, aliases: Aliases) -> _Plan | None:
         return None
     if any(op.code.is_call for op in body.walk()) or sum(1 for _ in body.walk()) > MOST_OPS:
         return None
-    if not _merges_in_any_order(loop) or costs.suits_llvm(loop):
+    if not merges_in_any_order(loop) or costs.suits_llvm(loop):
         return None
     if not (variation := Variation(loop, aliases)).possible:
         return None
