@@ -58,6 +58,7 @@ class Compiled(Portable):
 
     def _long_way(self, call: Call) -> Callable[..., Any]:
         like = call.on([])
+        like.flat.instances, like.flat.containers = [], []  # the caller's data must not stay alive
         return lambda *leaves: self._run(like.on(list(leaves)))
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
@@ -65,19 +66,18 @@ class Compiled(Portable):
 
     def _compiled(self, call: Call, count: int, keywords: dict[str, Any]) -> Any:
         result = self._run(call)
-        if not keywords and count == len(call.names.all):
-            self._misses += 1
-            # Not on the first call, which for `grad(f)(x)` is also the last.
-            if 1 < self._misses < PATIENCE or self._misses % PATIENCE == 0:
-                self._add_shortcut(call)
+        self._misses += 1
+        # Not on the first call, which for `grad(f)(x)` is also the last.
+        if 1 < self._misses < PATIENCE or self._misses % PATIENCE == 0:
+            self._add_shortcut(call, (count, tuple(keywords)))
         return result
 
-    def _add_shortcut(self, call: Call) -> None:
+    def _add_shortcut(self, call: Call, shape: tuple[int, tuple[str, ...]]) -> None:
         if call.specialisation not in self._met and objects_held(call.flat.kinds):
             self._met.add(call.specialisation)  # only an object that comes back is worth keeping
             return
         earlier = self.__call__ if self._shortcuts % MOST_SHORTCUTS else self._dispatch
-        if shortcut := shortcut_for(call, self._stages, earlier):
+        if shortcut := shortcut_for(call, self.dispatcher.bind, shape, self._stages, earlier):
             self.__call__ = shortcut
             self._shortcuts += 1
 

@@ -2,4 +2,5 @@
 
 `pipeline` is the whole way, under the user's `options` and the compiler's `lock`. A
 `specialisation` holds a checked program, and its `variants` the code, which may come from disk.
+A long compilation shows its `progress`.
 """

@@ -8,7 +8,8 @@ once for each derivative. The lists below name the passes of each stage, in orde
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -22,7 +23,9 @@ from retrograd.autodiff.shadows import Shadowed
 from retrograd.autodiff.special import mend_special_points
 from retrograd.backends.cpu import Executable, compile_program
 from retrograd.backends.cuda import compile_for_device
+from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
+from retrograd.compiler.progress import showing_progress
 from retrograd.frontend import Translation, translate
 from retrograd.ir.nodes import Program
 from retrograd.ir.verifier import InvalidProgram, verify
@@ -159,6 +162,7 @@ class Pipeline:
     def __init__(self, earlier: Mapping[str, float] = {}) -> None:
         self.timings: dict[str, float] = defaultdict(float, earlier)
         self._expanding = 0
+        self._stage = "translate"
         self._idle: dict[Pass, Program] = {}  # the last program that each pass left as it was
 
     def translate(
@@ -187,6 +191,7 @@ class Pipeline:
             tapings = (inner, *(step.taping for step in steps))
             if options.memory is None and not any(each.checkpointed for each in tapings):
                 program = self.vectorise(program, len(checked.main.params))
+            self._stage = "generate code"
             executable = compile_program(program, options.strict_float)
         else:
             executable = compile_for_device(program, driver, options.strict_float, options.memory)
@@ -205,9 +210,16 @@ class Pipeline:
 
     def timed(self, work: Callable[..., T], *args: Any, **keywords: Any) -> T:
         start = time.perf_counter()
+        stage = self._stage = work.__name__.replace("_", " ")
         result = work(*args, **keywords)
-        self.timings[work.__name__.replace("_", " ")] += time.perf_counter() - start
+        self.timings[stage] += time.perf_counter() - start
         return result
+
+    @contextmanager
+    def compiling(self, name: str) -> Iterator[None]:
+        """Hold the compiler's lock, and show the progress of the function of this name."""
+        with compiling(), showing_progress(name, sum(self.timings.values()), lambda: self._stage):
+            yield
 
     def run(self, passes: Sequence[Pass], program: Program) -> Program:
         for each in passes:

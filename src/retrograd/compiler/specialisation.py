@@ -22,19 +22,21 @@ class Specialisation:
 
     def __init__(
         self,
+        name: str,
         translation: Translation,
         overlaps: tuple[tuple[int, ...], ...],
         options: Options,
         driver: Driver | None,
         timings: Mapping[str, float],
     ) -> None:
-        self.translation, self.driver = translation, driver
+        self.name, self.translation, self.driver = name, translation, driver
         self.options = replace(options, device=driver.name if driver else "cpu")
         self.over_budget: set[Hashable] = set()  # the sizes of call whose tapes exceed the budget
         self.guessing = driver is None  # until a call shows a guess to be wrong
         self._source = replace(translation.program, overlaps=overlaps)
         self._checked = Pipeline(timings)
-        self.races = self._checked.check(self._source)
+        with self._checked.compiling(name):
+            self.races = self._checked.check(self._source)
         self.written = Aliases(replace(self.races.program, overlaps=())).written_params()
         # The groups of arguments that share memory, and of which one is written.
         self.aliased = [group for group in overlaps if not set(group).isdisjoint(self.written)]
@@ -53,4 +55,6 @@ class Specialisation:
 
     def _compile(self, verdict: Verdict, steps: tuple[Step, ...], inner: Taping) -> Compilation:
         pipeline = Pipeline(self._checked.timings)
-        return pipeline.compile(self.races.apply(verdict), steps, inner, self.options, self.driver)
+        with pipeline.compiling(f"the derivative of {self.name}" if steps else self.name):
+            checked = self.races.apply(verdict)
+            return pipeline.compile(checked, steps, inner, self.options, self.driver)

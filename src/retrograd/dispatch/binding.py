@@ -35,6 +35,16 @@ class Binder:
                 (named if kind is Parameter.KEYWORD_ONLY else placed)[name] = value
         return (*placed.values(), *named.values()), Names((*placed, *named), (*named,), unplaced)
 
+    def holders_of_defaults(self) -> list[Callable[[], Any]] | None:
+        """Getters, if any are known, whose results stay the same as long as its defaults do."""
+        function = undifferentiated(self._function)
+        function = function.__func__ if isinstance(function, MethodType) else function
+        if not inspect.isfunction(function):
+            return None
+        named = function.__kwdefaults__ or {}
+        holders = [partial(getattr, function, name) for name in ("__defaults__", "__kwdefaults__")]
+        return [*holders, *(partial(named.get, name, Parameter.empty) for name in named)]
+
 
 def _signature(function: Callable[..., Any]) -> Signature:
     """A decorator's wrapper has its own, since it need not pass on just what it is given."""

@@ -1,6 +1,7 @@
 """From a Python call to machine code: one translation for each signature, compiled on demand."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
@@ -17,14 +18,17 @@ from retrograd.dispatch.recent import Recent
 from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
+from retrograd.frontend.core.history import Findings, history
 from retrograd.frontend.source.definitions import is_built_in
-from retrograd.language.errors import CompileError, warn
+from retrograd.language.errors import CompileError, located, warn
 from retrograd.language.transforms import unwrap
 from retrograd.runtime.journal import Journal
 from retrograd.transforms.protocols import Names
 from retrograd.trees.flatten import Flat, flatten
-from retrograd.trees.kinds import Kind, Static, describe
+from retrograd.trees.kinds import ArrayKind, Kind, NumberKind, Static, describe
 from retrograd.trees.walk import nodes
+
+MOST_RECOMPILATIONS = 10  # in a row, before a warning
 
 # For one signature: its translation, the time that took, and its specialisations.
 _Known: TypeAlias = tuple[Translation, Mapping[str, float], dict[Hashable, Specialisation]]
@@ -35,7 +39,10 @@ class Dispatcher:
         self.function = function
         self.options = options
         self.bind = Binder(function)
+        self.name: str = getattr(function, "__name__", type(function).__name__)
         self._known: Recent[_Known] = Recent()
+        self._latest: Sequence[int] = ()  # the hash of each kind in the last translation
+        self._causes: Counter[str] = Counter()  # how many calls in a row each has had translated
 
     def specialise(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -45,8 +52,12 @@ class Dispatcher:
         flat = flatten(values)
         known = self._known.get(signature := (flat.kinds, names.keywords))
         if known is None or not known[0].is_current():
-            held = objects_held(flat.kinds)
-            known = self._known.put(signature, self._translate(*signature), held)
+            findings = Findings(captures_numbers=True)
+            known = self._translate(*signature, findings)
+            self._known.put(signature, known, objects_held(flat.kinds))
+            self._blame([*findings.changed, *self._changed_arguments(flat.kinds, names)])
+        elif self._causes:
+            self._causes.clear()
         translation, timings, by_overlap = known
         if captured := translation.captured():
             flat = flatten((*values, *captured))
@@ -54,7 +65,7 @@ class Dispatcher:
         if (specialisation := by_overlap.get(key)) is None:
             with compiling():
                 specialisation = Specialisation(
-                    translation, overlaps, self.options, driver, timings
+                    self.name, translation, overlaps, self.options, driver, timings
                 )
             by_overlap[key] = specialisation
         return specialisation, flat, names
@@ -74,12 +85,15 @@ class Dispatcher:
         call.transfer = DeviceTransfer(flat, specialisation.driver, specialisation.written)
         return call.on(call.transfer.leaves)
 
-    def _translate(self, kinds: Any, keywords: tuple[str, ...]) -> _Known:
+    def _translate(self, kinds: Any, keywords: tuple[str, ...], findings: Findings) -> _Known:
         pipeline = Pipeline()
         try:
-            with compiling():
+            with pipeline.compiling(self.name), history.translating(findings):
                 translation = pipeline.translate(self.function, kinds, keywords, self.options)
         except CompileError as error:
+            if findings.captured:  # perhaps the code needs that number to be a constant
+                findings.captures_numbers = findings.captured = False
+                return self._translate(kinds, keywords, findings)
             if foreign := [each for each in _objects_in(kinds) if hasattr(type(each), "__array__")]:
                 what = describe(Static(foreign[0]))
                 error.advise(
@@ -87,6 +101,29 @@ class Dispatcher:
                 )
             raise
         return translation, pipeline.timings, {}
+
+    def _changed_arguments(self, kinds: Sequence[Kind], names: Names) -> list[str]:
+        """Those that differ from the last translation's in more than being a new sort of array."""
+        earlier, self._latest = self._latest, list(map(hash, kinds))
+        compared = zip(names.all, kinds, earlier, strict=False)
+        return [
+            name
+            for name, kind, before in compared
+            if hash(kind) != before and not isinstance(kind, ArrayKind | NumberKind)
+        ]
+
+    def _blame(self, causes: Sequence[str]) -> None:
+        self._causes = Counter({name: self._causes[name] + 1 for name in causes})
+        for name in (name for name, count in self._causes.items() if count == MOST_RECOMPILATIONS):
+            message = (
+                f"`{self.name}` has been compiled again on each of its last {MOST_RECOMPILATIONS}"
+                f" calls, because `{name}` keeps changing"
+            )
+            hint = (
+                "the code is specialised for strings, functions, the lengths of containers and the"
+                " numbers that it needs as constants; pass what changes as a number or an array"
+            )
+            warn(RuntimeWarning(located(message, hint=hint)))
 
 
 def dispatcher_for(function: Callable[..., Any], options: Options) -> Dispatcher:

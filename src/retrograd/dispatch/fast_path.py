@@ -1,12 +1,13 @@
 """Lets calls like an earlier one skip `Dispatcher.prepare`, by turning its findings into tests.
 
 The tests may refuse too much, since a call that fails one just takes the long way. They cover
-positional arguments and captured values that are numbers, ndarrays or objects known in full.
+numbers, ndarrays and objects known in full: captured, passed, or in the containers that are passed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, count
+from itertools import count
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,10 +16,13 @@ from retrograd.autodiff.nested import Step
 from retrograd.autodiff.reverse.driver import Taping
 from retrograd.autodiff.reverse.metering import TapeOverflow
 from retrograd.compiler.variants import Variant
+from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.budget import budget_of
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.reverse import unit_seed
+from retrograd.dispatch.unpacking import MISSED, Unpacker, slot_of
+from retrograd.dispatch.values import PythonValues
 from retrograd.ir.guesses import WrongGuess
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
 from retrograd.races.call_values import Measure
@@ -26,52 +30,85 @@ from retrograd.runtime import call_guards
 from retrograd.runtime.call_guards import LARGEST, Range, Test
 from retrograd.transforms.derivatives import Request
 from retrograd.transforms.selection import select_arguments, select_scalar_result
+from retrograd.transforms.structure import derivative_of
 from retrograd.trees.kinds import (
     ArrayKind,
     CompoundKind,
     Container,
+    InstanceKind,
     Kind,
     Listed,
     NumberKind,
     Static,
-    leaf_types,
 )
-from retrograd.trees.sorts import TUPLE, Sort
-from retrograd.trees.walk import fold
+from retrograd.trees.sorts import TUPLE, InstanceSort, Sort
+from retrograd.trees.walk import fold, nodes
 
 # The first takes a call's leaves, and each later one the result of the one before.
 Stages: TypeAlias = Sequence[Callable[..., Any]]
 
 
 def shortcut_for(
-    call: Call, stages: Callable[[Call], Stages], otherwise: Callable[..., Any]
+    call: Call,
+    bind: Binder,
+    shape: tuple[int, Sequence[str]],
+    stages: Callable[[Call], Stages],
+    otherwise: Callable[..., Any],
 ) -> Callable[..., Any] | None:
+    """`shape` is the number of positional arguments, and the keywords."""
     flat, translation = call.flat, call.specialisation.translation
-    if (
-        call.transfer
-        or call.verdict.warnings
-        or flat.copies
-        or flat.overlaps
-        or translation.actions
-    ):
+    if call.transfer or call.verdict.warnings or flat.copies or flat.overlaps:
         return None
-    tests = [_test(call, kind, span) for kind, span in zip(flat.kinds, flat.spans, strict=True)]
+    # Whatever hands back or changes the caller's own containers needs to have them.
+    has_objects = any(isinstance(each, InstanceKind) for each in nodes(translation.result))
+    if translation.actions or translation.updates or (flat.instances and has_objects):
+        return None
+    passed, environment = len(call.names.all), translation.environment
+    leaves = count()
+    atoms = (each for kind in flat.kinds[:passed] for each in nodes(kind) if each.children is None)
+    own = [_test(call, kind, leaves) for kind in atoms]
+    tests = [*own, *(_test(call, kind, leaves) for kind in flat.kinds[passed:])]
     found = [test for test in tests if test is not None]
-    if len(found) < len(tests) or (guards := translation.environment.standing_guards()) is None:
+    if len(found) < len(tests) or (guards := environment.standing_guards()) is None:
         return None
-    passed = len(call.names.all)
     outside = [(getter, call_guards.is_object(value)) for getter, value in guards]
-    outside += zip(translation.environment.getters, found[passed:], strict=True)
-    return call_guards.shortcut(found[:passed], outside, stages(call), otherwise)
+    outside += zip(environment.getters, found[len(own) :], strict=True)
+    has_containers = any(kind.children is not None for kind in flat.kinds)
+    if shape == (passed, ()) and not has_containers:
+        return call_guards.shortcut(found[:passed], outside, stages(call), otherwise)
+
+    if shape[0] + len(shape[1]) < passed:
+        if (holders := bind.holders_of_defaults()) is None:
+            return None
+        outside += ((getter, call_guards.is_object(getter())) for getter in holders)
+    unpacker = Unpacker(*shape)
+    if (unpacked := _unpack(unpacker, bind, shape, flat.kinds)) is None:
+        return None
+    inner = call_guards.shortcut(found[: len(own)], outside, stages(call), lambda *_: MISSED)
+    return unpacker.finish(unpacked, inner, otherwise)
 
 
-def _test(call: Call, kind: Kind, leaves: range) -> Test | None:
+def _unpack(
+    unpacker: Unpacker, bind: Binder, shape: tuple[int, Sequence[str]], kinds: Sequence[Kind]
+) -> list[str] | None:
+    """The atoms of each parameter's value. Binding stand-ins shows where that comes from."""
+    stand_ins = [object() for _ in unpacker.arguments]
+    given = dict(zip(map(id, stand_ins), unpacker.arguments, strict=True))
+    named = dict(zip(shape[1], stand_ins[shape[0] :], strict=True))
+    values = [
+        given.get(id(v)) or unpacker.known(v) for v in bind(tuple(stand_ins[: shape[0]]), named)[0]
+    ]
+    parts = list(map(unpacker.atoms, values, kinds))
+    return None if None in parts else [atom for part in parts for atom in part or ()]
+
+
+def _test(call: Call, kind: Kind, leaves: Iterator[int]) -> Test | None:
     """What holds only of values of this kind, for which the race check's verdict also stands."""
     if isinstance(kind, Static):
         return call_guards.is_object(kind.object)
     if not isinstance(kind, NumberKind | ArrayKind):
         return None
-    known, (position,) = call.specialisation, leaves
+    known, position = call.specialisation, next(leaves)
     leaf, measures = call.flat.leaves[position], known.races.measures
     if isinstance(kind, ArrayKind):
         extents = [
@@ -114,15 +151,14 @@ def gradient_stages(call: Call, request: Request, the_long_way: Callable[..., An
         select_scalar_result(eager, request.has_aux),
     )
     own = call.specialisation.translation.result_count
-    kind, positions = inputs.kind, chain(range(own, own + len(inputs.leaves)), count(1))
+    if not (read_value := _reading(value, count())):
+        return [the_long_way]
+    read: Stages = derivative_of(_Readers(None), inputs.kind, count(own))
     if request.transform == "value_and_grad":
-        kind, positions = CompoundKind(TUPLE, (value, kind)), chain(count())
+        read = [_joined(TUPLE, [read_value, read])]
     elif request.has_aux:
         assert isinstance(value, CompoundKind)
-        kind = CompoundKind(TUPLE, (kind, value.items[1]))
-    is_all_floats = len(leaf_types(inputs.kind)) == len(inputs.leaves)
-    if not (is_all_floats and _reading(value, count()) and (read := _reading(kind, positions))):
-        return [the_long_way]
+        read = [_joined(TUPLE, [read, _reading(value.items[1], count(1)) or ()])]
     variant = call.variant(Step(True, inputs.leaves, output.leaves, taping=_plain_taping(call)))
     return _first_attempt(call, variant, variant.shadowed[0], unit_seed(output), read, the_long_way)
 
@@ -171,19 +207,43 @@ def _reading(kind: Kind, positions: Iterator[int]) -> Stages | None:
         return None
 
     def node(kind: Container, items: list[Stages | None]) -> Stages | None:
-        readers = [_chained(*stages) for stages in items if stages]
+        readers = [stages for stages in items if stages]
         is_whole = isinstance(kind, CompoundKind) and len(readers) == len(items)
         return [_joined(kind.sort, readers)] if is_whole else None
 
     return fold(kind, leaf, node)
 
 
+class _Readers(PythonValues):
+    """Builds, in place of a gradient, the stages that make it from the results."""
+
+    none: Any = (lambda _: None,)
+
+    def atom(self, kind: Kind, leaf: Any) -> Stages | None:
+        return _reading(kind, iter([leaf]))
+
+    def container(self, kind: Container, items: list[Stages]) -> Stages:
+        return [_joined(kind.sort, items)]
+
+
 def _chained(first: Callable[..., Any], second: Callable[..., Any] | None = None) -> Any:
     return first if second is None else lambda results: second(first(results))
 
 
-def _joined(sort: Sort, readers: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+def _joined(sort: Sort, items: Sequence[Stages]) -> Callable[..., Any]:
+    readers = [_chained(*stages) for stages in items]
     if sort == TUPLE and len(readers) == 2:  # as a value and its gradient are
         first, second = readers
         return lambda results: (first(results), second(results))
+    if isinstance(sort, InstanceSort) and not any(slot_of(sort.cls, name) for name in sort.names):
+        new = (SimpleNamespace if issubclass(sort.cls, SimpleNamespace) else object).__new__
+        fields = list(zip(sort.names, readers, strict=True))
+
+        def build(results: Any) -> Any:
+            state = (made := new(sort.cls)).__dict__
+            for name, read in fields:
+                state[name] = read(results)
+            return made
+
+        return build
     return lambda results: sort.build([read(results) for read in readers])

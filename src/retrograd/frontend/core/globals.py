@@ -3,13 +3,15 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import is_dataclass, replace
 from functools import partial
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from retrograd.frontend.core.environment import Getter, cell_contents
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Compound, NdArray, Object, assemble, literal
+from retrograd.frontend.core.history import history
+from retrograd.frontend.core.values import Compound, NdArray, Object, assemble, kind_of, literal
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
 from retrograd.trees.kinds import Static, ir_types
@@ -18,9 +20,13 @@ from retrograd.trees.subclasses import FOREIGN_PACKAGES, can_change, is_ordinary
 from retrograd.trees.walk import fold, nodes
 
 
-def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:
-    """An outside value, or None if `getter` finds it MISSING."""
+def read(frame: Frame, key: Hashable, getter: Getter, owner: Hashable, name: str) -> Object | None:
+    """An outside value, or None if `getter` finds it MISSING. `owner` is for its history."""
     if not _is_constant(current := getter()):
+        value = _capture(frame, key, getter)
+        history.note((owner, name), name, hash(kind_of(value)))
+        return value
+    if _keeps_changing(current, owner, name):
         return _capture(frame, key, getter)
     frame.session.environment.guard(key, getter)
     return None if current is MISSING else _constant(current)
@@ -28,7 +34,10 @@ def read(frame: Frame, key: Hashable, getter: Getter) -> Object | None:
 
 def read_attribute(frame: Frame, owner: object, name: str) -> Object | None:
     frame.session.environment.note_owner(owner)
-    return read(frame, (id(owner), ".", name), partial(getattr, owner, name, MISSING))
+    lasting = id(owner if isinstance(owner, type | ModuleType | FunctionType) else type(owner))
+    return read(
+        frame, (id(owner), ".", name), partial(getattr, owner, name, MISSING), lasting, name
+    )
 
 
 def read_member(frame: Frame, classes: Iterable[type], name: str) -> Any:
@@ -70,9 +79,10 @@ def read_global(frame: Frame, name: str) -> Object | None:
     free = function.__code__.co_freevars
     if name in free and name not in frame.scope.globals:
         cell = function.__closure__[free.index(name)]
-        return read(frame, id(cell), partial(cell_contents, cell))
+        return read(frame, id(cell), partial(cell_contents, cell), id(function.__code__), name)
     for names in (function.__globals__, function.__builtins__):
-        if (value := read(frame, (id(names), name), partial(names.get, name, MISSING))) is not None:
+        getter = partial(names.get, name, MISSING)
+        if (value := read(frame, (id(names), name), getter, id(names), name)) is not None:
             return value
     return None
 
@@ -112,6 +122,14 @@ def _parts(value: Any) -> Sequence[Any] | None:
     """An ordinary object is a constant too, whose attributes are guarded as they are read."""
     is_whole = is_ordinary(type(value)) and not is_dataclass(value)
     return None if is_whole else python_children(value)
+
+
+def _keeps_changing(constant: Any, owner: Hashable, name: str) -> bool:
+    """See Note [Numbers that change]."""
+    parts = [part for part in nodes(constant, _parts) if _parts(part) is None]
+    plain = [repr(p) for p in parts if isinstance(p, int | float | np.number | str | None)]
+    history.note((owner, name), name, hash(tuple(plain or map(id, parts))))
+    return len(plain) == len(parts) and history.should_capture((owner, name), parts)
 
 
 def _is_constant(value: Any) -> bool:
