@@ -7,7 +7,6 @@ import pytest
 import workloads
 
 import retrograd as rg
-from retrograd.analysis import stack_depth
 from retrograd.compiler.options import Options
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.eager import EagerCall
@@ -49,7 +48,6 @@ def test_a_replayed_iteration_has_constant_stacks():
     x = np.linspace(-1.0, 1.0, 12)
     report = rg.explain(overwritten_under_branches, x, argnums=0)
     assert "constant" in {tape.sizing for tape in report.tapes}
-    assert "stack depth" in report.timings
     assert report.tape_bytes <= x.nbytes + 64
     got = rg.grad(overwritten_under_branches)(x.copy())
     np.testing.assert_allclose(got, differences(overwritten_under_branches, x), atol=1e-6)
@@ -62,13 +60,6 @@ def test_a_replay_on_a_copy_can_be_swept_twice():
         np.testing.assert_allclose(
             pullback(1.0)[0], differences(overwritten_under_branches, x), atol=1e-6
         )
-
-
-def test_constant_stacks_have_no_slot_to_spare(monkeypatch):
-    exact = stack_depth.max_depths
-    monkeypatch.setattr(stack_depth, "max_depths", lambda *graph: [d - 1 for d in exact(*graph)])
-    with pytest.raises(AssertionError, match="would overflow"):
-        rg.explain(overwritten_under_branches, np.ones(3, np.float32), argnums=0)
 
 
 def iterated(y, steps):

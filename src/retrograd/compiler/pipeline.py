@@ -258,8 +258,8 @@ class Pipeline:
             derived = self.timed(
                 pull_back, program, step.wrt, step.outputs, step.lanes, step.taping
             )
-            self.timings["stack depth"] += derived.stack_seconds
-            self.timings["pull back"] -= derived.stack_seconds
+            self.timings["stack depth"] += (seconds := derived.sizing["microseconds"] / 1e6)
+            self.timings["pull back"] -= seconds
         else:
             forward = spread_marks if step.marks else push_forward
             derived = self.timed(forward, program, step.wrt, step.outputs, step.lanes)

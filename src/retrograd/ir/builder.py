@@ -144,10 +144,12 @@ class Builder:
         zeroed: bool = False,
         space: str = "",
         extends: bool = False,
+        fixed: bool = False,
     ) -> Value:
         values = _as_values(ops.ALLOC, extents)
         type = Array(element, tuple(map(ops.static_extent, values)))
-        return self.emit(ops.ALLOC, *values, attr=ops.Allocation(type, zeroed, space, (), extends))
+        attr = ops.Allocation(type, zeroed, space, (), extends, fixed)
+        return self.emit(ops.ALLOC, *values, attr=attr)
 
     def record(self, type: Record, fields: Iterable[Value] = ()) -> Value:
         """A new record. Fields beyond those given are zero."""

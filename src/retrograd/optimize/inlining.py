@@ -32,12 +32,15 @@ def inline_calls(program: Program, growth: int = GROWTH_PER_CALLEE) -> Program:
         if any(op.code is ops.CALL and op.attr.name in inlined for op in body.walk()):
             body = _Inliner(inlined).function(body)
         functions[name] = body
-        size = sum(1 for _ in body.walk())
-        small = size <= ALWAYS_INLINED or size * (calls[name] - 1) <= growth
+        small = is_worth_inlining(name, body, calls[name], growth)
         recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())
         if (small or name in cooperative) and not recursive and name not in program.exports:
             inlined[name] = body
     return drop_unused_functions(replace(program, functions=functions))
+
+
+def is_worth_inlining(name: str, body: Region, calls: int, growth: int) -> bool:
+    return body.size <= ALWAYS_INLINED or body.size * (calls - 1) <= growth
 
 
 def inline_for_kernels(program: Program) -> Program:

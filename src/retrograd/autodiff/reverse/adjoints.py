@@ -14,6 +14,7 @@ from retrograd.analysis.reductions import reductions
 from retrograd.autodiff.call_rules import apply_rule, is_differentiated
 from retrograd.autodiff.chain_rule import chain, plus, slopes
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.ir import ops
 from retrograd.ir.builder import PLAIN_LOOP, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, Region, Value, const, zero
@@ -36,7 +37,10 @@ class Draft:
     body: Region  # from the adjoints of results to those of parameters
     mirrors: dict[Region, Region]  # the primal region that each draft region reverses
     unordered: set[Op]  # primal loops whose mirror may run from the first trip to the last
-    frames: dict[Op, Value]  # for each call, a stand-in for the tape that its callee returns
+    frames: dict[Op, Value]  # for a call that recurs, a stand-in for the tape that it returns
+    # For any other, stand-ins for its callee's windows and returned references. See `frames`.
+    lent: dict[Op, tuple[list[Value], list[Value]]]
+    windows: dict[Value, int]  # the slots of each
 
 
 def draft_adjoints(
@@ -48,7 +52,8 @@ def draft_adjoints(
     sweeper.region(body)
     adjoints = (primal.shadows.get(value) or sweeper.take([value])[0] for value in inputs)
     draft = sweeper.b.finish(adjoints)
-    return Draft(draft, {**sweeper.mirrors, draft: body}, sweeper.unordered, sweeper.frames)
+    mirrors = {**sweeper.mirrors, draft: body}
+    return Draft(draft, mirrors, sweeper.unordered, sweeper.frames, sweeper.lent, sweeper.windows)
 
 
 class _Sweeper:
@@ -60,6 +65,8 @@ class _Sweeper:
         self.mirrors: dict[Region, Region] = {}
         self.unordered: set[Op] = set()
         self.frames: dict[Op, Value] = {}
+        self.lent: dict[Op, tuple[list[Value], list[Value]]] = {}
+        self.windows: dict[Value, int] = {}
 
     def contribute(self, value: Value, adjoint: Value) -> None:
         b = self.b
@@ -192,12 +199,30 @@ class _Sweeper:
     def call(self, op: Op) -> None:
         primal = self.primal
         callee = primal.program.functions[op.attr.name]
-        is_pooled = callee is self.body and primal.is_pooled(callee)
-        frame = self.frames[op] = Value(I64 if is_pooled else OPAQUE, len(self.b.blocks) - 1)
+        if frame := primal.frames.get(op.attr.name):
+            kept = self.lend(op, frame)
+        else:
+            is_pooled = callee is self.body and primal.is_pooled(callee)
+            self.frames[op] = Value(I64 if is_pooled else OPAQUE, len(self.b.blocks) - 1)
+            kept = [self.frames[op]]
         seeds = self.take(op.results[k] for k in primal.active_positions(callee.yields))
         args = [op.args[k] for k in primal.active_positions(callee.params)]
         name = f"{op.attr.name}.backward"
-        self.resume(args, self.b.call(name, [frame, *seeds], map(primal.seed_type, args)))
+        self.resume(args, self.b.call(name, [*kept, *seeds], map(primal.seed_type, args)))
+
+    def lend(self, call: Op, frame: Frame) -> list[Value]:
+        """What the callee's backward sweep takes. The planner sees its frame as more results."""
+
+        def stand_in(type: Type) -> Value:
+            value = Value(type, len(self.b.blocks) - 1)
+            value.op, self.primal.nesting.home[value] = call, self.primal.nesting.home[call]
+            return value
+
+        windows = list(map(stand_in, frame.window_types))
+        self.windows.update(zip(windows, frame.windows.values(), strict=True))
+        self.lent[call] = windows, (returned := [stand_in(each.type) for each in frame.returned])
+        known = (*call.args, *call.results)
+        return [*(known[k] for k in frame.passed.values()), *windows, *returned]
 
     def opaque(self, op: Op) -> None:
         primal, results = self.primal, ops.differentiable(op.results)

@@ -1,9 +1,11 @@
 """Reverse mode: shadow, sweep, plan, lay out tapes, then emit both sweeps."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 
+from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.overwrites import exposed
 from retrograd.autodiff.call_rules import keep_for_rules
 from retrograd.autodiff.muting import muted
@@ -19,6 +21,7 @@ from retrograd.autodiff.reverse.pools import pooled_sweeps
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.tape_notes import TapeNote, describe_tapes
+from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.reverse.tapes.layout import lay_out
 from retrograd.autodiff.reverse.widening import widen_shared_reads
 from retrograd.autodiff.shadows import called_functions
@@ -55,7 +58,7 @@ class Reversed:
     shadowed: tuple[int, ...]
     borrowed: tuple[int, ...]  # arrays that a reusable tape may read again: pass it private copies
     tapes: tuple[TapeNote, ...]
-    stack_seconds: float
+    sizing: Counter[str]  # the nodes, cycles, stacks and microseconds of the graphs
 
 
 def pull_back(
@@ -78,6 +81,9 @@ def pull_back(
             functions[name] = _joined(reversal, functions[name], taping)
         elif primal.is_pooled(functions[name]):
             functions.update(pooled_sweeps(name, reversal, functions[name]))
+        elif frame := reversal.layout.frame:
+            sweeps = _in_frame(reversal, functions[name], frame)
+            functions[f"{name}.forward"], functions[f"{name}.backward"] = sweeps
         else:
             sweeps = _apart(reversal, functions[name], taping if name == program.entry else None)
             functions[f"{name}.forward"], functions[f"{name}.backward"] = sweeps
@@ -90,7 +96,7 @@ def pull_back(
         primal.shadowed_params,
         borrowed=tuple(k for k, sites in enumerate(own) if sites and not sites & changeable),
         tapes=tuple(sorted({note for each in reversals.values() for note in describe_tapes(each)})),
-        stack_seconds=sum(each.layout.stack_seconds for each in reversals.values()),
+        sizing=sum((each.layout.tally for each in reversals.values()), Counter()),
     )
 
 
@@ -111,7 +117,8 @@ def _identify_loops(program: Program) -> Program:
 def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[str, Reversal]:
     reversals = {}
     retained: set[Value] = set()
-    for name in called_functions(primal.program):
+    called = called_functions(primal.program)
+    for name in filter(called.__contains__, reachable_functions(primal.program, called[0])):
         body = primal.program.functions[name]
         if is_entry := name == primal.program.entry:
             seeded, varied = [body.yields[k] for k in outputs], [body.params[k] for k in wrt]
@@ -123,7 +130,10 @@ def _decide(primal: Primal, wrt: Sequence[int], outputs: Sequence[int]) -> dict[
         draft = draft_adjoints(primal, body, seeded, varied)
         plan = plan_supply(primal, draft, split=primal.reusable or not is_entry)
         retained |= primal.aliases.reachable(plan.kept)
-        reversals[name] = Reversal(primal, draft, plan, lay_out(primal, plan, body), retained)
+        layout = lay_out(primal, draft, plan, name)
+        if layout.frame:  # callees come first, so this is ready for their callers
+            primal.frames[name] = layout.frame
+        reversals[name] = Reversal(primal, draft, plan, layout, retained)
     return reversals
 
 
@@ -203,6 +213,24 @@ def _joined(reversal: Reversal, body: Region, taping: Taping) -> Region:
         recorder.bind(op.results, supplier.sums[op] if op in supplier.sums else recorder.copy(op))
     results = recorder.each(body.yields)
     return b.finish([*results, *adjoints, *([meter.peak()] if taping.measured else [])])
+
+
+def _in_frame(reversal: Reversal, body: Region, frame: Frame) -> tuple[Region, Region]:
+    """The sweeps of a callee whose caller keeps its frame."""
+    draft, own = reversal.draft.body, len(body.params)
+    b = Builder([*types_of(body.params), *frame.window_types])
+    recorder = Recorder(b, reversal, Replay(), Meter(b, None))
+    recorder.borrow(frame, b.params[own:])
+    results = recorder.inline(body, b.params[:own])
+    forward = b.finish([*results, *recorder.each(frame.returned), recorder.meter.used()])
+
+    kept = [*types_of(frame.passed), *frame.window_types, *types_of(frame.returned)]
+    b = Builder([*kept, *types_of(draft.params)])
+    supplier, params = Supplier(b, reversal, Meter(b, None)), iter(b.params)
+    supplier.bind([*frame.passed], [*islice(params, len(frame.passed))])
+    supplier.borrow(frame, [*islice(params, len(frame.windows))])
+    supplier.bind(frame.returned, [*islice(params, len(frame.returned))])
+    return forward, b.finish(supplier.inline(draft, [*params]))
 
 
 def _apart(reversal: Reversal, body: Region, taping: Taping | None) -> tuple[Region, Region]:

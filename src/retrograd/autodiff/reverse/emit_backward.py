@@ -27,7 +27,9 @@ class Supplier(PrimalEmitter):
     def visit_all(self, region: Region) -> None:
         if (primal := self.reversal.draft.mirrors.get(region)) is not None:
             for value in self.layout.taped.get(primal, ()):
-                self.values[value] = self.b.load(*self.slot(value))
+                is_window = value in self.reversal.draft.windows
+                found = self.window(value) if is_window else self.b.load(*self.slot(value))
+                self.values[value] = found
             for op in filter(self.plan.recomputed.__contains__, primal.ops):
                 (self.untaped(Replay()) if op.regions else self).visit(op)
         for op in filter(self.plan.used.__contains__, region.ops):

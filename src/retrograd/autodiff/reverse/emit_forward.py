@@ -16,10 +16,11 @@ from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.snapshots import Snapshot
 from retrograd.autodiff.reverse.tapes.forecast import count_rows
+from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.reverse.tapes.layout import Tape, TapeLayout
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Op, Region, Value, const
+from retrograd.ir.nodes import Op, Region, Value, const, types_of
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
 
@@ -54,6 +55,24 @@ class PrimalEmitter(Rewriter):
         if tape.ragged:
             indices = [self.b.add(self[tape.ragged.start], indices[-1])]
         return self[tape.array], [*indices, *([const(tape.stack.slots[value])] if tape.row else [])]
+
+    def window(self, stand_in: Value) -> Value:
+        """The slots of this trip that a callee has for one of its stacks."""
+        array, (*trips, first) = self.slot(stand_in)
+        for trip in trips:
+            array = self.b.emit(ops.PICK, array, trip, attr=0)
+        slots = self.reversal.draft.windows[stand_in]
+        return self.b.emit(ops.SLICE, array, first, slots, 1, attr=0)
+
+    def borrow(self, frame: Frame, windows: Sequence[Value]) -> None:
+        """In a callee: take the caller's windows as its own rows and fixed tapes."""
+        tapes = {tape.array: tape for tape in self.layout.tape_of.values()}
+        for array, window in zip(frame.windows, windows, strict=True):
+            if not (extents := tapes[array].fixed):
+                window = self.b.emit(ops.PICK, window, 0, attr=0)
+            elif len(extents) > 1:
+                window = self.b.emit(ops.RESHAPE, window, *extents)
+            self.bind([array], [window])
 
     def find_rows(self, loop: Op) -> None:
         """Before a loop or its mirror: look up where its rows begin, if its tapes are ragged."""
@@ -131,7 +150,8 @@ class Recorder(PrimalEmitter):
 
     def visit_all(self, region: Region) -> None:
         for tape in self.layout.before.get(region, ()):
-            self.bind([tape.array], [self.allocate(tape)])
+            if not (self.layout.frame and tape.array in self.layout.frame.windows):
+                self.bind([tape.array], [self.allocate(tape)])
         self.keep(region.params)
         for op in region.ops:
             self.visit(op)
@@ -145,14 +165,20 @@ class Recorder(PrimalEmitter):
         if op.code in ops.LOOPS:
             return self.loop(op)
         if frame := self.reversal.draft.frames.get(op):
-            name, types = f"{op.attr.name}.forward", (*op.attr.results, frame.type, I64)
-            *results, tape, size = self.b.call(name, self.each(op.args), types)
-            self.charge(size)
-            self.define([frame], [tape])
-            return results
+            return self.call(op, [], [frame])
+        if op in self.reversal.draft.lent:
+            return self.call(op, *self.reversal.draft.lent[op])
         if op.code is ops.ALLOC and self.is_tape_memory(op):
             self.charge(bytes_for(self.b, op.result.type, self.each(op.args)))
         return super().rewrite(op)
+
+    def call(self, op: Op, windows: Sequence[Value], kept: Sequence[Value]) -> Sequence[Value]:
+        args = [*self.each(op.args), *map(self.window, windows)]
+        types = (*op.attr.results, *types_of(kept), I64)
+        *results, size = self.b.call(f"{op.attr.name}.forward", args, types)
+        self.charge(size)
+        self.define(kept, results[len(op.results) :])
+        return results[: len(op.results)]
 
     def is_tape_memory(self, alloc: Op) -> bool:
         """Whether this memory would have been freed, and made again, but for a tape."""
@@ -197,8 +223,10 @@ class Recorder(PrimalEmitter):
         return None
 
     def allocate(self, tape: Tape) -> Value:
+        if tape.fixed is not None:
+            return self.new_tape(tape.array, list(map(const, tape.fixed)), fixed=True)
         rows = [self[tape.ragged.total]] if tape.ragged else self.bounds(tape.nest)
-        return self.new_tape(tape.array, [*rows, *tape.row])
+        return self.new_tape(tape.array, [*rows, *map(const, tape.row)])
 
     def bounds(self, nest: Sequence[Op]) -> list[Value]:
         """The most trips of each loop; for a `while`, the rows to begin with."""
@@ -209,9 +237,9 @@ class Recorder(PrimalEmitter):
 
         return [most_trips(loop) if loop.code is ops.FOR else const(FIRST_ROWS) for loop in nest]
 
-    def new_tape(self, stand_in: Value, extents: Sequence[Value]) -> Value:
+    def new_tape(self, stand_in: Value, extents: Sequence[Value], fixed: bool = False) -> Value:
         self.charge(bytes_for(self.b, stand_in.type, extents))
-        return self.b.alloc(ops.array_type(stand_in).element, extents)
+        return self.b.alloc(ops.array_type(stand_in).element, extents, fixed=fixed)
 
     def make_room(self, arrays: Sequence[Value], trip: Value) -> Sequence[Value]:
         b = self.b

@@ -84,7 +84,7 @@ class _Pools:
                 continue
             for slot in range(len(self._slots(value))):
                 held = {each for each, place in row.stack.slots.items() if place == slot}
-                self._items.append((ops.array_type(value).element, held <= copied))
+                self._items.append((ops.array_type(value).element, bool(held) and held <= copied))
         elements = (_element(type) if by_contents else type for type, by_contents in self._items)
         self._types = list(dict.fromkeys([I64, *elements]))
         pairs = [field for type in self._types for field in (Array(type, (None,)), I64)]

@@ -11,6 +11,7 @@ from retrograd.analysis.nesting import Nesting
 from retrograd.analysis.overwrites import Overwrites
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.reverse.steepness import Steepness
+from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Region, Value
@@ -44,6 +45,7 @@ class Primal:
         self._dependence = Dependence(self.program, self.aliases)
         self.overwrites = Overwrites(self._dependence, reusable)
         self.deferred = self._deferrable_shadows()
+        self.frames: dict[str, Frame] = {}  # of the callees that have been laid out
         self._shared_sites: dict[Op, Sites] = {}
         self._has_adjoint: dict[Op | str, bool] = {}
 

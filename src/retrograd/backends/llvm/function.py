@@ -18,7 +18,7 @@ from retrograd.backends.llvm.layout import (
     size_of,
 )
 from retrograd.backends.llvm.loops import STRIP, Polling
-from retrograd.backends.llvm.ownership import SPARE_BYTES, Ownership
+from retrograd.backends.llvm.ownership import LARGEST_ON_STACK, SPARE_BYTES, Ownership
 from retrograd.backends.llvm.text import NULL, ONE, ZERO, Code, Phi, Reg, i64, listed
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
@@ -33,7 +33,7 @@ def write_function(
     unit: Unit, name: str, new_writer: Callable[[Unit, str, Ownership], "Writer"]
 ) -> None:
     body = unit.program.functions[name]
-    writer = new_writer(unit, name, Ownership(body, unit.stored_by_calls))
+    writer = new_writer(unit, name, unit.ownership(name))
     code = writer.code
     params = [code.fresh(part) for param in body.params for part in part_types(param.type)]
     writer.bind(body.params, params)
@@ -202,7 +202,8 @@ class Writer:
         if (size := self.ownership.on_stack.get(op.result)) is not None:
             self.stack_depths[op.result] = code.loop_depth
             data = code.reserve(size, align=32)
-            code.clear(data, size)
+            if size <= LARGEST_ON_STACK or op.attr.zeroed:
+                code.clear(data, size)
             # A record's fields are found from its owner, which here is never counted.
             owner = code.offset(data, -HEADER_BYTES) if isinstance(type, Record) else NULL
         elif op.result in self.ownership.on_stack_if_small:

@@ -8,14 +8,15 @@ the arms of an `if`. Only a reference that is handed on while its root lives on 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from retrograd.backends.llvm.layout import record_layout, size_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.ir.types import Record, Type, is_reference
 
-LARGEST_ON_STACK = 1024  # bytes; such a buffer is always cleared, which is cheap at this size
+LARGEST_ON_STACK = 1024  # bytes; such a buffer is always cleared. A fixed tape may be larger.
 SPARE_BYTES = 256  # set aside for a buffer of unknown size, in case it turns out to be small
 STACK_BUDGET = 32 * 1024  # for all those of one function
 
@@ -27,16 +28,24 @@ def stored_types(all_ops: Iterable[Op]) -> set[Type]:
 
 
 class Ownership:
-    """The plan for one function. `stored_by_calls` bounds what any callee may overwrite."""
+    """The plan for one function. `stored_by_calls` bounds what any callee may overwrite, and
+    `kept_by` gives the operands of a call that it may store or return."""
 
-    def __init__(self, body: Region, stored_by_calls: set[Type]) -> None:
-        self._stored_by_calls = stored_by_calls
+    def __init__(
+        self,
+        body: Region,
+        stored_by_calls: set[Type],
+        kept_by: Callable[[Op], Iterable[Value]] = attrgetter("args"),
+    ) -> None:
+        self._stored_by_calls, self._kept_by = stored_by_calls, kept_by
         self._lenders: dict[Value, Value] = {}
         self._last_use: dict[Region, dict[Value, int]] = {}
         self._deaths: dict[Region, dict[int, list[Value]]] = {}
         self._find_lenders(body)
         self._find_last_uses(body)
-        local = self._local_allocations(body)
+        self.escaping = self._escaping(body)
+        allocations = (op for op in body.walk() if op.code is ops.ALLOC)
+        local = [op for op in allocations if op.result not in self.escaping]
         self.on_stack = _stack_sizes(local)
         room = (STACK_BUDGET - sum(self.on_stack.values())) // SPARE_BYTES
         self.on_stack_if_small = set([op.result for op in local if _may_be_small(op)][:room])
@@ -89,23 +98,19 @@ class Ownership:
         own = set(region.values())
         return [root for root in last if root not in own]
 
-    def _local_allocations(self, body: Region) -> list[Op]:
-        """Those whose buffers are only loaded from, stored to and viewed."""
+    def _escaping(self, body: Region) -> set[Value]:
+        """The roots whose buffers are not only loaded from, stored to and viewed."""
         escaping = set(self._roots(body.yields))
-        allocations = []
         for op in body.walk():
-            if op.code is ops.ALLOC:
-                allocations.append(op)
-            elif op.code is ops.STORE:
+            if op.code is ops.STORE:
                 escaping.update(self._roots(op.args[1:2]))
             elif op.code is ops.CALL:
-                if self._stored_by_calls or self._roots(op.results):
-                    escaping.update(self._roots(op.args))
+                escaping.update(self._roots(self._kept_by(op)))
             elif op.regions:
                 escaping.update(self._roots(op.args))
                 for region in op.regions:
                     escaping.update(self._roots(region.yields))
-        return [op for op in allocations if op.result not in escaping]
+        return escaping
 
 
 def _stack_sizes(allocations: Iterable[Op]) -> dict[Value, int]:
@@ -113,7 +118,8 @@ def _stack_sizes(allocations: Iterable[Op]) -> dict[Value, int]:
     chosen, total = {}, 0
     for buffer in sorted(sizes, key=sizes.__getitem__):
         total += sizes[buffer]
-        if sizes[buffer] <= LARGEST_ON_STACK and total <= STACK_BUDGET:
+        is_fixed = buffer.op is not None and buffer.op.attr.fixed
+        if (is_fixed or sizes[buffer] <= LARGEST_ON_STACK) and total <= STACK_BUDGET:
             chosen[buffer] = sizes[buffer]
     return chosen
 

@@ -1,17 +1,19 @@
 """What the functions of one program share while they are written."""
 
 import re
+from collections.abc import Sequence
 
 from retrograd.analysis.flow import reachable_functions
 from retrograd.backends.llvm.aliasing import Aliasing
 from retrograd.backends.llvm.layout import part_types
 from retrograd.backends.llvm.loops import LoopPlanner
-from retrograd.backends.llvm.ownership import stored_types
+from retrograd.backends.llvm.ownership import Ownership, stored_types
 from retrograd.backends.llvm.reports import Reports
 from retrograd.backends.llvm.splitting import Outlining
 from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
-from retrograd.ir.nodes import Program
+from retrograd.ir.nodes import Op, Program, Value
+from retrograd.ir.types import is_reference
 from retrograd.runtime import loader
 
 
@@ -21,6 +23,7 @@ class Unit:
         self.exports = program.exports or (program.entry,)
         self.module = Module(approximate=loader.has_fma() and not strict_float)
         self.reports = Reports()
+        self._ownerships: dict[str, Ownership] = {}
         self.outlining = Outlining()
         self.aliasing = Aliasing(program, self.module)
         self.loops = LoopPlanner(self.module, self.aliasing, prompt=True)
@@ -39,6 +42,19 @@ class Unit:
         self.stored_by_calls = stored_types(
             op for f in called for op in program.functions[f].walk()
         )
+
+    def ownership(self, name: str) -> Ownership:
+        if name not in self._ownerships:
+            body = self.program.functions[name]
+            self._ownerships[name] = Ownership(body, self.stored_by_calls, self._kept_by)
+        return self._ownerships[name]
+
+    def _kept_by(self, call: Op) -> Sequence[Value]:
+        if self.can_call(name := call.attr.name, name):
+            has_references = any(is_reference(result.type) for result in call.results)
+            return call.args if has_references or self.stored_by_calls else ()
+        operands = zip(call.args, self.program.functions[name].params, strict=True)
+        return [arg for arg, param in operands if param in self.ownership(name).escaping]
 
     def can_call(self, caller: str, callee: str) -> bool:
         return callee in self._below[caller]

@@ -43,6 +43,7 @@ class Allocation:
     space: str = ""  # "shared" or "private", in a cooperative kernel; see Note [Device form]
     local_to: tuple[int, ...] = ()  # the loops, by identity, in which no other trip can reach it
     extends: bool = False  # it becomes a longer copy of a tape, and then stands for that tape
+    fixed: bool = False  # a tape whose depth has a bound, and which belongs on the stack
 
 
 @dataclass(frozen=True, slots=True)

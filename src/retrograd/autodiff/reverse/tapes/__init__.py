@@ -1,4 +1,5 @@
 """Where kept values live.
 
-`layout` gives each a tape, `slots` sizes one trip's row, and `forecast` counts ragged rows.
+`stacks` sizes them on a graph of both sweeps, and `layout` gives each value a tape. `forecast`
+counts ragged rows, and `frames` says what a caller keeps for its callee.
 """

@@ -1,26 +1,35 @@
 """Gives each kept value a place. Tapes are ordinary arrays, so derivatives can nest.
 
-A row of a tape is one frame's stack, whose depth is a constant. A loop's tape has a row for each
-trip. It takes in the loops around it for as long as their trip counts can be known beforehand,
-and is allocated once, at the launch of the outermost. The tape is then itself a value to keep, one
-level further out. Only the tape of a `while` grows: it doubles when it is full.
+Note [Tiers]. The depth of a loop's tape decides where it lies; see Note [Three stacks].
+
+    fixed    Bounded and small: one array for the scope, on the stack or in the caller's frame.
+    launch   It takes in the loops around it for as long as their counts can be known beforehand,
+             and is allocated at the launch of the outermost. Then it is itself a value to keep.
+    growing  The same beneath a `while`: it doubles when it is full.
 """
 
-import time
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from retrograd.analysis.emitted_bounds import Ranges
+from retrograd.analysis.flow import reachable_functions
+from retrograd.autodiff.reverse.adjoints import Draft
+from retrograd.autodiff.reverse.metering import size_of
 from retrograd.autodiff.reverse.planner import SupplyPlan, in_parallel_replay, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.tapes.forecast import can_forecast
-from retrograd.autodiff.reverse.tapes.slots import Stack, frame_stacks
+from retrograd.autodiff.reverse.tapes.frames import Frame
+from retrograd.autodiff.reverse.tapes.stacks import Push, Row, SweepGraph, counted_trips
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value, const
-from retrograd.ir.types import I64, Array, Type
+from retrograd.ir.types import I64, Array, Scalar, Type, is_reference
 
 SEPARATE_TAPES = 3  # more values than this of one type share rows, to spare the prefetcher
 SMALL_COUNT = 16
+LARGEST_FIXED = 8192  # bytes of a tape, or of a callee's whole frame
+MOST_RETURNED = 64  # references; a callee that keeps more puts them in a record
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +44,11 @@ class Ragged:
 @dataclass(frozen=True, eq=False)
 class Tape:
     nest: tuple[Op, ...]  # outermost first, and only that one can be a `while`; empty for one row
-    stack: Stack
+    stack: Row
     array: Value  # stands in for the array
-    ragged: Ragged | None
-
-    @property
-    def row(self) -> list[Value]:
-        """The extents of one row."""
-        return [const(self.stack.depth)] if len(self.stack.slots) > 1 else []
+    row: tuple[int, ...]  # the extents of one row: none, if it holds a single value
+    ragged: Ragged | None = None
+    fixed: tuple[int, ...] | None = None  # all of its extents, if it is made with its scope
 
     @property
     def trips(self) -> list[Value]:
@@ -58,58 +64,128 @@ class TapeLayout:
     # What a scope's own region defines needs no tape.
     direct: dict[Region, list[Value]] = field(default_factory=lambda: defaultdict(list))
     ragged: dict[Op, Tape] = field(default_factory=dict)  # one of each ragged innermost loop's
-    stack_seconds: float = 0.0
+    depths: dict[Region, int | None] = field(default_factory=dict)  # of tapes, by a loop's body
+    recurs: bool = False  # its frames have no bound
+    frame: Frame | None = None  # of a callee that needs no record
+    tally: Counter[str] = field(default_factory=Counter)  # of the graph
 
 
-def lay_out(primal: Primal, plan: SupplyPlan, body: Region) -> TapeLayout:
-    layout, nesting = TapeLayout(), primal.nesting
-    scopes = {body, *(loop.regions[0] for loop in plan.replays)}
-
-    def place(value: Value, region: Region) -> None:
-        (layout.direct if region in scopes else layout.taped)[region].append(value)
-
-    for value, region in plan.kept.items():
-        place(value, region)
-    loops = [op for op in body.walk() if op.code in ops.LOOPS]
-    for frame in [*(loop.regions[0] for loop in reversed(loops)), body]:  # inner ones first
-        start = time.perf_counter()
-        stacks = frame_stacks(frame, layout.taped)
-        layout.stack_seconds += time.perf_counter() - start
-        if not stacks:
-            continue
-        nest, is_ragged = (
-            ((), False) if frame in scopes else _nest(primal, plan, nesting.owner[frame])
-        )
-        home = nesting.home[nest[0]] if nest else frame
-        ragged = None
-        if is_ragged:
-            ragged = Ragged(Value(Array(I64, (None,) * (len(nest) - 1))), Value(I64), Value(I64))
-            place(ragged.starts, home)
-        for type, whole in stacks.items():
-            for stack in _parted(whole) if nest else [whole]:
-                tape = _tape(nest, stack, type, ragged)
-                layout.tape_of.update(dict.fromkeys(stack.slots, tape))
-                layout.before[nest[0] if nest else frame].append(tape)
-                place(tape.array, home)
-        if ragged:
-            layout.ragged[nest[-1]] = tape
-    return layout
+def lay_out(primal: Primal, draft: Draft, plan: SupplyPlan, name: str) -> TapeLayout:
+    return _Layout(primal, draft, plan, name).made
 
 
-def _parted(stack: Stack) -> list[Stack]:
-    """A few values get a tape each, which a vectorised loop writes best."""
-    if stack.depth == len(stack.slots) <= SEPARATE_TAPES:
-        return [Stack({value: 0}, 1) for value in stack.slots]
-    return [stack]
+class _Layout:
+    def __init__(self, primal: Primal, draft: Draft, plan: SupplyPlan, name: str) -> None:
+        self.primal, self.plan, self.made = primal, plan, TapeLayout()
+        self.windows, self.shadows = draft.windows, set(primal.shadows.values())
+        program, body = primal.program, primal.program.functions[name]
+        self.scopes = {body, *(loop.regions[0] for loop in plan.replays)}
+        self.pushes: dict[Region, list[Push]] = defaultdict(list)
+        self.nests: dict[Region, tuple[tuple[Op, ...], Ragged | None]] = {}
+
+        calls = ((op, reachable_functions(program, op.attr.name)) for op in draft.frames)
+        recursive = {op for op, reached in calls if name in reached}
+        graph = SweepGraph(body, primal.nesting, plan.replays, recursive)
+        self.made.recurs, self.made.tally = graph.size({}).frames is None, graph.tally
+        is_lent = name != program.entry and not self.made.recurs
+        for value, region in plan.kept.items():
+            is_own = region is body and not is_reference(value.type) and value not in body.params
+            self.place(value, region, needs_slot=value in self.windows or (is_lent and is_own))
+        while self.pushes:  # the tapes of one round are kept on those of the next
+            sizes = graph.size(self.pushes)
+            self.pushes = defaultdict(list)
+            self.made.depths |= sizes.tapes
+            for frame, rows in sizes.rows.items():
+                for row in rows.values():
+                    self.add_tapes(frame, row)
+        if is_lent:
+            self.made.frame = self.frame_of(body)
+
+    def place(self, value: Value, region: Region, needs_slot: bool = False) -> None:
+        if region in self.scopes and not needs_slot:
+            self.made.direct[region].append(value)
+            return
+        # Shadows keep apart from what the backward sweep only reads, so that it can vectorise.
+        stack: Hashable = self.element(value), value in self.shadows
+        self.made.taped[region].append(value)
+        self.pushes[region].append(Push(value, stack, self.windows.get(value, 1)))
+
+    def element(self, value: Value) -> Type:
+        return ops.array_type(value).element if value in self.windows else value.type
+
+    def add_tapes(self, frame: Region, row: Row) -> None:
+        require_room(row, self.windows)
+        has_windows = not self.windows.keys().isdisjoint(row.slots)
+        # A few values get a tape each, which a vectorised loop writes best.
+        is_few = row.depth == len(row.slots) <= SEPARATE_TAPES and not has_windows
+        parts = [Row({value: 0}, 1) for value in row.slots]
+        for part in parts if is_few and frame not in self.scopes else [row]:
+            extents = (part.depth,) if len(part.slots) > 1 or has_windows else ()
+            tape, start = self.tape(frame, part, extents)
+            self.made.tape_of.update(dict.fromkeys(part.slots, tape))
+            self.made.before[start].append(tape)
+            self.place(tape.array, start if isinstance(start, Region) else self.home(start))
+            if tape.ragged:
+                self.made.ragged[tape.nest[-1]] = tape
+
+    def tape(self, frame: Region, row: Row, extents: tuple[int, ...]) -> tuple[Tape, Op | Region]:
+        """One for these rows, and where it is allocated. See Note [Tiers]."""
+        element = self.element(next(iter(row.slots)))
+
+        def array(loops: int) -> Value:
+            stated = (ops.static_extent(const(extent)) for extent in extents)
+            return Value(Array(element, (*[None] * loops, *stated)))
+
+        if frame in self.scopes:
+            return Tape((), row, array(0), extents, fixed=extents), frame
+        around = tuple(reversed(scope_loops(self.primal, self.plan, frame)))
+        if (depth := self.made.depths[frame]) and self.can_fix(around, element, depth * row.depth):
+            inner = [counted_trips(loop) or 0 for loop in around[1:]]
+            fixed = depth // math.prod(inner), *inner, *extents
+            homes = map(self.home, self.primal.nesting.enclosing(frame))
+            scope = next(home for home in homes if home in self.scopes)
+            return Tape(around, row, array(len(around)), extents, fixed=fixed), scope
+        nest, ragged = self.nest_of(frame)
+        return Tape(nest, row, array(1 if ragged else len(nest)), extents, ragged), nest[0]
+
+    def can_fix(self, nest: tuple[Op, ...], element: Type, slots: int) -> bool:
+        """A kernel's memory is placed by its own pass, and most calls of a recursion are leaves."""
+        is_small = isinstance(element, Scalar) and slots * size_of(element) <= LARGEST_FIXED
+        return is_small and not self.made.recurs and not any(loop.attr.role for loop in nest)
+
+    def nest_of(self, frame: Region) -> tuple[tuple[Op, ...], Ragged | None]:
+        if frame not in self.nests:
+            nest, is_ragged = _nest(self.primal, self.plan, self.primal.nesting.owner[frame])
+            ragged = None
+            if is_ragged:
+                starts = Value(Array(I64, (None,) * (len(nest) - 1)))
+                ragged = Ragged(starts, Value(I64), Value(I64))
+                self.place(starts, self.home(nest[0]))
+            self.nests[frame] = nest, ragged
+        return self.nests[frame]
+
+    def home(self, op: Op) -> Region:
+        return self.primal.nesting.home[op]
+
+    def frame_of(self, body: Region) -> Frame | None:
+        """None if it is so large that its callers' frames would swell, level by level."""
+        positions = {value: k for k, value in enumerate((*body.params, *body.yields))}
+        positions |= {value: k for k, value in enumerate(body.params)}
+        windows, size = {}, 0
+        for tape in self.made.before.get(body, ()):
+            if isinstance(element := ops.array_type(tape.array).element, Scalar):
+                windows[tape.array] = math.prod(tape.fixed or ())
+                size += windows[tape.array] * size_of(element)
+        kept = self.made.direct[body]
+        passed = {value: positions[value] for value in kept if value in positions}
+        returned = [value for value in kept if value not in passed and value not in windows]
+        fits = size <= LARGEST_FIXED and len(returned) <= MOST_RETURNED
+        return Frame(passed, windows, returned) if fits else None
 
 
-def _tape(nest: tuple[Op, ...], stack: Stack, type: Type, ragged: Ragged | None) -> Tape:
-    if max(stack.slots.values()) >= stack.depth:
-        raise AssertionError(f"a stack of depth {stack.depth} would overflow")
-    row = [ops.static_extent(const(stack.depth))] if len(stack.slots) > 1 else []
-    return Tape(
-        nest, stack, Value(Array(type, (*[None] * (1 if ragged else len(nest)), *row))), ragged
-    )
+def require_room(row: Row, widths: Mapping[Value, int]) -> None:
+    if any(slot + widths.get(value, 1) > row.depth for value, slot in row.slots.items()):
+        raise AssertionError(f"a stack of depth {row.depth} would overflow")
 
 
 def _nest(primal: Primal, plan: SupplyPlan, loop: Op) -> tuple[tuple[Op, ...], bool]:
