@@ -46,11 +46,8 @@ def test_numbers_that_change_stop_being_compiled_in(monkeypatch):
     def energy(x):
         return math.exp(-x / TEMPERATURE) * STEP + schedule.rate * x
 
-    schedule, slope, compiled = (
-        Schedule(),
-        rg.grad(energy),
-        counting(monkeypatch, Pipeline, "compile"),
-    )
+    schedule, slope = Schedule(), rg.grad(energy)
+    compiled = counting(monkeypatch, Pipeline, "check")
     for step in range(10, 30):
         monkeypatch.setitem(globals(), "TEMPERATURE", t := 1.1 / step)
         monkeypatch.setitem(globals(), "STEP", step)

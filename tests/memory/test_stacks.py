@@ -54,7 +54,7 @@ def main_calls(x):
 def main_replayed_calls(x):
     total = 0.0
     for i in rg.prange(len(x)):
-        total += either(x[i]) * (either(x[i] / 2) if x[i] > 0.2 else 1.0)
+        total += either(x[i]) * (either(0.9 * x[i]) if x[i] > 0.2 else 1.0)
     return total
 
 

@@ -274,7 +274,9 @@ class Writer:
     def _store(self, op: Op) -> None:
         place, value = self._place(op), op.args[1]
         if not is_reference(value.type):
-            memory.store(self.code, place, self.get(value))
+            reg = self.reg(value)
+            stored = memory.written(self.code, reg, value.op.code) if value.op else reg
+            memory.store(self.code, place, stored)
             return
         self.hand_over([value])
         replaced = memory.load_owner(self.code, place)
