@@ -1,5 +1,6 @@
 """Recursive functions, whose tapes share pools."""
 
+import gc
 import math
 from dataclasses import dataclass
 
@@ -102,6 +103,7 @@ def test_reverse_over_reverse():
 
 def test_the_blocks_of_a_tape_do_not_grow_with_the_calls():
     held = []
+    gc.collect()  # what earlier tests have left must not be freed in between
     for n in (10, 1000):
         before = live_blocks()
         kept = rg.vjp(through_a_record, wiggle(n))

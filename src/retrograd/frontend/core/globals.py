@@ -20,8 +20,11 @@ from retrograd.trees.subclasses import FOREIGN_PACKAGES, can_change, is_ordinary
 from retrograd.trees.walk import fold, nodes
 
 
-def read(frame: Frame, key: Hashable, getter: Getter, owner: Hashable, name: str) -> Object | None:
+def read(
+    frame: Frame, key: Hashable, getter: Getter, owner: Hashable = None, name: str = "a variable"
+) -> Object | None:
     """An outside value, or None if `getter` finds it MISSING. `owner` is for its history."""
+    owner = key if owner is None else owner
     if not _is_constant(current := getter()):
         value = _capture(frame, key, getter)
         history.note((owner, name), name, hash(kind_of(value)))
