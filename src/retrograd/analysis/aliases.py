@@ -1,13 +1,14 @@
 """Which references can share memory, and what memory an op reads and writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 from retrograd.analysis.flow import reach, reachable_functions, transfers
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Value
-from retrograd.ir.types import Array, Record, Scalar, is_reference
+from retrograd.ir.types import Array, Record, Scalar, Type, is_reference
 
 Sites: TypeAlias = frozenset[Value]
 Slot: TypeAlias = tuple[Value, int | None]  # a site, and a field if it holds records
@@ -26,6 +27,13 @@ def accessed_field(access: Op) -> int | None:
     if isinstance(access.args[0].type, Record) and isinstance(index, Const):
         return int(index.value)
     return None
+
+
+def _reference_fields(type: Type) -> Sequence[int | None]:
+    """Where memory of this type can hold references."""
+    if isinstance(type, Record):
+        return range(len(type.fields))
+    return [None] if isinstance(type, Array) and is_reference(type.element) else []
 
 
 def _moves_a_scalar(access: Op) -> bool:
@@ -56,6 +64,7 @@ class Aliases:
         self._changes: dict[tuple[Op, Value], bool] = {}
         self._touched: dict[tuple[Op | str, Effect], Sites] = {}
         self._nullable: set[Value | Slot] = set()
+        self._calls: dict[str, list[Op]] = defaultdict(list)  # the ops that name each function
         self._solve()
 
     def sites(self, reference: Value) -> Sites:
@@ -156,7 +165,10 @@ class Aliases:
             assumed.add((first, last))
             if first is last:
                 return False
-            if last.op is not None and last.op.code in (ops.ALLOC, ops.OPAQUE_CALL):
+            if (passed := self._across_calls(first, last)) is not None:
+                pending += passed
+                continue
+            if self._is_new(last):
                 continue
             if last not in self._merges:
                 return False
@@ -165,6 +177,38 @@ class Aliases:
             others = self._sources(first) if together else [first] * len(sources)
             pending += zip(others, sources, strict=True)
         return True
+
+    def _across_calls(self, first: Value, last: Value) -> list[tuple[Value, Value]] | None:
+        """What two results of one call were in the callee, or two parameters in each caller."""
+        if (call := last.op) is not None and call.code is ops.CALL and call is first.op:
+            yields = self.program.functions[call.attr.name].yields
+            return [(yields[call.results.index(first)], yields[call.results.index(last)])]
+        if first not in self._parameters or last not in self._parameters:
+            return None
+        (name, j), (other, k) = self._parameters[first], self._parameters[last]
+        return [(op.args[j], op.args[k]) for op in self._calls[name]] if name == other else None
+
+    @cached_property
+    def _parameters(self) -> dict[Value, tuple[str, int]]:
+        """Those of the functions that only plain calls reach, with their positions."""
+        public = self.program.entry, *self.program.exports
+        return {
+            param: (name, position)
+            for name, calls in self._calls.items()
+            if name not in public and all(op.code is ops.CALL for op in calls)
+            for position, param in enumerate(self.program.functions[name].params)
+        }
+
+    def _is_new(self, reference: Value) -> bool:
+        """Whether its op, or that op's callee, has just allocated its buffer."""
+        seen = set()
+        while (op := reference.op) is not None and op.code is ops.CALL and op not in seen:
+            seen.add(op)
+            callee = self.program.functions[op.attr.name]
+            reference = base(callee.yields[op.results.index(reference)])
+        if op is not None and op.code is ops.LINKED:
+            return all(op.results[k] is not reference for k, _ in op.attr.shares)
+        return op is not None and op.code in (ops.ALLOC, ops.OPAQUE_CALL)
 
     def _sources(self, merged: Value) -> list[Value]:
         op, index = self._merges[merged]
@@ -187,23 +231,25 @@ class Aliases:
             edges[source].add(target)
             include(target, self._points[source])
 
-        def originate(values: Iterable[Value]) -> None:
+        def originate(values: Iterable[Value], leader: Value | None = None) -> None:
             """Memory that comes from outside the IR is one site, with all that it holds."""
             for value in (each for each in values if is_reference(each.type)):
-                include(value, {value})
-                for field in range(len(value.type.fields) if isinstance(value.type, Record) else 0):
-                    self._fields[value].add((value, field))
-                    include((value, field), {value})
+                include(value, {site := leader or value})
+                for field in _reference_fields(value.type):
+                    self._fields[site].add((site, field))
+                    include((site, field), {site})
 
         params = self.program.main.params
         leaders = {params[k]: params[group[0]] for group in self.program.overlaps for k in group}
         originate(param for param in params if param not in leaders)
         for param, leader in leaders.items():
-            include(param, {leader})
+            originate([param], leader)
         for op in self.program.walk():
             if op.code.elementwise or (op.code in ops.ACCESSES and _moves_a_scalar(op)):
                 continue
             self._number(op)
+            for name in ops.callees(op):
+                self._calls[name].append(op)
             if op.code is ops.ALLOC:
                 include(op.result, {op.result})
             elif op.code in ops.VIEWS:
@@ -212,6 +258,11 @@ class Aliases:
                 accesses[op.args[0]].append(op)
             elif op.code.declare:
                 originate(op.results)
+                for k, position in op.attr.shares if op.code is ops.LINKED else ():
+                    shared, result = (*op.args, *op.results)[position], op.results[k]
+                    connect(shared, result)
+                    for field in _reference_fields(result.type):
+                        connect(shared, (result, field))
                 for name in ops.callees(op):
                     originate(self.program.functions[name].params)
             elif op.code.effect is Effect.NESTED:

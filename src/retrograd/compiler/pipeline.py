@@ -21,12 +21,15 @@ from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
 from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
 from retrograd.autodiff.shadows import Shadowed
 from retrograd.autodiff.special import mend_special_points
-from retrograd.backends.cpu import Executable, compile_program
+from retrograd.backends.cpu import Executable, ObjectCode, Whole
 from retrograd.backends.cuda import compile_for_device
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
+from retrograd.compiler.parts import Part, separate
 from retrograd.compiler.progress import showing_progress
+from retrograd.compiler.storage import Shelf
 from retrograd.frontend import Translation, translate
+from retrograd.ir import ops
 from retrograd.ir.nodes import Program
 from retrograd.ir.verifier import InvalidProgram, verify
 from retrograd.optimize.accumulations import recognise_accumulations
@@ -36,7 +39,7 @@ from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.extremes import single_out_extremes
 from retrograd.optimize.forwarding import forward_loads
 from retrograd.optimize.fusion import assume_equal_shapes, fuse_nests, recompute_broadcasts
-from retrograd.optimize.inlining import inline_calls, inline_for_kernels
+from retrograd.optimize.inlining import inline_calls, inline_eagerly, inline_for_kernels
 from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
 from retrograd.optimize.lower_ad_ops import lower_to_primitives
 from retrograd.optimize.predication import predicate_branches
@@ -100,6 +103,7 @@ AFTER_A_DERIVATIVE: list[Pass] = [
     remove_proved_checks,
     settle_rounding,
 ]
+LOWERING: list[Pass] = [skip_zero_loops, lower_to_primitives]
 # Small arrays that had to be in memory to pass through a derivative op no longer do.
 AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, replace_with_scalars, *AFTER_A_DERIVATIVE]
 # A checkpoint holds the entry's variables and arrays, so calls and records must go. Each round
@@ -152,6 +156,7 @@ class Compilation:
     derivatives: list[Reversed | Shadowed]
     executable: Executable
     timings: dict[str, float]
+    is_whole: bool = True  # if not, `program` and `executable` say nothing of parts from the disk
 
 
 class Pipeline:
@@ -183,21 +188,66 @@ class Pipeline:
         inner: Taping,
         options: Options,
         driver: Driver | None,
+        reuse: bool = True,
     ) -> Compilation:
-        """Differentiate, schedule, and generate code. `inner` is for the code's own gradients."""
-        program, derivatives = self.schedule(checked, steps, "cuda" if driver else "cpu", inner)
-        if driver is None:
-            # Each lane has tapes of its own, for which a tight budget has no room.
-            tapings = (inner, *(step.taping for step in steps))
-            if options.memory is None and not any(each.checkpointed for each in tapings):
-                program = self.vectorise(program, len(checked.main.params))
-            self._stage = "generate code"
-            executable = compile_program(program, options.strict_float)
-        else:
+        """Differentiate, schedule, and generate code. `inner` is for the code's own gradients.
+
+        With `reuse`, parts may come from the disk cache. See Note [Parts].
+        """
+        if driver is not None:
+            program, derivatives = self.schedule(checked, steps, "cuda", inner)
             executable = compile_for_device(program, driver, options.strict_float, options.memory)
+            return Compilation(program, derivatives, self.counted(executable), self.timings)
+        # Each lane has tapes of its own, for which a tight budget has no room.
+        tapings = (inner, *(step.taping for step in steps))
+        in_lockstep = options.memory is None and not any(each.checkpointed for each in tapings)
+        passes = [*_after(steps), *_scheduling(steps, inner)]
+        choices = repr((options.strict_float, in_lockstep, [each.__name__ for each in passes]))
+
+        def generate(
+            program: Program, arguments: int, parts: Sequence[ObjectCode] = (), symbol: str = ""
+        ) -> Executable:
+            program = self.run(passes, program)
+            program = self.vectorise(program, arguments) if in_lockstep else program
+            scheduled.append(program)
+            self._stage = "generate code"
+            return self.counted(Executable(program, options.strict_float, parts, symbol))
+
+        derived, derivatives = self.take_derivatives(checked, steps, "cpu", inner)
+        main, parts = self.separate(derived, derivatives)
+        scheduled, others, objects = list[Program](), list[Executable](), list[ObjectCode]()
+        for part in parts:
+            description, places = part.description()
+            shelf = Shelf(part.program, [*description, choices], places)
+            if reuse and (stored := shelf.load()):
+                objects += stored[0]
+                continue
+            others.append(generate(part.program, len(part.program.main.params), (), part.symbol))
+            objects.append(others[-1].code)
+            shelf.store(objects[-1:], is_last=False)
+        executable = generate(main, len(checked.main.params), objects)
+        functions = {name: body for each in scheduled for name, body in each.functions.items()}
+        program, is_whole = replace(scheduled[-1], functions=functions), len(others) == len(parts)
+        executable = Whole(executable, others) if parts else executable
+        return Compilation(program, derivatives, executable, self.timings, is_whole)
+
+    def separate(
+        self, derived: Program, derivatives: Sequence[Reversed | Shadowed]
+    ) -> tuple[Program, list[Part]]:
+        rules = {op.attr.name for op in derived.walk() if op.code is ops.OPAQUE_CALL}
+        last = derivatives[-1] if derivatives else None
+        known = last.apart if isinstance(last, Reversed) else frozenset()
+
+        def apart(name: str, j: int, k: int) -> bool:
+            params = derived.functions[name].params
+            return (params[j], params[k]) in known
+
+        return self.timed(separate, self.run(LOWERING, derived), rules, apart)
+
+    def counted(self, executable: Executable) -> Executable:
         for name, seconds in executable.timings.items():
             self.timings[name] += seconds
-        return Compilation(program, derivatives, executable, self.timings)
+        return executable
 
     def fuse(self, program: Program) -> Program:
         fused = self.run(FUSING, program)
@@ -274,13 +324,21 @@ class Pipeline:
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         program, derivatives = self.derive(program, steps, device, inner)
-        on_host = GUESSED_SCHEDULING if _is_guessing(steps, inner) else SCHEDULING
-        return self.run(on_host if device == "cpu" else DEVICE_SCHEDULING, program), derivatives
+        passes = _scheduling(steps, inner) if device == "cpu" else DEVICE_SCHEDULING
+        return self.run(passes, program), derivatives
 
     def derive(
         self, program: Program, steps: Sequence[Step], device: str, inner: Taping
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """All but the scheduling. The back end for a CPU takes this too, and runs it serially."""
+        program, derivatives = self.take_derivatives(program, steps, device, inner)
+        return self.run([*LOWERING, *_after(steps)], program), derivatives
+
+    def take_derivatives(
+        self, program: Program, steps: Sequence[Step], device: str, inner: Taping
+    ) -> tuple[Program, list[Reversed | Shadowed]]:
+        if device != "cpu" and (inlined := self.run([inline_eagerly], program)) is not program:
+            program = self.run(BEFORE_RACE_CHECK, inlined)
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
         if _is_guessing(steps, inner):
             program = self.run([guess_equal_shapes, remove_dead_code], program)
@@ -296,8 +354,16 @@ class Pipeline:
             program = derivatives[-1].program
             if step is not steps[-1]:
                 program = self.run(AFTER_A_DERIVATIVE, program)
-        program = self.run([skip_zero_loops, lower_to_primitives], program)
-        return self.run(AFTER_A_DERIVATIVE if steps else [inline_calls], program), derivatives
+        return program, derivatives
+
+
+def _after(steps: Sequence[Step]) -> list[Pass]:
+    """Parts have been set aside, so the calls that are left need not stay for their sake."""
+    return [inline_eagerly, *AFTER_A_DERIVATIVE[1:]] if steps else [inline_eagerly]
+
+
+def _scheduling(steps: Sequence[Step], inner: Taping) -> list[Pass]:
+    return GUESSED_SCHEDULING if _is_guessing(steps, inner) else SCHEDULING
 
 
 def _is_guessing(steps: Sequence[Step], inner: Taping) -> bool:

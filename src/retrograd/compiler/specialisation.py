@@ -53,8 +53,10 @@ class Specialisation:
                 )
         return found
 
-    def _compile(self, verdict: Verdict, steps: tuple[Step, ...], inner: Taping) -> Compilation:
+    def _compile(
+        self, verdict: Verdict, steps: tuple[Step, ...], inner: Taping, reuse: bool
+    ) -> Compilation:
         pipeline = Pipeline(self._checked.timings)
         with pipeline.compiling(f"the derivative of {self.name}" if steps else self.name):
             checked = self.races.apply(verdict)
-            return pipeline.compile(checked, steps, inner, self.options, self.driver)
+            return pipeline.compile(checked, steps, inner, self.options, self.driver, reuse)

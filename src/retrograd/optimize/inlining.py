@@ -1,46 +1,82 @@
-"""Inlines callees, except recursive ones and those that are both large and often repeated."""
+"""Inlines the callees for which that pays.
+
+A call costs little beside a loop of unknown length. So such a function stays one where copies of it
+would be slow to compile, and in a large program, whose edits then recompile only what they touch.
+One that returns arrays stays later than one that works in place, as its loops may fuse with its
+caller's.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from retrograd.analysis.flow import reachable_functions
+from retrograd.analysis.flow import named_functions, reachable_functions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import Array, Scalar, is_reference
 from retrograd.language.position import Position
 
 ALWAYS_INLINED = 40  # ops
 GROWTH_PER_CALLEE = 1500  # ops that the extra copies of one function may add
+GROWTH_WITH_LOOPS = 700  # the same, where a call costs next to nothing
 GROWTH_FOR_KERNELS = 50_000
+LARGE_PROGRAM = 1200  # ops; five times as many, for a callee that returns arrays
 
 
-def inline_calls(program: Program, growth: int = GROWTH_PER_CALLEE) -> Program:
+def inline_calls(program: Program, growth: int | None = None) -> Program:
+    """With a `growth`, that alone decides."""
+    if not any(ops.CALL in body.codes for body in program.functions.values()):
+        return drop_unused_functions(program)
     order = reachable_functions(program, program.entry)
-    calls = Counter(
-        name
-        for caller in order
-        for op in program.functions[caller].walk()
-        for name in ops.callees(op)
-    )
-    cooperative = _in_kernels(program)
+    bodies = [program.functions[name] for name in order]
+    calls = Counter(name for body in bodies for name in named_functions(body))
+    cooperative, threaded = _in_kernels(program), called_by_threads(program)
+    whole = sum(body.size for body in bodies)
+    outermost = named_functions(program.main)
     inlined: dict[str, Region] = {}
     functions: dict[str, Region] = {}
-    for name in order:
-        body = program.functions[name]
+    for name, body in zip(order, bodies, strict=True):
         if any(op.code is ops.CALL and op.attr.name in inlined for op in body.walk()):
             body = _Inliner(inlined).function(body)
         functions[name] = body
-        small = is_worth_inlining(name, body, calls[name], growth)
+        limit = growth or (GROWTH_PER_CALLEE if name in threaded or [name] == outermost else None)
+        pays = is_worth_inlining(name, body, calls[name], limit, whole) or name in cooperative
         recursive = any(op.code is ops.CALL and op.attr.name == name for op in body.walk())
-        if (small or name in cooperative) and not recursive and name not in program.exports:
+        if pays and not recursive and name not in program.exports:
             inlined[name] = body
     return drop_unused_functions(replace(program, functions=functions))
 
 
-def is_worth_inlining(name: str, body: Region, calls: int, growth: int) -> bool:
-    return body.size <= ALWAYS_INLINED or body.size * (calls - 1) <= growth
+def is_worth_inlining(name: str, body: Region, calls: int, growth: int | None, whole: int) -> bool:
+    if growth is None and _outweighs_its_call(body):
+        gives_arrays = any(is_reference(each.type) for each in body.yields)
+        is_alone = body.size * (calls + 1) > whole  # then nothing would be spared
+        if not is_alone and whole > LARGE_PROGRAM * (5 if gives_arrays else 1):
+            return body.size <= ALWAYS_INLINED * (5 if gives_arrays else 1)
+        growth = GROWTH_WITH_LOOPS
+    return body.size <= ALWAYS_INLINED or body.size * (calls - 1) <= (growth or GROWTH_PER_CALLEE)
+
+
+def _outweighs_its_call(body: Region) -> bool:
+    """Records are left out, since inlining lets their fields go to registers."""
+    types = (each.type for each in (*body.params, *body.yields))
+    loops = (op for op in body.walk() if op.code is ops.FOR)
+    is_plain = all(isinstance(type, Scalar | Array) for type in types)
+    return is_plain and any(not isinstance(loop.args[0], Const) for loop in loops)
+
+
+def called_by_threads(program: Program) -> list[str]:
+    """The functions that run within threaded loops, whose scheduling must see inside them."""
+    loops = (op for op in program.walk() if ops.is_threaded(op))
+    called = (name for loop in loops for name in named_functions(loop.regions[0]))
+    return reachable_functions(program, *called)
+
+
+def inline_eagerly(program: Program) -> Program:
+    """For a device, which has no parts, and whose passes see only one function at a time."""
+    return inline_calls(program, GROWTH_PER_CALLEE)
 
 
 def inline_for_kernels(program: Program) -> Program:
@@ -51,7 +87,7 @@ def inline_for_kernels(program: Program) -> Program:
 def _in_kernels(program: Program) -> list[str]:
     """The functions that `blocks` loops call: barriers are placed in a kernel as a whole."""
     loops = (op for op in program.walk() if op.code is ops.FOR and op.attr.role == "blocks")
-    called = (name for loop in loops for op in loop.regions[0].walk() for name in ops.callees(op))
+    called = (name for loop in loops for name in named_functions(loop.regions[0]))
     return reachable_functions(program, *called)
 
 

@@ -74,7 +74,8 @@ def load(key: str) -> Entry | None:
     return Entry(json.loads(facts), image)
 
 
-def store(key: str, entry: Entry) -> None:
+def store(key: str, entry: Entry, is_last: bool = True) -> None:
+    """Only the last of several stores makes room."""
     path = folder() / key
     body = json.dumps(entry.facts).encode() + b"\n" + entry.image
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
@@ -88,7 +89,8 @@ def store(key: str, entry: Entry) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        _evict(path.parent)
+        if is_last:
+            _evict(path.parent)
 
 
 def _checksum(key: str, body: bytes) -> bytes:

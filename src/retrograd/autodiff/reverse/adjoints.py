@@ -13,8 +13,8 @@ from functools import partial
 from retrograd.analysis.reductions import reductions
 from retrograd.autodiff.call_rules import apply_rule, is_differentiated
 from retrograd.autodiff.chain_rule import chain, plus, slopes
+from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.primal import Primal
-from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.ir import ops
 from retrograd.ir.builder import PLAIN_LOOP, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Effect, Op, Region, Value, const, zero

@@ -1,9 +1,9 @@
 """Reverse mode: shadow, sweep, plan, lay out tapes, then emit both sweeps."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import combinations, count, islice
 
 from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.overwrites import exposed
@@ -14,6 +14,7 @@ from retrograd.autodiff.reverse.checkpoints.segments import loops_of, wrap_loops
 from retrograd.autodiff.reverse.checkpoints.state import obstacle
 from retrograd.autodiff.reverse.emit_backward import Supplier
 from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
+from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.last_loop import postponed_ops
 from retrograd.autodiff.reverse.metering import Meter, bytes_for
 from retrograd.autodiff.reverse.planner import plan_supply, scope_loops
@@ -21,7 +22,6 @@ from retrograd.autodiff.reverse.pools import pooled_sweeps
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.tape_notes import TapeNote, describe_tapes
-from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.reverse.tapes.layout import lay_out
 from retrograd.autodiff.reverse.widening import widen_shared_reads
 from retrograd.autodiff.shadows import called_functions
@@ -59,6 +59,8 @@ class Reversed:
     borrowed: tuple[int, ...]  # arrays that a reusable tape may read again: pass it private copies
     tapes: tuple[TapeNote, ...]
     sizing: Counter[str]  # the nodes, cycles, stacks and microseconds of the graphs
+    # Parameters of callees' backward sweeps that never overlap, which their tapes no longer show.
+    apart: frozenset[tuple[Value, Value]]
 
 
 def pull_back(
@@ -97,7 +99,18 @@ def pull_back(
         borrowed=tuple(k for k, sites in enumerate(own) if sites and not sites & changeable),
         tapes=tuple(sorted({note for each in reversals.values() for note in describe_tapes(each)})),
         sizing=sum((each.layout.tally for each in reversals.values()), Counter()),
+        apart=frozenset(_pairs_apart(primal, functions)),
     )
+
+
+def _pairs_apart(primal: Primal, functions: dict[str, Region]) -> Iterator[tuple[Value, Value]]:
+    for name, frame in primal.frames.items():
+        kept = [*frame.passed, *frame.windows, *frame.returned]
+        params = zip(kept, functions[f"{name}.backward"].params, strict=False)
+        known = {value: param for value, param in params if primal.aliases.sites(value)}
+        for one, other in combinations(known, 2):
+            if not primal.aliases.may_alias(one, other):
+                yield known[one], known[other]
 
 
 def _identify_loops(program: Program) -> Program:

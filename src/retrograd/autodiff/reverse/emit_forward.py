@@ -10,13 +10,13 @@ from retrograd.analysis.emitted_bounds import Ranges
 from retrograd.autodiff.reverse.adjoints import Draft
 from retrograd.autodiff.reverse.checkpoints.loops import run_first
 from retrograd.autodiff.reverse.checkpoints.state import Checkpoints
+from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.metering import Meter, bytes_for, bytes_of
 from retrograd.autodiff.reverse.planner import SupplyPlan
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.snapshots import Snapshot
 from retrograd.autodiff.reverse.tapes.forecast import count_rows
-from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.reverse.tapes.layout import Tape, TapeLayout
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder

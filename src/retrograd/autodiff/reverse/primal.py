@@ -10,8 +10,8 @@ from retrograd.analysis.flow import reachable_functions
 from retrograd.analysis.nesting import Nesting
 from retrograd.analysis.overwrites import Overwrites
 from retrograd.autodiff.preparation import prepare
+from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.steepness import Steepness
-from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Effect, Op, Program, Region, Value

@@ -3,7 +3,7 @@
 `executable` optimises and generates code, `entry` lets Python call it, and `objects` loads it.
 """
 
-from retrograd.backends.cpu.executable import Executable, compile_program
+from retrograd.backends.cpu.executable import Executable, Whole, compile_program
 from retrograd.backends.cpu.objects import Function, ObjectCode
 
-__all__ = ["Executable", "Function", "ObjectCode", "compile_program"]
+__all__ = ["Executable", "Function", "ObjectCode", "Whole", "compile_program"]

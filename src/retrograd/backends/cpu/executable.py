@@ -1,7 +1,7 @@
 """A program's way from IR to loaded machine code."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -29,11 +29,19 @@ class Executable:
 
     hasty = False  # most tests are of meaning, and need no fast code
 
-    def __init__(self, program: Program, strict_float: bool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        strict_float: bool,
+        parts: Sequence[ObjectCode] = (),
+        linked_as: str = "",
+    ) -> None:
+        """It links to `parts`. If it is itself `linked_as` a part, it has only its `code`."""
+        self.parts, self._linked_as = parts, linked_as
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
             unit = self._write_functions(program, strict_float)
-            for name in unit.exports:
+            for name in () if linked_as else unit.exports:
                 write_entry(unit, name)
             self._text = self._text_of(unit)
         self._loops, self._twins = unit.loops.numbered, unit.module.twins
@@ -47,13 +55,13 @@ class Executable:
             with self._timing("generate code"):
                 image = loader.target_machine(0 if self.hasty else 2).emit_object(module)
         symbols = {name: entry_symbol(unit, name) for name in unit.exports}
-        self.code = ObjectCode(image, symbols, unit.reports)
+        self.code = ObjectCode(image, {"": linked_as} if linked_as else symbols, unit.reports)
         with self._timing("load"):
-            self.functions = self.code.load()
+            self.functions = {} if linked_as else self.code.load(parts)
 
     def _write_functions(self, program: Program, strict_float: bool) -> Unit:
-        unit = Unit(split_huge_regions(program), strict_float)
-        unit.outlining = plan_outlining(unit.program)
+        unit = Unit(split_huge_regions(program), strict_float, self._linked_as)
+        unit.outlining = plan_outlining(unit.program, is_callee=bool(self._linked_as))
         for name in unit.symbols:
             write_function(unit, name, Writer)
         return unit
@@ -92,6 +100,22 @@ class Executable:
 def compile_program(program: Program, strict_float: bool = False) -> Executable:
     """With `strict_float`, every elementary function is the one that `math` calls."""
     return Executable(program, strict_float)
+
+
+class Whole(Executable):
+    """An executable and the parts that it links to, as one for a report."""
+
+    def __init__(self, main: Executable, others: Sequence[Executable]) -> None:
+        self.functions, self.code, self.parts = main.functions, main.code, main.parts
+        self.timings, self._all = main.timings, (main, *others)
+
+    @cached_property
+    def llvm(self) -> str:
+        return "\n".join(each.llvm for each in self._all)
+
+    @cached_property
+    def vectorised(self) -> set[Op]:
+        return {loop for each in self._all for loop in each.vectorised}
 
 
 def _is_in_lockstep(loop: Op) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 from retrograd.backends.llvm.reports import Reports
+from retrograd.language.position import Position
 from retrograd.runtime import blas, loader
 from retrograd.runtime.core import builtin_function, runtime
 from retrograd.runtime.threads import get_num_threads
@@ -20,21 +22,40 @@ class ObjectCode:
     symbols: Mapping[str, str]  # of each export, in order, or of the entry if there are none
     reports: Reports
 
-    def load(self) -> dict[str, Function]:
-        """The code stays loaded as long as any of these lives. They check no array arguments."""
+    def load(self, parts: Sequence[ObjectCode] = ()) -> dict[str, Function]:
+        """The code stays loaded as long as any of these lives. They check no array arguments.
+
+        `parts` define what it links to. Each may link to those before it.
+        """
         get_num_threads()  # settles the default, which compiled code reads
-        uses = [runtime().library, *blas.libraries_for(self.image)]
-        library = loader.Library(self.image, self.symbols.values(), uses)
+        linked: list[_Linked] = []
+        for each in (*parts, self):
+            linked.append(_Linked(each, [part for part in linked if part.is_named_in(each.image)]))
+        deliver = partial(self.reports.deliver, linked=[each.reports for each in parts])
         return {
-            name: builtin_function(library, symbol, self.reports.deliver)
+            name: builtin_function(linked[-1], symbol, deliver)
             for name, symbol in self.symbols.items()
         }
 
-    def facts(self) -> Any:
+    def facts(self, places: Sequence[Position] = ()) -> Any:
         """All but the image, as JSON can hold it."""
-        return self.symbols, self.reports.facts()
+        return self.symbols, self.reports.facts(places)
 
     @staticmethod
-    def restore(image: bytes, facts: Any, exceptions: Mapping[str, Any]) -> ObjectCode:
+    def restore(
+        image: bytes, facts: Any, exceptions: Mapping[str, Any], places: Sequence[Position] = ()
+    ) -> ObjectCode:
         symbols, reports = facts
-        return ObjectCode(image, symbols, Reports.restore(reports, exceptions))
+        return ObjectCode(image, symbols, Reports.restore(reports, exceptions, places))
+
+
+class _Linked(loader.Library):
+    """A library that keeps those that it calls loaded."""
+
+    def __init__(self, code: ObjectCode, callees: Sequence[_Linked]) -> None:
+        uses = [runtime().library, *blas.libraries_for(code.image), *callees]
+        super().__init__(code.image, code.symbols.values(), uses)
+        self._symbols, self._callees = code.symbols.values(), callees
+
+    def is_named_in(self, image: bytes) -> bool:
+        return any(symbol.encode() in image for symbol in self._symbols)

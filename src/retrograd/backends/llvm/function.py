@@ -43,7 +43,8 @@ def write_function(
     if name in unit.outlining.glue:
         attributes += " optnone"
     signature = f"@{unit.symbols[name]}({listed([CONTEXT_PARAM, *params])})"
-    code.define(f"internal {type} {signature} {attributes}")
+    linkage = "" if unit.symbols[name] == unit.linked_as else "internal "
+    code.define(f"{linkage}{type} {signature} {attributes}")
 
 
 def call_function(unit: Unit, code: Code, name: str, args: Iterable[Reg]) -> list[Reg]:
@@ -51,8 +52,10 @@ def call_function(unit: Unit, code: Code, name: str, args: Iterable[Reg]) -> lis
     return _call(code, unit.symbols[name], unit.result_parts(name), args)
 
 
-def _call(code: Code, symbol: str, types: Sequence[str], args: Iterable[Reg]) -> list[Reg]:
-    result = code.call(_returned(types), symbol, CONTEXT, *args)
+def _call(
+    code: Code, symbol: str, types: Sequence[str], args: Iterable[Reg], declare: str | None = None
+) -> list[Reg]:
+    result = code.call(_returned(types), symbol, CONTEXT, *args, declare=declare)
     return [code.let(type, f"extractvalue {result}, {k}") for k, type in enumerate(["i1", *types])]
 
 
@@ -404,6 +407,13 @@ class Writer:
             self.frame.guard_stack(op)
             self.frame.poll()
         failed, *results = call_function(self.unit, self.code, name, self.flatten(op.args))
+        self.frame.unwind_if(failed)
+        self.bind(op.results, results)
+
+    def _linked(self, op: Op) -> None:
+        types = [part for result in op.results for part in part_types(result.type)]
+        args = self.flatten(op.args)
+        failed, *results = _call(self.code, op.attr.symbol, types, args, declare="nounwind")
         self.frame.unwind_if(failed)
         self.bind(op.results, results)
 

@@ -106,6 +106,9 @@ class Ownership:
                 escaping.update(self._roots(op.args[1:2]))
             elif op.code is ops.CALL:
                 escaping.update(self._roots(self._kept_by(op)))
+            elif op.code is ops.LINKED:
+                shared = (op.args[k] for _, k in op.attr.shares if k < len(op.args))
+                escaping.update(self._roots(shared))
             elif op.regions:
                 escaping.update(self._roots(op.args))
                 for region in op.regions:

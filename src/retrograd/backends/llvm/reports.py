@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,15 +42,16 @@ class _Site(NamedTuple):
     def words(self) -> int:
         return sum(type.lanes for type in self.shown)
 
-    def facts(self) -> Any:
+    def facts(self, places: Mapping[Position, int]) -> Any:
         failure, shown = self.failure, [(each.kind, each.bits, each.lanes) for each in self.shown]
-        return format_attr(failure.exception), failure.message, self.at.file, self.at.line, shown
+        at = places.get(self.at, (self.at.file, self.at.line))
+        return format_attr(failure.exception), failure.message, at, shown
 
     @staticmethod
-    def restore(facts: Any, exceptions: Mapping[str, Any]) -> _Site:
-        name, message, file, line, shown = facts
-        types = tuple(Scalar(*each) for each in shown)
-        return _Site(Failure(exceptions[name], message), Position(file, line), types)
+    def restore(facts: Any, exceptions: Mapping[str, Any], places: Sequence[Position]) -> _Site:
+        name, message, place, shown = facts
+        at = places[place] if isinstance(place, int) else Position(*place)
+        return _Site(Failure(exceptions[name], message), at, tuple(Scalar(*each) for each in shown))
 
     def message(self, words: np.ndarray[Any, Any]) -> str:
         values = []
@@ -60,10 +62,16 @@ class _Site(NamedTuple):
         return located(self.failure.message.format(*values), self.at)
 
 
+def first_error_of(symbol: str) -> int:
+    """Code that is compiled apart numbers its errors from a place that its symbol decides."""
+    return int.from_bytes(blake2b(symbol.encode(), digest_size=5).digest()) << 22 if symbol else 0
+
+
 class Reports:
     """Numbers the errors of a program, and lays out its table of warnings."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: int = 0) -> None:
+        self._first = first
         self._errors: dict[_Site, int] = {}
         self._warnings: dict[_Site, int] = {}
         self.warning_words = 0
@@ -72,7 +80,7 @@ class Reports:
         site = _Site(failure, NOWHERE if failure.exception is WrongGuess else at, shown)
         if site.words > FAILURE_VALUES:
             raise CompileError(f"a message can show at most {FAILURE_VALUES} values", at)
-        return self._errors.setdefault(site, len(self._errors))
+        return self._errors.setdefault(site, self._first + len(self._errors))
 
     def warning(self, failure: Failure, at: Position, shown: tuple[Scalar, ...]) -> int:
         """The position in the table of this warning's flag, which its values follow."""
@@ -89,20 +97,27 @@ class Reports:
     def exceptions(self) -> set[type[BaseException]]:
         return {site.failure.exception for site in (*self._errors, *self._warnings)}
 
-    def facts(self) -> Any:
-        """As JSON can hold them. They quote no source, which is read when a report is made."""
-        return [[site.facts() for site in sites] for sites in (self._errors, self._warnings)]
+    def facts(self, places: Sequence[Position] = ()) -> Any:
+        """As JSON can hold them. They quote no source, which is read when a report is made.
+
+        A position among `places` is given by its index there, so that the source can move.
+        """
+        numbers = {at: k for k, at in enumerate(places)}
+        both = self._errors, self._warnings
+        return self._first, [[site.facts(numbers) for site in sites] for sites in both]
 
     @staticmethod
-    def restore(facts: Any, exceptions: Mapping[str, Any]) -> Reports:
+    def restore(
+        facts: Any, exceptions: Mapping[str, Any], places: Sequence[Position] = ()
+    ) -> Reports:
         """`exceptions` has the classes, by their names in the IR's text form."""
-        reports = Reports()
-        for add, sites in zip((reports.error, reports.warning), facts, strict=True):
+        reports = Reports(facts[0])
+        for add, sites in zip((reports.error, reports.warning), facts[1], strict=True):
             for site in sites:
-                add(*_Site.restore(site, exceptions))
+                add(*_Site.restore(site, exceptions, places))
         return reports
 
-    def deliver(self, failure: bytes, table: bytes) -> None:
+    def deliver(self, failure: bytes, table: bytes, linked: Sequence[Reports] = ()) -> None:
         """Issue the warnings of a call that has ended, then raise its failure, if any."""
         words = np.frombuffer(table, np.int64)
         for site, position in self._warnings.items():
@@ -112,7 +127,8 @@ class Reports:
                 warnings.warn(message, category, stacklevel=_levels_to_user())
         if failure:
             words = np.frombuffer(failure, np.int64)
-            site = list(self._errors)[words[0]]
+            errors = (each for reports in (self, *linked) for each in reports._errors.items())
+            site = next(site for site, number in errors if number == words[0])
             raise site.failure.exception(site.message(words[1:]))
 
 

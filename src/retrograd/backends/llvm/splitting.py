@@ -33,11 +33,11 @@ class Outlining:
     glue: set[str] = field(default_factory=set)
 
 
-def plan_outlining(program: Program) -> Outlining:
+def plan_outlining(program: Program, is_callee: bool = False) -> Outlining:
     plan = Outlining()
     loops = (op for op in program.walk() if op.regions and op.code is not ops.IF)
     in_loops = (name for loop in loops for name in named_functions(loop.regions[0]))
-    repeated = reachable_functions(program, *in_loops)
+    repeated = reachable_functions(program, *in_loops, *[program.entry] * is_callee)
     for name, body in program.functions.items():
         if body.size <= LEFT_WHOLE:
             continue

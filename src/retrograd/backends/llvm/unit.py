@@ -8,7 +8,7 @@ from retrograd.backends.llvm.aliasing import Aliasing
 from retrograd.backends.llvm.layout import part_types
 from retrograd.backends.llvm.loops import LoopPlanner
 from retrograd.backends.llvm.ownership import Ownership, stored_types
-from retrograd.backends.llvm.reports import Reports
+from retrograd.backends.llvm.reports import Reports, first_error_of
 from retrograd.backends.llvm.splitting import Outlining
 from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
@@ -18,11 +18,12 @@ from retrograd.runtime import loader
 
 
 class Unit:
-    def __init__(self, program: Program, strict_float: bool) -> None:
-        self.program = program
+    def __init__(self, program: Program, strict_float: bool, linked_as: str = "") -> None:
+        """With a symbol that it is `linked_as`, other code calls the entry, and Python does not."""
+        self.program, self.linked_as = program, linked_as
         self.exports = program.exports or (program.entry,)
         self.module = Module(approximate=loader.has_fma() and not strict_float)
-        self.reports = Reports()
+        self.reports = Reports(first_error_of(linked_as))
         self._ownerships: dict[str, Ownership] = {}
         self.outlining = Outlining()
         self.aliasing = Aliasing(program, self.module)
@@ -33,6 +34,8 @@ class Unit:
         self.symbols = {
             name: f"f{k}.{re.sub(r'[^A-Za-z0-9]', '_', name)}" for k, name in enumerate(names)
         }
+        if linked_as:
+            self.symbols[program.entry] = linked_as
         # Everything that each function may call, however indirectly.
         self._below: dict[str, set[str]] = {}
         for name in names:

@@ -42,6 +42,18 @@ class Callee:
 
 
 @dataclass(frozen=True, slots=True)
+class Summary:
+    """The attr of `linked`: all that its callers know of a function that is compiled apart."""
+
+    symbol: str
+    results: tuple[Type, ...]
+    writes: tuple[int, ...] = ()  # the positions of operands
+    # Each result that is not simply new memory, with a position among the operands and then the
+    # results whose memory it may view or hold.
+    shares: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Derivative:
     """The attr of `gradient` and `tangent`: a function's results at `outputs`, by its parameters
     at `wrt`. The function takes and gives only scalars and arrays."""
@@ -128,6 +140,8 @@ def _call_op(
 
 # call(*args)
 CALL = _call_op("call")
+# linked(*args; Summary): it comes after the last derivative, and stores no reference in an operand.
+LINKED = _call_op("linked", declare=lambda summary: Declared(summary.writes, raises=True))
 
 # Seeds and tangents are contiguous arrays that nothing else uses, or scalars.
 # gradient(*args, *seeds) -> *results, *gradients: the gradients are new memory.

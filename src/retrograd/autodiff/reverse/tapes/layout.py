@@ -16,11 +16,11 @@ from dataclasses import dataclass, field
 from retrograd.analysis.emitted_bounds import Ranges
 from retrograd.analysis.flow import reachable_functions
 from retrograd.autodiff.reverse.adjoints import Draft
+from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.metering import size_of
 from retrograd.autodiff.reverse.planner import SupplyPlan, in_parallel_replay, scope_loops
 from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.tapes.forecast import can_forecast
-from retrograd.autodiff.reverse.tapes.frames import Frame
 from retrograd.autodiff.reverse.tapes.stacks import Push, Row, SweepGraph, counted_trips
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value, const
