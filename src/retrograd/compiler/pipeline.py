@@ -21,7 +21,7 @@ from retrograd.autodiff.nested import Freedom, Step, expand_derivatives
 from retrograd.autodiff.reverse.driver import UNLIMITED, Reversed, Taping, pull_back
 from retrograd.autodiff.shadows import Shadowed
 from retrograd.autodiff.special import mend_special_points
-from retrograd.backends.cpu import Executable, ObjectCode, Whole
+from retrograd.backends.cpu import Executable, ObjectCode, Whole, compile_program
 from retrograd.backends.cuda import compile_for_device
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
@@ -54,9 +54,18 @@ from retrograd.runtime.cuda.driver import Driver
 from retrograd.schedule.blocks import place_kernel_memory, spread_kernels, synchronise_kernels
 from retrograd.schedule.offload import (
     answer_for_device,
+    choose_device_forms,
+    choose_host_forms,
+    choose_repeatable_sums,
     form_grids,
+    keep_totals_on_device,
+    lower_repeatable_sums,
     offload_serial_code,
+    split_scans,
+    split_searches,
+    spread_crowded_atomics,
     sum_within_blocks,
+    sums_through_memory,
     thread_independent_loops,
     thread_outer_loops,
 )
@@ -140,11 +149,15 @@ DEVICE_SCHEDULING: list[Pass] = [
     hoist_field_loads,
     promote_to_registers,
     remove_dead_code,
+    lower_repeatable_sums,
+    split_searches,
+    keep_totals_on_device,
     spread_kernels,
     place_kernel_memory,
     synchronise_kernels,
     thread_independent_loops,
     form_grids,
+    spread_crowded_atomics,
     sum_within_blocks,
     offload_serial_code,
 ]
@@ -211,7 +224,7 @@ class Pipeline:
             program = self.vectorise(program, arguments) if in_lockstep else program
             scheduled.append(program)
             self._stage = "generate code"
-            return self.counted(Executable(program, options.strict_float, parts, symbol))
+            return self.counted(compile_program(program, options.strict_float, parts, symbol))
 
         derived, derivatives = self.take_derivatives(checked, steps, "cpu", inner)
         main, parts = self.separate(derived, derivatives)
@@ -340,15 +353,20 @@ class Pipeline:
         if device != "cpu" and (inlined := self.run([inline_eagerly], program)) is not program:
             program = self.run(BEFORE_RACE_CHECK, inlined)
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
+        program = self.run([choose_host_forms if device == "cpu" else choose_device_forms], program)
         if _is_guessing(steps, inner):
             program = self.run([guess_equal_shapes, remove_dead_code], program)
         program = self.timed(mend_special_points, program, len(steps))
         program, on_device = self.run(PROVING, program), device != "cpu"
         if not on_device:
             program = self.run([predicate_branches], self.fuse(program))
+        else:
+            program = self.run([split_scans], program)
         program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
         if on_device and steps:
             program = self.run([thread_outer_loops], program)
+            if any(step.taping.checkpointed for step in steps):
+                program = self.run([sums_through_memory, choose_repeatable_sums], program)
         for step in steps:
             derivatives.append(self.differentiate(program, step))
             program = derivatives[-1].program

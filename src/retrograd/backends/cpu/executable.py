@@ -97,9 +97,14 @@ class Executable:
         return by_llvm | set(filter(_is_in_lockstep, self._loops))
 
 
-def compile_program(program: Program, strict_float: bool = False) -> Executable:
+def compile_program(
+    program: Program,
+    strict_float: bool = False,
+    parts: Sequence[ObjectCode] = (),
+    linked_as: str = "",
+) -> Executable:
     """With `strict_float`, every elementary function is the one that `math` calls."""
-    return Executable(program, strict_float)
+    return Executable(program, strict_float, parts, linked_as)
 
 
 class Whole(Executable):

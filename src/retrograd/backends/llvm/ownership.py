@@ -11,10 +11,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
+from retrograd.analysis.flow import reach
 from retrograd.backends.llvm.layout import record_layout, size_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
-from retrograd.ir.types import Record, Type, is_reference
+from retrograd.ir.types import Array, Record, Type, is_reference
 
 LARGEST_ON_STACK = 1024  # bytes; such a buffer is always cleared. A fixed tape may be larger.
 SPARE_BYTES = 256  # set aside for a buffer of unknown size, in case it turns out to be small
@@ -99,8 +100,9 @@ class Ownership:
         return [root for root in last if root not in own]
 
     def _escaping(self, body: Region) -> set[Value]:
-        """The roots whose buffers are not only loaded from, stored to and viewed."""
+        """The roots that are not only loaded from, stored to, viewed, and chosen by branches."""
         escaping = set(self._roots(body.yields))
+        choices: list[tuple[Value, Value]] = []  # a branch's result, and what one arm gives for it
         for op in body.walk():
             if op.code is ops.STORE:
                 escaping.update(self._roots(op.args[1:2]))
@@ -109,11 +111,21 @@ class Ownership:
             elif op.code is ops.LINKED:
                 shared = (op.args[k] for _, k in op.attr.shares if k < len(op.args))
                 escaping.update(self._roots(shared))
+            elif op.code is ops.IF:
+                choices += (
+                    each for arm in op.regions for each in zip(op.results, arm.yields, strict=True)
+                )
             elif op.regions:
                 escaping.update(self._roots(op.args))
                 for region in op.regions:
                     escaping.update(self._roots(region.yields))
-        return escaping
+        # Only the heap can count references to a record.
+        chosen = [(result, given) for result, given in choices if is_reference(given.type)]
+        lost = [*escaping, *(result for result, _ in chosen if not isinstance(result.type, Array))]
+        sources: dict[Value, set[Value]] = defaultdict(set)
+        for result, given in chosen:
+            sources[result].add(self.root(given))
+        return reach(lost, sources)
 
 
 def _stack_sizes(allocations: Iterable[Op]) -> dict[Value, int]:
