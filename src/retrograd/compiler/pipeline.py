@@ -72,6 +72,7 @@ from retrograd.schedule.offload import (
 from retrograd.schedule.simd.boundaries import split_boundaries
 from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
+from retrograd.schedule.simd.interchange import interchange_loops
 from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
 from retrograd.schedule.threads import lower_parallel
 from retrograd.schedule.threads.snapshots import thread_copies
@@ -134,6 +135,7 @@ SCHEDULING: list[Pass] = [
     launch_threads,
     split_boundaries,
     hoist_checks,
+    interchange_loops,
     gather_stencils,
     sink_accumulations,
     remove_dead_code,

@@ -21,6 +21,7 @@ from retrograd.dispatch.budget import budget_of
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.reverse import unit_seed
+from retrograd.dispatch.shadows import zeros_beside
 from retrograd.dispatch.unpacking import MISSED, Unpacker, slot_of
 from retrograd.dispatch.values import PythonValues
 from retrograd.ir.guesses import WrongGuess
@@ -183,7 +184,7 @@ def _first_attempt(
         if not known.over_budget and known.guessing == guessing:
             args = [*leaves]
             for k in shadowed:
-                args.append(np.zeros(leaves[k].shape, leaves[k].dtype))
+                args.append(zeros_beside(leaves[k], leaves[k].shape, leaves[k].dtype))
             try:
                 return answer(function(*args, *seeds))
             except (TapeOverflow, WrongGuess):

@@ -123,7 +123,13 @@ def _foreign_type(args: tuple[Value, ...], routine: Routine) -> tuple[Type, ...]
     return ()
 
 
+# What a native routine means to the interpreter, which cannot link it. By the routine's name.
+NATIVE_MEANINGS: dict[str, Callable[..., None]] = {}
+
+
 def _foreign(op: Op, threads: int, *operands: Any) -> None:
+    if not op.attr.module:
+        return NATIVE_MEANINGS[op.attr.name](*operands)
     boxed = [
         np.asarray(operand, np.int32 if arg.type == I64 else None)
         for arg, operand in zip(op.args[1:], operands, strict=True)
