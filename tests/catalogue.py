@@ -7,8 +7,12 @@ import random
 
 import numpy as np
 import scipy.fft
+import scipy.fftpack
+import scipy.integrate
 import scipy.linalg
+import scipy.ndimage
 import scipy.signal
+import scipy.spatial
 import scipy.special
 import scipy.stats
 from checks import wiggle
@@ -24,6 +28,11 @@ MODULES = {
     "operator": operator,
     "random": random,
     "sf": scipy.fft,
+    "fp": scipy.fftpack,
+    "si": scipy.integrate,
+    "nd": scipy.ndimage,
+    "sd": scipy.spatial.distance,
+    "P": np.polynomial,
     "sl": scipy.linalg,
     "sg": scipy.signal,
     "sp": scipy.special,
@@ -62,6 +71,7 @@ def numpy_ufuncs():
     for name, ufunc in ufuncs_of(np):
         takes_floats = any(types.startswith("d") for types in ufunc.types)
         operands = ("y" if "cosh" in name else "q", "y") if takes_floats else ("i", "n")
+        operands = ("q", "n") if ufunc is np.ldexp else operands
         yield f"np.{name}({', '.join(operands[: ufunc.nin])})"
 
 
@@ -77,9 +87,12 @@ SPECIAL_OPERANDS = {
     " airy fresnel ellipk ellipe rgamma",
     "q": "ndtri erfcinv logit ellipkm1",
     "z": "wofz",
-    "1.5, y": "jv yv iv kv ive kve gammainc gammaincc hyp0f1 stdtr chdtr chdtrc hankel1 hankel2",
-    "1.5, q": "gammaincinv gammainccinv stdtrit",
-    "1.5, 2.5, q": "betainc betaincc betaincinv hyp1f1 hyperu",
+    "1.5, y": "jv yv iv kv ive kve hyp0f1 hankel1 hankel2",
+    "y, 7 * q": "gammainc gammaincc chdtr chdtrc",
+    "y, 3 * x": "stdtr",
+    "y, 3 * s, q": "betainc betaincc betaincinv",
+    "1.5, 2.5, q": "hyp1f1 hyperu",
+    "i - 1, 3, x": "lpmv",
     "0.5, 1.5, 2.5, x": "hyp2f1",
     "i, y": "yn kn expn pdtr",
     "i, x": "eval_legendre eval_chebyt eval_chebyu eval_hermite eval_hermitenorm eval_laguerre",
@@ -97,30 +110,30 @@ def special_ufuncs():
         yield f"sp.{ufunc.__name__}({operands.get(ufunc.__name__, usual)})"
 
 
-# Shapes that are differentiated in the density, and constant ones for the other methods.
 SHAPES = {
-    "truncnorm": ("-s, 3 * s", "-0.7, 2.1"),
-    "binom": ("5, s", "5, s"),
-    "nbinom": ("3 * s, s", "2.5, s"),
-    **dict.fromkeys(["poisson", "bernoulli", "geom"], ("s", "s")),
-    **dict.fromkeys(["lognorm", "weibull_min", "pareto"], ("2 * s", "2 * s")),
-    **dict.fromkeys(["t", "gamma", "invgamma", "chi2"], ("3 * s", "2.5")),
-    **dict.fromkeys(["beta", "f"], ("3 * s, 4 * s", "2.5, 3.5")),
+    "truncnorm": "-s, 3 * s, ",
+    "binom": "5, s, ",
+    "nbinom": "3 * s, s, ",
+    **dict.fromkeys(["poisson", "bernoulli", "geom"], "s, "),
+    **dict.fromkeys(["lognorm", "weibull_min", "pareto"], "2 * s, "),
+    **dict.fromkeys(["t", "gamma", "invgamma", "chi2"], "3 * s, "),
+    **dict.fromkeys(["beta", "f"], "3 * s, 4 * s, "),
 }
 
 
 def distributions():
     for name, family in FAMILIES.items():
-        varied, fixed = (each and f"{each}, " for each in SHAPES.get(name, ("", "")))
+        shapes = SHAPES.get(name, "")
         point, density, place = "x + q", "pdf", "loc=-s, scale=2 * s"
         if family.ppf is None:
             point, density, place = "i", "pmf", "loc=0"
         yield ", ".join(
             [
-                f"stats.{name}.{density}({point}, {varied}{place})",
-                f"stats.{name}.cdf({point}, {fixed}{place})",
-                f"stats.{name}({fixed}{place}).sf({point})",
-                f"stats.{name}.ppf(q, {fixed}{place})",
+                f"stats.{name}.{density}({point}, {shapes}{place})",
+                f"stats.{name}.cdf({point}, {shapes}{place})",
+                f"stats.{name}({shapes}{place}).sf({point})",
+                f"stats.{name}.ppf(q, {shapes}{place})",
+                f"stats.{name}.rvs({shapes.replace('s', '0.7')}{place}, size=3, random_state=n)",
             ]
         )
 
@@ -131,6 +144,13 @@ sp.softmax(A, 0), sp.log_softmax(x), sp.softplus(x), sp.polygamma(i, y), sp.zeta
 sp.multigammaln(y, n), sp.factorial(i), sp.comb(y + 3, n), sp.perm(y + 3, n), sp.comb(7, n, exact=True)
 sp.spherical_jn(i, x), sp.spherical_yn(i, -y, True), sp.spherical_in(n, x), sp.spherical_kn(i, y, True)
 sp.jvp(1, y), sp.yvp(1, y, 2), sp.ivp(0.5, y), sp.kvp(1, y), sp.rgamma(s - 2.7), sp.ellipkinc(y, s - 0.7)
+sp.erf(z), sp.erfc(z), sp.erfcx(c), sp.gamma(z), sp.loggamma(z), sp.psi(1 + 2j)
+sp.jv(1.5, z), sp.yv(n, z), sp.iv(0, z), sp.kv(i, c), sp.hankel1(1, z), sp.hankel2(1, x), sp.spherical_jn(i, z, True), sp.spherical_kn(n, c)
+sp.sph_harm_y(3, i - 2, 3 * x, y), sp.factorial2(i), sp.factorial2(n + 5, exact=True), sp.assoc_laguerre(x, n, 1.5)
+sp.legendre(n)(x), sp.chebyt(n)(x), sp.chebyu(3)(s), sp.hermite(n)(x), sp.hermitenorm(3)(x), sp.laguerre(n)(x), sp.genlaguerre(n, 1)(x), sp.gegenbauer(n, 0.7)(x), sp.jacobi(n, 1, 2)(x)
+sp.roots_legendre(5), sp.roots_hermite(3), sp.roots_hermitenorm(3), sp.roots_laguerre(3), sp.roots_jacobi(3, 1, 0.5)
+stats.zscore(A, 1), stats.sem(x), stats.skew(A), stats.kurtosis(x), stats.entropy(q, y, 2), stats.entropy(q), stats.t.interval(s, 3)
+np.random.seed(n); d = stats.multivariate_normal(x, np.diag(y)); d.logpdf(A), d.rvs(), stats.norm(s).rvs(2), stats.norm.rvs(x, 2), stats.norm.rvs(s, s, 3), stats.dirichlet.rvs([1, 2.5])
 stats.norm.logpdf(x, s), stats.norm.logcdf(30 * x), stats.t.logsf(x, 3), stats.poisson(s).logpmf(i)
 stats.multivariate_normal.logpdf(A, x, S @ S.T), stats.multivariate_normal.pdf(x, q, y)
 stats.multivariate_normal.entropy(x, S @ S.T), stats.dirichlet.logpdf(q / q.sum(), y), stats.dirichlet.pdf(q / q.sum(), y)
@@ -163,6 +183,8 @@ np.fft.fftshift(Z), np.fft.ifftshift(A, 0), np.fft.fftfreq(5, s), np.fft.rfftfre
 sf.fft(z, workers=2), sf.ifft(z), sf.rfft(x), sf.irfft(z), sf.hfft(z, 5), sf.ihfft(x)
 sf.fft2(A), sf.ifft2(A), sf.fftn(A), sf.ifftn(A), sf.fftshift(x), sf.ifftshift(x), sf.fftfreq(6), sf.rfftfreq(5)
 sf.rfft2(A), sf.irfft2(Z), sf.rfftn(A), sf.irfftn(Z), sf.hfft2(Z), sf.ihfft2(A), sf.hfftn(Z), sf.ihfftn(A)
+fp.fft(x, 8), fp.ifft(z), fp.fft2(A), fp.ifft2(Z), fp.fftn(A), fp.ifftn(A, axes=0)
+fp.dct(x), fp.idct(x), fp.dst(x, 1), fp.idst(x, norm="ortho")
 sf.dct(x), sf.dct(x, 1, norm="ortho"), sf.idct(A, axis=0, norm="ortho"), sf.dct(x, 4, 5)
 sf.dst(x, norm="ortho"), sf.dst(x, 1), sf.idst(x), sf.idst(x, 4, norm="forward")
 sf.dctn(A, norm="ortho"), sf.idctn(A, 1), sf.dstn(A, 1), sf.idstn(A, 1, axes=0)
@@ -176,6 +198,11 @@ g = np.random.default_rng(n); g.shuffle(x); x, g.permutation(5), g.choice(y, 4),
 np.random.seed(n); np.random.normal(s, y), np.random.randn(3), np.random.rand(), np.random.random(2), np.random.random_sample(), np.random.uniform(s, 2), np.random.randint(1, 9, 4)
 g = np.random.RandomState([n, 7]); g.standard_normal(3), g.standard_exponential(), g.exponential(s), g.lognormal(s), g.laplace(s), g.gumbel(s), g.logistic(s), g.poisson(s)
 g = np.random.RandomState(n); g.rayleigh(s), g.weibull(s), g.pareto(s), g.standard_cauchy(), g.permutation(x), g.choice(y, 3), g.choice(6, 2, False)
+g = np.random.RandomState(n); g.gamma(2.5, s, 9), g.standard_gamma([0, 0.3, 0.6, 1], (5, 4)), g.chisquare(3), g.standard_t(4, 2), g.beta([0.5, 2], 0.7, (4, 2))
+g = np.random.RandomState(n); g.binomial(40 * i, 0.3), g.binomial(3, [0.0, 1.0, 0.8]), g.geometric([0.2, 0.5]), g.f(3, 4), g.negative_binomial(3, 0.4, 3), g.triangular(-s, x / 2, 1)
+g = np.random.RandomState(n); g.dirichlet([1, 2.5, 0.5], 2), g.multinomial(9, [0.2, 0.5, 0.3], 3), g.multivariate_normal(v[:2], [[2, s], [s, 1]], 3), g.noncentral_chisquare([0.5, 3], 1.5)
+g = np.random.default_rng(n); g.dirichlet([0.05, 0.02, 0.08], 2), g.multinomial(9, [0.5, 0.5]), g.multivariate_normal(x, S @ S.T), g.multivariate_normal(x, S @ S.T, 2, method="cholesky")
+g = np.random.default_rng(n); g.f(3, 4, 2), g.negative_binomial(3, 0.4), g.triangular(0, s, 1), g.noncentral_chisquare([0.5, 3], 1.5), g.dirichlet([1, 2])
 random.seed(n); random.random(), random.uniform(s, 2), random.gauss(s, s), random.gauss(), random.normalvariate(s, s), random.expovariate(s), random.lognormvariate(0, s)
 g = random.Random(n); g.shuffle(x); x, g.randrange(3, 2**40, 7), g.randint(1, 6), g.choice(y)
 """
@@ -206,9 +233,33 @@ SIGNAL = """
 sg.convolve(x, v, "same"), sg.correlate(z, w[:4], "same", "direct"), sg.fftconvolve(v, x, "valid"), sg.oaconvolve(x, v)
 sg.convolve2d(A, S[:2, :3], "same", "wrap"), sg.correlate2d(A, S[:2, :4], "same")
 sg.lfilter(v, y[:2], A, 0), sg.lfilter(v, y[:3], x, zi=q[:2]), sg.sosfilt([[s, 1, 2, 1, 0.5, s]], x)
+sg.filtfilt(v, [3, s], A, padlen=4), sg.lfilter_zi(v[:2], y[:3])
+sos = sg.butter(3, 0.3, output="sos"); sg.sosfiltfilt(sos, x, padtype="even", padlen=3), sg.sosfilt_zi(sos)
+sg.cheby1(2, 1, 0.3), sg.cheby2(2, 20, [0.2, 0.4], btype="band"), sg.ellip(2, 1, 20, 0.3), sg.bessel(2, 0.3), sg.iirnotch(50, 30, fs=400), sg.firwin(5, 0.3), sg.savgol_coeffs(5, 2)
+sg.windows.hann(n + 3), sg.windows.hamming(5, False), sg.windows.blackman(1, False), sg.windows.bartlett(6), sg.windows.boxcar(n), sg.get_window("hann", 6), np.bartlett(n + 3), np.kaiser(5, 3)
+sg.windows.tukey(8), sg.windows.gaussian(5, 1), sg.windows.kaiser(5, 2), sg.windows.chebwin(5, 60), sg.windows.flattop(5), sg.windows.blackmanharris(5)
+sg.hilbert(A, axis=0), sg.detrend(A), sg.freqz(v, y[:2], 4), sg.freqz(v, worN=x, fs=3)
+sg.welch(A, s, nperseg=4), sg.periodogram(z, nfft=5, scaling="spectrum")
+nd.convolve(A, S[:2, :3], mode="constant", cval=s), nd.correlate(A, S[:4, :2]), nd.convolve1d(x, y[:4], mode="wrap"), nd.correlate1d(A, v, 0, mode="mirror")
+nd.gaussian_filter(A, (s, 0.9), mode="nearest"), nd.gaussian_filter1d(x, s), nd.uniform_filter(x, n), nd.uniform_filter1d(x, 3), nd.laplace(x)
+nd.map_coordinates(A, [2 * y, 5 * q], order=1), nd.map_coordinates(x, 9 * A[None], order=1, mode="nearest")
+si.simpson(A, x=np.cumsum(y)), si.simpson(z[:5], dx=s), si.simpson(x[:2]), si.trapezoid(x, y), si.cumulative_trapezoid(A, y[:5], axis=0, initial=0)
+sd.cdist(A, S), sd.cdist(A, S, "cosine"), sd.squareform(sd.pdist(A, "sqeuclidean")), sd.pdist(A, "cityblock"), sd.squareform(S, checks=False)
 """
 
 NUMPY = """
+np.choose(i % 2, [x, s]), np.choose(i, A), np.compress(m, A, 1), np.extract(m, z), np.resize(x, (n, 4)), np.trim_zeros(i[1:] * 1.0), np.diagflat(v, 1), np.astype(i, float)
+np.put(A, [1, -2], s); x.put(i[:2], v); np.place(y, m, v[:2]); np.putmask(q, m, v); A, x, y, q
+np.piecewise(x, [x < 0, x > 0.5], [lambda e: e**2, s, np.sin]), np.lib.stride_tricks.sliding_window_view(A, (2, n)), np.tril_indices_from(A), np.triu_indices_from(A, 1)
+np.gradient(A, np.cumsum(y[:5]), s, edge_order=2), np.gradient(z, np.cumsum(y)), np.linspace(v, s, 4), np.meshgrid(x, v, sparse=True), np.cross(A[:3], S[:3], axis=0), np.vecdot(z, Z), np.linalg.vecdot(x, A)
+np.cov(Z, aweights=y), np.histogram2d(x, q, (2, 3), [[-1, 1], [0, 1]], weights=y), np.add.reduceat(A, [0, 3, 1], 1), np.lexsort((x, i)), np.polymul(x, v), np.roots(x)
+np.sort(z), Z.argsort(0), np.max(z), Z.min(1), np.argmax(Z, 0), np.argmin(z), np.real_if_close(z) * 1j, np.real_if_close(z * z.conj()) * 1j
+np.emath.sqrt(x) * c, np.emath.log(s) * c, np.emath.log2(z), np.emath.log10(-s) * c, np.emath.arcsin(3 * s) * c, np.emath.arccos(x) * c, np.emath.arctanh(x) * c
+P.polynomial.polyval(z, v), P.chebyshev.chebval(x, A), P.legendre.legval(s, x), P.hermite.hermval(x, y), P.hermite_e.hermeval(x, v), P.laguerre.lagval(x, y)
+P.polynomial.polyvander(x, n), P.chebyshev.chebvander(x, 3), P.legendre.legvander(x, 3), P.hermite.hermvander(x, 3), P.hermite_e.hermevander(x, 1), P.laguerre.lagvander(s, 3)
+P.chebyshev.chebgauss(3), P.legendre.leggauss(5), P.hermite.hermgauss(3), P.hermite_e.hermegauss(3), P.laguerre.laggauss(3)
+np.seterr(over="warn"); np.set_printoptions(); np.array(A.tolist()), np.fromiter((e * j[0] for j, e in np.ndenumerate(x)), float), operator.attrgetter("T.shape")(A)
+np.unique(i, True, True, True), np.unique(A > 0, axis=1, return_inverse=True), np.median(A, 0, keepdims=True), np.interp(9 * x, y, q, period=2)
 np.split(x, 2), np.array_split(x, 4), np.hsplit(A, [1, n]), np.vsplit(S, 3), np.dsplit(T, [1]), np.atleast_3d(x), np.dstack((x, y))
 np.block([[A, A], [x, y]]), np.delete(A, [0, n], 1), np.delete(x, -1), np.insert(x, [4, 1], s), np.insert(A, n, x, 0)
 np.rot90(A), np.rollaxis(T, 2), np.matrix_transpose(T), np.linalg.matrix_transpose(A), A.mT, np.broadcast_arrays(x, A), np.select([m, x > 0], [x, y], s)
@@ -268,4 +319,5 @@ SECOND_ORDER = [
     "np.linalg.qr(A.T)",
     "np.linalg.pinv(A)",
     "np.linalg.eigh(C)",
+    "sp.erf(z), sp.jv(1.5, z), sp.wofz(z)",
 ]

@@ -112,9 +112,9 @@ def store(z, x):
     ("function", "words"),
     [
         (store, "expected real values"),
-        (lambda z, x: np.sort(z), "complex values is not supported"),
+        (lambda z, x: np.median(z), "complex values is not supported"),
         (lambda z, x: z < x, "not defined for complex"),
-        (lambda z, x: scipy.special.gamma(z), "complex values is not supported"),
+        (lambda z, x: scipy.special.expit(z), "complex values is not supported"),
     ],
 )
 def test_what_would_lose_a_part_is_refused(function, words):

@@ -2,7 +2,7 @@
 
 They are translated in place of each call, so constant arguments stay constant and errors belong to
 the caller's line. `registry` is the table, `complex_forms` says how each function meets complex
-values, and `primitives` are what the front end supplies.
+values, `constants` runs those that make tables, and `primitives` are what the front end supplies.
 
 Importing this registers `python`, `operators`, `numpy`, `linalg` and `complexes`. The registry
 loads `fourier`, `scipy` and NumPy's part of `random` once the packages they implement are in use.
@@ -10,7 +10,7 @@ loads `fourier`, `scipy` and NumPy's part of `random` once the packages they imp
 
 # ruff: noqa: F401
 from retrograd.library import linalg, operators
-from retrograd.library.complexes import arrays, cmath, eigen, spectra, triangular
+from retrograd.library.complexes import arrays, cmath, eigen, emath, spectra, triangular
 from retrograd.library.numpy import (
     blocks,
     grids,
@@ -19,6 +19,7 @@ from retrograd.library.numpy import (
     ranks,
     scans,
     searching,
+    selections,
     shapes,
     signals,
     statistics,

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from retrograd.library.registry import implements, internal
@@ -47,3 +47,14 @@ def _items(keys: Any, container: Any) -> Any:
 @implements(operator.itemgetter)
 def itemgetter(*items: Any) -> Any:
     return partial(_items, items)
+
+
+@internal
+def _attributes(names: Any, owner: Any) -> Any:
+    found = tuple(reduce(getattr, name.split("."), owner) for name in names)
+    return found[0] if len(found) == 1 else found
+
+
+@implements(operator.attrgetter)
+def attrgetter(*names: str) -> Any:
+    return partial(_attributes, names)

@@ -50,12 +50,18 @@ in_bounds = intrinsic("in_bounds")
 as_operands = intrinsic("as_operands")
 # special(name, *numbers): the result of one of SciPy's ufuncs that is an op, in float64.
 special = intrinsic("special")
+# last_slope(name, *numbers, result): that op's derivative by its last operand.
+last_slope = intrinsic("last_slope")
 # native(routine, *operands): a call of one of `runtime/natives.py`. Arrays must be contiguous.
 native = intrinsic("native")
+derivative_order = intrinsic("derivative_order")  # (): how often this will be differentiated
+is_static = intrinsic("is_static")  # (*extents): whether they are small constants
+rolled = intrinsic("rolled")  # (array, shift, axis): `np.roll` as a lazy array, for a modest shift
 state_of = intrinsic("state_of")  # (generator): its words; see `random/states.py`
 generator = intrinsic("generator")  # (cls, words): the inverse
 # tied(draw, parameter): the draw, which is refused a derivative by that parameter.
 tied = intrinsic("tied")
 pair = intrinsic("pair")  # (real, imaginary): a complex number or array that holds those very parts
 constant = intrinsic("constant")  # (floats): the same, with no derivative
+of_any_size = intrinsic("of_any_size")  # (array): the same, with no extent known when compiling
 in_shape = intrinsic("in_shape")  # (array, shape): `reshape`, where the sizes are known to agree

@@ -36,16 +36,21 @@ class Implementation:
 IMPLEMENTATIONS: dict[int, Implementation] = {}  # by the identity of the target
 
 
-# Packages that are slow to import, and the module that implements each. It is loaded once the user
-# has imported the package, since until then no code can name its functions.
+# Packages that are slow to import, and the modules that implement each. They are loaded once the
+# user has imported the package, since until then no code can name its functions.
 DEFERRED = {
     "numpy.fft": "fourier.numpy",
-    "numpy.random": "random.numpy",
+    "numpy.polynomial": "numpy.series",
+    "numpy.random": "random.numpy random.gammas",
     "scipy.fft": "fourier.scipy",
+    "scipy.fftpack": "fourier.fftpack",
+    "scipy.integrate": "scipy.quadrature",
     "scipy.linalg": "scipy.linalg",
-    "scipy.signal": "scipy.signal",
-    "scipy.special": "scipy.special",
-    "scipy.stats": "scipy.stats",
+    "scipy.ndimage": "scipy.ndimage",
+    "scipy.signal": "scipy.signal scipy.spectral",
+    "scipy.spatial": "scipy.distance",
+    "scipy.special": "scipy.special scipy.legendre",
+    "scipy.stats": "scipy.stats scipy.multivariate",
 }
 _waiting = dict(DEFERRED)
 _FOR_INSTANCES: dict[type, Callable[..., Any]] = {}
@@ -55,9 +60,10 @@ def find(target: object) -> Implementation | None:
     if (emit := _FOR_INSTANCES.get(type(target))) is not None:
         return Implementation(target, partial(emit, target), True, Arrays.STORED)
     if id(target) not in IMPLEMENTATIONS:
-        for package, module in _waiting.copy().items():
+        for package, modules in _waiting.copy().items():
             if package in sys.modules:
-                import_module(f"retrograd.library.{module}")
+                for module in modules.split():
+                    import_module(f"retrograd.library.{module}")
                 _waiting.pop(package, None)
     return IMPLEMENTATIONS.get(id(target))
 

@@ -1,4 +1,4 @@
-"""Links compiled code to SciPy's special functions, NumPy's FFTs and NumPy's distributions.
+"""Links compiled code to SciPy's special functions, and to NumPy's FFTs, sorts and distributions.
 
 Code names each by a symbol, so that it can go to disk. Loading it defines those symbols, as small
 adapters around the addresses that the functions have in this process.
@@ -10,9 +10,12 @@ from functools import cache
 from importlib import import_module, resources
 from typing import Any
 
+import numpy as np
+
 from retrograd.ir import ops
 from retrograd.ir.ops.special import TIE_TO_DRAW, UFUNC_LOOPS, UfuncLoop
 from retrograd.runtime import loader
+from retrograd.runtime.core import runtime
 
 # fft.<name>.<types>(source, factor, target, extents, steps): the inner loop of one of NumPy's FFTs.
 FFTS = {
@@ -33,7 +36,7 @@ DISTRIBUTIONS = {
     **dict.fromkeys(["standard_uniform", "standard_normal", "standard_exponential"], "->d"),
     **dict.fromkeys(["standard_uniform_f", "standard_normal_f", "standard_exponential_f"], "->f"),
     **dict.fromkeys(["own_polar", "own_box_muller", "own_exponential"], "->d"),
-    **dict.fromkeys(["standard_gamma", "standard_t", "chisquare"], "d->d"),
+    **dict.fromkeys(["standard_gamma", "standard_t"], "d->d"),
     **dict.fromkeys(["beta", "laplace", "gumbel", "logistic"], "dd->d"),
     **dict.fromkeys(["poisson", "geometric"], "d->l"),
     **dict.fromkeys(["own_bounded", "own_masked", "interval"], "l->l"),
@@ -42,6 +45,16 @@ DISTRIBUTIONS = {
 }
 # random.<name>(state, target, count, *parameters): fill the target with draws.
 DRAWS = {name: ops.Routine(f"{ops.NATIVE}random.{name}", "", (0, 1)) for name in DISTRIBUTIONS}
+
+# sort.<type>(keys, count), in place; and argsort.<type>(keys, order, count), which rearranges the
+# indices in `order`. Neither is stable.
+SORTS = {
+    (name, type): ops.Routine(f"{ops.NATIVE}{name}.{np.dtype(type).name}", "", (written,))
+    for name, written in (("sort", 0), ("argsort", 1))
+    for type in "?bhilqBHILQfd"
+}
+# In NumPy's C API: the function that gives a dtype's `PyArray_ArrFuncs`, and two places in those.
+_GET_ARR_FUNCS, _QUICKSORTS = 365, {"sort": 33, "argsort": 36}
 
 _SYMBOL = re.compile(rb"(?:scipy|numpy|%b)[\w.]+(?=\0)" % ops.NATIVE.encode())
 _LLVM_TYPES = {"d": "double", "f": "float", "l": "i64"}
@@ -92,6 +105,8 @@ def _adapter(symbol: str) -> str:
             )
         case ["random", name] if name in DISTRIBUTIONS:
             return _draw(symbol, name)
+        case ["sort" | "argsort" as name, dtype]:
+            return _sort(symbol, name, np.dtype(dtype))
     return ""
 
 
@@ -138,6 +153,17 @@ def _special(symbol: str, loop: UfuncLoop) -> str:
     head = f"double @{symbol}({', '.join(f'double %x{k}' for k in range(count))})"
     after = f"%result = load double, ptr %w{count + loop.output}\nret double %result"
     return _around_loop(head, loop.ufunc, loop.types, "\n".join(lines), after)
+
+
+def _sort(symbol: str, name: str, dtype: np.dtype[Any]) -> str:
+    table = ctypes.POINTER(ctypes.c_uint64)
+    getter = ctypes.cast(runtime().word("rg_numpy").value, table)[_GET_ARR_FUNCS]
+    function = ctypes.PYFUNCTYPE(table, ctypes.py_object)(getter)(dtype)[_QUICKSORTS[name]]
+    params = f"ptr %keys, {'ptr %order, ' * (name == 'argsort')}i64 %count"
+    return f"""define void @{symbol}({params}) nounwind {{
+        call i32 {_pointer(function)}({params}, ptr null)
+        ret void
+    }}"""
 
 
 def _draw(symbol: str, name: str) -> str:

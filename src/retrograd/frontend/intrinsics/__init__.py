@@ -2,7 +2,7 @@
 
 Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
 the rest: `complexes`, `iterables`, `objects` and `kernels`.
-The library's own: `natives` and `staging`.
+The library's own: `natives`, `rolling` and `staging`.
 NumPy's oddities: `special_objects` and `shape_assignment`.
 """
 
@@ -17,6 +17,7 @@ from retrograd.frontend.intrinsics import (
     numbers,
     objects,
     reductions,
+    rolling,
     shape_assignment,
     special_objects,
     staging,
@@ -34,6 +35,7 @@ __all__ = [
     "numbers",
     "objects",
     "reductions",
+    "rolling",
     "shape_assignment",
     "special_objects",
     "staging",

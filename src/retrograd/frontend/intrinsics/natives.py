@@ -16,7 +16,7 @@ from retrograd.ir.ops.special import TIE_TO_DRAW, special_ops
 from retrograd.ir.types import dtype_of
 from retrograd.library import primitives
 from retrograd.library.registry import Arrays, emits
-from retrograd.runtime.natives import DRAWS, FFTS
+from retrograd.runtime.natives import DRAWS, FFTS, SORTS
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import RandomSort
 
@@ -34,12 +34,24 @@ def special(frame: Frame, name: Static, *operands: Object) -> Object:
     return results[0] if len(results) == 1 else tuple_of(results)
 
 
+@emits(primitives.last_slope)
+def last_slope(frame: Frame, name: Static, *operands: Object) -> Object:
+    (code,), terms = special_ops(name.object), (frame.b.term(as_float(frame, x)) for x in operands)
+    assert code.partials is not None
+    return Number(code.partials(*terms)[-1].value, False)
+
+
 @emits(primitives.native)
 def native(frame: Frame, name: Static, *operands: Object) -> Object:
     values = ir_values(tuple_of(operands))
-    routine = DRAWS.get(name.object) or FFTS[name.object, dtype_of(values[0].type).char]
+    routine = DRAWS.get(name.object) or (FFTS | SORTS)[name.object, dtype_of(values[0].type).char]
     frame.b.emit_all(ops.FOREIGN, 0, *values, attr=routine)
     return NONE
+
+
+@emits(primitives.derivative_order)
+def derivative_order(frame: Frame) -> Object:
+    return Number(frame.b.emit(ops.ORDER))
 
 
 @emits(primitives.state_of)

@@ -1,4 +1,4 @@
-"""NumPy's objects that are not functions: those that are indexed, and vectorised functions."""
+"""NumPy's objects that are indexed, its vectorised functions, and its settings."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,10 @@ import numpy as np
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.globals import read_attribute
 from retrograd.frontend.core.values import Object
+from retrograd.frontend.python import actions
 from retrograd.frontend.python.calls import call
 from retrograd.library.numpy import blocks, positions
-from retrograd.library.registry import OVERRIDES, emits_for_instances
+from retrograd.library.registry import OVERRIDES, emits, emits_for_instances
 from retrograd.trees.kinds import NONE, Static
 
 _SUBSCRIPTS = {Static(getattr(np, name)): Static(each) for name, each in blocks.SUBSCRIPTS.items()}
@@ -35,3 +36,12 @@ def _call_vectorized(made: np.vectorize, frame: Frame, *args: Object) -> Object:
     function = read_attribute(frame, made, "pyfunc") or NONE
     dtype = Static(np.dtype(made.otypes[0])) if made.otypes else NONE
     return call(frame, Static(positions.vectorized), [function, dtype, *args])
+
+
+emits(np.seterr)(actions.set_error_state)
+
+
+@emits(np.set_printoptions)
+def _set_print_options(frame: Frame, /, *args: Object, **options: Object) -> Object:
+    actions.perform(frame, np.set_printoptions, args, options)
+    return NONE

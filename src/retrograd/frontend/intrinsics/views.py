@@ -1,6 +1,7 @@
 """Functions that rearrange an array without computing anything."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -157,6 +158,12 @@ def flat(frame: Frame, a: Object) -> NdArray:
 def in_shape(frame: Frame, array: NdArray, shape: Compound) -> NdArray:
     extents = (as_index(frame, extent) for extent in shape.items)
     return NdArray(frame.b.emit(ops.RESHAPE, array.value, *extents))
+
+
+@emits(primitives.of_any_size)
+def of_any_size(frame: Frame, array: NdArray) -> NdArray:
+    unknown = replace(array.type, extents=(None,) * array.type.rank)
+    return NdArray(frame.b.coerce(array.value, unknown))
 
 
 @emits(primitives.stand_in)

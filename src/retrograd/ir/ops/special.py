@@ -58,7 +58,7 @@ _BY_UFUNC: dict[str, list[OpCode]] = {}
 
 
 def special_ops(ufunc: str) -> list[OpCode]:
-    """The op for each result of one of SciPy's ufuncs, if it has any."""
+    """The op for each result of one of SciPy's ufuncs, if it has any. `jv.complex` has two."""
     return _BY_UFUNC.get(ufunc, [])
 
 
@@ -90,7 +90,7 @@ def _special(ufunc: str, *partials: Callable[..., Any], types: str = "") -> None
     types = types or "d" * (partials[0].__code__.co_argcount - 1) + "->" + "d" * len(partials)
     for output, slopes in enumerate(partials):
         name = f"scipy.{ufunc}" + (f".{output}" if len(partials) > 1 else "")
-        loop = UFUNC_LOOPS[name] = UfuncLoop(ufunc, types, output)
+        loop = UFUNC_LOOPS[name] = UfuncLoop(ufunc.partition(".")[0], types, output)
         _BY_UFUNC.setdefault(ufunc, []).append(_float_op(name, loop.evaluate, slopes))
 
 
@@ -183,12 +183,6 @@ def _log_ndtr_slope(x: Term, out: Term) -> Term:
     return (x < 0).op("select", left, _exp(-x * x / 2 - out) / _ROOT_TAU)
 
 
-def _faddeeva_slope(x: Term, y: Term) -> tuple[Term, Term]:
-    """The parts of 2i / sqrt(pi) - 2 z w."""
-    u, v = _f("wofz.0", x, y), _f("wofz.1", x, y)
-    return 2 * (y * v - x * u), 2 / _ROOT_PI - 2 * (x * v + y * u)
-
-
 def _owens_slopes(h: Term, a: Term, out: Term) -> tuple[Term, Term]:
     by_h = -_exp(-h * h / 2) * (a * h / math.sqrt(2)).op("erf") / (2 * _ROOT_TAU)
     return by_h, _exp(-h * h * (1 + a * a) / 2) / (math.tau * (1 + a * a))
@@ -206,12 +200,6 @@ _special("erfcinv", lambda y, out: -_ROOT_PI / 2 * _exp(out * out))
 _special("log_ndtr", _log_ndtr_slope)
 _special("ndtri", lambda y, out: _ROOT_TAU * _exp(out * out / 2))
 _special("owens_t", _owens_slopes)
-_special(
-    "wofz",
-    lambda x, y, out: (_faddeeva_slope(x, y)[0], -_faddeeva_slope(x, y)[1]),
-    lambda x, y, out: _faddeeva_slope(x, y)[::-1],
-    types="D->D",
-)
 _special(
     "fresnel",
     lambda z, out: (math.pi / 2 * z * z).op("sin"),
@@ -361,3 +349,67 @@ _polynomial(
     lambda n, alpha, x, out: (..., ..., _lowered(2 * alpha, "gegenbauer", n, alpha + 1, x)),
 )
 _polynomial("jacobi", _jacobi_polynomial_slopes)
+
+
+# Functions of a complex number
+
+
+@dataclass(frozen=True, slots=True)
+class _Complex:
+    real: Term
+    imag: Term
+
+    def __add__(self, other: "_Complex") -> "_Complex":
+        return _Complex(self.real + other.real, self.imag + other.imag)
+
+    def __mul__(self, other: "_Complex | float") -> "_Complex":
+        if not isinstance(other, _Complex):
+            return _Complex(self.real * other, self.imag * other)
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return _Complex(a * c - b * d, a * d + b * c)
+
+    def plus(self, real: float, imag: float) -> "_Complex":
+        return _Complex(self.real + real, self.imag + imag)
+
+    def exp(self) -> "_Complex":
+        return _Complex(*(_exp(self.real) * self.imag.op(name) for name in ("cos", "sin")))
+
+    def through(self, ufunc: str, *order: Term) -> "_Complex":
+        return _Complex(*(_f(f"{ufunc}.complex.{k}", *order, self.real, self.imag) for k in (0, 1)))
+
+
+def _analytic(ufunc: str, derivative: Callable[..., Any], has_order: bool = False) -> None:
+    """The slopes of both parts by both parts, from the derivative at `z`, given the result."""
+
+    def of_part(part: int) -> Callable[..., Any]:
+        def slopes(x: Term, y: Term, *order: Term) -> tuple[Any, Any]:
+            z = _Complex(x, y)
+            if (found := derivative(*order, z, z.through(ufunc, *order))) is ...:
+                return ..., ...
+            return (found.imag, found.real) if part else (found.real, -found.imag)
+
+        if has_order:
+            return lambda v, x, y, out: (..., *slopes(x, y, v))
+        return lambda x, y, out: slopes(x, y)
+
+    _special(f"{ufunc}.complex", of_part(0), of_part(1), types="d" * has_order + "D->D")
+
+
+def _cylindrical(ufunc: str, lower: float, upper: float) -> None:
+    def derivative(v: Term, z: _Complex, out: _Complex) -> _Complex:
+        return z.through(ufunc, v - 1) * (lower / 2) + z.through(ufunc, v + 1) * (upper / 2)
+
+    _analytic(ufunc, derivative, has_order=True)
+
+
+_analytic("wofz", lambda z, out: (z * out * -2).plus(0, 2 / _ROOT_PI))
+_analytic("erf", lambda z, out: (z * z * -1).exp() * (2 / _ROOT_PI))
+_analytic("erfc", lambda z, out: (z * z * -1).exp() * (-2 / _ROOT_PI))
+_analytic("erfcx", lambda z, out: (z * out * 2).plus(-2 / _ROOT_PI, 0))
+_analytic("gamma", lambda z, out: out * z.through("psi"))
+_analytic("loggamma", lambda z, out: z.through("psi"))
+_analytic("psi", lambda z, out: ...)
+for _name in ("jv", "yv", "hankel1", "hankel2"):
+    _cylindrical(_name, 1, -1)
+_cylindrical("iv", 1, 1)
+_cylindrical("kv", -1, -1)

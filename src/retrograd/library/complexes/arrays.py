@@ -37,7 +37,7 @@ takes_complex(
     Way.GENERIC,
     *_named(np, "concatenate stack hstack vstack column_stack append pad atleast_1d atleast_2d"),
     *_named(np, "outer kron polyval trapezoid diff gradient cumprod meshgrid fill_diagonal"),
-    *_named(np, "allclose array_equal dtype finfo issubdtype"),
+    *_named(np, "allclose array_equal average count_nonzero cov ediff1d dtype finfo issubdtype"),
     *_named(np.ufunc, "accumulate reduce outer at"),
 )
 
@@ -105,10 +105,14 @@ def angle(z: Any, deg: bool = False) -> Any:
     return np.arctan2(np.imag(z), np.real(z)) * (180 / math.pi if deg else 1)
 
 
-@implements(np.real_if_close)
+@generic(np.real_if_close)
 def real_if_close(a: Any, tol: Any = 100) -> Any:
-    """Complex values are refused, since the dtype of the result would depend on them."""
-    return np.asarray(a)
+    a = np.asarray(a)
+    if not np.iscomplexobj(a):
+        return a
+    return (
+        a.real if np.all(np.abs(a.imag) < (np.finfo(a.dtype).eps * tol if tol > 1 else tol)) else a
+    )
 
 
 @generic(np.iscomplex)
@@ -190,6 +194,39 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype:
 @complex_form(np.interp)
 def interp(x: Any, xp: Any, fp: Any) -> Any:
     return pair(np.interp(x, xp, np.real(fp)), np.interp(x, xp, np.imag(fp)))
+
+
+# Order, which is by the real part and then by the imaginary part
+
+
+@complex_form(np.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    a, axis = (flat(a), 0) if axis is None else (np.asarray(a), axis)
+    return np.lexsort((a.imag, a.real, 2 * np.isnan(a.real) + np.isnan(a.imag)), axis)
+
+
+@complex_form(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return np.take_along_axis(np.asarray(a), np.argsort(a, axis), axis)
+
+
+def _extreme(extreme: Any, place: Any, worst: float, *aliases: Any) -> None:
+    @complex_form(place)
+    def place_of(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        a = np.asarray(a)
+        ties = np.where(a.real == extreme(a.real, axis, keepdims=True), a.imag, worst)
+        return place(np.where(np.isnan(a), math.nan, ties), axis, keepdims=keepdims)
+
+    @complex_form(extreme, *aliases)
+    def value(a: Any, axis: Any = None) -> Any:
+        if axis is None:
+            return flat(a)[place(a)]
+        found = np.take_along_axis(np.asarray(a), place(a, axis, keepdims=True), axis)
+        return np.take(found, 0, axis)
+
+
+_extreme(np.max, np.argmax, -math.inf, np.amax)
+_extreme(np.min, np.argmin, math.inf, np.amin)
 
 
 # Products and reductions

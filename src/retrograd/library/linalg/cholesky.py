@@ -13,7 +13,6 @@ from retrograd.library.linalg.tools import (
     each,
     from_lower,
     in_parallel,
-    is_static,
     onto_lower,
     opaque,
     routine,
@@ -21,14 +20,14 @@ from retrograd.library.linalg.tools import (
     stacked,
     swapped,
     tabulate,
-    thread_count,
     threads_for,
 )
+from retrograd.library.primitives import is_static
 from retrograd.library.registry import implements, internal
 
 _INDEFINITE = "Matrix is not positive definite"
 _RIGHT = ord("R")
-_LEAST_FOR_A_THREAD = 1 << 20  # multiplications
+_STRIP = 64  # columns, at least
 
 
 @implements(np.linalg.cholesky)
@@ -81,16 +80,25 @@ def _applied(lower: Any, b: Any, transposed: Any, inverse: Any) -> Any:
 
 @internal
 def _by_blas(lower: Any, b: Any, transposed: Any, inverse: Any) -> Any:
-    """Fortran sees an upper triangle to the right of `b`. Our own threads share the columns."""
+    """Fortran sees an upper triangle to the right of `b`. Our own threads share the columns.
+
+    Zeros stay where a strip of them has nothing else on the triangle's side. So if `b` is such a
+    triangle too, only a third of the work is left.
+    """
     (n, count), order, one = b.shape, TRANSPOSED if transposed else NO, b.dtype.type(1)
     triangle = tabulate(lower.shape, b.dtype, lambda i, j: lower[i, j])
     result = tabulate(b.shape, b.dtype, lambda i, j: b[i, j])
-    strips = int(max(1.0, min(float(thread_count()), float(n) * n * count / _LEAST_FOR_A_THREAD)))
+    strips = max(1, count // _STRIP)
 
     def apply_to_strip(strip: Any) -> None:
         left, right = count * strip // strips, count * (strip + 1) // strips
-        form = _RIGHT, UPPER, order, NO, right - left, n
-        operands = one, triangle, max(n, 1), block(result, 0, n, left, right), max(count, 1)
+        rows = n
+        while rows and _is_zero(result, rows - 1 if transposed else n - rows, left, right):
+            rows -= 1
+        top, bottom = (0, rows) if transposed else (n - rows, n)
+        form = _RIGHT, UPPER, order, NO, right - left, rows
+        corner, part = block(triangle, top, n, top, n), block(result, top, bottom, left, right)
+        operands = one, corner, max(n, 1), part, max(count, 1)
         if inverse:
             routine("trsm", 1, *form, *operands)
         else:
@@ -98,6 +106,14 @@ def _by_blas(lower: Any, b: Any, transposed: Any, inverse: Any) -> Any:
 
     in_parallel(strips, apply_to_strip)
     return (result,)
+
+
+@internal
+def _is_zero(a: Any, row: Any, left: Any, right: Any) -> Any:
+    found = False
+    for j in range(left, right):
+        found |= a[row, j] != 0
+    return not found
 
 
 @internal
@@ -147,4 +163,4 @@ def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
 def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
     lower = results[0]
     half = _lower_half(_applied(lower, _lower_part(seeds[0]), True, False))
-    return (onto_lower(_sandwiched(lower, half, True)),)
+    return (onto_lower(_sandwiched(lower, half.T, True)),)

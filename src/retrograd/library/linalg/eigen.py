@@ -18,7 +18,6 @@ from retrograd.library.linalg.tools import (
     UPPER,
     YES,
     from_lower,
-    is_static,
     named,
     onto_lower,
     opaque,
@@ -31,6 +30,7 @@ from retrograd.library.linalg.tools import (
     threads_for,
     workspace,
 )
+from retrograd.library.primitives import is_static
 from retrograd.library.registry import implements, internal
 
 EighResult: Any = type(np.linalg.eigh(np.ones((1, 1))))

@@ -14,7 +14,6 @@ from retrograd.library.linalg.tools import (
     each,
     floating,
     identity,
-    is_static,
     leading,
     named,
     opaque,
@@ -26,9 +25,11 @@ from retrograd.library.linalg.tools import (
     tabulate,
     threads_for,
 )
+from retrograd.library.primitives import is_static
 from retrograd.library.registry import implements, internal
 
 _MOST_BY_LOOPS = 2000  # multiplications; LAPACK takes that long to pack them
+_LEAST_INSPECTED = 32  # rows of a matrix that may be triangular
 _SlogdetResult: Any = type(np.linalg.slogdet(np.ones((1, 1))))
 
 
@@ -95,8 +96,27 @@ def _inverse(a: Any) -> Any:
 def _factors(a: Any) -> Any:
     n, lu = len(a), swapped(a)
     pivots = np.empty(n, np.int32)
-    routine("getrf", threads_for(n), n, n, lu, max(n, 1), pivots, np.empty(1, np.int32))
+    if n >= _LEAST_INSPECTED and _is_regular_triangle(a):
+        for k in range(n):
+            pivots[k], pivot = k + 1, lu[k, k]
+            for i in range(k + 1, n):
+                lu[k, i] /= pivot
+    else:
+        routine("getrf", threads_for(n), n, n, lu, max(n, 1), pivots, np.empty(1, np.int32))
     return lu, pivots
+
+
+@internal
+def _is_regular_triangle(a: Any) -> Any:
+    """Such a matrix, as Cholesky's factor is, needs no elimination."""
+    below = above = False
+    for i in range(len(a)):
+        for j in range(i):
+            below |= a[i, j] != 0
+            above |= a[j, i] != 0
+        if (below and above) or a[i, i] == 0:
+            return False
+    return True
 
 
 @internal

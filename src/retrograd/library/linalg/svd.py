@@ -20,7 +20,6 @@ from retrograd.library.linalg.spectra import (
 from retrograd.library.linalg.tools import (
     NO,
     each,
-    is_static,
     leading,
     matrices,
     named,
@@ -33,6 +32,7 @@ from retrograd.library.linalg.tools import (
     threads_for,
     workspace,
 )
+from retrograd.library.primitives import is_static
 from retrograd.library.registry import implements, internal
 
 SVDResult: Any = type(np.linalg.svd(np.ones((1, 1))))

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import intrinsic
+from retrograd.library.primitives import intrinsic, is_static
 from retrograd.library.registry import internal
 
 LARGEST_BLAS_INTEGER = 2**31 - 1
 NO, YES, LOWER, UPPER, TRANSPOSED = (ord(letter) for letter in "NVLUT")
 
 _NEVER_SHARED = 32  # rows of a factorisation, below which LAPACK would not use threads anyway
-_WORTH_SHARING = 256
+_WORTH_SHARING = 1024  # since its threads then spin for a while, and hold up our own
 
 # opaque(function, args, varied, jvp, vjp, values): `function(*args)`, a tuple, as one op with
 # these rules. Each takes four tuples: arguments, results, derivatives and flags. `values` says
@@ -28,7 +28,6 @@ in_parallel = intrinsic("in_parallel")
 tabulate = intrinsic("tabulate")
 # each([start,] stop): a range, which is unrolled if it is static.
 each = intrinsic("each")
-is_static = intrinsic("is_static")  # (*extents): whether they are small constants
 # stacked(function, arrays, ranks, shapes): `function(*arrays)`, for operands of these ranks and
 # results of these shapes, over any leading axes.
 stacked = intrinsic("stacked")

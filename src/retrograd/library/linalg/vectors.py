@@ -1,15 +1,21 @@
-"""`cross` and `trace`."""
+"""`cross`, `vecdot` and `trace`."""
 
 from typing import Any
 
 import numpy as np
 
-from retrograd.library.linalg.tools import is_static, leading, minor, moved_last, stacked, tabulate
+from retrograd.library.complex_forms import generic
+from retrograd.library.linalg.tools import leading, minor, moved_last, stacked, tabulate
+from retrograd.library.primitives import is_static
 from retrograd.library.registry import implements, internal
 
 
 @implements(np.cross)
-def cross(a: Any, b: Any) -> Any:
+def cross(a: Any, b: Any, *, axis: Any = None) -> Any:
+    if axis is not None:
+        found = np.cross(np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1))
+        is_vector = np.ndim(found) == max(np.ndim(a), np.ndim(b))
+        return np.moveaxis(found, -1, axis) if is_vector else found
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("At least one array has zero dimension")
@@ -55,6 +61,14 @@ def _spatial(a: Any, b: Any) -> Any:
         return minor(a[i], a[j], b[i], b[j])
 
     return (tabulate((3,), a.dtype, component),)
+
+
+@generic(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    a, b = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vectors of {a.shape[-1]} and {b.shape[-1]} elements do not match")
+    return np.sum((np.conj(a) if np.iscomplexobj(a) else a) * b, -1, np.result_type(a, b))
 
 
 @implements(np.trace, np.ndarray.trace)

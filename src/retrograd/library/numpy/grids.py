@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import flat, ramp, stand_in
+from retrograd.library.complex_forms import generic
+from retrograd.library.primitives import flat, ramp, refuse, stand_in
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 
 
@@ -34,6 +35,14 @@ def linspace(
 ) -> Any:
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    if np.ndim(start) or np.ndim(stop):
+        first, last = np.broadcast_arrays(np.multiply(start, 1.0), stop)
+        shares = _spread(np.linspace(0, 1, num, endpoint), 0, first.ndim + 1).astype(
+            np.result_type(first, last)
+        )
+        if dtype is not None or retstep:
+            refuse("between arrays, linspace takes no `dtype` or `retstep`", "compute them apart")
+        return np.where(shares == 1, last, first + shares * (last - first))
     first, gaps = np.add(start, stop * 0.0).dtype.type(start), num - 1 if endpoint else num
     step = (stop - first) / int(max(gaps, 1))
     points = ramp(num, first, step)
@@ -106,6 +115,11 @@ def diag(v: Any, k: int = 0) -> Any:
     return result
 
 
+@generic(np.diagflat)
+def diagflat(v: Any, k: int = 0) -> Any:
+    return np.diag(flat(v), k)
+
+
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     # NumPy reads each value only as it writes it, so an array that overlaps `a` must not be copied.
@@ -133,25 +147,25 @@ def kron(a: Any, b: Any) -> Any:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     if indexing == "xy" and len(xi) > 1:
-        y, x, *others = np.meshgrid(xi[1], xi[0], *xi[2:], indexing="ij")
+        y, x, *others = np.meshgrid(xi[1], xi[0], *xi[2:], sparse=sparse, indexing="ij")
         return (x, y, *others)
     shape = [np.size(line) for line in xi]
-    return tuple(
-        np.full(shape, flat(line)[(slice(None), *(None,) * (len(xi) - 1 - axis))])
-        for axis, line in enumerate(xi)
-    )
+    lines = [_spread(flat(line), axis, len(xi)) for axis, line in enumerate(xi)]
+    return tuple(line.copy() if sparse else np.full(shape, line) for line in lines)
+
+
+@internal
+def _spread(line: Any, axis: int, rank: int) -> Any:
+    return line[(None,) * axis + (slice(None),) + (None,) * (rank - 1 - axis)]
 
 
 @implements(np.ix_)
 def ix_(*args: Any) -> Any:
-    return tuple(
-        _index_line(line)[(None,) * axis + (slice(None),) + (None,) * (len(args) - 1 - axis)]
-        for axis, line in enumerate(args)
-    )
+    return tuple(_spread(_index_line(line), axis, len(args)) for axis, line in enumerate(args))
 
 
 @internal

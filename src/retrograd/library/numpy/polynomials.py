@@ -60,3 +60,24 @@ def polyadd(a1: Any, a2: Any) -> Any:
 @generic(np.polysub)
 def polysub(a1: Any, a2: Any) -> Any:
     return _padded(a1, a2) - _padded(a2, a1)
+
+
+@generic(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_from_leading(a1), _from_leading(a2))
+
+
+@internal
+def _from_leading(p: Any) -> Any:
+    """From the first coefficient that is not zero, or else the last."""
+    p = np.atleast_1d(p)
+    return p[min(len(p) - len(np.trim_zeros(p, "f")), len(p) - 1) :]
+
+
+@generic(np.roots)
+def roots(p: Any) -> Any:
+    """They are complex, even where NumPy's are real."""
+    p = _from_leading(p) * 1.0
+    companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
+    companion[:1] = -p[1:] / p[0]
+    return np.linalg.eigvals(companion)

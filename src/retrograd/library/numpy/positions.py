@@ -1,5 +1,6 @@
 """Arrays of indices, and functions that are applied at each index."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -25,6 +26,18 @@ def tril_indices(n: int, k: int = 0, m: Any = None) -> Any:
 @implements(np.triu_indices)
 def triu_indices(n: int, k: int = 0, m: Any = None) -> Any:
     return np.nonzero(~np.tri(n, m, k - 1, bool))
+
+
+@generic(np.tril_indices_from)
+def tril_indices_from(arr: Any, k: int = 0) -> Any:
+    rows, columns = arr.shape
+    return np.tril_indices(rows, k, columns)
+
+
+@generic(np.triu_indices_from)
+def triu_indices_from(arr: Any, k: int = 0) -> Any:
+    rows, columns = arr.shape
+    return np.triu_indices(rows, k, columns)
 
 
 @implements(np.diag_indices)
@@ -98,6 +111,33 @@ def isscalar(element: Any) -> bool:
 @generic(np.asanyarray)
 def asanyarray(a: Any, dtype: Any = None) -> Any:
     return np.asarray(a, dtype)
+
+
+@generic(np.astype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
+    return x.astype(dtype) if copy else x.astype(dtype, copy=False)
+
+
+@implements(np.ndarray.tolist)
+def to_list(a: Any, /) -> Any:
+    if a.ndim == 0:
+        return a[()].item()
+    return [row.tolist() if a.ndim > 1 else row.item() for row in a]
+
+
+@generic(np.ndenumerate)
+def ndenumerate(arr: Any) -> Any:
+    array = np.asarray(arr)
+    for index in np.ndindex(array.shape):
+        yield index, array[index]
+
+
+@implements(np.fromiter)
+def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return np.array(items, dtype)
 
 
 @implements(np.ndarray.itemsize)

@@ -74,6 +74,15 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
     return np.argsort(a, axis)
 
 
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Any:
+    order = np.argsort(keys[0], axis)
+    for key in keys[1:]:  # each sort is stable
+        among_ties = np.argsort(np.take_along_axis(np.asarray(key), order, axis), axis)
+        order = np.take_along_axis(order, among_ties, axis)
+    return order
+
+
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     edges = np.asarray(bins)

@@ -109,6 +109,18 @@ def outer(ufunc: Any, a: Any, b: Any, /) -> Any:
     return ufunc(np.asarray(a)[(..., *(None,) * np.ndim(b))], np.asarray(b))
 
 
+@implements(np.ufunc.reduceat)
+def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0) -> Any:
+    rows, starts = np.moveaxis(array, axis, 0), np.asarray(indices)
+    if np.any((starts < 0) | (starts >= len(rows))):
+        raise IndexError("an index is out of bounds in reduceat")
+    result = np.empty((len(starts), *rows.shape[1:]), ufunc.accumulate(rows[:0]).dtype)
+    for k, start in enumerate(starts):
+        stop = max(starts[k + 1], start + 1) if k + 1 < len(starts) else len(rows)
+        result[k] = ufunc.reduce(rows[start:stop])
+    return np.moveaxis(result, 0, axis)
+
+
 @internal
 def _as_positions(key: Any) -> Any:
     return np.nonzero(key) if np.asarray(key).dtype == np.bool_ else (key,)

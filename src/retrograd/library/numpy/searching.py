@@ -1,11 +1,15 @@
 """Finding elements, and putting them in order. NaN sorts last, as in NumPy."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from retrograd.library.numpy.shapes import as_lines
-from retrograd.library.primitives import axis_number, flat
+from retrograd.library.primitives import (
+    axis_number,
+    flat,
+)
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 
 _BLOCK = 64  # elements of a mask that are skipped together if none is set
@@ -161,15 +165,42 @@ def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = Non
 
 
 @implements(np.unique)
-def unique(ar: Any) -> Any:
-    ranked = np.sort(ar, None)
-    is_first = np.ones(len(ranked), bool)
-    is_first[1:] = _before(ranked[:-1], ranked[1:])
-    return ranked[is_first]
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+) -> Any:
+    items = flat(ar) if axis is None else np.moveaxis(ar, axis, 0)
+    is_first = np.ones(len(items), bool)
+    if axis is None:
+        order = np.argsort(items) if return_index or return_inverse else None
+        ranked = np.sort(items) if order is None else items[order]
+        is_first[1:] = _before(ranked[:-1], ranked[1:])
+    else:
+        keys = flat(items).reshape(len(items), math.prod(items.shape[1:]))
+        order = np.lexsort(keys.T[::-1])
+        ranked = items[order]
+        is_first[1:] = np.any(keys[order[1:]] != keys[order[:-1]], 1)
+    found: Any = (ranked[is_first] if axis is None else np.moveaxis(ranked[is_first], 0, axis),)
+    if return_index:
+        found = *found, order[is_first]  # type: ignore[index]
+    if return_inverse:
+        inverse = np.empty(len(items), np.int64)
+        inverse[order] = np.cumsum(is_first) - 1
+        found = *found, inverse.reshape(np.shape(ar)) if axis is None else inverse
+    if return_counts:
+        found = *found, np.diff(np.flatnonzero(is_first), append=len(items))
+    return found if len(found) > 1 else found[0]
 
 
 @implements(np.median)
-def median(a: Any, axis: Any = None) -> Any:
+def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if keepdims:
+        return np.expand_dims(
+            np.median(a, axis), tuple(range(np.ndim(a))) if axis is None else axis
+        )
     ranked = np.sort(as_lines(a, axis))
     n = ranked.shape[-1]
     middle = np.mean(ranked[..., (n - 1) // 2 : n // 2 + 1], -1)
@@ -205,7 +236,16 @@ def isin(element: Any, test_elements: Any) -> Any:
 
 
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    if period is not None:
+        if period == 0 or np.shape(xp) != np.shape(fp):
+            raise ValueError("period must not be zero, and xp and fp must be of the same length")
+        order = np.pad(np.argsort(np.mod(xp, abs(period))), 1, "wrap")
+        turned = np.mod(np.asarray(xp, float), abs(period))[order]
+        turned[0], turned[-1] = turned[0] - abs(period), turned[-1] + abs(period)
+        return np.interp(np.mod(x, abs(period)), turned, np.asarray(fp)[order])
     knots, levels, points = np.asarray(xp, float), np.asarray(fp, float), flat(x)
     if knots.ndim != 1 or knots.shape != levels.shape or len(knots) == 0:
         raise ValueError("xp and fp must be 1-d, of the same length, and not empty")

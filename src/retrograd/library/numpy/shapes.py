@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import axis_number, flat, stand_in
-from retrograd.library.registry import implements, internal
+from retrograd.library.primitives import axis_number, flat, is_static, rolled, stand_in
+from retrograd.library.registry import Arrays, implements, internal
 
 
 @internal
@@ -142,17 +142,24 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((arr, values), axis)
 
 
-@implements(np.roll)
+@implements(np.roll, arrays=Arrays.FUSED)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    a = np.asarray(a)
-    if axis is None:
-        return np.roll(flat(a), shift, 0).reshape(a.shape)
     if isinstance(axis, tuple):
         for k, each in enumerate(axis):
             a = np.roll(a, shift[k] if isinstance(shift, tuple) else shift, each)
-        return a if axis else a.copy()
-    result, extent = np.empty_like(a), a.shape[axis_number(axis, a.ndim)]
+        return a if axis else np.array(a)
+    if axis is None and np.ndim(a) != 1:
+        return np.roll(flat(a), shift, 0).reshape(np.shape(a))
+    axis = axis_number(0 if axis is None else axis, np.ndim(a))
+    extent = np.shape(a)[axis]
+    if isinstance(shift, int) and is_static(abs(shift)):
+        return rolled(a, shift, axis)
     shift = int(shift) % max(extent, 1)
+    if axis < np.ndim(a) - 1:
+        return rolled(a, shift, axis)
+    # Along a row, all that comes round would be too many for a loop to treat as its boundary.
+    a = np.asarray(a)
+    result = np.empty_like(a)
     result[along(a, axis, slice(shift, None))] = a[along(a, axis, slice(extent - shift))]
     result[along(a, axis, slice(shift))] = a[along(a, axis, slice(extent - shift, None))]
     return result

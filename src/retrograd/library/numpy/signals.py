@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.library.constants import from_constants
 from retrograd.library.numpy.shapes import along
-from retrograd.library.registry import implements
+from retrograd.library.registry import implements, internal
 
 
 @implements(np.convolve)
@@ -45,23 +46,43 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @implements(np.gradient)
-def gradient(f: Any, *spacing: Any, axis: Any = None) -> Any:
+def gradient(f: Any, *spacing: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     f = np.asarray(f) * 1.0
     axes = tuple(range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     count = len(axes)
     steps = spacing if len(spacing) > 1 else (spacing if spacing else (1.0,)) * count
-    if len(steps) != count:
+    if len(steps) != count or (len(spacing) == 1 < count and np.ndim(spacing[0])):
         raise TypeError("invalid number of arguments")
     if count > 1:
-        return tuple(np.gradient(f, steps[each], axis=axes[each]) for each in range(count))
-    result, step = np.empty_like(f), float(steps[0])
+        pairs = tuple(zip(steps, axes, strict=True))
+        return tuple(np.gradient(f, step, axis=k, edge_order=edge_order) for step, k in pairs)
+    result = np.empty_like(f)
     levels, slopes = np.moveaxis(f, axes[0], 0), np.moveaxis(result, axes[0], 0)
-    if len(levels) < 2:
-        raise ValueError("a numerical gradient needs at least 2 elements along its axis")
-    slopes[1:-1] = (levels[2:] - levels[:-2]) / (2.0 * step)
-    slopes[0] = (levels[1] - levels[0]) / step
-    slopes[-1] = (levels[-1] - levels[-2]) / step
+    if edge_order not in (1, 2) or len(levels) <= edge_order:
+        raise ValueError("edge_order must be 1 or 2, and less than the number of elements")
+    if np.ndim(steps[0]) == 0:
+        first = second = last = penultimate = float(steps[0])
+        slopes[1:-1] = (levels[2:] - levels[:-2]) / (2.0 * first)
+    else:
+        if np.shape(steps[0]) != levels.shape[:1]:
+            raise ValueError("when 1d, distances must match the length of the dimension")
+        gaps = np.diff(np.asarray(steps[0], float))
+        first, second, last, penultimate = gaps[0], gaps[:2][-1], gaps[-1], gaps[-2:][0]
+        gaps = gaps[(..., *(None,) * (f.ndim - 1))]
+        chords = np.diff(levels, axis=0) / gaps
+        slopes[1:-1] = (gaps[1:] * chords[:-1] + gaps[:-1] * chords[1:]) / (gaps[1:] + gaps[:-1])
+    slopes[0] = _slope_at_edge(levels, first, second, edge_order)
+    slopes[-1] = _slope_at_edge(levels[::-1], -last, -penultimate, edge_order)
     return result
+
+
+@internal
+def _slope_at_edge(levels: Any, first: Any, second: Any, order: int) -> Any:
+    """Of the line or the parabola through the first levels, which have these gaps."""
+    chord = (levels[1] - levels[0]) / first
+    if order == 1:
+        return chord
+    return chord + (chord - (levels[2] - levels[1]) / second) * (first / (first + second))
 
 
 @implements(np.polyval)
@@ -94,3 +115,11 @@ def _window(target: object, level: float, first: float, second: float) -> None:
 _window(np.hanning, 0.5, 0.5, 0.0)
 _window(np.hamming, 0.54, 0.46, 0.0)
 _window(np.blackman, 0.42, 0.5, 0.08)
+
+
+@implements(np.bartlett)
+def bartlett(M: int) -> Any:
+    return 1 - np.abs(np.arange(1 - M, M, 2)) / max(M - 1, 1)
+
+
+from_constants(np, "kaiser")

@@ -53,7 +53,9 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
         a, axis = np.moveaxis(a, axis, last), last
     if weights.shape != (a.shape if weights.ndim == a.ndim or axis is None else a.shape[axis[0] :]):
         raise ValueError("the weights must have the shape of the array, or of its axes")
-    weights = weights.astype(np.result_type(a, weights, 1.0 if a.dtype.kind == "f" else float))
+    weights = weights.astype(
+        np.result_type(a, weights, 1.0 if a.dtype.kind in ("f", "c") else float)
+    )
     total = np.sum(weights, axis)
     if np.any(total == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
@@ -112,7 +114,15 @@ def array_equal(a1: Any, a2: Any) -> bool:
 
 
 @implements(np.cov)
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    *,
+    aweights: Any = None,
+) -> Any:
     if np.ndim(m) > 2:
         raise ValueError("m has more than 2 dimensions")
     rows = np.atleast_2d(m) if rowvar or np.ndim(m) < 2 else np.transpose(m)
@@ -120,9 +130,17 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
         rows = np.vstack((rows, y if rowvar or np.ndim(y) < 2 else np.transpose(y)))
     elif np.ndim(m) == 2 and len(rows) == 1:
         raise NotImplementedError("the covariance of one variable is 0-d; pass a 1-d array")
-    columns = rows.T - np.mean(rows.T, 0, np.float64)
-    lost = int(not bias) if ddof is None else ddof
-    result = columns.T @ columns / float(max(len(columns) - lost, 0))
+    columns = np.asarray(rows, np.result_type(rows, np.float64)).T
+    columns = columns - np.average(columns, 0, aweights)
+    lost, count = int(not bias) if ddof is None else ddof, len(columns)
+    weighted = np.conj(columns) if np.iscomplexobj(columns) else columns
+    if aweights is not None:
+        weights = np.asarray(aweights, float)
+        if np.any(weights < 0):
+            raise ValueError("aweights cannot be negative")
+        weighted, count = weighted * weights[:, None], np.sum(weights)
+        lost = lost * np.sum(weights * weights) / count
+    result = columns.T @ weighted / float(max(count - lost, 0))
     return result.reshape(()) if y is None and np.ndim(m) < 2 else result
 
 
@@ -186,6 +204,23 @@ def histogram(
                 number = min(int(np.searchsorted(edges, value, "right")) - 1, last)
             totals[number] += 1 if amounts is None else amounts[k]
     return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
+        raise ValueError("x and y must be 1-d, and have the same length.")
+    is_pair = isinstance(bins, tuple | list) and len(bins) == 2
+    (across, down), limits = (
+        bins if is_pair else (bins, bins),
+        (None, None) if range is None else range,
+    )
+    x_edges, y_edges = np.histogram(x, across, limits[0])[1], np.histogram(y, down, limits[1])[1]
+    totals = np.zeros((len(x_edges) + 1, len(y_edges) + 1))  # with a border for what is outside
+    rows = np.searchsorted(x_edges, x, "right") - np.equal(x, x_edges[-1])
+    columns = np.searchsorted(y_edges, y, "right") - np.equal(y, y_edges[-1])
+    np.add.at(totals, (rows, columns), 1.0 if weights is None else weights)
+    return totals[1:-1, 1:-1].copy(), x_edges, y_edges
 
 
 @implements(np.nanprod, arrays=Arrays.FUSED)

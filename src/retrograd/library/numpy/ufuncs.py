@@ -131,6 +131,11 @@ def modf(x: Any, /) -> Any:
     return np.fabs(x).dtype.type(fraction), np.fabs(x).dtype.type(whole)
 
 
+@implements(np.ldexp)
+def ldexp(x: Any, exponent: Any, /) -> Any:
+    return np.fabs(x).dtype.type(math.ldexp(x, exponent))
+
+
 @implements(np.logaddexp)
 def logaddexp(x: Any, y: Any, /) -> Any:
     x, y = _floats(x, y)

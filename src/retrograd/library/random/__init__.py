@@ -1,5 +1,6 @@
 """Random numbers, with the streams of NumPy and of Python.
 
 `states` holds a generator as words, `seeding` makes those, and `draws` fills arrays from them.
-`numpy` and `python` are the methods of each one's generators.
+`python` has the methods of Python's generator, and `numpy` and `gammas` those of NumPy's, with the
+older algorithms in `legacy`.
 """

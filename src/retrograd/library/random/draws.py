@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import flat, native, state_of, strictly
+from retrograd.library.primitives import constant, flat, native, state_of, strictly
 from retrograd.library.random.states import HAS_SPARE
 from retrograd.library.registry import Arrays, internal, internal_on
 
@@ -22,6 +22,24 @@ def draw(rng: Any, name: str, dtype: Any, size: Any, *parameters: Any) -> Any:
         for k in range(len(cells)):
             native(name, state, cells[k:], 1, *[column[k] for column in columns])
     return result[()].item() if shape is None else result
+
+
+@internal
+def one_by_one(sample: Any, rng: Any, dtype: Any, size: Any, *parameters: Any) -> Any:
+    """As `draw`, from a function of the generator and of one number for each parameter."""
+    given, shape = [_fixed(np.asarray(p)) for p in parameters], result_shape(size, *parameters)
+    if shape is None:
+        return dtype(strictly(sample, rng, *[np.asarray(each)[()].item() for each in given]))
+    result, columns = np.empty(shape, dtype), [flat(np.full(shape, each)) for each in given]
+    cells = result.reshape(-1)
+    for k in range(len(cells)):
+        cells[k] = strictly(sample, rng, *[column[k].item() for column in columns])
+    return result
+
+
+@internal
+def _fixed(values: Any) -> Any:
+    return constant(values) if values.dtype.kind == "f" else values
 
 
 @internal
@@ -58,6 +76,12 @@ def located(rng: Any, name: str, size: Any, loc: Any, scale: Any, *standard: Any
 def require_not_negative(values: Any, name: str) -> None:
     if np.any(np.less(values, 0)) if np.ndim(values) else values < 0:
         raise ValueError(f"{name} < 0")
+
+
+@internal
+def require_positive(values: Any, name: str) -> None:
+    if not np.all(np.greater(values, 0)):
+        raise ValueError(f"{name} <= 0 or {name} is NaN")
 
 
 @internal

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, RandomState
 
-from retrograd.library.primitives import flat, generator, refuse, state_of, tied
+from retrograd.library.primitives import flat, generator, refuse, state_of
+from retrograd.library.random import legacy
 from retrograd.library.random.draws import (
     affine,
     draw,
     located,
+    one_by_one,
     require_not_negative,
+    require_positive,
     result_shape,
     shuffle_tail,
     shuffled_range,
@@ -25,7 +28,7 @@ _GLOBAL = np.random.mtrand._rand
 _LARGEST_RATE = 9.2e18  # of a Poisson distribution whose draws fit in 64 bits
 
 
-def _in_both(name: str) -> Callable[[Function], Function]:
+def in_both(name: str) -> Callable[[Function], Function]:
     return implements(getattr(Generator, name), getattr(RandomState, name))
 
 
@@ -82,12 +85,12 @@ def random(rng: Any, size: Any = None, dtype: Any = float) -> Any:
     return draw(rng, _standard(rng, "uniform", dtype), dtype, size)
 
 
-@_in_both("standard_normal")
+@in_both("standard_normal")
 def standard_normal(rng: Any, size: Any = None, dtype: Any = float) -> Any:
     return draw(rng, _standard(rng, "normal", dtype), dtype, size)
 
 
-@_in_both("standard_exponential")
+@in_both("standard_exponential")
 def standard_exponential(rng: Any, size: Any = None, dtype: Any = float) -> Any:
     return draw(rng, _standard(rng, "exponential", dtype), dtype, size)
 
@@ -102,7 +105,7 @@ def randn(rng: Any, *shape: int) -> Any:
     return rng.standard_normal(shape if shape else None)
 
 
-@_in_both("uniform")
+@in_both("uniform")
 def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
     width = np.subtract(np.asarray(high, float), np.asarray(low, float))
     if isinstance(rng, Generator):
@@ -110,23 +113,23 @@ def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
     return affine(low, width, rng.random(result_shape(size, width)))
 
 
-@_in_both("normal")
+@in_both("normal")
 def normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     return located(rng, _standard(rng, "normal"), size, loc, scale)
 
 
-@_in_both("lognormal")
+@in_both("lognormal")
 def lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
     return _as_drawn(np.exp(rng.normal(mean, sigma, size)))
 
 
-@_in_both("exponential")
+@in_both("exponential")
 def exponential(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
     return located(rng, _standard(rng, "exponential"), size, 0.0, scale)
 
 
 def _location_family(name: str) -> None:
-    @_in_both(name)
+    @in_both(name)
     def sample(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         return located(rng, name, size, loc, scale, 0.0, 1.0)
 
@@ -135,30 +138,40 @@ for _name in ("laplace", "gumbel", "logistic"):
     _location_family(_name)
 
 
-@_in_both("rayleigh")
+@in_both("rayleigh")
 def rayleigh(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
     require_not_negative(scale, "scale")
     return affine(0.0, scale, np.sqrt(2 * rng.standard_exponential(result_shape(size, scale))))
 
 
-@_in_both("weibull")
+@in_both("weibull")
 def weibull(rng: Any, a: Any, size: Any = None) -> Any:
-    _require_positive(a, "a")
+    require_positive(a, "a")
     return _as_drawn(rng.standard_exponential(result_shape(size, a)) ** (1 / np.asarray(a, float)))
 
 
-@_in_both("pareto")
+@in_both("pareto")
 def pareto(rng: Any, a: Any, size: Any = None) -> Any:
-    _require_positive(a, "a")
+    require_positive(a, "a")
     return _as_drawn(
         np.expm1(rng.standard_exponential(result_shape(size, a)) / np.asarray(a, float))
     )
 
 
-@_in_both("standard_cauchy")
+@in_both("standard_cauchy")
 def standard_cauchy(rng: Any, size: Any = None) -> Any:
     both = rng.standard_normal((*(result_shape(size) or ()), 2))
     return _as_drawn(both[..., 0] / both[..., 1])
+
+
+@in_both("triangular")
+def triangular(rng: Any, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    below, above = np.subtract(mode, left) * 1.0, np.subtract(right, mode) * 1.0
+    if np.any((below < 0) | (above < 0) | (below + above == 0)):
+        raise ValueError("left <= mode <= right must hold, and left < right")
+    u, base = rng.random(result_shape(size, below, above)), np.subtract(right, left)
+    rising, falling = np.sqrt(u * (below * base)), np.sqrt((1 - u) * (above * base))
+    return _as_drawn(np.where(u <= below / base, left + rising, right - falling))
 
 
 @internal
@@ -166,77 +179,32 @@ def _as_drawn(values: Any) -> Any:
     return values if np.ndim(values) else float(values)
 
 
-# Distributions that are drawn by rejection, and so have no derivative by their shapes
-
-
-@internal
-def _require_positive(values: Any, name: str) -> None:
-    if not np.all(np.greater(values, 0)):
-        raise ValueError(f"{name} <= 0 or {name} is NaN")
-
-
-@internal
-def _by_rejection(rng: Any, name: str, size: Any, *parameters: Any) -> Any:
-    values = draw(rng, name, float, size, *[np.asarray(each, float) for each in parameters])
-    for parameter in parameters:
-        values = tied(values, parameter)
-    return values
-
-
-@implements(Generator.standard_gamma)
-def standard_gamma(rng: Any, shape: Any, size: Any = None) -> Any:
-    if not np.all(np.greater_equal(shape, 0)):
-        raise ValueError("shape < 0 or shape is NaN")
-    return _by_rejection(rng, "standard_gamma", size, shape)
-
-
-@implements(Generator.gamma)
-def gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    require_not_negative(scale, "scale")
-    return affine(0.0, scale, rng.standard_gamma(shape, result_shape(size, shape, scale)))
-
-
-@implements(Generator.chisquare)
-def chisquare(rng: Any, df: Any, size: Any = None) -> Any:
-    _require_positive(df, "df")
-    return _by_rejection(rng, "chisquare", size, df)
-
-
-@implements(Generator.standard_t)
-def standard_t(rng: Any, df: Any, size: Any = None) -> Any:
-    _require_positive(df, "df")
-    return _by_rejection(rng, "standard_t", size, df)
-
-
-@implements(Generator.beta)
-def beta(rng: Any, a: Any, b: Any, size: Any = None) -> Any:
-    _require_positive(a, "a")
-    _require_positive(b, "b")
-    return _by_rejection(rng, "beta", size, a, b)
-
-
 # Integers
 
 
-@_in_both("poisson")
+@in_both("poisson")
 def poisson(rng: Any, lam: Any = 1.0, size: Any = None) -> Any:
     if not np.all(np.greater_equal(lam, 0) & np.less(lam, _LARGEST_RATE)):
         raise ValueError("lam < 0, lam is NaN, or lam is too large")
     return draw(rng, "poisson", int, size, np.asarray(lam, float))
 
 
-@implements(Generator.binomial)
+@in_both("binomial")
 def binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
     require_not_negative(n, "n")
     if not np.all(np.greater_equal(p, 0) & np.less_equal(p, 1)):
         raise ValueError("p < 0, p > 1 or p is NaN")
+    if isinstance(rng, RandomState):
+        return one_by_one(legacy.binomial, rng, int, size, np.asarray(n, int), np.asarray(p, float))
     return draw(rng, "own_binomial", int, size, np.asarray(p, float), np.asarray(n, int))
 
 
-@implements(Generator.geometric)
+@in_both("geometric")
 def geometric(rng: Any, p: Any, size: Any = None) -> Any:
     if not np.all(np.greater(p, 0) & np.less_equal(p, 1)):
         raise ValueError("p <= 0, p > 1 or p is NaN")
+    if isinstance(rng, RandomState):
+        return one_by_one(legacy.geometric, rng, int, size, np.asarray(p, float))
     return draw(rng, "geometric", int, size, np.asarray(p, float))
 
 
@@ -268,7 +236,7 @@ def randint(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any =
 # Orders and choices
 
 
-@_in_both("permutation")
+@in_both("permutation")
 def permutation(rng: Any, x: Any) -> Any:
     order = shuffled_range(
         len(x) if np.ndim(x) else x, lambda k: draw(rng, "interval", int, None, k)
@@ -276,12 +244,12 @@ def permutation(rng: Any, x: Any) -> Any:
     return np.asarray(x)[order] if np.ndim(x) else order
 
 
-@_in_both("shuffle")
+@in_both("shuffle")
 def shuffle(rng: Any, x: Any) -> None:
     x[:] = rng.permutation(x)
 
 
-@_in_both("choice")
+@in_both("choice")
 def choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
     count, shape = len(a) if np.ndim(a) else int(a | 0), result_shape(size)
     wanted = math.prod(shape or ())

@@ -1,5 +1,6 @@
-"""SciPy's functions, a subpackage a file.
+"""SciPy's functions, a topic a file.
 
-`special`, `signal`, `stats` with the formulas of its `families`, and `linalg` with the rules of its
-`equations`.
+`special`, with `incomplete` and `legendre`; `signal` and `spectral`; `stats` with the formulas of
+its `families`, and `multivariate`; `linalg` with the rules of its `equations`; `ndimage`,
+`quadrature`, `distance` and `sparse`.
 """

@@ -53,6 +53,7 @@ class Family(NamedTuple):
     is_open: bool = False  # the density at the support's ends is zero, whatever the formula says
     logcdf: Formula | None = None  # where the logarithm of the other would lose the tail
     logsf: Formula | None = None
+    draw: Formula | None = None  # of a generator, a size and the shapes; if None, by way of `ppf`
 
 
 @internal
@@ -263,6 +264,28 @@ FAMILIES = {
         logsf=lambda k, p: k * np.log1p(-p),
     ),
 }
+
+# Each as SciPy draws it.
+_DRAWS: dict[str, Formula] = {
+    "norm": lambda rng, size: rng.standard_normal(size),
+    "lognorm": lambda rng, size, s: np.exp(s * rng.standard_normal(size)),
+    "halfnorm": lambda rng, size: abs(rng.standard_normal(size)),
+    "t": lambda rng, size, df: rng.standard_t(df, size),
+    "laplace": lambda rng, size: rng.laplace(size=size),
+    "logistic": lambda rng, size: rng.logistic(size=size),
+    "expon": lambda rng, size: rng.standard_exponential(size),
+    "rayleigh": lambda rng, size: np.sqrt(rng.chisquare(2, size)),
+    "gamma": lambda rng, size, a: rng.standard_gamma(a, size),
+    "chi2": lambda rng, size, df: rng.chisquare(df, size),
+    "beta": lambda rng, size, a, b: rng.beta(a, b, size),
+    "f": lambda rng, size, m, n: rng.f(m, n, size),
+    "poisson": lambda rng, size, mu: rng.poisson(mu, size),
+    "bernoulli": lambda rng, size, p: rng.binomial(1, p, size),
+    "binom": lambda rng, size, n, p: rng.binomial(n, p, size),
+    "nbinom": lambda rng, size, n, p: rng.negative_binomial(n, p, size),
+    "geom": lambda rng, size, p: rng.geometric(p, size),
+}
+FAMILIES |= {name: FAMILIES[name]._replace(draw=draw) for name, draw in _DRAWS.items()}
 
 for _family in FAMILIES.values():
     for _formula in _family:

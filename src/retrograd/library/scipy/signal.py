@@ -150,11 +150,73 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 
 @generic(sg.sosfilt)
-def sosfilt(sos: Any, x: Any, axis: int = -1) -> Any:
+def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     sections = np.asarray(sos)
     if sections.ndim != 2 or sections.shape[1] != 6:
         raise ValueError("sos array must be shape (n_sections, 6)")
-    y = np.array(x, np.result_type(sections, np.asarray(x), 1.0))
-    for section in sections:
-        y[...] = sg.lfilter(section[:3], section[3:], y, axis)
-    return y
+    shape = len(sections), *with_extent(np.shape(x), axis, 2)
+    dtype = np.result_type(sections, np.asarray(x), 1.0 if zi is None else np.asarray(zi) * 1.0)
+    y, delays = np.array(x, dtype), np.zeros(shape, dtype) if zi is None else np.array(zi, dtype)
+    if delays.shape != shape:
+        raise ValueError(f"Invalid zi shape: expected {shape}")
+    for k, section in enumerate(sections):
+        y[...], delays[k] = sg.lfilter(section[:3], section[3:], y, axis, delays[k])
+    return y if zi is None else (y, delays)
+
+
+@generic(sg.lfilter_zi)
+def lfilter_zi(b: Any, a: Any) -> Any:
+    """The delays once the response to a unit step has settled."""
+    b, a = np.atleast_1d(b), np.atleast_1d(a)
+    terms = np.polysub(b[::-1], np.sum(b) / np.sum(a) * a[::-1]) / a[0]
+    return np.cumsum(terms[:-1])[::-1].copy()
+
+
+@generic(sg.sosfilt_zi)
+def sosfilt_zi(sos: Any) -> Any:
+    sections = np.asarray(sos) * 1.0
+    delays, gain = np.empty((len(sections), 2), sections.dtype), sections.dtype.type(1)
+    for k, section in enumerate(sections):
+        delays[k] = gain * sg.lfilter_zi(section[:3], section[3:])
+        gain *= np.sum(section[:3]) / np.sum(section[3:])
+    return delays
+
+
+@internal
+def _both_ways(run: Any, x: Any, axis: int, padtype: Any, edge: int) -> Any:
+    """`run` filters along the last axis, from the state in which its first sample leaves it."""
+    if padtype not in ("odd", "even", "constant", None):
+        raise ValueError("padtype must be 'even', 'odd', 'constant', or None.")
+    x, edge = np.moveaxis(x, axis, -1), 0 if padtype is None else edge
+    n = x.shape[-1]
+    if n <= edge:
+        raise ValueError(f"The length of the input vector x must be greater than padlen, {edge}.")
+    places = np.arange(-edge, n + edge)
+    held, mirrored = x[..., np.clip(places, 0, n - 1)], x[..., n - 1 - abs(n - 1 - abs(places))]
+    padded = 2 * held - mirrored if padtype == "odd" else mirrored if padtype == "even" else held
+    return np.moveaxis(run(run(padded)[..., ::-1])[..., ::-1][..., edge : edge + n], -1, axis)
+
+
+@generic(sg.filtfilt)
+def filtfilt(
+    b: Any, a: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None
+) -> Any:
+    settled, edge = (
+        sg.lfilter_zi(b, a),
+        3 * max(np.size(a), np.size(b)) if padlen is None else padlen,
+    )
+    return _both_ways(
+        lambda y: sg.lfilter(b, a, y, -1, settled * y[..., :1])[0], x, axis, padtype, edge
+    )
+
+
+@generic(sg.sosfiltfilt)
+def sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None) -> Any:
+    sections = np.asarray(sos)
+    taps = 2 * len(sections) + 1 - min(np.sum(sections[:, 2] == 0), np.sum(sections[:, 5] == 0))
+    settled = sg.sosfilt_zi(sections)[(slice(None), *(None,) * (np.ndim(x) - 1))]
+
+    def run(y: Any) -> Any:
+        return sg.sosfilt(sections, y, -1, settled * y[..., :1])[0]
+
+    return _both_ways(run, x, axis, padtype, 3 * taps if padlen is None else padlen)

@@ -4,15 +4,18 @@ The other functions take their values from SciPy, and their slopes from `ir/ops/
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.special as sp
 
-from retrograd.ir.ops.special import UFUNC_LOOPS
+from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
 from retrograd.library.complex_forms import complex_form
+from retrograd.library.constants import from_constants
 from retrograd.library.primitives import as_operands, constant, pair, refuse, special
 from retrograd.library.registry import Arrays, implements, internal
+from retrograd.library.scipy.incomplete import SHAPE_SLOPES
 
 _ROOT_HALF = math.sqrt(0.5)
 
@@ -35,8 +38,24 @@ def _require_whole(n: Any, natural: bool) -> None:
         raise NotImplementedError(f"a degree or an order of {n} is not supported")
 
 
+def _of_complex(ufunc: Any) -> None:
+    name = f"{ufunc.__name__}.complex"
+
+    @complex_form(ufunc, of_reals=all(types[-1] in "FD" for types in ufunc.types))
+    def evaluate(*args: Any) -> Any:
+        *order, z = args
+        if any(map(np.iscomplexobj, order)):
+            refuse("the order of a Bessel function must be real", "pass a real number")
+        real, imag = special(name, *order, z.real, z.imag)
+        return pair(type(z.real)(real), type(z.real)(imag))
+
+
 for _loop in UFUNC_LOOPS.values():
-    if _loop.output == 0 and _loop.name[0] != "_" and _loop.inputs != "D":
+    if _loop.output or _loop.name[0] == "_" or _loop.name in SHAPE_SLOPES:
+        continue
+    if _loop.outputs == "D":
+        _of_complex(_loop.ufunc)
+    else:
         _from_scipy(_loop.ufunc, _loop.inputs[0] == "l")
 
 
@@ -252,6 +271,14 @@ def factorial(n: Any, exact: bool = False) -> Any:
     return 0.0 if n < 0 else special("gamma", n + 1)
 
 
+@implements(sp.factorial2, arrays=Arrays.ELEMENTWISE)
+def factorial2(n: int, exact: bool = False) -> Any:
+    total = int(n >= 0) if exact else np.float64(n >= 0)
+    for factor in range(n, 1, -2):
+        total *= factor
+    return total
+
+
 @implements(sp.comb, arrays=Arrays.ELEMENTWISE)
 def comb(N: Any, k: Any, *, exact: bool = False) -> Any:
     if exact:
@@ -281,6 +308,30 @@ def pdtr(k: Any, m: Any, /) -> Any:
     return sp.gammaincc(np.floor(k) + 1, m)
 
 
+# Orthogonal polynomials as objects, which can only be called
+
+
+def _polynomial(name: str) -> None:
+    evaluate = getattr(sp, f"eval_{name}")
+
+    @implements(getattr(sp, name))
+    def polynomial(*parameters: Any) -> Any:
+        return partial(evaluate, *parameters)
+
+
+for _name in vars(sp):
+    if _name.startswith("eval_") and special_ops(_name):
+        _polynomial(_name.removeprefix("eval_"))
+
+
+@implements(sp.assoc_laguerre, arrays=Arrays.FUSED)
+def assoc_laguerre(x: Any, n: Any, k: Any = 0.0) -> Any:
+    return sp.eval_genlaguerre(n, k, x)
+
+
+from_constants(sp, "roots_legendre roots_hermite roots_hermitenorm roots_laguerre roots_jacobi")
+
+
 # Relatives of the Bessel functions
 
 
@@ -306,6 +357,18 @@ def _spherical(function: Any, parity: int | None) -> None:
             return value(n, z)
         below = lower * n * value(n - 1, z) if n else 0.0
         return (below + upper * (n + 1) * value(n + 1, z)) / (2 * n + 1)
+
+    cylindrical = getattr(sp, f"{function.__name__[-2]}v")
+
+    @complex_form(function)
+    def of_complex(n: Any, z: Any, derivative: bool = False) -> Any:
+        n, z = np.asarray(n), np.asarray(z)
+        if derivative:
+            below = np.where(n == 0, 0, lower * n * function(np.abs(n - 1), z))
+            return (below + upper * (n + 1) * function(n + 1, z)) / (2 * n + 1)
+        if np.any(z == 0):
+            raise NotImplementedError("a spherical Bessel function of a complex zero")
+        return math.sqrt(math.pi / 2) / np.sqrt(z) * cylindrical(n + 0.5, z)
 
 
 _spherical(sp.spherical_jn, 0)
@@ -337,26 +400,5 @@ def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
     x, sigma, gamma = as_operands(sp.voigt_profile, x, sigma, gamma)
     if sigma == 0:
         return gamma / math.pi / (x * x + gamma * gamma)
-    real = special("wofz", x * _ROOT_HALF / sigma, gamma * _ROOT_HALF / sigma)[0]
+    real = special("wofz.complex", x * _ROOT_HALF / sigma, gamma * _ROOT_HALF / sigma)[0]
     return type(x)(real) / (sigma * math.sqrt(math.tau))
-
-
-@complex_form(sp.wofz, of_reals=True)
-def wofz(z: Any, /) -> Any:
-    real, imag = special("wofz", z.real, z.imag)
-    element = type(as_operands(sp.erf, z.real)[0])
-    return pair(element(real), element(imag))
-
-
-@complex_form(sp.hankel1, of_reals=True)
-def hankel1(v: Any, z: Any, /) -> Any:
-    if isinstance(z, complex | np.complexfloating):
-        refuse("a Hankel function of a complex number is not supported", "pass a real number")
-    if z < 0:
-        raise NotImplementedError("a Hankel function of a negative number is not supported")
-    return pair(sp.jv(v, z), sp.yv(v, z))
-
-
-@complex_form(sp.hankel2, of_reals=True)
-def hankel2(v: Any, z: Any, /) -> Any:
-    return np.conjugate(sp.hankel1(v, z))

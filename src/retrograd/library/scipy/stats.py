@@ -6,16 +6,17 @@ from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special as sp
 from scipy import stats
 
 from retrograd.library.linalg.tools import named
 from retrograd.library.primitives import arguments, constant, known
+from retrograd.library.random.draws import result_shape
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 from retrograd.library.scipy.families import FAMILIES, Family
 
 METHODS = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf"
 
+_FROZEN = type(stats.norm()), type(stats.poisson(1))
 _BY_CLASS = {type(getattr(stats, name)): family for name, family in FAMILIES.items()}
 
 
@@ -39,6 +40,10 @@ def _signature_of(dist: Any) -> Signature:
         else Parameter("scale", either, default=1.0)
     )
     return Signature([*shapes, Parameter("loc", either, default=0.0), scale])
+
+
+def _positional_count(dist: Any) -> int:
+    return len(_signature_of(dist).parameters) - isinstance(dist, stats.rv_discrete)
 
 
 @internal_on(Arrays.ELEMENTWISE)
@@ -116,13 +121,62 @@ def _method(name: str) -> None:
     def of_generic(dist: Any, x: Any, *args: Any, **kwds: Any) -> Any:
         return _evaluate(name, dist, x, *arguments(known(_signature_of, dist), args, kwds))
 
-    classes = type(stats.norm()), type(stats.poisson(1))
-
-    @implements(*(getattr(cls, name) for cls in classes if hasattr(cls, name)), arrays=Arrays.FUSED)
+    @implements(*(getattr(c, name) for c in _FROZEN if hasattr(c, name)), arrays=Arrays.FUSED)
     def of_frozen(frozen: Any, x: Any) -> Any:
         return getattr(frozen.dist, name)(x, *frozen.args, **frozen.kwds)
 
     setattr(Frozen, name, internal_on(Arrays.FUSED)(of_frozen))
+
+
+@implements(stats.rv_continuous.interval)
+def interval(dist: Any, confidence: Any, *args: Any, **kwds: Any) -> Any:
+    if np.any(np.less(confidence, 0) | np.greater(confidence, 1)):
+        raise ValueError("alpha must be between 0 and 1 inclusive")
+    lower, upper = np.subtract(1, confidence) / 2, np.add(1, confidence) / 2
+    return dist.ppf(lower, *args, **kwds), dist.ppf(upper, *args, **kwds)
+
+
+@internal
+def generator_for(dist: Any, random_state: Any) -> Any:
+    if random_state is None:
+        return dist._random_state
+    is_seed = isinstance(random_state, int | np.integer)
+    return np.random.RandomState(random_state) if is_seed else random_state
+
+
+@internal_on(Arrays.ELEMENTWISE)
+def _is_valid(dist: Any, scale: Any, *shapes: Any) -> Any:
+    return np.bool_(scale >= 0 and known(_family_of, dist).is_valid(*shapes))
+
+
+@implements(stats.rv_continuous.rvs, stats.rv_discrete.rvs)
+def rvs(dist: Any, *args: Any, size: Any = None, random_state: Any = None, **kwds: Any) -> Any:
+    family, count = known(_family_of, dist), known(_positional_count, dist)
+    if len(args) > count:
+        return dist.rvs(*args[:count], size=args[count], random_state=random_state, **kwds)
+    *shapes, loc, scale = arguments(known(_signature_of, dist), args, kwds)
+    if not np.all(_is_valid(dist, scale, *shapes)):
+        raise ValueError("Domain error in arguments.")
+    rng, shape = generator_for(dist, random_state), result_shape(size, loc, scale, *shapes)
+    if np.all(np.equal(scale, 0)):  # SciPy then draws nothing
+        standard = np.zeros(() if shape is None else shape, int if family.ppf is None else float)
+        standard = standard[()] if shape is None else standard
+    elif family.draw is None:
+        standard = dist.ppf(rng.random(shape), *shapes)
+    else:
+        standard = family.draw(rng, shape, *shapes)
+    values = np.add(np.multiply(standard, scale), loc)
+    if family.ppf is not None:
+        return values
+    return int(values) if shape is None else values.astype(int)
+
+
+@implements(_FROZEN[0].rvs)
+def _rvs_of_frozen(frozen: Any, size: Any = None, random_state: Any = None) -> Any:
+    return frozen.dist.rvs(*frozen.args, size=size, random_state=random_state, **frozen.kwds)
+
+
+Frozen.rvs = internal(_rvs_of_frozen)  # type: ignore[attr-defined]
 
 
 def _freezing(dist: Any) -> None:
@@ -135,53 +189,3 @@ for _name in METHODS:
     _method(_name)
 for _name in FAMILIES:
     _freezing(getattr(stats, _name))
-
-
-# Distributions of vectors
-
-
-@implements(type(stats.multivariate_normal).logpdf)
-def normal_logpdf(_: Any, x: Any, mean: Any = None, cov: Any = 1) -> Any:
-    x, spread = np.asarray(x) * 1.0, np.asarray(cov) * 1.0
-    size = len(spread) if spread.ndim else 1 if mean is None else np.size(mean)
-    if spread.ndim < 2:
-        spread = np.eye(size) * spread
-    if x.ndim == 0 or x.shape[-1] != size:
-        raise ValueError("the last axis of x must hold the components of each point")
-    lower = np.linalg.cholesky(spread)
-    white = (x if mean is None else x - np.asarray(mean)) @ np.linalg.inv(lower).T
-    normaliser = size * math.log(math.tau) / 2 + np.sum(np.log(np.diag(lower)))
-    return -np.sum(white * white, -1) / 2 - normaliser
-
-
-@implements(type(stats.multivariate_normal).pdf)
-def normal_pdf(dist: Any, x: Any, mean: Any = None, cov: Any = 1) -> Any:
-    return np.exp(dist.logpdf(x, mean, cov))
-
-
-@implements(type(stats.multivariate_normal).entropy)
-def normal_entropy(_: Any, mean: Any = None, cov: Any = 1) -> Any:
-    spread = np.asarray(cov) * 1.0
-    if spread.ndim < 2:
-        spread = (
-            np.eye(len(spread) if spread.ndim else 1 if mean is None else np.size(mean)) * spread
-        )
-    return len(spread) * (1 + math.log(math.tau)) / 2 + np.sum(
-        np.log(np.diag(np.linalg.cholesky(spread)))
-    )
-
-
-@implements(type(stats.dirichlet).logpdf)
-def dirichlet_logpdf(_: Any, x: Any, alpha: Any) -> Any:
-    """The components run down the first axis."""
-    x, alpha = np.asarray(x), np.asarray(alpha)
-    if len(x) != len(alpha) or np.any(alpha <= 0) or np.any((x < 0) | (x > 1)):
-        raise ValueError("alpha must be positive, with a component of x from 0 to 1 for each")
-    if np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
-        raise ValueError("The input vector 'x' must lie within the normal simplex")
-    return np.sum(sp.xlogy(alpha - 1, x.T), -1) + sp.gammaln(alpha.sum()) - sp.gammaln(alpha).sum()
-
-
-@implements(type(stats.dirichlet).pdf)
-def dirichlet_pdf(dist: Any, x: Any, alpha: Any) -> Any:
-    return np.exp(dist.logpdf(x, alpha))

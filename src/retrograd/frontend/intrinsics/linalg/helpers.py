@@ -27,6 +27,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import TRUE, Value
 from retrograd.ir.types import F32, F64, Array
+from retrograd.library import primitives
 from retrograd.library.linalg import tools
 from retrograd.library.registry import emits
 from retrograd.runtime.blas import ROUTINES
@@ -126,7 +127,7 @@ def each(frame: Frame, *bounds: Number) -> Object:
     return tuple_of(map(literal, range(*known)))
 
 
-@emits(tools.is_static)
+@emits(primitives.is_static)
 def is_static(frame: Frame, *sizes: Number) -> Object:
     return literal(all(ops.static_extent(size.value) is not None for size in sizes))
 

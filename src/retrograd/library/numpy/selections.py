@@ -1,0 +1,100 @@
+"""Elements chosen, dropped or overwritten by masks and by positions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from retrograd.library.complex_forms import generic
+from retrograd.library.primitives import axis_number, flat, stand_in
+from retrograd.library.registry import internal
+
+
+@generic(np.choose)
+def choose(a: Any, choices: Any) -> Any:
+    if np.any(np.less(a, 0) | np.greater_equal(a, len(choices))):
+        raise ValueError("invalid entry in choice array")
+    if not isinstance(choices, np.ndarray):
+        choices = np.stack(np.broadcast_arrays(*choices))
+    return choices[(np.add(a, 0), *np.indices(choices.shape[1:], sparse=True))]
+
+
+@generic(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+@generic(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return np.compress(condition, arr)
+
+
+@generic(np.put, np.ndarray.put)
+def put(a: Any, ind: Any, v: Any) -> None:
+    places = flat(ind)
+    if np.any((places < -a.size) | (places >= a.size)):
+        raise IndexError(f"an index is out of bounds for size {a.size}")
+    if np.size(v):
+        a[np.unravel_index(places % a.size, a.shape)] = np.resize(v, len(places))
+
+
+@generic(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    if np.size(mask) != arr.size or (np.size(vals) == 0 and np.any(mask)):
+        raise ValueError("mask and data must be the same size, and there must be values to insert")
+    np.put(arr, np.flatnonzero(mask), vals)
+
+
+@generic(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    np.place(a, mask, np.extract(mask, np.resize(values, a.size)))
+
+
+@generic(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    line, shape = flat(a), np.broadcast_shapes(new_shape)
+    if len(line) == 0:
+        return np.zeros(shape, line.dtype)
+    return line[np.arange(math.prod(shape)) % len(line)].reshape(shape)
+
+
+@generic(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if np.ndim(filt) != 1 or trim not in ("fb", "bf", "f", "b"):
+        raise NotImplementedError("trim_zeros takes a vector, and 'f', 'b' or 'fb'")
+    kept = np.flatnonzero(np.not_equal(filt, 0))
+    if len(kept) == 0:
+        return filt[:0]
+    return filt[0 if trim == "b" else kept[0] : len(filt) if trim == "f" else kept[-1] + 1]
+
+
+@generic(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any) -> Any:
+    points, result = flat(x), np.zeros(np.size(x), np.asarray(x).dtype)
+    masks = [flat(np.asarray(each, bool)) for each in condlist]
+    if len(funclist) == len(masks) + 1:
+        masks = [*masks, sum(masks) == 0]
+    for mask, piece in tuple(zip(masks, funclist, strict=True)):
+        result[mask] = piece(points[mask], *args) if callable(piece) else piece
+    return result.reshape(np.shape(x))
+
+
+@generic(sliding_window_view)
+def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    x, widths = np.asarray(x), np.broadcast_shapes(window_shape)
+    axes = tuple(range(x.ndim)) if axis is None else np.broadcast_shapes(axis)
+    if len(axes) != len(widths):
+        raise ValueError("Must provide matching length window_shape and axis")
+    return stand_in(_windows(x, widths, [axis_number(each, x.ndim) for each in axes]), x)
+
+
+@internal
+def _windows(x: Any, widths: Any, axes: Any) -> Any:
+    if not axes:
+        return x
+    if not 0 <= widths[0] <= x.shape[axes[0]]:
+        raise ValueError("window shape cannot be negative, or larger than input array shape")
+    places = np.arange(x.shape[axes[0]] - widths[0] + 1)[:, None] + np.arange(widths[0])
+    windows = np.moveaxis(np.take(x, places, axes[0]), axes[0] + 1, -1).copy()
+    return _windows(windows, widths[1:], axes[1:])

@@ -1,0 +1,136 @@
+"""The distributions of vectors in `scipy.stats`, and its statistics of samples."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special as sp
+from scipy import stats
+
+from retrograd.library.linalg.tools import named
+from retrograd.library.registry import implements, internal
+from retrograd.library.scipy.stats import generator_for
+
+_NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
+
+
+@internal
+def _covariance(mean: Any, cov: Any) -> Any:
+    """As a matrix, where a number or a vector stands for a diagonal."""
+    spread = np.asarray(cov, float)
+    size = len(spread) if spread.ndim else 1 if mean is None else np.size(mean)
+    return spread if spread.ndim == 2 else np.eye(size) * spread
+
+
+@internal
+def _log_normaliser(lower: Any) -> Any:
+    return len(lower) * math.log(math.tau) / 2 + np.sum(np.log(np.diag(lower)))
+
+
+@implements(_NORMAL.logpdf)
+def normal_logpdf(_: Any, x: Any, mean: Any = None, cov: Any = 1) -> Any:
+    x, lower = np.asarray(x) * 1.0, np.linalg.cholesky(_covariance(mean, cov))
+    if x.ndim == 0 or x.shape[-1] != len(lower):
+        raise ValueError("the last axis of x must hold the components of each point")
+    white = (x if mean is None else x - np.asarray(mean)) @ np.linalg.inv(lower).T
+    return -np.sum(white * white, -1) / 2 - _log_normaliser(lower)
+
+
+@implements(_NORMAL.pdf)
+def normal_pdf(dist: Any, x: Any, mean: Any = None, cov: Any = 1) -> Any:
+    return np.exp(dist.logpdf(x, mean, cov))
+
+
+@implements(_NORMAL.entropy)
+def normal_entropy(_: Any, mean: Any = None, cov: Any = 1) -> Any:
+    lower = np.linalg.cholesky(_covariance(mean, cov))
+    return len(lower) / 2 + _log_normaliser(lower)
+
+
+@implements(_NORMAL.rvs)
+def normal_rvs(
+    dist: Any, mean: Any = None, cov: Any = 1, size: Any = None, random_state: Any = None
+) -> Any:
+    spread = _covariance(mean, cov)
+    centre = np.zeros(len(spread)) if mean is None else np.atleast_1d(mean)
+    return np.squeeze(generator_for(dist, random_state).multivariate_normal(centre, spread, size))
+
+
+class _FrozenNormal(NamedTuple):
+    """One that compiled code has frozen."""
+
+    mean: Any
+    cov: Any
+
+
+@implements(stats.multivariate_normal)
+def freeze_normal(mean: Any = None, cov: Any = 1) -> Any:
+    return named(_FrozenNormal, (mean, cov))
+
+
+def _frozen_method(name: str) -> None:
+    @implements(getattr(type(stats.multivariate_normal()), name))
+    def method(frozen: Any, *args: Any, **keywords: Any) -> Any:
+        generic = getattr(stats.multivariate_normal, name)
+        if name == "rvs":
+            return generic(frozen.mean, frozen.cov, *args, **keywords)
+        return generic(*args, frozen.mean, frozen.cov, **keywords)
+
+    setattr(_FrozenNormal, name, internal(method))
+
+
+for _name in ("logpdf", "pdf", "entropy", "rvs"):
+    _frozen_method(_name)
+
+
+@implements(_DIRICHLET.logpdf)
+def dirichlet_logpdf(_: Any, x: Any, alpha: Any) -> Any:
+    """The components run down the first axis."""
+    x, alpha = np.asarray(x), np.asarray(alpha)
+    if len(x) != len(alpha) or np.any(alpha <= 0) or np.any((x < 0) | (x > 1)):
+        raise ValueError("alpha must be positive, with a component of x from 0 to 1 for each")
+    if np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
+        raise ValueError("The input vector 'x' must lie within the normal simplex")
+    return np.sum(sp.xlogy(alpha - 1, x.T), -1) + sp.gammaln(alpha.sum()) - sp.gammaln(alpha).sum()
+
+
+@implements(_DIRICHLET.pdf)
+def dirichlet_pdf(dist: Any, x: Any, alpha: Any) -> Any:
+    return np.exp(dist.logpdf(x, alpha))
+
+
+@implements(_DIRICHLET.rvs)
+def dirichlet_rvs(dist: Any, alpha: Any, size: Any = 1, random_state: Any = None) -> Any:
+    return generator_for(dist, random_state).dirichlet(alpha, size)
+
+
+# Samples
+
+
+@implements(stats.zscore)
+def zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
+    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
+
+
+@implements(stats.sem)
+def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Any:
+    return np.std(a, axis, ddof=ddof) / math.sqrt(np.size(a, axis))
+
+
+@implements(stats.skew)
+def skew(a: Any, axis: Any = 0) -> Any:
+    return np.mean(stats.zscore(a, axis) ** 3, axis)
+
+
+@implements(stats.kurtosis)
+def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
+    return np.mean(stats.zscore(a, axis) ** 4, axis) - (3 if fisher else 0)
+
+
+@implements(stats.entropy)
+def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+    if qk is not None:
+        pk, qk = np.broadcast_arrays(pk, qk)
+    p = pk / np.sum(pk, axis, keepdims=True)
+    terms = sp.entr(p) if qk is None else sp.rel_entr(p, qk / np.sum(qk, axis, keepdims=True))
+    return np.sum(terms, axis) / (1.0 if base is None else math.log(base))
