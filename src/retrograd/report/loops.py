@@ -47,7 +47,8 @@ def loop_notes(program: Program, vectorised: Container[Op]) -> list[LoopNote]:
     notes = (
         note
         for op, around in found
-        if op.at != NOWHERE and (_speaks_for_its_line(op) or op.at not in served)
+        if op.at != NOWHERE
+        and (_speaks_for_its_line(op) or op.at not in served or _is_long_and_alone(op, around))
         for note in _notes(op, around, op in vectorised)
     )
     return list(dict.fromkeys(notes))
@@ -57,6 +58,12 @@ def _speaks_for_its_line(op: Op) -> bool:
     if op.code is ops.KERNEL:
         return bool(op.attr.reason)
     return op.code is ops.FOR and bool(op.attr.prange)
+
+
+def _is_long_and_alone(op: Op, around: Op | None) -> bool:
+    """A loop on one thread of a GPU, which no kernel of the same line may hide."""
+    is_alone = around is not None and around.code is ops.KERNEL and not around.attr.reason
+    return is_alone and op.code is ops.FOR and ops.static_extent(op.args[0]) is None
 
 
 def _notes(op: Op, around: Op | None, vectorised: bool) -> Iterator[LoopNote]:
