@@ -11,6 +11,7 @@ from fuzzing.samples import Unfit
 _INEXACT = re.compile(r"sin|cos|tan|exp|log|cbrt|erf|gamma|pow|hypot")
 _CANCELLING = re.compile(r"Add|Sub|Div|Mod|mod|remainder")
 _DIFFERENTIATED = re.compile(r"\b[xy]\b")
+_NUDGES = {"x": 2**-10, "y": 2**-12}
 
 
 def judgeable(text, calls, single, smooth):
@@ -22,10 +23,15 @@ def judgeable(text, calls, single, smooth):
     shakes = [(ulps, 0), (-ulps, 0)] + [(0, 1e-10), (0, -1e-10)] * smooth
     left = []
     for names in calls:
-        if (value := _value(code, names, single, 0, 0)) is None:
+        here, nearby = [], []
+        if (value := _value(code, names, single, 0, 0, here)) is None:
             continue
+        _value(
+            code, names | {k: names[k] + step for k, step in _NUDGES.items()}, single, 0, 0, nearby
+        )
+        steady = {k for k, (a, b) in enumerate(zip(here, nearby, strict=False)) if a == b}
         for shake in shakes:
-            shaken = _value(code, names, single, *shake)
+            shaken = _value(code, names, single, *shake, [], steady)
             if shaken is None or not close(flat(shaken), flat(value), 1e-4 if single else 5e-9):
                 raise Unfit
         left.append(names)
@@ -49,10 +55,11 @@ class _Watcher(ast.NodeTransformer):
         return ast.Call(ast.Name("watch", ast.Load()), operands, [])
 
 
-def _value(code, names, single, error, shift):
+def _value(code, names, single, error, shift, seen, steady=()):
     """With a relative `error` in inexact functions, and a `shift` in what can cancel.
 
-    The shift finds an infinite slope over `x - x`, whose two infinite adjoints have no sum.
+    The shift finds an infinite slope over `x - y`, which differences cannot judge. It spares what
+    is `steady` at arguments nearby, as `x - x` is. Those are places among the values `seen`.
     """
 
     def watch(value, inexact, differentiated, cancels):
@@ -64,6 +71,8 @@ def _value(code, names, single, error, shift):
             return value
         if shift and (abs(value) > 1e5 or (not differentiated and 0 < abs(value) < 1e-3)):
             raise Unfit  # differences cannot follow such scales
+        cancels = cancels and len(seen) not in steady
+        seen.append(value)
         value = value * (1 + error) if inexact and error else value
         return value + shift if differentiated and cancels and shift else value
 

@@ -115,6 +115,7 @@ class _Sweeper:
 
     def elementwise(self, op: Op, adjoint: Value) -> None:
         b, steepness = self.b, self.primal.steepness
+        adjoint = steepness.bypassed(b, op, adjoint, self.contribute)
         bounded = not steepness.may_be_infinite(op.result)
         for arg, slope in zip(op.args, slopes(b, op, op.args, op.result), strict=True):
             if slope is not None and self.primal.is_active_scalar(arg):

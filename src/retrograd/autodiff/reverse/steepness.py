@@ -4,26 +4,37 @@ See Note [Zero absorbs]. An infinite adjoint starts at a *steep* op: one whose s
 where its value is finite. Where the value is infinite too, whatever made it finite again has handed
 on a zero. The commonest steep op is the root of a sum of squares, at whose zero every square has a
 zero slope, so its adjoint is stopped at once.
+
+Two infinite adjoints have no sum. So where the operands of an op are made of the same values, as in
+`sqrt(x - x)`, their slopes are added first, and an infinite adjoint goes straight to those values.
 """
+
+import math
+from collections.abc import Callable
 
 from retrograd.analysis.activity import Activity
 from retrograd.analysis.aliases import Slot
+from retrograd.autodiff.chain_rule import chain, slopes
 from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Op, Value
+from retrograd.ir.nodes import Const, Op, Value, const, zero
 from retrograd.ir.types import is_reference
 
 _STEEP = {ops.SQRT, ops.CBRT, ops.POW, ops.ASIN, ops.ACOS, ops.ACOSH}
 _OF_DERIVATIVES = {ops.SCALE, ops.ABSORB}
+_MAY_CANCEL = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FMA, ops.MOD, ops.FMOD, ops.ATAN2}
+_MOST_BETWEEN = 10  # ops, from those values to the op
 
 
 class Steepness:
     def __init__(self, activity: Activity) -> None:
         self.activity, self.origins = activity, Origins(activity.aliases)
         self._lengths: dict[Op, list[Value]] = {}  # each with the addends that are not squares
+        self._order: dict[Op | None, int] = {None: -1}
         starts: list[Value] = []
         for op in activity.aliases.program.walk():
+            self._order[op] = len(self._order)
             if op.code in _OF_DERIVATIVES:
                 starts += op.args
             elif op.code is ops.OPAQUE_CALL and op.attr.raises:  # the user's rule may give anything
@@ -48,6 +59,46 @@ class Steepness:
         for addend in self._lengths[op]:
             vanishes = b.emit(ops.AND, vanishes, b.emit(ops.EQ, addend, 0))
         return b.emit(ops.SELECT, vanishes, 0, adjoint)
+
+    def bypassed(
+        self, b: Builder, op: Op, adjoint: Value, contribute: Callable[[Value, Value], None]
+    ) -> Value:
+        """Where the op's slopes may cancel, hands on an infinite adjoint. Gives what is left."""
+        between = self._between(op) if self.may_be_infinite(op.result) else []
+        if not between:
+            return adjoint
+        totals: dict[Value, Value] = {op.result: const(1, op.result.type)}
+        for each in between:
+            total = totals.pop(each.result, zero(each.result.type))
+            for arg, slope in zip(each.args, slopes(b, each, each.args, each.result), strict=True):
+                if slope is not None and self.activity.is_active(arg):
+                    term = b.coerce(chain(b, total, slope), arg.type)
+                    totals[arg] = b.add(totals[arg], term) if arg in totals else term
+        is_infinite = b.emit(ops.EQ, b.emit(ops.ABS, adjoint), math.inf)
+        infinite = b.emit(ops.SELECT, is_infinite, adjoint, 0)
+        for value, total in totals.items():
+            contribute(value, b.emit(ops.ABSORB, infinite, b.coerce(total, op.result.type)))
+        return b.emit(ops.SELECT, is_infinite, 0, adjoint)
+
+    def _between(self, top: Op) -> list[Op]:
+        """It, and the ops back to where all its operands are made of the same values; if any."""
+        is_active, found = self.activity.is_active, [top]
+        sides = [{arg} for arg in top.args if is_active(arg)]
+        if top.code not in _MAY_CANCEL or len(sides) < 2 or _is_square(top.result):
+            return []
+        while own := set.union(*sides) - set.intersection(*sides):
+            latest = max(own, key=lambda value: self._order[value.op])
+            op, is_near = (
+                latest.op,
+                latest.depth == top.result.depth and len(found) <= _MOST_BETWEEN,
+            )
+            if op is None or not op.code.elementwise or not is_near:
+                return []
+            found.append(op)
+            for side in (side for side in sides if latest in side):
+                side.remove(latest)
+                side.update(filter(is_active, op.args))
+        return found
 
     def _beside_squares(self, total: Value) -> list[Value] | None:
         """The inactive terms of a sum whose others are all squares; None if it is no such sum."""

@@ -1,7 +1,7 @@
 """Restates a program, with the same values, so that it has its derivatives at special points too.
 
-`kinks` has all that switch on one of the `quantities` take the same side, and `lengths` gives even
-functions of a length their curvature at zero.
+`kinks` has all that switch on one of the `quantities` take the same side, with the help of
+`branches` and `thresholds`. `lengths` gives even functions of a length their curvature at zero.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,8 @@ The derivative there is then that of a neighbouring smooth piece: exact, if the 
 `abs`, `min` and `max` can take either side. A test can change sides only where the value is the
 same on both: in a choice between equal things, or in a factor of something that vanishes. Those
 rewrites check that as they run. A lone kink is left as it is, and so are those beneath a root,
-where the neighbouring pieces have no finite slope.
+where the neighbouring pieces have no finite slope. A power that is not a constant may be a root,
+which it finds out as it runs.
 """
 
 from collections import defaultdict
@@ -16,17 +17,25 @@ from dataclasses import dataclass, replace
 
 from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.reverse.steepness import is_steep
-from retrograd.autodiff.special.quantities import DEEPEST, Quantities, Quantity, is_number
+from retrograd.autodiff.special.branches import arms_agree, can_compare, inside
+from retrograd.autodiff.special.quantities import (
+    DEEPEST,
+    MAXIMA,
+    Quantities,
+    Quantity,
+    is_number,
+    shrunk,
+)
+from retrograd.autodiff.special.thresholds import EXTREMES, edges_among, is_closed
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Const, Op, Program, Region, Value, const, zero
+from retrograd.ir.nodes import FALSE, Const, Effect, Op, Program, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import BOOL, is_float
 
 MOST_FOLLOWED = 4  # quantities, for one value
 
 _TESTS = {ops.LT, ops.LE}
-_EXTREMES = {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
-_SWITCHES = {ops.ABS, ops.COPYSIGN, *_TESTS, *_EXTREMES}
+_SWITCHES = {ops.ABS, ops.COPYSIGN, *_TESTS, *EXTREMES}
 _SIGN_KEEPING = {ops.EXPM1, ops.LOG1P, ops.SINH, ops.TANH, ops.ASINH, ops.ATAN, ops.ERF}
 _AS_IF_GREATER = {ops.LT, ops.MAX, ops.MAXIMUM}  # at a tie, as if the first operand were
 
@@ -51,13 +60,19 @@ def _is_switch(op: Op) -> bool:
     return op.code in _SWITCHES and is_float(op.args[0].type)
 
 
+def _is_open_power(op: Op) -> bool:
+    """Whether it raises an `abs` to a power that is not a constant."""
+    base = op.args[0].op if op.code is ops.POW else None
+    return base is not None and base.code is ops.ABS and not isinstance(op.args[1], Const)
+
+
 def _compared(op: Op) -> tuple[Value, ...]:
     """What a switch compares. Of the two bounds of a clip, each is on the clipped value."""
     inner, bound = op.args[0].op, op.args[-1]
-    is_about_zero = op.code is ops.ABS or (op.code in _EXTREMES and bound is zero(bound.type))
+    is_about_zero = op.code is ops.ABS or (op.code in EXTREMES and bound is zero(bound.type))
     if is_about_zero and inner is not None and inner.code in _SIGN_KEEPING:
         return inner.args
-    if op.code in _EXTREMES and inner is not None and inner.code in _EXTREMES:
+    if op.code in EXTREMES and inner is not None and inner.code in EXTREMES:
         other = inner.args[1]
         if isinstance(bound, Const) and isinstance(other, Const) and bound.value != other.value:
             return inner.args[0], bound
@@ -69,7 +84,7 @@ class _Sides:
 
     def __init__(self, quantities: Quantities, bodies: Sequence[Region]) -> None:
         code = [op for body in bodies for op in body.walk()]
-        self.quantities = quantities
+        self.quantities, self.aliases = quantities, quantities.origins.aliases
         self.switches: dict[Op, _Switch] = {}
         self.followed: dict[Value, tuple[Quantity, ...]] = {}  # those whose switches it depends on
         self.groups: dict[Quantity, list[Op]] = defaultdict(list)
@@ -81,7 +96,7 @@ class _Sides:
                 self.groups[switch.quantity].append(op)
         for op in (op for body in bodies for op in _innermost_first(body)):
             self._follow(op)
-        for op in filter(is_steep, code):
+        for op in (op for op in code if is_steep(op) and not _is_open_power(op)):
             for quantity in self.followed.get(op.args[0], ()):
                 if self.vanishes(op.args[0], quantity):
                     self.groups.pop(quantity, None)
@@ -91,6 +106,12 @@ class _Sides:
             for quantity in torn.intersection(self.followed[op.result]):
                 if self.can_turn(op, quantity, True):
                     self.above[quantity] = True
+        for op in (op for op in code if op.code is ops.IF and op.args[0].op in self.switches):
+            quantity = self.switches[op.args[0].op].quantity  # type: ignore[index]
+            if quantity in torn and self.can_turn_branch(op, True):
+                self.above[quantity] = True
+        lone = (group[0] for group in self.groups.values() if len(group) == 1)
+        self.edges = edges_among(lone, quantities)
 
     def side_of(self, op: Op) -> bool:
         """The side that a test, a `min` or a `max` takes as it stands."""
@@ -111,6 +132,20 @@ class _Sides:
             self.vanishes(other, quantity) and self.stepping(factor, quantity, above)
             for factor, other in (op.args, op.args[::-1])
         )
+
+    def can_turn_branch(self, branch: Op, above: bool | None = None) -> bool:
+        """The same for an `if`. By default, to the side that its quantity takes."""
+        if (test := branch.args[0].op) is None or test not in self.switches:
+            return False
+        quantity = self.switches[test].quantity
+        above = self.above.get(quantity) if above is None else above
+        if above in (None, self.side_of(test)) or not can_compare(branch, self.aliases):
+            return False
+        written = [op.args[1] for op in inside(branch) if op.code.effect is Effect.WRITE]
+        alike = [*zip(*(arm.yields for arm in branch.regions), strict=True), written]
+        found = [{self.quantities.at_zero(value, quantity) for value in each} for each in alike]
+        moves = any(is_float(v.type) and not isinstance(v, Const) for each in alike for v in each)
+        return moves and all(len(each) <= 1 for each in found)
 
     def stepping(self, product: Value, quantity: Quantity, above: bool) -> list[Value]:
         """The way down to a factor that jumps between the quantity's zero and this side of it."""
@@ -142,7 +177,7 @@ class _Sides:
         """Tests that agree decide, and otherwise the first `min` or `max`."""
         group = self.groups[quantity]
         tests = {self.side_of(op) for op in group if op.code in _TESTS}
-        extremes = [self.side_of(op) for op in group if op.code in _EXTREMES]
+        extremes = [self.side_of(op) for op in group if op.code in EXTREMES]
         if len(tests) == 1 or extremes:
             self.above[quantity] = tests.pop() if len(tests) == 1 else extremes[0]
         return quantity in self.above or not tests
@@ -178,7 +213,18 @@ class _Aligner(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         sides, aligned = self.sides, None
-        if op in sides.switches and sides.switches[op].quantity in sides.groups:
+        if op.code is ops.IF and sides.can_turn_branch(op):
+            return self.branch(op)
+        if _is_open_power(op) and self.is_aligned(op.args[0]):
+            aligned = self.power(op)
+        elif (parts := shrunk(op)) and self.is_aligned(parts[1]):
+            closed = is_closed(self.b, self[parts[1]], self.each(op.args))
+            aligned = self.b.emit(ops.SELECT, closed, self[parts[0]], self.copy(op)[0])
+        elif op in sides.edges and op.code in EXTREMES:
+            aligned = self.edge(op, op)
+        elif op.code is ops.SELECT and is_float(op.result.type) and op.args[0].op in sides.edges:
+            aligned = self.edge(op, op.args[0].op)
+        elif op in sides.switches and sides.switches[op].quantity in sides.groups:
             aligned = self.switch(op, sides.switches[op])
         elif op.code in (ops.SELECT, ops.MUL) and is_float(op.result.type):
             for quantity in sides.followed[op.result]:
@@ -186,6 +232,32 @@ class _Aligner(Rewriter):
                 if not aligned and above is not None and sides.can_turn(op, quantity, above):
                     aligned = self.turned(op, quantity, above)
         return [aligned] if aligned else self.copy(op)
+
+    def is_aligned(self, size: Value) -> bool:
+        """Whether an `abs` has company on its quantity, and so may have a slope at zero."""
+        switch = self.sides.switches.get(size.op) if size.op else None
+        return switch is not None and len(self.sides.groups.get(switch.quantity, ())) > 1
+
+    def power(self, op: Op) -> Value:
+        b, (base, exponent) = self.b, self.each(op.args)
+        is_root = b.emit(ops.AND, b.emit(ops.EQ, base, 0), b.emit(ops.LT, exponent, 1))
+        return b.emit(ops.POW, b.emit(ops.SELECT, is_root, 0, base), exponent)
+
+    def branch(self, op: Op) -> Sequence[Value]:
+        b, test = self.b, op.args[0].op
+        assert test is not None
+        is_tie = b.emit(ops.EQ, *self.each(test.args))
+        (idle,) = b.if_else(is_tie, lambda: [arms_agree(b, self.__getitem__, op)], lambda: [FALSE])
+        condition = b.emit(ops.XOR, self[op.args[0]], idle)
+        return b.branch(condition, *(self.region(op, arm) for arm in op.regions))
+
+    def edge(self, op: Op, switch: Op) -> Value:
+        """A `min` or a `max` that is the switch, or a choice by it."""
+        b, (x, rises), (first, second) = self.b, self.sides.edges[switch], self.each(op.args[-2:])
+        closed = is_closed(b, self[x], self.each(switch.args))
+        idle = b.emit(ops.AND, closed, b.emit(ops.EQ, first, second))
+        chosen = first if rises == (switch.code in MAXIMA) else second
+        return b.emit(ops.SELECT, idle, chosen, self.copy(op)[0])
 
     def switch(self, op: Op, switch: _Switch) -> Value | None:
         b, sides, x, y = self.b, self.sides, self[op.args[0]], self[op.args[-1]]
@@ -198,7 +270,7 @@ class _Aligner(Rewriter):
             if any(each.code is ops.COPYSIGN for each in sides.groups[switch.quantity]):
                 return b.mul(x, b.emit(ops.COPYSIGN, 1, x))  # which goes by the sign of zero
             return self.absolute_of_multiple(op.args[0])
-        if op.code in _EXTREMES and above is not None and above != sides.side_of(op):
+        if op.code in EXTREMES and above is not None and above != sides.side_of(op):
             return b.emit(ops.SELECT, b.emit(ops.EQ, x, y), y, self.copy(op)[0])
         return None
 

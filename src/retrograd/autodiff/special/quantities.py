@@ -18,11 +18,12 @@ import numpy as np
 
 from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Op, Region, Value
+from retrograd.ir.nodes import Const, Op, Region, Value, zero
 from retrograd.ir.types import dtype_of, is_float
 
 MOST_TERMS = 6
 DEEPEST = 14  # ops, between a quantity and a value that is worked out from it
+MAXIMA = {ops.MAX, ops.MAXIMUM}
 
 Terms: TypeAlias = tuple[tuple[int, float], ...]  # the structures of atoms, and their weights
 
@@ -104,6 +105,8 @@ class Quantities:
                     return op.code is ops.LE if above is None else above != rises
             if not op.code.elementwise:
                 return value
+            if (parts := shrunk(op)) and find(parts[1], depth) == 0:
+                return 0  # a threshold is taken not to be negative
             return _evaluate(op, [find(arg, depth) for arg in op.args])
 
         return find(value, 0)
@@ -192,6 +195,15 @@ class Quantities:
         return replace(form, weights=((whole, form.lead),))
 
 
+def shrunk(op: Op) -> tuple[Value, Value] | None:
+    """Of `max(abs(x) - t, 0)` in either order: the difference, and the `abs`."""
+    for difference, other in (op.args, op.args[::-1]) if op.code in MAXIMA else ():
+        if other is zero(other.type) and (inner := difference.op) and inner.code is ops.SUB:
+            size = inner.args[0]
+            return (difference, size) if size.op and size.op.code is ops.ABS else None
+    return None
+
+
 def is_number(found: Any) -> bool:
     return not isinstance(found, Value)
 
@@ -205,7 +217,7 @@ def _rounded(number: float) -> float:
 
 
 def _evaluate(op: Op, operands: list[Any]) -> Any:
-    """Operands that are unknown are taken to be finite."""
+    """Operands that are unknown are taken to be finite, and exponents to be positive."""
     if all(map(is_number, operands)):
         assert op.code.evaluate is not None
         with np.errstate(all="ignore"):
@@ -214,7 +226,7 @@ def _evaluate(op: Op, operands: list[Any]) -> Any:
     if op.code is ops.SELECT and is_number(operands[0]):
         return operands[1 if operands[0] else 2]
     zeros = [is_number(operand) and operand == 0 for operand in operands]
-    if (op.code is ops.MUL and any(zeros)) or (op.code is ops.DIV and zeros[0]):
+    if (op.code is ops.MUL and any(zeros)) or (op.code in (ops.DIV, ops.POW) and zeros[0]):
         return 0
     if op.code in (ops.ADD, ops.SUB) and zeros[1]:
         return operands[0]
