@@ -9,6 +9,7 @@ nav:
   - language.md
   - numpy.md
   - derivatives.md
+  - debugging.md
   - tiers.md
   - parallel.md
   - kernels.md

@@ -11,6 +11,7 @@ from retrograd.dispatch.dispatcher import Dispatcher
 from retrograd.interpreted import runs
 from retrograd.interpreted.call import InterpretedCall, order_of
 from retrograd.interpreted.reach import reaches
+from retrograd.interpreted.watched.nan_checks import checked
 from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, located, warn
 from retrograd.language.transforms import Argnums, Differentiated, Wrapped
 
@@ -45,17 +46,23 @@ def derive(
 ) -> T:
     """What `compiled` makes of the call or, failing that, what `interpreted` does."""
     options, order = dispatcher.options, order_of(transform)
-    call = partial(InterpretedCall, function, args, keywords, argnums, order, options)
+
+    def interpret(**how: Any) -> T:
+        make: Any = partial(InterpretedCall, function, argnums=argnums, order=order, **how)
+        if options.check_nans and runs.current.get() is None:
+            return checked(make, args, keywords, options, interpreted, transform == "vjp")
+        return interpreted(make(args, keywords, options=options))
+
     if is_jit_disabled() and options.device in (None, "cpu"):
-        return interpreted(call(compiles=False))
+        return interpret(compiles=False)
     if runs.current.get() and reaches(function, args, keywords):
-        return interpreted(call())
+        return interpret()
     prepare = partial(dispatcher.prepare, tuple(args), keywords)
     if not may_fall_back(function, dispatcher):
         return compiled(prepare())
     key = transform, str(argnums), *map(_outline, (*args, *keywords.values())), *keywords
     if key in _refused.get(dispatcher, ()):
-        return interpreted(call())
+        return interpret()
     prepared = None
     try:
         return compiled(prepared := prepare())
@@ -65,7 +72,7 @@ def derive(
         if prepared and not isinstance(error, CompileError):
             raise  # the function's own, and not about what its arguments are
         cause = error.with_traceback(None)
-    return interpreted(call(announce=partial(_announce, function, dispatcher, key, cause)))
+    return interpret(announce=partial(_announce, function, dispatcher, key, cause))
 
 
 def _outline(value: Any) -> Any:

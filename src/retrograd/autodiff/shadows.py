@@ -27,12 +27,15 @@ class Shadowed:
 class Shadower(Rewriter):
     """Shadows references. Forward mode extends it to scalars."""
 
+    common_types: tuple[Type, ...] = ()  # of parameters that all functions take last, and hand on
+
     def __init__(self, program: Program, activity: Activity, lanes: int) -> None:
         super().__init__()
         self.program = program
         self.activity = activity
         self.lanes = lanes
         self.shadows: dict[Value, Value] = {}
+        self.common: Sequence[Value] = ()
 
     def has_shadow(self, value: Value) -> bool:
         return is_reference(value.type) and self.activity.is_active(value)
@@ -74,8 +77,10 @@ class Shadower(Rewriter):
         self, body: Region, params: Sequence[int], results: Callable[..., Iterable[Value]]
     ) -> Region:
         shadowed = [body.params[k] for k in params]
-        self.b = Builder([*(param.type for param in body.params), *map(self.type_of, shadowed)])
-        self.set_shadows(shadowed, self.b.params[len(body.params) :])
+        types = [*(param.type for param in body.params), *map(self.type_of, shadowed)]
+        self.b = Builder([*types, *self.common_types])
+        self.set_shadows(shadowed, self.b.params[len(body.params) : len(types)])
+        self.common = self.b.params[len(types) :]
         return self.b.finish([*self.inline(body, self.b.params[: len(body.params)]), *results()])
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
@@ -142,7 +147,8 @@ class Shadower(Rewriter):
         shadows = [self.shadow(op.args[k]) for k in self.positions(callee.params)]
         shadowed = [op.results[k] for k in self.positions(callee.yields)]
         types = [*op.attr.results, *map(self.type_of, shadowed)]
-        results = self.b.call(f"{op.attr.name}.shadowed", [*self.each(op.args), *shadows], types)
+        args = [*self.each(op.args), *shadows, *self.common]
+        results = self.b.call(f"{op.attr.name}.shadowed", args, types)
         self.bind(op.results, results[: len(op.results)])
         self.set_shadows(shadowed, results[len(op.results) :])
 

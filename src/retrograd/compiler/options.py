@@ -17,6 +17,7 @@ class Options:
     check_bounds: bool = True
     strict_float: bool = False
     fallback: bool = field(default=True, repr=False)  # which does not change the code
+    check_nans: bool = field(default=False, repr=False)  # nor does this
 
 
 def inherited(function: Any) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def options_for(function: Any, stated: dict[str, Any]) -> Options:
     device = given.get("device")
     if device not in (None, "cpu", "cuda", "cuda-sim"):
         raise ValueError(f"unknown device {device!r}; use 'cpu', 'cuda' or 'cuda-sim'")
-    for name in given.keys() & {"check_bounds", "strict_float", "fallback"}:
+    for name in given.keys() & {"check_bounds", "strict_float", "fallback", "check_nans"}:
         if given[name] not in (False, True):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
     return Options(**{**given, "memory": _parse_bytes(given.get("memory"))})

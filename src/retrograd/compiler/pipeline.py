@@ -28,6 +28,7 @@ from retrograd.compiler.options import Options
 from retrograd.compiler.parts import Part, separate
 from retrograd.compiler.progress import showing_progress
 from retrograd.compiler.storage import Shelf
+from retrograd.diagnosis.line_table import Piece
 from retrograd.frontend import Translation, translate
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
@@ -172,6 +173,7 @@ class Compilation:
     executable: Executable
     timings: dict[str, float]
     is_whole: bool = True  # if not, `program` and `executable` say nothing of parts from the disk
+    pieces: Sequence[Piece] = ()  # of code for the CPU, the entry's last
 
 
 class Pipeline:
@@ -224,13 +226,13 @@ class Pipeline:
         ) -> Executable:
             program = self.run(passes, program)
             program = self.vectorise(program, arguments) if in_lockstep else program
-            scheduled.append(program)
+            pieces.append(Piece(program, options.strict_float, symbol))
             self._stage = "generate code"
             return self.counted(compile_program(program, options.strict_float, parts, symbol))
 
         derived, derivatives = self.take_derivatives(checked, steps, "cpu", inner)
         main, parts = self.separate(derived, derivatives)
-        scheduled, others, objects = list[Program](), list[Executable](), list[ObjectCode]()
+        pieces, others, objects = list[Piece](), list[Executable](), list[ObjectCode]()
         for part in parts:
             description, places = part.description()
             shelf = Shelf(part.program, [*description, choices], places)
@@ -241,10 +243,11 @@ class Pipeline:
             objects.append(others[-1].code)
             shelf.store(objects[-1:], is_last=False)
         executable = generate(main, len(checked.main.params), objects)
+        scheduled = [each.program for each in pieces]
         functions = {name: body for each in scheduled for name, body in each.functions.items()}
         program, is_whole = replace(scheduled[-1], functions=functions), len(others) == len(parts)
         executable = Whole(executable, others) if parts else executable
-        return Compilation(program, derivatives, executable, self.timings, is_whole)
+        return Compilation(program, derivatives, executable, self.timings, is_whole, pieces)
 
     def separate(
         self, derived: Program, derivatives: Sequence[Reversed | Shadowed]

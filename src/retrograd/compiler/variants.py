@@ -7,6 +7,7 @@ from retrograd.backends.cpu import Function
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.pipeline import Compilation
 from retrograd.compiler.storage import Shelf
+from retrograd.diagnosis import perf
 from retrograd.ir.nodes import Program
 from retrograd.ir.printer import format_program
 
@@ -23,17 +24,20 @@ class Variant:
         self._compile = compile
         self._compilation: Compilation | None = None
         shelf = Shelf(source, [format_program(source), *map(repr, choices)])
-        if stored := shelf.load():
+        may_reuse = not perf.is_wanted()  # code on disk has no lines
+        if may_reuse and (stored := shelf.load()):
             (*parts, code), (shadowed, borrowed) = stored
             functions = code.load(parts)
         else:
-            made = compile(True)
+            made = compile(may_reuse)
             self._compilation, executable = made if made.is_whole else None, made.executable
             shadowed = [each.shadowed for each in made.derivatives]
             reverse = (each for each in made.derivatives if isinstance(each, Reversed))
             functions, borrowed = executable.functions, next((e.borrowed for e in reverse), ())
             if executable.self_contained:
                 shelf.store([*executable.parts, executable.code], (shadowed, borrowed))
+            if made.pieces and not may_reuse:
+                functions = perf.named_functions(made.pieces)
         self._functions = list(functions.values())
         self.shadowed: Sequence[Sequence[int]] = shadowed  # for each derivative
         self.borrowed: Sequence[int] = borrowed  # to the tape of the reverse one

@@ -14,6 +14,7 @@ from retrograd.compiler.pipeline import Pipeline
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.call import Call
+from retrograd.dispatch.diagnosed.nan_checks import CheckedCall
 from retrograd.dispatch.recent import Recent
 from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
@@ -74,7 +75,7 @@ class Dispatcher:
         """Check a call's arguments."""
         specialisation, flat, names = self.specialise(args, keywords)
         verdict = specialisation.races.decide(flat.leaves, compiling)
-        call = Call(
+        call = (CheckedCall if self.options.check_nans else Call)(
             specialisation, flat, names, verdict, Journal(specialisation.translation.actions)
         )
         require_writable(flat, specialisation.written, call.name_of)

@@ -60,6 +60,8 @@ def shortcut_for(
     flat, translation = call.flat, call.specialisation.translation
     if call.transfer or call.verdict.warnings or flat.copies or flat.overlaps:
         return None
+    if call.specialisation.options.check_nans:
+        return None
     # Whatever hands back or changes the caller's own containers needs to have them.
     has_objects = any(isinstance(each, InstanceKind) for each in nodes(translation.result))
     if translation.actions or translation.updates or (flat.instances and has_objects):

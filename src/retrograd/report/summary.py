@@ -1,25 +1,35 @@
 """What the compiler made of a function, as fields, as text and as HTML."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from retrograd.autodiff.reverse.driver import Reversed
 from retrograd.autodiff.reverse.tape_notes import TapeNote
 from retrograd.compiler.pipeline import Compilation
+from retrograd.diagnosis.cautions import Caution
+from retrograd.diagnosis.profile import LineProfile
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.ir.printer import format_program
 from retrograd.language.position import Position
 from retrograd.report.barriers import barriers, flags
-from retrograd.report.html import html_listing
+from retrograd.report.findings import Findings
 from retrograd.report.loops import LoopNote, loop_notes, usual_path
 
 
-class Report:
+class Report(Findings):
     """Print it for a summary, or read its fields."""
 
-    def __init__(self, title: str, compiled: Compilation, tape_bytes: int) -> None:
-        self._title, self._compiled = title, compiled
+    def __init__(
+        self,
+        title: str,
+        compiled: Compilation,
+        tape_bytes: int,
+        cautions: Callable[[], list[Caution]],
+        profile: list[LineProfile],
+    ) -> None:
+        super().__init__(title, cautions, profile)
+        self._compiled = compiled
         reverse = (each for each in compiled.derivatives if isinstance(each, Reversed))
         self.tapes: list[TapeNote] = [tape for each in reverse for tape in each.tapes]
         self.tape_bytes = tape_bytes
@@ -68,12 +78,12 @@ class Report:
         ]
         lines = {op.at for op in self._compiled.program.walk()}
         footer = f"Tapes take {self.tape_bytes:,} bytes at most. {self._timing()}"
-        return html_listing(self._title, lines, remarks, footer)
+        return self._listing(lines, remarks, footer)
 
     def __str__(self) -> str:
         return "\n".join(
             [
-                self._title,
+                *self._opening(),
                 *_section("Loops", [(note.at, note.summary) for note in self.loops]),
                 *_section(
                     f"Tapes, {self.tape_bytes:,} bytes at most",
@@ -85,8 +95,6 @@ class Report:
                 f"\n{self._timing()}",
             ]
         )
-
-    __repr__ = __str__
 
     def _synchronisation(self) -> Iterator[str]:
         yield from _section("Barriers", [(note.at, note.reason) for note in self.barriers])

@@ -29,6 +29,8 @@ class Executable:
 
     hasty = False  # most tests are of meaning, and need no fast code
 
+    writer = Writer
+
     def __init__(
         self,
         program: Program,
@@ -63,7 +65,7 @@ class Executable:
         unit = Unit(split_huge_regions(program), strict_float, self._linked_as)
         unit.outlining = plan_outlining(unit.program, is_callee=bool(self._linked_as))
         for name in unit.symbols:
-            write_function(unit, name, Writer)
+            write_function(unit, name, self.writer)
         return unit
 
     def _text_of(self, unit: Unit) -> str:

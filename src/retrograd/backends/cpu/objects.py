@@ -57,5 +57,11 @@ class _Linked(loader.Library):
         super().__init__(code.image, code.symbols.values(), uses)
         self._symbols, self._callees = code.symbols.values(), callees
 
+    def find(self, symbol: str) -> int:
+        """The address of an export of this library, or of one that it calls. Else 0."""
+        if symbol in self._symbols:
+            return self.address(symbol)
+        return next(filter(None, (callee.find(symbol) for callee in self._callees)), 0)
+
     def is_named_in(self, image: bytes) -> bool:
         return any(symbol.encode() in image for symbol in self._symbols)
