@@ -47,7 +47,7 @@ def test_every_rule_has_the_real_defaults():
         for name, real in each.real.parameters.items() if each.real else ():
             own = each.own.parameters.get(name)
             if own and isinstance(real.default, str | int | float) and own.default is not own.empty:
-                wrong += [(each.target, name)] * (own.default != real.default)
+                wrong += [(each.target, name)] * (own.default not in (real.default,))
     assert not wrong
 
 

@@ -20,7 +20,7 @@ from retrograd.interpreted import registry
 from retrograd.interpreted.compiled import library_call
 from retrograd.interpreted.entering import entered
 from retrograd.interpreted.graph import ACTIVE
-from retrograd.interpreted.memory import holds_active, lift
+from retrograd.interpreted.memory import conversions, holds_active, is_foreign, lift
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import OWN_FOLDER, current, is_library, refusal
@@ -35,6 +35,9 @@ _DISPATCHER = type(np.sum)
 _STORING = frozenset({"append", "appendleft", "get", "items", "values", "keys", "pop", "insert"})
 # They show values and give none back, so they get plain ones.
 _DISPLAYS = frozenset({"logging", "warnings", "matplotlib", "mpl_toolkits", "tqdm", "pprint"})
+_POOLS = frozenset({"threading", "concurrent", "multiprocessing"})
+_HANDED_ON = frozenset({"sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "clip"})
+_HANDED_ON |= {"cumsum", "cumprod", "round", "transpose", "argmin", "argmax"}
 # They handle objects, so their errors are the user's own.
 _GENERIC = frozenset({"builtins", "itertools", "_operator", "_functools", "_heapq", "_bisect"})
 
@@ -82,6 +85,9 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return lift(callee(function)(*args, **keywords))
 
 
+conversions.append(call)
+
+
 def is_involved(args: tuple[Any, ...], keywords: dict[str, Any], *others: Any) -> bool:
     if not ACTIVE.isdisjoint(map(type, args)):
         return True
@@ -97,16 +103,29 @@ def _by_rule(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> 
 def _library(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if not is_involved(args, keywords, function):
         return function(*args, **keywords)
-    if (found := _by_rule(function, args, keywords)) is not NotImplemented:
+    # NumPy's own source hands `np.sum(table)` to the table's method.
+    is_handed_on = args and is_foreign(args[0]) and function.__name__ in _HANDED_ON
+    is_numpys = is_handed_on and type(function) is _DISPATCHER
+    if not is_numpys and (found := _by_rule(function, args, keywords)) is not NotImplemented:
         return found
-    if _package_of(function) in _DISPLAYS:
+    registry.load()
+    if (package := _package_of(function)) in registry.packages:
+        return registry.packages[package](function, *args, **keywords)
+    if package in _DISPLAYS:
         return function(*stripped(args), **stripped(keywords))
+    if package in _POOLS:
+        args, keywords = tuple(map(_hooked, args)), {k: _hooked(x) for k, x in keywords.items()}
     try:
         return through_source(function, *args, **keywords)
     except CompileError as error:
         if (rule := registry.find(function)) and (names := rule.untaken(args, keywords)):
             error.advise(f"`{function.__name__}` has a rule if it is not given `{names[0]}`")
         raise
+
+
+def _hooked(value: Any) -> Any:
+    """A function of the user's, for another thread to call."""
+    return partial(call, value) if type(value) in (FunctionType, MethodType, partial) else value
 
 
 def through_source(function: Any, /, *args: Any, **keywords: Any) -> Any:

@@ -4,8 +4,10 @@ Each partial is traced once into text. One copy of that computes with Python's f
 over numbers. The other computes with NumPy, and is recorded for a higher derivative.
 """
 
+import ast
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from inspect import signature
@@ -82,7 +84,7 @@ def rule_for(name: str, count: int = 0) -> Rule:
 
     general = [_share(slope) for slope in _traced(name, names, _as_call)]
     reads = [[k for k, v in enumerate(names) if re.search(rf"\b{v}\b", t or "")] for t in general]
-    shares = [text and _function(names, text) for text in general]
+    shares = [text and _function(names, _without_repeats(text)) for text in general]
     own = [*names[:-1], *["_"] * (2 - count), names[-1]]
     quick = [_function(own, text) for text in quick_shares(name, names, "g") if count <= 2]
     return Rule(shares, reads, quick, name)
@@ -137,6 +139,17 @@ def _quick_share(slope: Any) -> str:
     return _share(slope) or "0.0"
 
 
+def _without_repeats(text: str) -> str:
+    """The expression, with each call that it repeats made once. It has no branches."""
+    calls = Counter(ast.unparse(x) for x in ast.walk(ast.parse(text)) if isinstance(x, ast.Call))
+    repeated = [each for each, count in calls.items() if count > 1]
+    if not repeated:
+        return text
+    name, longest = f"t{text.count(':=')}", max(repeated, key=len)
+    first, *rest = ast.unparse(ast.parse(text)).split(longest)
+    return _without_repeats(f"{first}({name} := {longest}){name.join(rest)}")
+
+
 def _function(names: Sequence[str], text: str) -> Any:
     return eval(f"lambda g, {', '.join(names)}: {text}", SCOPE)
 
@@ -183,7 +196,8 @@ def times(derivative: Any, slope: Any) -> Any:
         return derivative * np.ones_like(slope)[()]
     if type(derivative) in ACTIVE or type(slope) in ACTIVE:
         return op("absorb", derivative, slope)
-    return _ABSORB(derivative, slope)
+    is_regular = type(slope) in NUMBERS and 0 < abs(slope) < math.inf
+    return derivative * slope if is_regular else _ABSORB(derivative, slope)
 
 
 _ABSORB = _evaluator("absorb")

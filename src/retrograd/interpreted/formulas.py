@@ -6,12 +6,16 @@ A site that keeps meeting numbers gets code of its own for their classes, in bot
 slopes in that code are those of `elementwise`.
 """
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from heapq import heappush
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import NUMBERS, SCOPE, Rule, quick_shares, rule_for
 from retrograd.interpreted.graph import Scalar, next_number, plain
 from retrograd.interpreted.operators import OPS, operator_named
@@ -28,30 +32,58 @@ class Step(NamedTuple):
     operands: tuple[int, ...]  # among the formula's operands, and then the results of its steps
     is_in_place: bool = False
 
+    @property
+    def is_call(self) -> bool:
+        """Whether it calls its first operand, which is likely the function of that name."""
+        return self.operator not in _SPELLINGS
+
+    @property
+    def op(self) -> str | None:
+        return self.operator if self.is_call else OPS.get(self.operator)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return self.operands[self.is_call :]
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return call if self.is_call else operator_named(self.operator, self.is_in_place)
+
 
 class Formula:
-    __slots__ = ("_known", "_operators", "_steps", "_visits", "run")
+    __slots__ = ("_callees", "_known", "_operators", "_steps", "_visits", "run")
 
     def __init__(self, steps: tuple[Step, ...]) -> None:
         self._steps, self._visits = steps, 0
-        self._operators = [(operator_named(x.operator, x.is_in_place), x.operands) for x in steps]
-        self._known: dict[tuple[type, ...], Any] = {}
+        self._operators = [(each.function, each.operands) for each in steps]
+        self._callees = [(x.operands[0], x.operator) for x in steps if x.is_call]
+        self._known: dict[tuple[Any, ...], Any] = {}
         self.run: Callable[..., Any] = self._choose
 
     def _choose(self, *operands: Any) -> Any:
-        classes = tuple(map(type, operands))
-        if _SPECIALISED.issuperset(classes):
+        classes: Any = list(map(type, operands))
+        for k, name in self._callees:
+            if operands[k] is getattr(math, name) or operands[k] is getattr(np, name):
+                classes[k] = operands[k]
+        if all(map(_is_specialised, classes := tuple(classes))):
             self._visits += 1
             if self._visits > _PATIENCE and classes not in self._known:
                 make = _specialised(self._steps, classes)
-                self._known[classes] = make and make(self._choose)
+                self._known[classes] = make and make(self._choose, self._stepwise)
             if run := self._known.get(classes):
                 self.run = run
                 return run(*operands)
+        return self._stepwise(*operands)
+
+    def _stepwise(self, *operands: Any) -> Any:
         values = list(operands)
         for operator, at in self._operators:
             values.append(operator(*[values[k] for k in at]))
         return values[-1]
+
+
+def _is_specialised(cls: Any) -> bool:
+    return cls in _SPECIALISED or not isinstance(cls, type)
 
 
 class Fused(Rule):
@@ -73,14 +105,12 @@ class Fused(Rule):
     def pull(self, node: Scalar, adjoint: Any, deep: bool) -> Sequence[Any]:
         values = list(node.x if deep else map(plain, node.x))
         for step in self._steps:
-            values.append(operator_named(step.operator)(*[values[k] for k in step.operands]))
+            values.append(step.function(*[values[k] for k in step.operands]))
         adjoints: list[Any] = [*[None] * (len(values) - 1), adjoint]
         for out, step in reversed(list(enumerate(self._steps, len(node.x)))):
             if adjoints[out] is not None:
-                known = [values[k] for k in (*step.operands, out)]
-                for k, share in zip(
-                    step.operands, rule_for(OPS[step.operator]).shares, strict=True
-                ):
+                known = [values[k] for k in (*step.inputs, out)]
+                for k, share in zip(step.inputs, rule_for(step.op).shares, strict=True):
                     if share and self.is_varied[k]:
                         found = share(adjoints[out], *known)
                         adjoints[k] = found if adjoints[k] is None else adjoints[k] + found
@@ -88,14 +118,19 @@ class Fused(Rule):
 
 
 @cache
-def _specialised(steps: tuple[Step, ...], classes: tuple[type, ...]) -> Any:
-    """A function from what to call for other classes, to the code for these; or None."""
+def _specialised(steps: tuple[Step, ...], classes: tuple[Any, ...]) -> Any:
+    """The code for these classes, as a function of its two ways out; or None."""
     count, is_varied = len(classes), [each is Scalar for each in classes]
     values = [f"v{k} = x{k}{'.value' * varied}" for k, varied in enumerate(is_varied)]
     for out, step in enumerate(steps, count):
         is_varied.append(any(is_varied[k] for k in step.operands))
-        if is_varied[out] and step.operator not in OPS:
+        if is_varied[out] and not step.op:
             return None
+        if step.is_call:
+            if not isinstance(classes[step.operands[0]], np.ufunc | type(len)):
+                return None
+            values.append("v{} = v{}(v{})".format(out, *step.operands))
+            continue
         *left, right = (f"v{k}" for k in step.operands)
         values.append(f"v{out} = {''.join(left)} {_SPELLINGS[step.operator]} {right}")
     given, last = "".join(f"x{k}, " for k in range(count)), f"v{len(values) - 1}"
@@ -106,9 +141,18 @@ def _specialised(steps: tuple[Step, ...], classes: tuple[type, ...]) -> Any:
         scope["rule"] = Fused(steps, is_varied, _backwards(steps, is_varied, given, values))
         ending = ["made = new(Scalar)", f"made.value = {last}", "made.rule = rule"]
         ending += [f"made.x = {given}", "made.number = next_number()", "return made"]
-    guard = " and ".join(f"type(x{k}) is class{k}" for k in range(count))
+    guard = " and ".join(
+        f"type(x{k}) is class{k}" if isinstance(cls, type) else f"x{k} is class{k}"
+        for k, cls in enumerate(classes)
+    )
+    roots = [k for k, x in enumerate(steps, count) if x.operator == "sqrt" and is_varied[k]]
+    ending = [*(f"if not v{k}: return stepwise({given})" for k in roots), *ending]  # see `kinks`
     lines = [f"if not ({guard}): return otherwise({given})", *values, *ending]
-    text = f"def make(otherwise):\n def run({given}):\n  " + "\n  ".join(lines) + "\n return run"
+    text = (
+        f"def make(otherwise, stepwise):\n def run({given}):\n  "
+        + "\n  ".join(lines)
+        + "\n return run"
+    )
     exec(text, scope)
     return scope["make"]
 
@@ -119,9 +163,9 @@ def _backwards(steps: Sequence[Step], is_varied: list[bool], given: str, values:
     lines, assigned = [f"g{len(values) - 1} = g"], set[int]()
     for out, step in reversed(list(enumerate(steps, count))):
         if is_varied[out]:
-            names = [f"v{k}" for k in (*step.operands, out)]
-            shares = quick_shares(OPS[step.operator], names, f"g{out}")
-            for k, share in zip(step.operands, shares, strict=True):
+            names = [f"v{k}" for k in (*step.inputs, out)]
+            shares = quick_shares(str(step.op), names, f"g{out}")
+            for k, share in zip(step.inputs, shares, strict=True):
                 if is_varied[k]:
                     lines.append(f"g{k} {'+' * (k in assigned)}= {share}")
                     assigned.add(k)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -154,10 +154,16 @@ def put(value: Any, owner: Any, key: Any) -> None:
         owner[key] = value
     elif method := _special(owner, "__setitem__"):
         method(owner, key, value)
-    elif isinstance(owner, np.ndarray) and holds_active(value):
+    elif isinstance(owner, np.ndarray) and holds_active(value := _stored(owner, value)):
         assign(owner, key, value)
     else:
         owner[key] = value
+
+
+def _stored(array: Any, value: Any) -> Any:
+    """What an array of numbers makes of an object that says how to convert it."""
+    has_array = type(getattr(type(value), "__array__", None)) is FunctionType
+    return asarray(value) if has_array and array.dtype != object else value
 
 
 def item_of(owner: Any, key: Any) -> tuple[Any, ...]:

@@ -7,7 +7,9 @@ number, and a write that none saw is noticed. The contents go back when the run 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import is_not
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,9 @@ from retrograd.interpreted.runs import refusal, running
 _POISON = np.array(0x7FFA_D0B7_E000_0000, np.uint64).view(np.float64)[()]
 _SEQUENCES = frozenset({list, tuple})
 _BASIC = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
+_ELEMENTS = NUMBERS | ACTIVE | {np.ndarray}
 
+conversions: list[Callable[..., Any]] = []  # how to call an `__array__`, which `calls` supplies
 roots: dict[int, Buffer] = {}  # by the identity of the ndarray that owns the adopted memory
 lifted: dict[int, Array] = {}  # by the identity of an ndarray, which each keeps as its handle
 
@@ -123,19 +127,56 @@ def values_of(value: Any) -> Any:
     return plain(lift(value))
 
 
+def is_foreign(value: Any) -> bool:
+    """Whether it is another library's array, which computes by methods written in Python."""
+    cls = type(value)
+    return cls not in ACTIVE and type(getattr(cls, "__array_ufunc__", None)) is FunctionType
+
+
+def _converted(value: Any) -> Any:
+    """What the `__array__` of a class written in Python gives, throughout a nest of sequences."""
+    cls = type(value)
+    if cls in _SEQUENCES:
+        if _ELEMENTS.issuperset(map(type, value)):
+            return value
+        items = list(map(_converted, value))
+        return items if any(map(is_not, items, value)) else value
+    if cls in _ELEMENTS or isinstance(value, str | bytes | dict | np.generic | np.ndarray):
+        return value
+    if type(own := getattr(cls, "__array__", None)) is FunctionType:
+        return conversions[0](own, value)
+    is_sequence = own is None and hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
+    return _converted(list(value)) if is_sequence and cls is not range else value
+
+
 def asarray(value: Any, dtype: Any = None) -> Any:
     """`np.asarray`, for anything that may hold differentiated values."""
     value = lift(value)
     if type(value) is Array:
         return value if dtype is None or value.value.dtype == dtype else cast(value, dtype)
+    if type(value) is not np.ndarray and (given := _converted(value)) is not value:
+        return asarray(given, dtype)
     if not holds_active(value):
         return np.asarray(value, dtype)
+    if dtype is not None and np.dtype(dtype) == object:
+        return _boxed(value)
     data = np.array(values_of(value), dtype, order="C")
+    if data.dtype == object and dtype is None:  # the numbers are among other things
+        return value if type(value) is np.ndarray else _boxed(value)
     if data.dtype.kind not in "fc":
         return _truncated(data)
     found = Array(Buffer(data, None, False))
     _fill(found, value, 0, 0)
     return found
+
+
+def _boxed(value: Any) -> NDArray:
+    """An array of objects, in which each differentiated number is one."""
+    boxes = np.empty(np.array(values_of(value), object).shape, object)
+    for at in np.ndindex(boxes.shape):
+        found: Any = reduce(lambda part, k: lift(part)[k], at, value)
+        boxes[at] = load(found, ()) if type(found) is Array and not found.value.ndim else found
+    return boxes
 
 
 def _fill(whole: Array, value: Any, start: int, depth: int) -> None:
@@ -159,12 +200,7 @@ def operand(value: Any) -> Any:
     cls = type(value)
     if cls in ACTIVE or cls in NUMBERS or isinstance(value, np.generic | int | float):
         return value
-    if (
-        cls is not np.ndarray
-        and cls not in _SEQUENCES
-        and (isinstance(value, np.ndarray) or hasattr(cls, "__array_ufunc__"))
-        and not isinstance(value, np.memmap)
-    ):
+    if cls is not np.ndarray and isinstance(value, np.ndarray) and cls is not np.memmap:
         raise refusal(
             f"a differentiated value meets a {cls.__name__}, whose arithmetic is its own",
             "convert that with np.asarray first",
@@ -174,6 +210,8 @@ def operand(value: Any) -> Any:
 
 def cast(value: Any, dtype: Any) -> Any:
     """A copy with this dtype."""
+    if np.dtype(dtype) == object:
+        return _boxed(value)
     if np.dtype(dtype).kind not in "fc":
         return _truncated(plain(value).astype(dtype))
     return apply(SAME, lambda each: each.astype(dtype), value)

@@ -12,7 +12,7 @@ from retrograd.interpreted import kinks
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
-from retrograd.interpreted.memory import holds_active, lift, operand, store, writable
+from retrograd.interpreted.memory import holds_active, is_foreign, lift, operand, store, writable
 from retrograd.interpreted.reach import stripped
 
 Binary = Callable[[Any, Any], Any]
@@ -27,7 +27,17 @@ def is_numeric(value: Any) -> bool:
     cls = type(value)
     if cls in _ARRAYS or cls in (list, tuple, range) or isinstance(value, np.generic | int | float):
         return True
-    return getattr(cls, "__array_ufunc__", None) is not None
+    if isinstance(value, np.ndarray):
+        return True
+    return (
+        hasattr(cls, "__array__")
+        and getattr(cls, "__array_ufunc__", 0) == 0
+        and not _has_operators(cls)
+    )
+
+
+def _has_operators(cls: type) -> bool:
+    return type(getattr(cls, "__radd__", None)) is FunctionType
 
 
 @cache
@@ -107,7 +117,7 @@ def binary(name: str) -> Binary:
             tries.reverse()
         for method, x, y in tries:
             is_sequence = type(x) in (list, tuple, str) and name != "mod"  # which come last
-            if method and not is_sequence:
+            if method and not is_sequence and not (type(x) in _ARRAYS and is_foreign(y)):
                 run = callee(method) if type(method) is FunctionType else method
                 if (found := run(x, y)) is not NotImplemented:
                     return found
@@ -141,6 +151,8 @@ def in_place(name: str, otherwise: Binary) -> Binary:
         if type(a) is Scalar or type(a) in NUMBERS:
             return otherwise(a, b)
         a, b = lift(a), lift(b)
+        if type(a) in (Array, np.ndarray) and is_foreign(b):
+            b = lift(operand(b))
         if type(a) is Array or (
             isinstance(a, np.ndarray) and a.dtype != object and holds_active(b)
         ):

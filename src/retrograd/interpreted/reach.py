@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import (
@@ -29,6 +29,8 @@ from retrograd.language.transforms import CustomDerivative, Differentiated, Wrap
 ATOMS = NUMBERS | {str, bytes, type(None), type(...), range, slice, np.ufunc, CodeType, FrameType}
 ATOMS |= {type(np.sum), np.random.Generator, np.random.RandomState}
 _INERT = "logging", "matplotlib", "threading", "numba", "torch", "jax", "jaxlib", "sympy", "_pytest"
+# By class: how to make an instance plain, where replacing its attributes would not do.
+releases: dict[type, Callable[[Any], Any]] = {}
 
 
 def reaches(*values: Any) -> bool:
@@ -101,6 +103,8 @@ def release(roots: Iterable[Any]) -> None:
                 _release_items(value.__globals__, _names(value.__code__) & value.__globals__.keys())
         elif cls in ACTIVE or cls is tuple:
             pass
+        elif cls in releases:
+            releases[cls](value)
         elif isinstance(value, dict):
             _release_items(value, list(value))
         elif isinstance(value, list | deque):

@@ -17,6 +17,8 @@ rules: dict[int, Binding] = {}
 replacements: dict[int, Callable[..., Any]] = {}
 # By name: what a method of a differentiated array or number calls, with that as its first argument.
 methods: dict[str, Binding] = {}
+# By a package's name: what takes each call of its functions that has no rule of its own.
+packages: dict[str, Callable[..., Any]] = {}
 
 # The files of `rules`, by the module that a program must have imported to need each.
 _UNLOADED = {
@@ -26,12 +28,14 @@ _UNLOADED = {
     "scipy.fft": "scipy_fourier",
     "scipy.linalg": "scipy_linalg",
     "scipy.special": "special",
+    "scipy.stats": "stats",
     "scipy.ndimage": "ndimage",
     "scipy.signal": "signal",
     "scipy.interpolate": "interpolate",
     "scipy.spatial": "spatial",
     "scipy.sparse": "sparse",
     "scipy.sparse.linalg": "sparse_solvers",
+    "pandas": "tables",
     "scipy.optimize": "optimize",
     "scipy.integrate": "integrate",
 }

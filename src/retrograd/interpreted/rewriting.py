@@ -20,6 +20,7 @@ from retrograd.language.errors import CompileError
 
 _HOOKS = "\0hooks"  # a constant that stands for the module, so that no namespace gains a name
 _SUSPENDS = inspect.CO_GENERATOR
+_ELEMENTARY = frozenset({"sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sinh", "cosh"})
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -122,17 +123,28 @@ def _depth(target: Any) -> int:
     return 1 + max(map(_depth, target.elts), default=0) if is_nest else 0
 
 
+def _elementary(node: Any) -> str:
+    """The name of the function, in a call such as `math.sin(x)`."""
+    if not isinstance(node, ast.Call) or node.keywords or len(node.args) != 1:
+        return ""
+    owner, _, name = ast.unparse(node.func).rpartition(".")
+    is_known = name in _ELEMENTARY and owner in ("", "math", "np", "numpy")
+    return name if is_known and not isinstance(node.args[0], ast.Starred) else ""
+
+
 def _is_arithmetic(node: Any) -> bool:
     is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
-    return isinstance(node, ast.BinOp) or (
-        is_negation and not isinstance(node.operand, ast.Constant)
+    return (
+        isinstance(node, ast.BinOp)
+        or bool(_elementary(node))
+        or (is_negation and not isinstance(node.operand, ast.Constant))
     )
 
 
 def _may_act(node: Any) -> bool:
     """Whether evaluating it may change what an earlier operator would have read."""
     acting = ast.Call, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await
-    return any(isinstance(each, acting) for each in ast.walk(node))
+    return any(isinstance(each, acting) and not _elementary(each) for each in ast.walk(node))
 
 
 def _steps_of(root: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
@@ -148,7 +160,9 @@ def _steps_of(root: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
                 return names[node.id]
             operands.append(node)
             return len(operands) - 1
-        if isinstance(node, ast.UnaryOp):
+        if name := _elementary(node):
+            steps.append((name, (add(node.func), add(node.args[0]))))
+        elif isinstance(node, ast.UnaryOp):
             steps.append(("neg", (add(node.operand),)))
         else:
             is_late = not may_merge and _may_act(node.right)

@@ -16,6 +16,7 @@ from retrograd.language.position import NOWHERE, Position
 RULE_HINT = "give the call a rule with custom_jvp or custom_vjp, or pass it stop_gradient(...)"
 OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_GENERATED = "<string>", "<class ", "<lambdify"
 
 
 @dataclass(eq=False)
@@ -69,7 +70,7 @@ def user_position() -> Position:
     """The innermost line that is the user's own."""
     frame: FrameType | None = sys._getframe()
     while frame and (
-        is_library(frame.f_code.co_filename) or frame.f_code.co_filename == "<string>"
+        is_library(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(_GENERATED)
     ):
         frame = frame.f_back
     return Position(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE

@@ -135,6 +135,11 @@ class _Converter:
         return array[()] if to_scalar is not False and not np.ndim(values(array)) else array
 
 
+@rule(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Any:
+    return ((at, arr[at]) for at in np.ndindex(arr.shape)) if is_active(arr) else NotImplemented
+
+
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = asarray(a)
@@ -145,25 +150,12 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
-    if dtype is not None and np.dtype(dtype) == np.dtype("O"):
-        numbers, boxes = asarray(object), np.empty(np.shape(values(object)), dtype)
-        for at in np.ndindex(boxes.shape):
-            boxes[at] = numbers[at]
-        return boxes
-    found = asarray(_convertible(object), dtype)
+    found = asarray(object, dtype)
+    is_given = type(object) not in (list, tuple) and not isinstance(object, float)
     is_in_order = order not in ("C", "F") or found.flags[f"{order}_CONTIGUOUS"]
-    if not is_in_order or (copy in (True, np._CopyMode.ALWAYS) and found is object):
+    if not is_in_order or (copy in (True, np._CopyMode.ALWAYS) and is_given):
         found = _copy(found, order)
     return found[(None,) * (ndmin - found.ndim)] if ndmin > found.ndim else found
-
-
-def _convertible(value: Any) -> Any:
-    """Another sequence as a list, and the user's own array class as what it gives."""
-    own = getattr(type(value), "__array__", None)
-    if not is_active(value) and type(own) is type(_convertible):
-        return call(own, value)
-    is_sequence = own is None and hasattr(value, "__len__") and hasattr(value, "__getitem__")
-    return list(map(_convertible, value)) if is_sequence and not isinstance(value, str) else value
 
 
 @rule(np.asarray, np.asanyarray, np.asarray_chkfinite)
@@ -190,7 +182,8 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
         if count < 0
         else [x for _, x in zip(range(count), lift(iter), strict=False)]
     )
-    return asarray(items, dtype) if holds_active(items) else np.fromiter(items, dtype, count)
+    is_varied = holds_active(items) and np.dtype(dtype) != object
+    return asarray(items, dtype) if is_varied else np.fromiter(items, dtype, count)
 
 
 @method("astype")

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import interpolate
+from scipy import interpolate, spatial
 from scipy.interpolate import _fitpack_impl, _interpnd, _ppoly, _rgi_cython
 
 from retrograd.interpreted.calls import call
@@ -194,3 +194,33 @@ def _evaluate_linear_2d(values: Any, at: Any, fractions: Any, grid: Any, out: An
         return NotImplemented
     low, high = ((1 - v) * values[row, j] + v * values[row, j + 1] for row in (i, i + 1))
     return delivered((1 - u) * low + u * high, out)
+
+
+class _Scattered:
+    """Linear interpolation on a triangulation, which has no derivative itself."""
+
+    def __init__(self, points: Any, values: Any, fill_value: Any = np.nan) -> None:
+        self.points, self.values = _coordinates(points).copy(), asarray(values).copy()
+        self.tri, self.fill_value = spatial.Delaunay(values_of(self.points)), fill_value
+
+    def __call__(self, *args: Any) -> Any:
+        x = _coordinates(args, self.points.shape[1])
+        at = self.tri.find_simplex(plain(flat := x.reshape(-1, x.shape[-1])))
+        corners = self.tri.simplices[at]
+        ends = self.points[corners]
+        weights = solve((ends[:, 1:] - ends[:, :1]).mT, (flat - ends[:, 0])[..., None])
+        known = self.values.reshape(len(self.values), -1)[corners]
+        found = known[:, 0] + (weights * (known[:, 1:] - known[:, :1])).sum(1)
+        found = call(np.where, at[:, None] < 0, self.fill_value, found)
+        return found.reshape(x.shape[:-1] + self.values.shape[1:])
+
+
+rule(interpolate.LinearNDInterpolator)(_Scattered)
+
+
+@rule(interpolate.LinearNDInterpolator.__call__)
+def _at_scattered(self: Any, *args: Any) -> Any:
+    if not isinstance(self, interpolate.LinearNDInterpolator) or self.scale is not None:
+        return NotImplemented
+    values = self.values.reshape(len(self.points), *self.values_shape)
+    return _Scattered(self.points, values, self.fill_value)(*args)

@@ -1,5 +1,6 @@
 """`np.linalg`. What has delicate rules, such as `svd`, is left to the compiler's library."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,9 +13,11 @@ from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
+from retrograd.interpreted.rules.spectra import repeats, with_limits
 from retrograd.library.complexes.linalg import hermitian
 
 _NATIVE = import_module("numpy.linalg._umath_linalg")
+_ILL_CONDITIONED = 1e3  # beyond which the inverse cancels in a determinant's curvature
 
 
 def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
@@ -31,7 +34,9 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         return _compiled(np.linalg.svdvals, a)
     theirs = np.linalg.svd(values_of(a), full_matrices)
     u, s, vh = _compiled(np.linalg.svd, a, full_matrices=full_matrices)
-    return type(theirs)(signed_as(u, theirs.U), s, signed_as(vh.mT, theirs.Vh.mT).mT)
+    u, v = signed_as(u, theirs.U), signed_as(vh.mT, theirs.Vh.mT).conj()
+    s, u, v = with_limits(asarray(a), s, u, v)
+    return type(theirs)(u, s, v.mT.conj())
 
 
 def signed_as(vectors: Any, others: Any) -> Any:
@@ -73,7 +78,8 @@ def _slogdet(a: Any) -> Any:
 @rule(np.linalg.det)
 def det(a: Any) -> Any:
     value = np.linalg.det(plain(a := asarray(a)))
-    if not np.all(value):
+    is_delicate = order() > 1 and np.any(np.linalg.cond(plain(a)) > _ILL_CONDITIONED)
+    if is_delicate or not np.all(value):
         return _compiled(np.linalg.det, a)
     sign, log = _slogdet(a)
     return with_value(value, sign * np.exp(log))
@@ -90,18 +96,19 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 @rule(np.linalg.eigh)
 def eigh(a: Any, UPLO: Any = "L") -> Any:
     found = np.linalg.eigh(plain(a := asarray(a)), UPLO)
-    if not is_complex(a):
+    whole = partial(call, hermitian, a, UPLO in "Uu")
+    if is_complex(a):
+        values, vectors = eigenpairs(whole(), *found, repeats(found.eigenvalues))
+        values = values.real.copy()
+    else:
         values, vectors = _compiled(np.linalg.eigh, a, UPLO=UPLO)
-        return type(found)(values, signed_as(vectors, found.eigenvectors))
-    values, vectors = eigenpairs(call(hermitian, a, UPLO in "Uu"), *found)
-    return type(found)(values.real.copy(), vectors)
+        vectors = signed_as(vectors, found.eigenvectors)
+    if repeats(plain(values)).any():
+        values, vectors, _ = with_limits(whole(), values, vectors)
+    return type(found)(values, vectors)
 
 
-@rule(np.linalg.eigvalsh)
-def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return (
-        eigh(a, UPLO)[0] if is_complex(asarray(a)) else _compiled(np.linalg.eigvalsh, a, UPLO=UPLO)
-    )
+rule(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 
 
 @rule(np.linalg.eig)
@@ -113,15 +120,16 @@ def _eig(a: Any) -> Any:
 rule(np.linalg.eigvals)(lambda a: _eig(a)[0])
 
 
-def eigenpairs(a: Any, values: Any, vectors: Any) -> tuple[Any, Any]:
+def eigenpairs(a: Any, values: Any, vectors: Any, equal: Any = False) -> tuple[Any, Any]:
     """The plain eigenpairs of `a`, corrected as in `equations.corrected`.
 
-    Each vector keeps its length, and the phase of its largest element.
+    Each vector keeps its length, and the phase of its largest element. Those whose values are
+    `equal` do not turn into each other.
     """
     left, gaps = np.linalg.inv(vectors), values[..., None, :] - values[..., None]
     own = np.eye(a.shape[-1], dtype=bool)
     with np.errstate(all="ignore"):
-        turns = np.where(own, 0, 1 / gaps)
+        turns = np.where(own | equal, 0, 1 / gaps)
     w, v = values, vectors
     for _ in range(order()):
         error = with_value(np.zeros_like(left), left @ (a @ v - v * w[..., None, :]))

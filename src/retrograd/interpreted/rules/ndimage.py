@@ -1,11 +1,13 @@
 """The native routines beneath `scipy.ndimage`'s linear filters and its interpolation."""
 
 import math
+from contextlib import suppress
 from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.ndimage import _nd_image as native
 
@@ -59,6 +61,81 @@ def _correlate(x: Any, weights: Any, output: Any, mode: int, cval: Any, origins:
     for axis, (width, origin) in enumerate(zip(weights.shape, origins, strict=True)):
         x = _padded(x, axis, width, origin, mode, cval)
     assign(output, ..., convolved(x, np.flip(weights), False, "direct"))
+
+
+def _neighbours(x: Any, footprint: Any, mode: int, cval: Any, origins: Any) -> Any:
+    """For each element, those under the footprint, on a last axis."""
+    for axis, (width, origin) in enumerate(zip(footprint.shape, origins, strict=True)):
+        x = _padded(x, axis, width, origin, mode, cval)
+    return call(sliding_window_view, x, footprint.shape)[..., footprint.astype(bool)]
+
+
+def _ranked(neighbours: Any, rank: int) -> Any:
+    at = np.argpartition(values_of(neighbours), rank, -1)[..., rank, None]
+    return np.take_along_axis(neighbours, at, -1)[..., 0]
+
+
+@rule(native.rank_filter)
+def _rank_filter(
+    x: Any, rank: int, footprint: Any, output: Any, mode: int, cval: Any, origins: Any
+) -> None:
+    assign(output, ..., _ranked(_neighbours(x, footprint, mode, cval, origins), rank))
+
+
+with suppress(ImportError):
+    from scipy.ndimage import _rank_filter_1d
+
+    @rule(_rank_filter_1d.rank_filter)
+    def _rank_filter1d(
+        x: Any, rank: int, size: int, output: Any, mode: int, cval: Any, origin: int
+    ) -> None:
+        _rank_filter(x, rank, np.ones(size), output, mode, cval, np.ravel(origin))
+
+
+@rule(native.min_or_max_filter)
+def _min_or_max_filter(
+    x: Any,
+    footprint: Any,
+    structure: Any,
+    output: Any,
+    mode: int,
+    cval: Any,
+    origins: Any,
+    is_least: Any,
+) -> None:
+    found = _neighbours(x, footprint, mode, cval, origins)
+    if structure is not None:
+        found = found + (-1 if is_least else 1) * structure[footprint.astype(bool)]
+    assign(output, ..., _ranked(found, 0 if is_least else -1))
+
+
+@rule(native.min_or_max_filter1d)
+def _min_or_max_filter1d(
+    x: Any, size: int, axis: int, output: Any, mode: int, cval: Any, origin: int, is_least: Any
+) -> None:
+    found = call(sliding_window_view, _padded(x, axis, size, origin, mode, cval), size, axis)
+    assign(output, ..., _ranked(found, 0 if is_least else -1))
+
+
+@rule(native.generic_filter)
+def _generic_filter(
+    x: Any,
+    function: Any,
+    footprint: Any,
+    output: Any,
+    mode: int,
+    cval: Any,
+    origins: Any,
+    args: Any,
+    keywords: Any,
+) -> None:
+    found = asarray(_neighbours(x, footprint, mode, cval, origins), float)
+    rows = found.reshape(-1, found.shape[-1])
+    assign(
+        output,
+        ...,
+        asarray([call(function, row, *args, **keywords) for row in rows]).reshape(x.shape),
+    )
 
 
 @rule(native.spline_filter1d)

@@ -8,8 +8,10 @@ from scipy import signal
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
-from retrograd.interpreted.memory import asarray
+from retrograd.interpreted.memory import asarray, values_of, zeros
+from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import solved
 from retrograd.interpreted.rules.fourier import resized
 from retrograd.interpreted.rules.products import convolved
@@ -91,3 +93,25 @@ def _sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
             x, final = x
             finals.append(final)
     return x if zi is None else (x, asarray(finals))
+
+
+@rule(signal.find_peaks)
+def _find_peaks(x: Any, **options: Any) -> Any:
+    peaks, properties = signal.find_peaks(values_of(x), **stripped(options))
+    for name, found in properties.items():
+        if name == "peak_heights":
+            properties[name] = asarray(x)[peaks]
+        elif name == "prominences":
+            bases = (asarray(x)[properties[f"{side}_bases"]] for side in ("left", "right"))
+            properties[name] = asarray(x)[peaks] - call(np.maximum, *bases)
+        elif found.dtype.kind == "f":
+            properties[name] = underived(found, asarray(x), f"`{name}` of `find_peaks`")
+    return peaks, properties
+
+
+@rule(signal.upfirdn)
+def _upfirdn(h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1) -> Any:
+    x = asarray(x).swapaxes(axis, -1)
+    spread: Any = zeros((*x.shape[:-1], (x.shape[-1] - 1) * up + 1), x)
+    spread[..., ::up] = x
+    return _delayed(asarray(h), spread)[..., ::down].swapaxes(axis, -1)

@@ -10,13 +10,16 @@ from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import apply, is_complex, rule_for
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.equations import with_value
+from retrograd.interpreted.rules.equations import order, with_value
 from retrograd.interpreted.rules.ufuncs import choose, valued
 from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
 
+# Their slopes are written with one another alone, and hold for complex operands too.
+_ANALYTIC = frozenset({"jv", "yv", "iv", "kv", "expi", "exp1", "erfi", "erfcx", "dawsn", "airy"})
+
 
 def _from_table(ufunc: Any, names: list[str], *operands: Any) -> Any:
-    if any(map(is_complex, operands)):
+    if any(map(is_complex, operands)) and ufunc.__name__ not in _ANALYTIC:
         return NotImplemented
     if ufunc.nout == 1:
         return apply(rule_for(names[0], ufunc.nin), ufunc, *operands)
@@ -39,6 +42,21 @@ for _name, _ufunc in vars(special._ufuncs).items():
     _codes = special_ops(_name)
     if _codes and len(_codes) == _ufunc.nout and "D" not in UFUNC_LOOPS[_codes[0].name].types:
         rule(_ufunc)(partial(_from_table, _ufunc, [each.name for each in _codes]))
+
+
+@rule(special.lambertw)
+def _lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
+    z, value = asarray(z), special.lambertw(values_of(z), k, tol)
+    found = value
+    for _ in range(order()):  # as in `equations.corrected`
+        found = found - with_value(0 * value, found * np.exp(found) - z) / (
+            np.exp(value) * (1 + value)
+        )
+    return found
+
+
+valued(special.hankel1, lambda v, z: special.jv(v, z) + 1j * special.yv(v, z))
+valued(special.hankel2, lambda v, z: special.jv(v, z) - 1j * special.yv(v, z))
 
 
 @rule(special.logsumexp)

@@ -20,9 +20,10 @@ from retrograd.interpreted.elementwise import (
     rule_for,
 )
 from retrograd.interpreted.graph import Array, Scalar, is_active, plain
-from retrograd.interpreted.memory import asarray, holds_active, lift, operand
+from retrograd.interpreted.memory import asarray, holds_active, is_foreign, lift, operand
 from retrograd.interpreted.operators import arithmetic, negative
-from retrograd.interpreted.registry import find, method, rule
+from retrograd.interpreted.reach import reaches
+from retrograd.interpreted.registry import find, method, replaces, rule
 from retrograd.interpreted.rules.arrays import delivered, named
 from retrograd.interpreted.runs import refusal
 
@@ -32,6 +33,7 @@ _function: Any
 OPS: dict[Any, str] = {getattr(np, name): name for name in _SAME_NAME.split()}
 OPS |= {np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.negative: "neg"}
 OPS |= {np.float_power: "pow"}
+_PLAIN = NUMBERS | {np.ndarray}
 _FLAT = frozenset(named("floor ceil trunc rint sign floor_divide spacing"))
 
 
@@ -44,8 +46,13 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
             return kinks.root(found, x) if ufunc is np.sqrt and not found.value else found
         if type(x) is Array and ufunc in OPS and ufunc is not np.sqrt:
             return apply(rule_for(OPS[ufunc]), ufunc, x)
-    if not any(map(holds_active, (*args, keywords.get("out")))):
-        return ufunc(*args, **keywords)
+    if ufunc.ntypes == 1 and ufunc.types[0].endswith("O"):  # from `frompyfunc`
+        return ufunc(*(asarray(x, object) if holds_active(x) else x for x in args), **keywords)
+    if _PLAIN.issuperset(map(type, args)) or not reaches(*args):
+        if not any(map(holds_active, (*args, keywords.get("out")))):
+            return ufunc(*args, **keywords)
+    elif (other := next(filter(is_foreign, args), None)) is not None:
+        return call(type(other).__array_ufunc__, other, ufunc, "__call__", *args, **keywords)
     operands = list(map(operand, args[: ufunc.nin]))
     out, where = keywords.pop("out", args[ufunc.nin :] or None), keywords.pop("where", True)
     out = lift(out[0] if type(out) is tuple and len(out) == 1 else out)
@@ -78,6 +85,7 @@ def _computed(ufunc: Any, operands: list[Any]) -> Any:
 
 
 by_class[np.ufunc] = _ufunc
+replaces(np.frompyfunc)(lambda f, /, *args, **more: np.frompyfunc(partial(call, f), *args, **more))
 
 
 def valued(ufunc: Any, formula: Callable[..., Any]) -> None:

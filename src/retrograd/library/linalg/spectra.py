@@ -26,7 +26,7 @@ _ASKED = 2
 
 
 @internal
-def _least_gap(values: Any, gaps: Any) -> Any:
+def least_gap(values: Any, gaps: Any) -> Any:
     """Relative to the values on its two sides. It balances rounding against truncation."""
     eps = float(np.finfo(values.dtype).eps)
     return values.dtype.type(eps ** (1 / (gaps + 1)) * max(gaps, 1) ** 2 / max(len(values), 4))
@@ -38,7 +38,7 @@ def _size(value: Any, scale: Any) -> Any:
 
 
 @internal
-def _noise(values: Any) -> Any:
+def rounding_noise(values: Any) -> Any:
     """How far rounding may have moved any of them."""
     largest = max(abs(values[0]), abs(values[len(values) - 1])) if len(values) else 0
     return values.dtype.type(8 * len(values) ** 0.5 * np.finfo(values.dtype).eps) * largest
@@ -48,7 +48,7 @@ def _noise(values: Any) -> Any:
 def separate(values: Any, direction: Any, scale: Any, gaps: Any) -> None:
     """Move apart, in place, values that are sorted upwards (1) or downwards (-1)."""
     if gaps:
-        n, gap = len(values), _least_gap(values, gaps)
+        n, gap = len(values), least_gap(values, gaps)
         raised, lowered = values * direction, values * direction
         for k in each(1, n):
             raised[k] = max(raised[k], raised[k - 1] + gap * _size(values[k], scale))
@@ -66,8 +66,8 @@ def spacing(values: Any, args: Any) -> Any:
 
     The margin for that spans the gap that a later derivative may open.
     """
-    (scale, gaps, limit), n, noise = args[-3:], len(values), _noise(values)
-    asked, margin = limit == _ASKED, 2.5 * _least_gap(values, 1)
+    (scale, gaps, limit), n, noise = args[-3:], len(values), rounding_noise(values)
+    asked, margin = limit == _ASKED, 2.5 * least_gap(values, 1)
     margins = tabulate(
         (n,), values.dtype, lambda k: 0 if gaps else margin * _size(values[k], scale) + noise
     )
