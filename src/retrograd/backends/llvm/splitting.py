@@ -22,6 +22,7 @@ LARGEST_REGION = 6000  # in ops, at any depth
 LARGEST_NEST = 1000  # a larger loop is cut into the nests that it holds
 LEFT_WHOLE = 200  # a function of no more ops is not worth cutting
 _WORK_PER_CALL = 8  # ops of arithmetic or memory, beside which a call is no longer what counts
+_HUGE, _WORK_PER_CALL_IF_HUGE = 2000, 32  # optimising such a function takes seconds
 _CALLS = ops.ALLOC, ops.LAUNCH
 
 
@@ -41,8 +42,11 @@ def plan_outlining(program: Program, is_callee: bool = False) -> Outlining:
     for name, body in program.functions.items():
         if body.size <= LEFT_WHOLE:
             continue
-        survey = _Survey()
-        is_light = _is_light(*survey.weigh(body)) or name not in (*repeated, *named_functions(body))
+        survey = _Survey(_WORK_PER_CALL_IF_HUGE if body.size > _HUGE else _WORK_PER_CALL)
+        is_light = survey.is_light(*survey.weigh(body)) or name not in (
+            *repeated,
+            *named_functions(body),
+        )
         if is_light and survey.loops_are_light:
             plan.glue.add(name)
         if name in plan.glue or body.size > LARGEST_NEST:
@@ -53,7 +57,8 @@ def plan_outlining(program: Program, is_callee: bool = False) -> Outlining:
 class _Survey:
     """Finds a function's nests, and weighs the code around them."""
 
-    def __init__(self) -> None:
+    def __init__(self, work_per_call: int) -> None:
+        self.work_per_call = work_per_call
         self.nests: list[Op] = []
         self.loops_are_light = True
 
@@ -68,13 +73,12 @@ class _Survey:
                 continue
             work += op.code in ops.ACCESSES or (op.code.elementwise and is_float(op.result.type))
             for own_work, own_calls in map(self.weigh, op.regions):
-                self.loops_are_light &= op.code is ops.IF or _is_light(own_work, own_calls)
+                self.loops_are_light &= op.code is ops.IF or self.is_light(own_work, own_calls)
                 work, calls = work + own_work, calls + own_calls
         return work, calls
 
-
-def _is_light(work: int, calls: int) -> bool:
-    return work <= _WORK_PER_CALL * calls
+    def is_light(self, work: int, calls: int) -> bool:
+        return work <= self.work_per_call * calls
 
 
 def _is_nest(op: Op) -> bool:
