@@ -13,7 +13,7 @@ from cuda_bindings import Bindings, array_library
 import retrograd as rg
 from retrograd.backends.cuda import executable
 from retrograd.dispatch import dispatcher
-from retrograd.runtime.cuda import gpu
+from retrograd.runtime.cuda import gpu, requests
 
 
 @pytest.fixture
@@ -69,6 +69,65 @@ def test_a_time_loop_neither_waits_nor_copies_and_a_second_call_reuses_memory(cu
         counts.append([len(named(cuda, name)) for name in names])
     assert counts[0] == counts[1]
     assert not named(cuda, "cuMemAlloc")
+
+
+def relax(x, steps):
+    loss = 0.0
+    for _ in range(steps):
+        force = np.zeros_like(x)
+        force[1:] += x[:-1]
+        x = 0.5 * np.sin(x + force)
+        loss += np.sum(x * x)
+        for i in rg.prange(len(x)):
+            loss -= x[i]
+    return loss
+
+
+def test_a_step_runs_no_python_and_its_loss_stays_on_the_device(cuda, monkeypatch):
+    served, serve = [], requests._serve
+    monkeypatch.setattr(requests, "_serve", lambda row: served.append(serve(row)))
+    run, x, counts = rg.jit(relax, device="cuda"), checks.wiggle(40), []
+    for steps in (6, 6, 30):
+        served.clear()
+        checks.agree(run(x, steps), relax(x, steps))
+        counts.append(len(served))
+    assert counts[1] == counts[2]
+
+
+def test_a_launch_that_the_driver_refuses_is_reported(cuda, monkeypatch):
+    refusal = real.CUresult.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+    monkeypatch.setattr(Bindings, "_cuLaunchKernel", lambda *_: refusal)
+    with pytest.raises(RuntimeError, match="cuLaunchKernel failed on cuda:0 with CUDA_ERROR_LAU"):
+        rg.jit(stir, device="cuda")(np.ones(3))
+
+
+def test_refused_code_comes_with_the_drivers_log(cuda, monkeypatch):
+    refusal = real.CUresult.CUDA_ERROR_INVALID_PTX
+    monkeypatch.setattr(Bindings, "_cuModuleLoadData", lambda *_: refusal)
+    with pytest.raises(RuntimeError, match="INVALID_PTX\nbad token"):
+        rg.jit(stir, device="cuda")(np.ones(3))
+
+
+def test_a_gpu_that_others_have_filled_gets_checkpoints(cuda):
+    def fade(x, steps):
+        for _ in range(steps):
+            x[:] = np.sin(x)
+        return np.sum(x)
+
+    x, cuda.memory.total_memory = checks.wiggle(512), 1 << 20
+    cuda.memory.allocate(800_000)
+    got = rg.grad(fade, device="cuda")(x.copy(), 80)
+    checks.agree(got, rg.grad(fade)(x, 80))
+
+
+def test_a_quarter_of_the_memory_is_kept_between_calls(cuda):
+    cuda.memory.total_memory = 1 << 20
+    total = rg.jit(lambda a, b, c: np.sum(a + b + c), device="cuda")
+    arrays = [np.ones(20_000) for _ in range(3)]
+    for _ in range(3):
+        cuda.calls.clear()
+        total(*arrays)
+    assert len(named(cuda, "cuMemAlloc")) == 2
 
 
 def test_a_queued_failure_comes_before_a_later_one_on_the_host(cuda):

@@ -34,7 +34,7 @@ class _Spreader(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op in self.atomic:
             return self.b.emit_all(op.code, *self.each(op.args), attr=replace(op.attr, atomic=True))
-        if op.code is ops.ALLOC and not self.on_device:
+        if op.code is ops.ALLOC and not self.on_device and op.attr.space != "device":
             return self.b.emit_all(op.code, *self.each(op.args), attr=replace(op.attr, space=""))
         if op.code is not ops.FOR:
             return self.copy(op)

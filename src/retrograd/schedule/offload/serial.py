@@ -75,7 +75,7 @@ class _Host(Rewriter):
                 run.append(op)
                 pending.update(op.results)
                 continue
-            if not is_pure:
+            if not is_pure and (waits or op.code is not ops.ALLOC):
                 end_run(index)
             self.visit(op)
         end_run(len(region.ops))
