@@ -22,7 +22,7 @@ test-all: test .venv/.test-all
 	$(BIN)/pytest -q -n auto --full tests/interop
 
 # The tests that `test` runs on the simulator, on a real GPU.
-test-gpu: .venv/.test
+test-gpu: .venv/.test .venv/.cuda-libraries
 	$(BIN)/pytest -q tests/gpu --full --device=cuda
 
 # ARGS=--help lists the options.

@@ -145,6 +145,62 @@ class Bindings:
         self.queues[stream].append(lambda: launch(staged.ctypes.data, 0))
 
 
+class Libraries:
+    """cuBLAS and cuFFT as their manuals describe them, on the memory of these bindings."""
+
+    def __init__(self, bindings):
+        self.bindings, self.handles = bindings, vars(bindings).setdefault("handles", [])
+        self.cublasDgemm_v2, self.cublasSgemm_v2 = (partial(self.gemm, each) for each in "df")
+        self.cufftExecZ2Z, self.cufftExecC2C = (partial(self.fft, each) for each in "DF")
+
+    def create(self, handle):
+        handle._obj.value = len(self.handles) + 1
+        self.handles.append(SimpleNamespace())
+
+    def set_stream(self, handle, stream):
+        self.handles[handle.value - 1].stream = stream.value
+
+    cublasCreate_v2 = cufftCreate = create
+    cublasSetStream_v2 = cufftSetStream = set_stream
+    cufftSetAutoAllocation = cufftSetWorkArea = cufftDestroy = lambda *_: 0
+
+    def cufftMakePlanMany64(self, plan, rank, n, *rest):
+        given, made, (kind, count, work) = rest[:3], rest[3:6], rest[6:]
+        assert (rank, given) == (1, made)
+        known = self.handles[plan.value - 1]
+        known.shape, known.steps = (count.value, n._obj.value), (given[2].value, given[1].value)
+        known.dtype, work._obj.value = {0x29: "F", 0x69: "D"}[kind], 100
+
+    def matrix(self, pointer, dtype, shape, steps):
+        size = np.dtype(dtype).itemsize
+        length = size * (1 + sum((n - 1) * step for n, step in zip(shape, steps)))
+        memory = (ctypes.c_char * length).from_address(
+            self.bindings.memory._on_device(pointer.value, length)
+        )
+        return np.ndarray(shape, dtype, memory, strides=[size * step for step in steps])
+
+    def queue(self, name, handle, work):
+        assert self.bindings.contexts
+        self.bindings.calls.append((name, ()))
+        self.bindings.queues[self.handles[handle.value - 1].stream].append(work)
+
+    def gemm(self, dtype, handle, a_turned, b_turned, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc):
+        def by_columns(pointer, shape, leading, turned=False):
+            assert leading >= shape[turned]
+            return self.matrix(pointer, dtype, shape, (leading, 1) if turned else (1, leading))
+
+        assert (alpha._obj._type_, alpha._obj.value, beta._obj.value) == (dtype, 1, 0)
+        factors = by_columns(a, (m, k), lda, a_turned), by_columns(b, (k, n), ldb, b_turned)
+        self.queue("gemm", handle, partial(np.matmul, *factors, out=by_columns(c, (m, n), ldc)))
+
+    def fft(self, dtype, plan, source, target, sign):
+        known = self.handles[plan.value - 1]
+        assert known.dtype == dtype
+        given, made = (self.matrix(at, dtype, known.shape, known.steps) for at in (source, target))
+        transform = np.fft.fft if sign == -1 else partial(np.fft.ifft, norm="forward")
+        self.queue("fft", plan, lambda: np.copyto(made, transform(given)))
+
+
 def _has_driver():
     """A real one must not be handed this one's made-up handles."""
     try:

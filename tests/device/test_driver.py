@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import workloads
 from cuda.bindings import driver as real
-from cuda_bindings import Bindings, array_library
+from cuda_bindings import Bindings, Libraries, array_library
 
 import retrograd as rg
 from retrograd.backends.cuda import executable
 from retrograd.dispatch import dispatcher
-from retrograd.runtime.cuda import gpu, requests
+from retrograd.interop.operators import Foreign, Stamper
+from retrograd.runtime.cuda import gpu, requests, vendor
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def cuda(monkeypatch):
 
     monkeypatch.setattr(executable, "to_ptx", remembering)
     monkeypatch.setattr(gpu, "_bindings", lambda: bindings)
+    monkeypatch.setattr(vendor, "_library", lambda name: Libraries(bindings))
     gpu.gpu.cache_clear()
     yield bindings
     gpu.gpu.cache_clear()
@@ -122,11 +124,16 @@ def test_a_gpu_that_others_have_filled_gets_checkpoints(cuda):
 
 def test_a_quarter_of_the_memory_is_kept_between_calls(cuda):
     cuda.memory.total_memory = 1 << 20
-    total = rg.jit(lambda a, b, c: np.sum(a + b + c), device="cuda")
-    arrays = [np.ones(20_000) for _ in range(3)]
+
+    def total(n):
+        a, b, c = np.zeros(n), np.zeros(n), np.zeros(n)
+        for i in rg.prange(3):
+            a[i], b[i], c[i] = 1, 2, 3
+        return a[n % 3] + b[n % 3] + c[n % 3]
+
     for _ in range(3):
         cuda.calls.clear()
-        total(*arrays)
+        assert rg.jit(total, device="cuda")(20_000) == 6
     assert len(named(cuda, "cuMemAlloc")) == 2
 
 
@@ -177,6 +184,61 @@ def test_every_transform_gives_arrays_of_the_callers_library(install):
     for name, (got, want) in found.items():
         np.testing.assert_allclose(got.get(), want, atol=1e-14, err_msg=name)
     assert rg.jit(lambda a: a)(a) is a
+
+
+def test_a_captured_device_array_is_used_in_place(install):
+    library, x, w = install("cupy"), checks.wiggle(5), np.arange(5.0)
+    data = library.array(x)
+    gradient = rg.grad(lambda w: np.sum((w - data) ** 2))
+    checks.agree(gradient(w).get(), 2 * (w - x))
+    data = library.array(3 * x)
+    checks.agree(gradient(library.array(w)).get(), 2 * (w - 3 * x))
+
+
+@pytest.mark.heavy
+def test_an_operator_keeps_its_arrays_on_the_device(install, cuda):
+    library, x = install("other"), checks.wiggle((3, 200))
+    weights = library.array(x[0])
+
+    def layer(a, rate):
+        a *= rate
+        return np.sin(a) * weights
+
+    a, rate = library.array(x), library.array(np.full(3, 0.5))
+    operator, _ = Foreign(layer)._operator((x[0], np.array(0.5)), {}, library.Array)
+    stamps = Stamper(operator.template).batched(3)(a, rate)
+    (value,) = operator.batched(3)(a, rate, *stamps)
+    backward = operator.derived(True, [0, 1], [0]).batched(3)
+    by_a, by_rate = backward(a, rate, *stamps, a)
+    (tangent,) = operator.derived(False, [0], [0]).batched(3)(a, rate, *stamps, a)
+    assert all(size < 1600 for _, _, size, _ in named(cuda, "cuMemcpyHtoDAsync")[3:])
+    slope = np.cos(0.5 * x) * x[0] * x
+    checks.agree([a.get(), value.get()], [x, np.sin(0.5 * x) * x[0]])
+    checks.agree([by_a.get(), tangent.get(), by_rate], [slope / 2, slope / 2, (slope * x).sum(1)])
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_large_product_and_its_gradient_call_cublas(dtype, cuda):
+    a, b = checks.wiggle((150, 140)).astype(dtype), checks.wiggle((140, 130)).astype(dtype)
+    found = rg.grad(lambda a, b: np.sum((a[1:] @ b) ** 2), (0, 1), device="cuda")(a, b)
+    seed = 2 * a[1:] @ b
+    for got, want in zip((found[0][1:], found[1]), (seed @ b.T, a[1:].T @ seed), strict=True):
+        np.testing.assert_allclose(got, want, atol=300 * np.finfo(dtype).eps * abs(want).max())
+    assert len(named(cuda, "gemm")) == 3
+
+
+@pytest.mark.heavy
+def test_fourier_transforms_call_cufft(cuda):
+    def filtered(x):
+        n = x.shape[1]
+        spectrum = np.fft.rfft2(x) * np.fft.fft(x, axis=0)[:, : n // 2 + 1]
+        return np.sum(np.fft.irfft(np.fft.ifft(spectrum, axis=0, norm="ortho"), n) * x)
+
+    for x in (checks.wiggle((5, 6)), checks.wiggle((5, 7))):
+        value, gradient = rg.value_and_grad(filtered, device="cuda")(x)
+        checks.agree([value, gradient], [filtered(x), rg.grad(filtered)(x)])
+    assert len(named(cuda, "fft")) == 20
 
 
 def test_mixed_devices_are_refused(install):

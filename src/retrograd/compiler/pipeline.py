@@ -55,8 +55,6 @@ from retrograd.runtime.cuda.driver import Driver
 from retrograd.schedule.blocks import place_kernel_memory, spread_kernels, synchronise_kernels
 from retrograd.schedule.offload import (
     answer_for_device,
-    choose_device_forms,
-    choose_host_forms,
     choose_repeatable_sums,
     form_grids,
     keep_totals_on_device,
@@ -192,7 +190,8 @@ class Pipeline:
     ) -> Translation:
         """Python to IR."""
         flags = {"strict_float": options.strict_float, "check_bounds": options.check_bounds}
-        return self.timed(translate, function, kinds, keywords, **flags)
+        on_device = options.device not in (None, "cpu")
+        return self.timed(translate, function, kinds, keywords, **flags, on_device=on_device)
 
     def check(self, program: Program) -> RaceCheck:
         """Simplify, then prove what can be proved of the parallel loops for all arguments."""
@@ -358,7 +357,6 @@ class Pipeline:
         if device != "cpu" and (inlined := self.run([inline_eagerly], program)) is not program:
             program = self.run(BEFORE_RACE_CHECK, inlined)
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
-        program = self.run([choose_host_forms if device == "cpu" else choose_device_forms], program)
         if _is_guessing(steps, inner):
             program = self.run([guess_equal_shapes, remove_dead_code], program)
         program = self.timed(mend_special_points, program, len(steps))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
@@ -51,7 +52,8 @@ class Dispatcher:
         """As much of `prepare` as the arguments' types and overlaps decide."""
         values, names = self.bind(args, keywords)
         flat = flatten(values)
-        known = self._known.get(signature := (flat.kinds, names.keywords))
+        device = self.options.device if flat.stream is None else "cuda"
+        known = self._known.get(signature := (flat.kinds, names.keywords, device))
         if known is None or not known[0].is_current():
             findings = Findings(captures_numbers=True)
             known = self._translate(*signature, findings)
@@ -86,15 +88,17 @@ class Dispatcher:
         call.transfer = DeviceTransfer(flat, specialisation.driver, specialisation.written)
         return call.on(call.transfer.leaves)
 
-    def _translate(self, kinds: Any, keywords: tuple[str, ...], findings: Findings) -> _Known:
-        pipeline = Pipeline()
+    def _translate(
+        self, kinds: Any, keywords: tuple[str, ...], device: str | None, findings: Findings
+    ) -> _Known:
+        pipeline, options = Pipeline(), replace(self.options, device=device)
         try:
             with pipeline.compiling(self.name), history.translating(findings):
-                translation = pipeline.translate(self.function, kinds, keywords, self.options)
+                translation = pipeline.translate(self.function, kinds, keywords, options)
         except CompileError as error:
             if findings.captured:  # perhaps the code needs that number to be a constant
                 findings.captures_numbers = findings.captured = False
-                return self._translate(kinds, keywords, findings)
+                return self._translate(kinds, keywords, device, findings)
             if foreign := [each for each in _objects_in(kinds) if hasattr(type(each), "__array__")]:
                 what = describe(Static(foreign[0]))
                 error.advise(

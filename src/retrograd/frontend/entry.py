@@ -96,9 +96,10 @@ def translate(
     *,
     strict_float: bool = False,
     check_bounds: bool = True,
+    on_device: bool = False,
 ) -> Translation:
     """`kinds` has one entry for each argument. The last of them are passed as these `keywords`."""
-    session, at = Session(strict_float, check_bounds), _position_of(function)
+    session, at = Session(strict_float, check_bounds, on_device), _position_of(function)
     for _ in range(_MOST_RESTARTS):
         try:
             return _translate(FunctionTable(session), function, kinds, keywords, at)

@@ -12,6 +12,7 @@ from jax.interpreters import ad, batching, mlir
 
 from retrograd.interop.operators import Foreign, Operator, Stamper
 from retrograd.interop.templates import Spec, assembled
+from retrograd.runtime.cuda.dlpack import is_on_gpu
 from retrograd.runtime.subnormals import keeping_subnormals
 from retrograd.trees.flatten import native_copy
 from retrograd.trees.kinds import CompoundKind, Kind, leaf_types
@@ -83,7 +84,8 @@ def _widths(kind: CompoundKind, items: list[list[int]]) -> list[int]:
 
 
 def _evaluate(*operands: Any, operator: Operator) -> list[Any]:
-    return list(map(jax.numpy.asarray, operator(*map(np.asarray, operands))))
+    arrays = (each if is_on_gpu(each) else np.asarray(each) for each in operands)
+    return list(map(jax.numpy.asarray, operator(*arrays)))
 
 
 def _abstract(*operands: Any, operator: Operator) -> list[Any]:

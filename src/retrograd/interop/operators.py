@@ -25,11 +25,14 @@ from retrograd.autodiff.reverse.driver import Taping
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.budget import within_budget
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.shadows import make_shadows
+from retrograd.dispatch.shadows import ARRAYS, make_shadows, zeros_beside
 from retrograd.interop.shapes import result_shapes
 from retrograd.interop.templates import Spec, Template
 from retrograd.ir.printer import format_program
 from retrograd.ir.types import Array, dtype_of
+from retrograd.runtime.cuda.arrays import DeviceArray, window_of
+from retrograd.runtime.cuda.dlpack import borrow, current_stream, is_on_gpu, lend
+from retrograd.trees.flatten import Flat
 from retrograd.trees.kinds import Kind, leaf_types
 
 _STAMP = Spec((8,), np.dtype(np.int32))
@@ -116,21 +119,32 @@ class Operator:
 
     def inferred(self, operands: Sequence[Spec]) -> list[Spec]:
         """The function's own results, as far as its operands' shapes decide them."""
-        specialisation, leaves = self._traced(operands)
+        specialisation, flat = self._traced(operands)
         known = [
             leaf.shape
             if isinstance(leaf, np.ndarray)
             else None
             if k in self.template.leaves
             else leaf
-            for k, leaf in enumerate(leaves)
+            for k, leaf in enumerate(flat.leaves)
         ]
         shapes = result_shapes(specialisation.races.program, known)
         types = leaf_types(specialisation.translation.result)
         return [Spec(shape, dtype_of(type)) for shape, type in zip(shapes, types, strict=False)]
 
     def __call__(self, *operands: Any) -> list[Any]:
-        """On NumPy arrays. The results are contiguous, and share memory with nothing."""
+        """On ndarrays, and a library's arrays on a GPU. The results are of either sort.
+
+        They are contiguous, and share memory with nothing.
+        """
+        like = next(filter(is_on_gpu, operands), None)
+        stream = None if like is None else current_stream(like)
+        found = self._each([borrow(x, stream) if is_on_gpu(x) else x for x in operands])
+        if like is None:
+            return list(map(np.asarray, found))
+        return [lend(x, like) if isinstance(x, DeviceArray) else x for x in found]
+
+    def _each(self, operands: Sequence[Any]) -> list[Any]:
         if not self.batch:
             return self._apply(operands)
         found = [
@@ -139,19 +153,18 @@ class Operator:
         if not found:
             specs = self.results([Spec(each.shape, each.dtype) for each in operands])
             return [np.empty([n or 0 for n in spec.shape], spec.dtype) for spec in specs]
-        columns = zip(*found, strict=True)
-        return [np.stack(column).reshape(self.batch + column[0].shape) for column in columns]
+        return [_stacked(column, self.batch) for column in zip(*found, strict=True)]
 
-    def _traced(self, operands: Sequence[Spec]) -> tuple[Specialisation, list[Any]]:
+    def _traced(self, operands: Sequence[Spec]) -> tuple[Specialisation, Flat]:
         # Untouched pages cost nothing, and no element of these is read.
         blanks = [np.zeros(spec.shape, spec.dtype) for spec in operands]
         specialisation, flat, _ = self.template.dispatcher.specialise(*self.template.filled(blanks))
-        return specialisation, flat.leaves
+        return specialisation, flat
 
     def _apply(self, operands: Sequence[Any]) -> list[Any]:
         call = self._prepare(operands[: self.template.count])
         stamp, *incoming = operands[self.template.count :]
-        if self.derivatives and (stamp != self._stamp(operands)).any():
+        if self.derivatives and (np.asarray(stamp) != self._stamp(operands)).any():
             raise RuntimeError(
                 "a global, an attribute or a closure's variable that the function reads has changed"
                 " since its forward pass; pass it as an argument, or change it later"
@@ -168,8 +181,12 @@ class Operator:
         written = call.specialisation.written
         taken = [*operands, *(leaf for k, leaf in enumerate(call.flat.leaves) if k not in written)]
         for k, array in enumerate(found):
-            shared = any(np.may_share_memory(array, other) for other in (*taken, *found[:k]))
-            if shared or not (array.flags.c_contiguous and array.flags.writeable):
+            others = map(window_of, (*taken, *found[:k]))
+            if not array.flags.c_contiguous:
+                found[k] = np.array(array, order="C")
+            elif not array.flags.writeable or any(
+                np.may_share_memory(window_of(array), other) for other in others
+            ):
                 found[k] = array.copy()
         return found
 
@@ -179,12 +196,13 @@ class Operator:
         The code is that for contiguous operands, since a library may lay them out anew.
         """
         own_operands = operands[: self.template.count]
-        specialisation, leaves = self._traced([Spec(x.shape, x.dtype) for x in own_operands])
+        specialisation, flat = self._traced([Spec(x.shape, x.dtype) for x in own_operands])
         if specialisation not in _code_digests:
             text = format_program(specialisation.translation.program, positions=False)
             _code_digests[specialisation] = sha256(text.encode()).digest()
         digest, own = sha256(_code_digests[specialisation]), set(self.template.leaves)
-        for leaf in (leaf for k, leaf in enumerate(leaves) if k not in own):
+        for k in (k for k in range(len(flat.leaves)) if k not in own):
+            leaf = borrow(flat.borrowed[k]) if k in flat.borrowed else flat.leaves[k]
             digest.update(repr(np.shape(leaf)).encode())
             digest.update(np.ascontiguousarray(leaf).data)
         return np.frombuffer(digest.digest(), _STAMP.dtype).copy()
@@ -219,7 +237,7 @@ class Operator:
         for number, derivative in enumerate(self.derivatives):
             wrt = tuple(places[k] for k in derivative.wrt)
             outputs = tuple(wanted[k] for k in derivative.outputs)
-            by = [(np.asarray(args[k]).dtype, isinstance(args[k], np.ndarray)) for k in wrt]
+            by = [(np.result_type(window_of(args[k])), isinstance(args[k], ARRAYS)) for k in wrt]
             of = [forms[k] for k in outputs]
             kept = taping if number == budgeted else Taping()
             steps.append(Step(derivative.reverse, wrt, outputs, taping=kept))
@@ -237,7 +255,8 @@ class Operator:
             wanted = range(len(forms), len(forms) + len(derivative.outgoing))
             forms += by if derivative.reverse else of
         results = call.run(call.variant(*steps), *args)
-        return [np.asarray(results[k], forms[k][0]) for k in wanted]
+        found = ((results[k], forms[k][0]) for k in wanted)
+        return [x if isinstance(x, DeviceArray) else np.asarray(x, dtype) for x, dtype in found]
 
 
 class Stamper(Operator):
@@ -253,5 +272,17 @@ class Stamper(Operator):
 
 
 def _operand(array: Any, dtype: np.dtype[Any], is_array: bool) -> Any:
+    if is_array and isinstance(array, DeviceArray) and array.flags.c_contiguous:
+        return array if array.dtype == dtype else np.asarray(array, dtype)
     array = np.asarray(array, dtype, order="C")
     return array if is_array else array[()]
+
+
+def _stacked(members: Sequence[Any], batch: tuple[int, ...]) -> Any:
+    first = members[0]
+    if not all(isinstance(x, DeviceArray) and x.shape == first.shape for x in members):
+        return np.stack(list(map(np.asarray, members))).reshape(batch + first.shape)
+    whole = zeros_beside(first, batch + first.shape, first.dtype)
+    for at, member in zip(np.ndindex(batch), members, strict=True):
+        whole[(*at, ...)][...] = member
+    return whole

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.dispatch.dispatcher import Dispatcher
+from retrograd.runtime.cuda.arrays import DeviceArray
 from retrograd.trees.flatten import flatten, python_atom
 from retrograd.trees.kinds import Kind
 from retrograd.trees.sorts import COMPLEX, copy_with, map_leaves
@@ -34,7 +35,7 @@ class _Hole:
         array = arrays[self.number]
         if array.ndim:
             return array
-        return array.item() if self.weak else array[()]
+        return np.asarray(array).item() if self.weak else np.asarray(array)[()]
 
 
 class _ComplexHole(_Hole):
@@ -42,7 +43,9 @@ class _ComplexHole(_Hole):
         self.parts = real, imag
 
     def take(self, arrays: Sequence[Any]) -> Any:
-        return COMPLEX.build([part.take(arrays) for part in self.parts])
+        """Parts that are on a GPU are joined on the host."""
+        parts = (part.take(arrays) for part in self.parts)
+        return COMPLEX.build([np.asarray(x) if isinstance(x, DeviceArray) else x for x in parts])
 
 
 class Template:

@@ -53,7 +53,7 @@ class TorchOperator(Foreign):
 
 
 def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f` as a pure function of CPU tensors, for autograd, `torch.func` and `torch.compile`."""
+    """`f` as a pure function of tensors, for autograd, `torch.func` and `torch.compile`."""
     return TorchOperator(f)
 
 
@@ -128,16 +128,22 @@ def _derive(
 
 
 def _evaluate(operator: Operator, operands: Sequence[Any]) -> list[Any]:
-    arrays = [each.detach().resolve_neg().numpy() for each in operands]
-    return list(map(torch.from_numpy, operator(*arrays)))
+    plain = (each.detach().resolve_neg() for each in operands)
+    results = operator(*(each if each.is_cuda else each.numpy() for each in plain))
+    return [torch.as_tensor(each, device=_device_of(operands)) for each in results]
+
+
+def _device_of(operands: Sequence[Any]) -> Any:
+    return next((each.device for each in operands if each.is_cuda), "cpu")
 
 
 def _specs(tensors: Sequence[Any]) -> list[Spec]:
     for each in tensors:
-        if each.device.type != "cpu" or each.layout != torch.strided or each.dtype not in _TO_NUMPY:
+        is_reachable = each.device.type in ("cpu", "cuda") and each.layout == torch.strided
+        if not is_reachable or each.dtype not in _TO_NUMPY:
             raise TypeError(
                 f"a {each.layout} tensor of {each.dtype} on {each.device} is not supported;"
-                " pass a dense CPU tensor of float64, float32, a complex type of those,"
+                " pass a dense CPU or CUDA tensor of float64, float32, a complex type of those,"
                 " an integer type or bool"
             )
     return [Spec(tuple(map(int, each.shape)), _TO_NUMPY[each.dtype]) for each in tensors]
@@ -168,7 +174,8 @@ def _results(name: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
     def extent(known: int | None) -> Any:
         return torch.library.get_ctx().new_dynamic_size() if known is None else known
 
+    device = _device_of(operands)
     return [
-        torch.empty(list(map(extent, spec.shape)), dtype=_TO_TORCH[spec.dtype])
+        torch.empty(list(map(extent, spec.shape)), dtype=_TO_TORCH[spec.dtype], device=device)
         for spec in _named(name).results(_specs(operands))
     ]

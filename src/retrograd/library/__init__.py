@@ -2,7 +2,8 @@
 
 They are translated in place of each call, so constant arguments stay constant and errors belong to
 the caller's line. `registry` is the table, `complex_forms` says how each function meets complex
-values, `constants` runs those that make tables, and `primitives` are what the front end supplies.
+values, `constants` runs those that make tables, `devices` has forms for a GPU, and `primitives` are
+what the front end supplies.
 
 Importing this registers `python`, `operators`, `numpy`, `linalg` and `complexes`. The registry
 loads `fourier`, `scipy` and NumPy's part of `random` once the packages they implement are in use.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from retrograd.backends.cuda.heap import Written
 from retrograd.backends.cuda.kernel import Kernel
 from retrograd.backends.llvm import memory
 from retrograd.backends.llvm.frame import CONTEXT
@@ -14,10 +13,11 @@ from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region, Value
-from retrograd.ir.types import I64
+from retrograd.ir.types import I64, Array
 from retrograd.runtime.context import HEADER_BYTES, WORD
 from retrograd.runtime.cuda.driver import DeviceFull
 from retrograd.runtime.cuda.requests import Request
+from retrograd.runtime.cuda.vendor import ROUTINES
 
 
 class HostWriter(Writer):
@@ -131,6 +131,18 @@ class HostWriter(Writer):
             self.frame.forget(name)
             self.frame.release(owner)
 
+    def _vendor(self, op: Op) -> None:
+        arrays = [arg for arg in op.args if isinstance(arg.type, Array)]
+        if not all(map(self._is_on_device, arrays)):
+            super()._vendor(op)
+            return
+        numbers = self.regs(op.args[len(arrays) :])
+        routine = [each.__name__ for each in ROUTINES].index(op.attr)
+        words = [i64(routine), i64(len(numbers)), *numbers, i64(len(arrays))]
+        words += [word for array in arrays for word in self._window(array, {})]
+        answer = self.code.load_word("i64", self._request(Request.VENDOR, words))
+        self.values[op.result] = self.code.compare("ne", answer, ZERO)
+
     def _kernel(self, op: Op) -> None:
         code, kernel = self.code, self.kernels[op]
         parameters = code.reserve(WORD * kernel.parameter_words)
@@ -141,7 +153,7 @@ class HostWriter(Writer):
         if kernel.heap.pools:
             written = kernel.heap.written()
             words += [*self._capacities(kernel), i64(len(written))]
-            words += [word for each in written for word in self._window(each)]
+            words += [word for each in written for word in self._window(each.array, each.fixed)]
             self._request(Request.LAUNCH, words)
         else:
             args = [*words[:2], i64(kernel.width), parameters]
@@ -156,10 +168,10 @@ class HostWriter(Writer):
             totals[pool] = code.intrinsic("uadd.sat", totals[pool], count)
         return list(totals.values())
 
-    def _window(self, written: Written) -> list[Reg]:
-        code, whole, type = self.code, self.ref(written.array), ops.array_type(written.array)
+    def _window(self, array: Value, fixed: Mapping[int, Value]) -> list[Reg]:
+        code, whole, type = self.code, self.ref(array), ops.array_type(array)
         extents, corner = list(whole.extents), [ZERO] * type.rank
-        for axis, index in written.fixed.items():
+        for axis, index in fixed.items():
             corner[axis] = self.reg(index)
             inside = code.compare("ult", corner[axis], extents[axis])
             extents[axis] = code.select(inside, ONE, ZERO)

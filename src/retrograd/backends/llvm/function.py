@@ -423,6 +423,9 @@ class Writer:
     def _has_blas(self, op: Op) -> None:
         self.values[op.result] = Reg("i1", "true")
 
+    def _vendor(self, op: Op) -> None:
+        self.values[op.result] = Reg("i1", "false")
+
     def _foreign(self, op: Op) -> None:
         self._call_out(op, [*map(self.get, op.args)])
 

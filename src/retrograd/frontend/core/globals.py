@@ -14,6 +14,7 @@ from retrograd.frontend.core.history import history
 from retrograd.frontend.core.values import Compound, NdArray, Object, assemble, kind_of, literal
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import LARGEST_STATIC_EXTENT
+from retrograd.runtime.cuda.dlpack import is_on_gpu
 from retrograd.trees.kinds import Static, ir_types
 from retrograd.trees.sorts import MISSING, python_children, sort_of
 from retrograd.trees.subclasses import FOREIGN_PACKAGES, can_change, is_ordinary
@@ -138,7 +139,7 @@ def _keeps_changing(constant: Any, owner: Hashable, name: str) -> bool:
 def _is_constant(value: Any) -> bool:
     def is_mutable(part: Any) -> bool:
         if _parts(part) is None:
-            return isinstance(part, np.ndarray | list)
+            return isinstance(part, np.ndarray | list) or is_on_gpu(part)
         return sort_of(part).is_mutable
 
     return not any(map(is_mutable, nodes(value, _parts)))

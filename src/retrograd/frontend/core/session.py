@@ -23,9 +23,10 @@ _CALLERS_SHOWN = 2
 class Session:
     """Options, outside values, layouts and limits. What is learnt outlives a restart."""
 
-    def __init__(self, strict_float: bool, check_bounds: bool) -> None:
+    def __init__(self, strict_float: bool, check_bounds: bool, on_device: bool) -> None:
         self.strict_float = strict_float
         self.check_bounds = check_bounds
+        self.on_device = on_device
         self.trusting = False  # in library code whose variable indices are known to be in range
         self.layouts = Layouts()
         self.overflowing: set[Hashable] | None = None  # see Note [Overflow]; None until known

@@ -1,15 +1,28 @@
-"""The loops and arrays of cooperative kernels. Their rules are checked once calls are inlined."""
+"""The loops and arrays of cooperative kernels, and what the library asks of a device.
+
+The rules of kernels are checked once calls are inlined.
+"""
 
 from retrograd.frontend.arrays.creation import allocate
 from retrograd.frontend.core.conversions import as_dtype, as_index, constant_truth
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Compound, Object, is_sequence, literal, tuple_of
+from retrograd.frontend.core.values import (
+    Compound,
+    Number,
+    Object,
+    ir_values,
+    is_sequence,
+    literal,
+    tuple_of,
+)
 from retrograd.frontend.intrinsics.iterables import make_range
 from retrograd.frontend.objects.ranges import Prange
+from retrograd.ir import ops
 from retrograd.ir.nodes import Const
 from retrograd.language import kernels
+from retrograd.library import devices
 from retrograd.library.registry import emits
-from retrograd.trees.kinds import NONE
+from retrograd.trees.kinds import NONE, Static
 
 _NO, _SCALAR = literal(False), tuple_of(())
 
@@ -44,3 +57,13 @@ def shared(frame: Frame, shape: Object, dtype: Object = NONE) -> Object:
 def private(frame: Frame, n: Object, shape: Object = _SCALAR, dtype: Object = NONE) -> Object:
     whole = tuple_of([n, *(shape.items if is_sequence(shape) else [shape])])
     return allocate(frame, whole, as_dtype(frame, dtype), zeroed=True, space="private")
+
+
+@emits(devices.on_device)
+def on_device(frame: Frame) -> Object:
+    return literal(frame.session.on_device)
+
+
+@emits(devices.vendor)
+def vendor(frame: Frame, routine: Static, *operands: Object) -> Object:
+    return Number(frame.b.emit(ops.VENDOR, *ir_values(tuple_of(operands)), attr=routine.object))

@@ -26,7 +26,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retrograd.ir.nodes import Effect, OpCode, Value
+from retrograd.ir.nodes import Declared, Effect, OpCode, Value
 from retrograd.ir.ops.registry import register, require, takes_indices
 from retrograd.ir.types import BOOL, Scalar, Type
 from retrograd.language.position import Position
@@ -82,8 +82,19 @@ FLAG_WAIT = register(OpCode("flag_wait", Effect.SYNCHRONISE, takes_indices(1)))
 # shuffle(value; distance): the value of the thread whose number is this one's xor `distance`.
 # A whole warp reaches it together.
 SHUFFLE = register(OpCode("shuffle", Effect.SYNCHRONISE, _shuffle_type))
-# on_device(): whether the program is compiled for one. It is answered before any derivative.
-ON_DEVICE = register(OpCode("on_device", Effect.READ, lambda *_: (BOOL,), lambda op: np.False_))
+# vendor(target, *operands; routine): whether that routine of `runtime/cuda/vendor.py` has written
+# the target. Only the host of a device asks it; anywhere else the answer is no. Like `foreign` it
+# has no derivative.
+VENDOR = register(
+    OpCode(
+        "vendor",
+        Effect.NESTED,
+        lambda args, routine: (BOOL,),
+        lambda op, *args: np.False_,
+        is_call=True,
+        declare=lambda routine: Declared(writes=(0,)),
+    )
+)
 # healthy(): only ever the condition of an `if` with no results. See Note [Failed threads].
 HEALTHY = register(OpCode("healthy", Effect.READ, lambda args, attr: (BOOL,)))
 

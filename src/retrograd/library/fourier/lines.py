@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.library.devices import on_device, vendor
 from retrograd.library.linalg.tools import in_parallel, opaque, thread_count
 from retrograd.library.primitives import native
 from retrograd.library.registry import internal
@@ -49,7 +50,9 @@ def _of_complex(data: Any, axes: Any, scale: float, inverse: bool) -> Any:
     result = np.empty(len(data), data.dtype)
     for k, (outer, n, inner) in enumerate(axes):  # all but the first in place
         given = (result if k else data, result, (outer, inner), (n, 2), (n, 2), 1.0 if k else scale)
-        if inverse:
+        if on_device() and vendor("fft", result, given[0], outer, n, inner, int(inverse)):
+            result *= given[-1]
+        elif inverse:
             _run("ifft", *given)
         else:
             _run("fft", *given)
@@ -76,6 +79,8 @@ def of_real(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bo
 
 @internal
 def _of_real(data: Any, outer: int, n: int, inner: int, scale: float, inverse: bool) -> Any:
+    if on_device():
+        return (_by_way_of_complex(data, outer, n, inner, scale, inverse),)
     samples, half = (n, 1), (n // 2 + 1, 2)
     given, made = (half, samples) if inverse else (samples, half)
     result = np.empty(outer * made[0] * inner * made[1], data.dtype)
@@ -87,6 +92,22 @@ def _of_real(data: Any, outer: int, n: int, inner: int, scale: float, inverse: b
     else:
         _run("rfft_n_even", *operands)
     return (result,)
+
+
+@internal
+def _by_way_of_complex(
+    data: Any, outer: int, n: int, inner: int, scale: float, inverse: bool
+) -> Any:
+    """cuFFT's real transforms want aligned lines and an exactly symmetric spectrum."""
+    whole, half = np.zeros((outer, n, inner, 2), data.dtype), n // 2 + 1
+    if inverse:
+        whole[:, :half] = data.reshape(outer, half, inner, 2)
+        whole[:, 1 : (n + 1) // 2] *= 2  # for the mirror images, whose real parts are the same
+    else:
+        whole[..., 0] = data.reshape(outer, n, inner)
+    (found,) = _of_complex(whole.ravel(), np.array(((outer, n, inner),)), scale, inverse)
+    whole = found.reshape(outer, n, inner, 2)
+    return whole[..., 0].flatten() if inverse else whole[:, :half].flatten()
 
 
 @internal

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.ir.ops import LARGEST_FACTOR, NARROWEST_PRODUCT
+from retrograd.library.devices import on_device, vendor
 from retrograd.library.linalg.tools import (
     LARGEST_BLAS_INTEGER,
     NO,
@@ -27,6 +28,7 @@ _MOST_BY_LOOPS = 128
 _MOST_IN_TILES = 1 << 19
 _NEVER_SHARED = 1 << 13  # by BLAS itself
 _LEAST_FOR_A_THREAD = 1 << 19
+_LEAST_FOR_CUBLAS = 1 << 21  # since the call goes through Python
 
 _MIRRORED_ROWS = 16  # at a time, so that they stay in the cache
 _BANDS_FOR_A_THREAD = 3  # of a Gram matrix. They differ in speed, so threads must be able to trade.
@@ -56,6 +58,8 @@ def _product(a: Any, b: Any, absorbing: Any, gram: Any) -> Any:
         by_loops = in_tiles(a, b, c) and absorbing
     elif has_blas() and work > _MOST_BY_LOOPS and max(m, n, k) <= LARGEST_BLAS_INTEGER:
         _by_blas(a, b, c, work, gram)
+        by_loops = absorbing and _has_nan(c)
+    elif on_device() and work >= _LEAST_FOR_CUBLAS and vendor("gemm", c, a, b):
         by_loops = absorbing and _has_nan(c)
     else:
         by_loops = True

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.library.devices import on_device, order_by_merging, places_of_set
 from retrograd.library.numpy.shapes import as_lines
 from retrograd.library.primitives import (
     axis_number,
@@ -65,6 +66,8 @@ def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
     flags = flat(a)
+    if on_device():
+        return places_of_set(flags)
     places, count = np.empty(np.count_nonzero(flags) + 1, np.int64), 0
     for start in range(0, len(flags), _BLOCK):
         block, found = flags[start : start + _BLOCK], False
@@ -119,6 +122,8 @@ def where(condition: Any, /, *choices: Any) -> Any:
 @internal
 def _sorting_order(line: Any) -> Any:
     """A stable merge sort."""
+    if on_device():
+        return order_by_merging(_before, line)
     n = len(line)
     keys, order = np.empty(n, line.dtype), np.empty(n, np.int64)
     for k, key in enumerate(line):

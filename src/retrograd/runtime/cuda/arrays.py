@@ -48,6 +48,11 @@ class DeviceArray:
         (copy,) = upload(self.stream, [self.window], self.stream.driver.copy)
         return copy
 
+    def __getitem__(self, index: tuple[Any, ...]) -> DeviceArray:
+        """A view. The index must hold `...`, so that NumPy reads no element."""
+        assert ... in index
+        return DeviceArray(self.window[index], self.stream)
+
     def __setitem__(self, everything: Any, source: DeviceArray | int) -> None:
         """From an array with the same strides, or zero. Any gaps are left alone."""
         driver, stream, target = self.stream.driver, self.stream.handle, self.window.ctypes.data

@@ -47,7 +47,8 @@ class _Relabelled:
 
 def is_on_gpu(value: Any) -> bool:
     is_array = hasattr(type(value), "__dlpack_device__")
-    return is_array and value.__dlpack_device__()[0] in (_CUDA, _MANAGED)
+    is_foreign = is_array and value.__dlpack_device__()[0] in (_CUDA, _MANAGED)
+    return is_foreign or isinstance(value, DeviceArray)
 
 
 def _library(array: Any) -> Any:
@@ -68,6 +69,8 @@ def current_stream(array: Any) -> Stream:
 
 def borrow(array: Any, stream: Stream | None = None) -> DeviceArray:
     """Its memory, once its library has ordered all earlier work before that on `stream`."""
+    if isinstance(array, DeviceArray):
+        return array
     stream, ordinal = stream or current_stream(array), array.__dlpack_device__()[1]
     if ordinal != stream.driver.ordinal:
         raise ValueError(

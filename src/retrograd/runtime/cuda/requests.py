@@ -16,6 +16,7 @@ from retrograd.runtime.core import runtime
 from retrograd.runtime.cuda.arrays import DeviceArray
 from retrograd.runtime.cuda.launches import Launches, LoadedKernel
 from retrograd.runtime.cuda.streams import Buffer
+from retrograd.runtime.cuda.vendor import ROUTINES
 
 _Words = ctypes.POINTER(ctypes.c_int64)
 
@@ -28,6 +29,7 @@ class Request(IntEnum):
     FETCH = auto()
     SEND = auto()
     LAUNCH = auto()
+    VENDOR = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ def serving(launches: Launches, kernels: Sequence[LoadedKernel]) -> Iterator[Non
 
 
 def _serve(address: int) -> None:
-    answers = queue, allocate, fetch, send, launch
+    answers = queue, allocate, fetch, send, launch, vendor
     answers[ctypes.cast(address, _Words)[0] - 1](address + WORD)
 
 
@@ -125,6 +127,20 @@ def launch(request: int) -> None:
     written = [DeviceArray(each, call.launches.stream) for each in windows if each is not None]
     call.launches.queue.drop_idle_spares()
     call.launches.launch_with_heap(kernel, blocks, parameters, expected, written)
+
+
+def vendor(request: int) -> None:
+    """From (routine, the count of numbers, *numbers, the count of arrays, *arrays) to whether it
+    ran. The arrays hold floats, and are described as for `launch`."""
+    words, launches = ctypes.cast(request, _Words), _running.get().launches
+    rest = map(words.__getitem__, range(1, 2**31))
+    numbers = list(islice(rest, next(rest)))
+    windows = [_window(rest) for _ in range(next(rest))]
+    if any(each is None for each in windows):
+        words[0] = False
+    else:
+        arrays = (each.view(f"f{each.itemsize}") for each in windows)
+        words[0] = ROUTINES[words[0]](launches.stream, *arrays, *numbers)
 
 
 def _window(words: Iterator[int]) -> Any:

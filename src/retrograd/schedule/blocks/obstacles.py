@@ -27,7 +27,7 @@ def obstacle(op: Op, aliases: Aliases) -> str:
         return _ON_HOST + "it calls NumPy or SciPy"
     if any(each.code is ops.PERFORM for each in inside):
         return _ON_HOST + "it calls Python"
-    if any(each.code.is_call for each in inside):
+    if any(each.code.is_call and each.code is not ops.VENDOR for each in inside):
         return _ON_HOST + "it makes a call that cannot be inlined"
     if any(is_reference(result.type) for result in op.results):
         return _ON_HOST + "an array that it makes or picks is used after it"

@@ -11,11 +11,7 @@ from retrograd.schedule.offload.block_sums import sum_within_blocks
 from retrograd.schedule.offload.crowding import spread_crowded_atomics
 from retrograd.schedule.offload.discovery import thread_independent_loops, thread_outer_loops
 from retrograd.schedule.offload.grids import form_grids
-from retrograd.schedule.offload.queries import (
-    answer_for_device,
-    choose_device_forms,
-    choose_host_forms,
-)
+from retrograd.schedule.offload.queries import answer_for_device
 from retrograd.schedule.offload.repeatable import (
     choose_repeatable_sums,
     lower_repeatable_sums,
@@ -28,8 +24,6 @@ from retrograd.schedule.offload.totals import keep_totals_on_device
 
 __all__ = [
     "answer_for_device",
-    "choose_device_forms",
-    "choose_host_forms",
     "choose_repeatable_sums",
     "form_grids",
     "keep_totals_on_device",
