@@ -11,20 +11,24 @@ from retrograd.dispatch.reverse import ReverseSweeps, run_gradient, unit_seed
 from retrograd.dispatch.values import PythonValues
 from retrograd.transforms.protocols import Differentiable, Selection
 from retrograd.trees.kinds import Kind
+from retrograd.trees.sparse import with_origins
 
 
 class EagerCall(Differentiable[Any, Any]):
     def __init__(self, call: Call) -> None:
         self.call, self.names, self.values = call, call.names, PythonValues(call.transfer)
         places = zip(call.names.all, call.flat.kinds, call.flat.spans, strict=False)
-        self.arguments = {name: (kind, span.start) for name, kind, span in places}
+        self.arguments = {
+            name: (with_origins(kind, iter(call.flat.leaves[span.start : span.stop])), span.start)
+            for name, kind, span in places
+        }
 
     @property
     def result(self) -> Kind:
         translation = self.call.specialisation.translation
         if not translation.returns:  # its own error says more than that it has no result
             evaluate(self.call.dry_run())
-        return translation.result
+        return with_origins(translation.result, None)
 
     def gradient(self, inputs: Selection, output: Selection) -> tuple[Any, Sequence[Any]]:
         call = self.varying(inputs)

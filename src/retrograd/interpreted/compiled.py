@@ -44,11 +44,12 @@ from retrograd.trees.sorts import (
     TupleSort,
     split,
 )
+from retrograd.trees.sparse import SparseSort
 from retrograd.trees.walk import nodes
 
 _serial = count()
 # The sorts whose values are laid out as their leaves are.
-_TRANSPARENT = TupleSort, ListSort, DictSort, InstanceSort, ComplexSort, RandomSort
+_TRANSPARENT = TupleSort, ListSort, DictSort, InstanceSort, ComplexSort, RandomSort, SparseSort
 
 
 class Declined(Exception):

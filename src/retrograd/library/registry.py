@@ -48,6 +48,8 @@ DEFERRED = {
     "scipy.linalg": "scipy.linalg",
     "scipy.ndimage": "scipy.ndimage",
     "scipy.signal": "scipy.signal scipy.spectral",
+    "scipy.sparse": "scipy.sparse.functions",
+    "scipy.sparse.linalg": "scipy.sparse.solving",
     "scipy.spatial": "scipy.distance",
     "scipy.special": "scipy.special scipy.legendre",
     "scipy.stats": "scipy.stats scipy.multivariate",

@@ -14,7 +14,7 @@ import numpy as np
 
 from retrograd.ir import ops
 from retrograd.ir.ops.special import TIE_TO_DRAW, UFUNC_LOOPS, UfuncLoop
-from retrograd.runtime import loader
+from retrograd.runtime import hosting, loader
 from retrograd.runtime.core import runtime
 
 # fft.<name>.<types>(source, factor, target, extents, steps): the inner loop of one of NumPy's FFTs.
@@ -107,6 +107,8 @@ def _adapter(symbol: str) -> str:
             return _draw(symbol, name)
         case ["sort" | "argsort" as name, dtype]:
             return _sort(symbol, name, np.dtype(dtype))
+        case ["python", name]:
+            return hosting.adapter(symbol, name)
     return ""
 
 

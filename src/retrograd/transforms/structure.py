@@ -17,6 +17,7 @@ from retrograd.trees.kinds import (
     float_leaves,
 )
 from retrograd.trees.sorts import DictSort, Sort, is_sequence_sort
+from retrograd.trees.sparse import SparseSort
 from retrograd.trees.walk import fold
 
 
@@ -73,6 +74,11 @@ def mismatch(values: Values[Any, Any], role: str, wanted: str, found: str) -> Ex
 def _matching(values: Values[V, Any], kind: Container, given: V, role: str) -> Sequence[V]:
     """The items of `given` in the order of `kind`: by name, or else by position."""
     sort, items = values.split(given) or (Sort(), ())
+    if isinstance(kind.sort, SparseSort):
+        if not kind.sort.fits(given):
+            message = f"{role} must be a sparse matrix with the format and the pattern of its value"
+            raise values.refusal(ValueError, message, "copy that, and assign to its `data`")
+        return items
     labels = kind.sort.labels
     if labels and issubclass(sort.python_class, kind.sort.python_class):
         entries = dict(zip(sort.labels, items, strict=True))

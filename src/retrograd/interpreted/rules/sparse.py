@@ -1,7 +1,7 @@
 """`scipy.sparse`. A differentiated matrix is SciPy's own object, with differentiated entries.
 
-What only moves entries is done by SciPy, on a twin whose entries are their own numbers. So the
-pattern never depends on a value that happens to be zero.
+Arithmetic is the compiler's own source, in `library/scipy/sparse/`, over the `triplets` and the
+`assembled` that are here. What only moves entries is done by SciPy, on the twins of its `plans`.
 """
 
 import operator
@@ -15,14 +15,18 @@ import numpy as np
 from scipy import sparse
 
 from retrograd.interpreted.calls import call
-from retrograd.interpreted.graph import is_active, plain
+from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.memory import accumulate, asarray, lift, values_of, zeros
-from retrograd.interpreted.registry import rule
+from retrograd.interpreted.reach import reaches, stripped
+from retrograd.interpreted.registry import replaces, rule
+from retrograd.library.scipy.sparse import arithmetic, forms, plans, tools
+from retrograd.library.scipy.sparse.plans import with_data
 
 _FORMATS = "csr", "csc", "coo", "lil", "dok", "dia", "bsr"
 _CLASSES = [getattr(sparse, f"{name}_{kind}") for name in _FORMATS for kind in ("array", "matrix")]
 
 
+@replaces(forms.triplets)
 def triplets(a: Any) -> tuple[Any, Any, Any]:
     """The rows, the columns and the values of its entries. A position may repeat."""
     if a.format == "lil":
@@ -32,60 +36,46 @@ def triplets(a: Any) -> tuple[Any, Any, Any]:
     if a.format == "dok":
         rows, columns = np.array(list(a.keys()), int).reshape(-1, 2).T
         return rows, columns, asarray(list(a.values()), a.dtype)
-    if a.format == "coo":
-        return a.row, a.col, lift(a.data).ravel()
-    if a.format in ("csr", "csc"):
-        major = np.repeat(np.arange(len(a.indptr) - 1), np.diff(a.indptr))
-        minor, values = a.indices[: len(major)], lift(a.data)[: len(major)]
-        return (major, minor, values) if a.format == "csr" else (minor, major, values)
-    twin = _with_data(a, _numbers(a.data.size).reshape(a.data.shape)).tocoo()
-    return twin.row, twin.col, lift(a.data).ravel()[twin.data.astype(int) - 1]
+    rows, columns, positions = plans.places(a)
+    values = lift(a.data).ravel()
+    return rows, columns, values[positions] if a.format in ("dia", "bsr") else values[: len(rows)]
 
 
-def _numbers(count: int, start: int = 0) -> Any:
-    return np.arange(start + 1.0, start + count + 1)
-
-
-def _with_data(a: Any, data: Any) -> Any:
-    made = object.__new__(type(a))
-    vars(made).update(vars(a), data=data)
-    return made
-
-
-def _pattern(a: Any) -> Any:
-    return _with_data(a, np.ones(a.data.shape))
-
-
-def _class_like(a: Any, format: str) -> Any:
-    is_array = issubclass(a if isinstance(a, type) else type(a), sparse.sparray)
-    return getattr(sparse, f"{format}_{'array' if is_array else 'matrix'}")
-
-
+@replaces(forms.assembled)
 def assembled(cls: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any:
     """A matrix of this class, in which the entries at one position are summed."""
-    places, at = np.unique(np.asarray(rows, np.int64) * shape[1] + columns, return_inverse=True)
-    sums = zeros(len(places), values := asarray(values))
-    accumulate(sums, at, values)
-    twin = sparse.coo_array((_numbers(len(places)), np.divmod(places, shape[1])), shape)
-    return _filled(cls(twin), sums)
+    twin, slots = plans.assembly(cls.__name__[:3], shape, rows, columns)
+    return _filled(cls(twin), _summed(slots, asarray(values)))
+
+
+replaces(forms.like)(lambda a, format: plans.class_like(type(a), format))
+replaces(tools.planned)(lambda function, codes, *args: function(*args))
+
+
+def _summed(slots: Any, values: Any) -> Any:
+    """By their numbers, so that the first is zero."""
+    if not is_active(values):
+        np.add.at(sums := np.zeros(slots.max(initial=0) + 1, values.dtype), slots, values)
+        return sums
+    return linear(_summed(slots, plain(values)), values, lambda adjoint: adjoint[slots])
 
 
 def _filled(twin: Any, values: Any) -> Any:
-    """What a result of the twins stands for. In it, zero is no entry."""
+    """What a result of the twins stands for."""
     if not sparse.issparse(twin):
-        return call(np.concatenate, [np.zeros(1, values.dtype), values])[
-            np.asarray(twin).astype(int)
-        ]
+        return values[np.asarray(twin).astype(int)]
     if twin.format not in ("lil", "dok"):
-        return _with_data(twin, _filled(twin.data, values))
+        return with_data(twin, _filled(twin.data, values))
     made, own = type(twin)(twin.shape, dtype=values.dtype), twin.tocoo()
     for i, j, number in zip(own.row.tolist(), own.col.tolist(), own.data, strict=True):
-        _set(made, i, j, values[int(number) - 1])
+        _set(made, i, j, values[int(number)])
     return made
 
 
 def values_only(a: Any) -> Any:
     """The plain matrix, in CSC form."""
+    if a.format in ("csr", "csc"):
+        return sparse.csc_array(with_data(a, stripped(a.data)), copy=True)
     rows, columns, values = triplets(a)
     return sparse.csc_array((np.array(plain(values)), (rows, columns)), a.shape)
 
@@ -94,30 +84,17 @@ def _moving(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any
     """A function that moves the entries of its first argument, or of a nest of matrices there."""
     parts: list[Any] = []
 
-    def twin(value: Any) -> Any:
-        start = sum(map(len, parts))
-        if sparse.issparse(value):
-            is_canonical = value.format in ("csr", "csc") and _pattern(value).has_canonical_format
-            whole = (
-                value
-                if is_canonical
-                else assembled(sparse.csr_array, value.shape, *triplets(value))
-            )
-            parts.append(lift(whole.data))
-            numbered = _with_data(whole, _numbers(len(whole.data), start))
-            return _class_like(value, value.format)(numbered)
-        if type(value) in (list, tuple):
-            return [twin(each) for each in value]
-        if value is None:
-            return None
-        parts.append(asarray(value).ravel())
-        return _numbers(len(parts[-1]), start).reshape(np.shape(plain(value)))
+    def entries(value: Any) -> Any:
+        *places, own = triplets(value) if sparse.issparse(value) else (asarray(value),)
+        parts.append(own.ravel())
+        return places or own.shape
 
     dtype = keywords.pop("dtype", None)
     if keywords.get("out") is not None:
         return NotImplemented
-    found = function(twin(args[0]), *args[1:], **keywords)
-    return _filled(found, asarray(call(np.concatenate, parts), dtype))
+    twins, slots = plans.twins(args[0], entries)
+    values = asarray(parts[0] if len(parts) == 1 else call(np.concatenate, parts), dtype)
+    return _filled(function(twins, *args[1:], **keywords), _summed(slots, values))
 
 
 def _construct(
@@ -180,7 +157,7 @@ _method("eliminate_zeros")(lambda a: None)
 def _copy(a: Any) -> Any:
     if a.format in ("lil", "dok"):
         return _by_name("copy", a)
-    return _with_data(_pattern(a).copy(), lift(a.data).copy())
+    return with_data(with_data(a, np.ones(a.data.shape)).copy(), lift(a.data).copy())
 
 
 @_method("astype")
@@ -235,8 +212,8 @@ def _getitem(a: Any, key: Any) -> Any:
 
 
 def _entries(like: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any:
-    twin = _class_like(like, "coo")((np.ones(len(rows)), (rows, columns)), shape)
-    return _with_data(twin, values)
+    twin = plans.class_like(type(like), "coo")((np.ones(len(rows)), (rows, columns)), shape)
+    return with_data(twin, values)
 
 
 @_method("__setitem__")
@@ -269,49 +246,40 @@ def _setdiag(a: Any, values: Any, k: int = 0) -> None:
 
 
 def _dense(a: Any) -> Any:
-    rows, columns, values = triplets(a)
-    accumulate(found := zeros(a.shape, values), (rows, columns), values)
-    return found
-
-
-def _compressed(a: Any) -> Any:
-    return _class_like(a, "csc" if a.format == "csc" else "csr")
+    return call(arithmetic.dense, a)
 
 
 def _scaled(a: Any, factor: Any, function: Any) -> Any:
-    rows, columns, values = triplets(a)
+    if sparse.issparse(factor) and function is operator.mul and factor.shape == a.shape:
+        return call(arithmetic.multiplied, a, factor)
     factor = _dense(factor) if sparse.issparse(factor) else asarray(factor)
+    if not factor.ndim and a.format not in ("lil", "dok"):
+        return with_data(own := _copy(a), function(own.data, factor[()]))
+    rows, columns, values = triplets(a)
     own = np.broadcast_to(factor, a.shape)[rows, columns] if factor.ndim else factor[()]
-    return assembled(_class_like(a, a.format), a.shape, rows, columns, function(values, own))
+    return assembled(type(a), a.shape, rows, columns, function(values, own))
 
 
 def _sum(a: Any, b: Any, signs: tuple[int, int]) -> Any:
-    if not sparse.issparse(b):
-        if not np.ndim(values_of(b)) and not is_active(b) and b == 0:
-            return _scaled(a, signs[0], operator.mul)
-        return signs[0] * _dense(a) + signs[1] * asarray(b)
-    if a.shape != b.shape:
-        raise ValueError("inconsistent shapes")
-    (i, j, x), (k, m, y) = triplets(a), triplets(b)
-    values = call(np.concatenate, [signs[0] * x, signs[1] * y])
-    return assembled(_compressed(a), a.shape, np.r_[i, k], np.r_[j, m], values)
+    return call(arithmetic.added, a, b, *signs)
 
 
 @_method("__matmul__", "dot")
 def product(a: Any, b: Any) -> Any:
-    rows, inner, values = triplets(a)
-    if (b := b if sparse.issparse(b) else asarray(b)).shape[0] != a.shape[1]:
+    if sparse.issparse(b):
+        return call(arithmetic.sparse_product, a, b)
+    if (b := asarray(b)).shape[0] != a.shape[1]:
         raise ValueError(f"dimension mismatch: {a.shape} and {b.shape}")
-    if not sparse.issparse(b):
-        found = zeros((a.shape[0], *b.shape[1:]), values, b)
-        accumulate(found, rows, values.reshape(-1, *[1] * (b.ndim - 1)) * b[inner])
-        return found
-    b = assembled(sparse.csr_array, b.shape, *triplets(b))
-    counts = np.diff(b.indptr)[inner]
-    left = np.repeat(np.arange(len(rows)), counts)
-    right = np.arange(len(left)) + (b.indptr[inner] - np.cumsum(counts) + counts)[left]
-    shape, terms = (a.shape[0], b.shape[1]), values[left] * b.data[right]
-    return assembled(_compressed(a), shape, rows[left], b.indices[right], terms)
+    if not reaches(a):
+        return _by_plain(a.copy() if a.format in ("csr", "csc", "dia") else values_only(a), b)
+    rows, columns, values = triplets(a)
+    found = zeros((a.shape[0], *b.shape[1:]), values, b)
+    accumulate(found, rows, values.reshape(-1, *[1] * (b.ndim - 1)) * b[columns])
+    return found
+
+
+def _by_plain(a: Any, b: Any) -> Any:
+    return linear(a @ plain(b), b, lambda adjoint: _by_plain(a.T, adjoint))
 
 
 @_method("__rmatmul__")
@@ -347,21 +315,10 @@ _method("__imul__")(partial(_in_place, partial(_scaled, function=operator.mul)))
 _method("__itruediv__")(partial(_in_place, partial(_scaled, function=operator.truediv)))
 
 
-@_method("sum")
-def _total(a: Any, axis: Any = None) -> Any:
-    """A matrix's sums along an axis are an array with two axes, and not an `np.matrix`."""
-    rows, columns, values = triplets(a)
-    if axis is None:
-        return values.sum()
-    found = call(np.bincount, (columns, rows)[axis], values, a.shape[1 - axis % 2])
-    return found if isinstance(a, sparse.sparray) else np.expand_dims(found, axis)
+_method("sum")(lambda a, axis=None: call(arithmetic.total, a, axis))
 
 
 @rule(sparse.kron)
 def _kron(A: Any, B: Any, format: Any = None) -> Any:
     a, b = (x if sparse.issparse(x) else _construct(sparse.coo_matrix, asarray(x)) for x in (A, B))
-    (i, j, x), (k, m, y), (height, width) = triplets(a), triplets(b), b.shape
-    rows, columns = np.add.outer(i * height, k).ravel(), np.add.outer(j * width, m).ravel()
-    cls = _class_like(a if isinstance(a, sparse.sparray) else b, format or "csr")
-    shape = a.shape[0] * height, a.shape[1] * width
-    return assembled(cls, shape, rows, columns, (x[:, None] * y).ravel())
+    return call(arithmetic.kronecker, a, b, format)

@@ -22,14 +22,13 @@ from retrograd.interpreted.rules.equations import (
     failed,
     order,
     solved,
+    with_inverse,
     with_value,
 )
 from retrograd.interpreted.rules.linalg import solve
 from retrograd.interpreted.rules.sparse import assembled, product, triplets, values_only
+from retrograd.library.scipy.sparse import plans
 
-_ALWAYS_FACTORISED = 5000  # unknowns, above which an iterative solver also solves for derivatives
-_LOOSEST = 1e-8  # tolerance of that solve
-_SYMMETRIC = linalg.cg, linalg.minres
 _APART = 1e-10  # the least relative gap of an eigenvalue whose vector has a derivative
 
 
@@ -151,31 +150,31 @@ def _iterative(solver: Any, A: Any, b: Any, x0: Any = None, M: Any = None, **opt
     x, status = solver(matrix, stripped(b), values_of(x0), M=M, **options)
     if status:
         return failed(x, f"`{solver.__name__}` did not converge"), status
-    if shift := options.get("shift"):
-        return corrected(lambda x: _times(A, x) - shift * x - b, x), status
-    directly = _by_factors(matrix) if sparse.issparse(A) else None
-    is_symmetric = solver in _SYMMETRIC and x.dtype.kind != "c"
+
+    def residual(x: Any) -> Any:
+        return _times(A, x) - options.get("shift", 0) * x - b
+
+    if options.get("shift"):
+        return corrected(residual, x), status
+    name = solver.__name__
+    if sparse.issparse(A):
+        directly = _by_factors(matrix)
+    else:
+        at_root, directly = with_inverse(residual, x)
 
     def inverse(b: Any, transposed: bool) -> Any:
-        if len(b) > _ALWAYS_FACTORISED or directly is None:
-            flips, tolerance = (
-                transposed and not is_symmetric,
-                min(options.get("rtol", 1), _LOOSEST),
-            )
-            guide = M if not flips else M.T if sparse.issparse(M) else None
-            found, status = solver(
-                matrix.T if flips else matrix, b, M=guide, rtol=tolerance or _LOOSEST
-            )
-            if not status:
-                return found
-        if directly is None:
-            raise np.linalg.LinAlgError("the linear solve for the derivative did not converge")
-        return directly(b, transposed)
+        if (
+            found := plans.iteration_again(name, matrix, b, options | {"M": M}, transposed)
+        ) is None:
+            found = directly(b, transposed)
+        return found
 
     if sparse.issparse(A):
         return _System(A, inverse).solve(b, value=x), status
-    is_large = is_symmetric and len(x) > _ALWAYS_FACTORISED
-    return corrected(lambda x: _times(A, x) - b, x, inverse if is_large else None), status
+    is_symmetric = (
+        name in plans.SYMMETRIC_SOLVERS and x.dtype.kind != "c"
+    )  # so it needs no `rmatvec`
+    return corrected(residual, x, inverse if is_symmetric else directly, at_root), status
 
 
 for _name in ("cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "gcrotmk", "minres", "tfqmr"):
