@@ -19,6 +19,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array, Record, Scalar
+from retrograd.optimize.promotion import pass_fields_to_calls
 
 _MOST_ELEMENTS = 16
 
@@ -39,6 +40,7 @@ class _Merge:
 
 
 def replace_with_scalars(program: Program) -> Program:
+    program = pass_fields_to_calls(program)
     if not any(_merges(body) for body in program.functions.values()):
         return program
     aliases = Aliases(program)

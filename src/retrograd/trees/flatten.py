@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from enum import Enum
+from functools import lru_cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,7 @@ from retrograd.trees.kinds import (
     is_supported,
 )
 from retrograd.trees.limits import LimitExceeded, require_modest_value
-from retrograd.trees.sorts import ContentsSort, InstanceSort, RandomSort, split
+from retrograd.trees.sorts import ContentsSort, InstanceSort, RandomSort, is_sequence_sort, split
 from retrograd.trees.subclasses import acts_as, is_typed, require_plain_array
 from retrograd.trees.walk import fold
 
@@ -42,7 +44,9 @@ _NUMBER_KINDS: dict[type, NumberKind] = {
 }
 _ARRAY_KINDS: dict[tuple[Any, ...], ArrayKind] = {}
 _OVERLAP_EFFORT = 1000  # candidate solutions that NumPy may try before we assume the worst
+_FEW_ITEMS = 8
 _MOST_AXES = 64  # of an ndarray
+_label = lru_cache(maxsize=4096, typed=True)(Static)  # so that signatures compare by identity
 
 
 class Flat:
@@ -50,6 +54,7 @@ class Flat:
 
     __slots__ = (
         "_items",
+        "_numbers",
         "_open",
         "borrowed",
         "containers",
@@ -69,6 +74,7 @@ class Flat:
         self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
         self.stream: Stream | None = None  # on which those may be used
         self._open: list[int] = []  # the containers being taken apart
+        self._numbers: dict[int, int] = {}  # by id, where each instance was first met
         self._items = 0  # of the containers met
         self.spans: list[range] = []  # the leaves of each value
         kinds = []
@@ -110,6 +116,10 @@ class Flat:
                 raise OverflowError(f"{value} does not fit in 64 bits; pass it as a float")
             self.leaves.append(value)
             return kind
+        if cls is str or value is None:
+            return _label(value)
+        if cls in (tuple, list, dict):
+            return self._enter(value)
         if isinstance(value, np.ndarray):
             require_plain_array(value)
             is_complex = value.dtype.kind == "c"
@@ -124,8 +134,11 @@ class Flat:
             return self._add_borrowed(value)
         if _is_plain_elsewhere(value):
             return self._add_array(np.asarray(value))
+        return self._enter(value)
+
+    def _enter(self, value: Any) -> Kind:
         if id(value) in self._open:
-            raise TypeError(f"a {cls.__name__} that contains itself is not supported")
+            raise TypeError(f"a {type(value).__name__} that contains itself is not supported")
         self._open.append(id(value))
         container = self._add_container(value)
         self._open.pop()
@@ -143,24 +156,26 @@ class Flat:
             found = found[0], self.copies.setdefault(id(engine), (engine, found[1][0]))[1:]
         sort = found[0]
         has_settings = isinstance(sort, InstanceSort) and not is_dataclass(value)
+        start = len(self.leaves)
         items = self._add_items(found[1], has_settings)
+        if is_sequence_sort(sort) and len(items) > _FEW_ITEMS:
+            items = _with_common_lengths(items, self.leaves[start:])
         if isinstance(sort, ContentsSort):
             self.containers.append(value)
         if not isinstance(sort, InstanceSort):
             return CompoundKind(sort, items)
         kind = InstanceKind(sort.cls, sort.names, items)
-        earlier = [k for k, instance in enumerate(self.instances) if instance is value]
+        back = len(self.instances) - self._numbers.setdefault(id(value), len(self.instances))
         self.instances.append(value)
-        return RepeatedInstance(kind, len(self.instances) - 1 - earlier[0]) if earlier else kind
+        return RepeatedInstance(kind, back) if back else kind
 
     def _add_items(self, items: Sequence[Any], has_settings: bool) -> tuple[Kind, ...]:
         """An ordinary object's flags and small integers, such as an axis, are constants."""
         self._items += len(items)
         require_modest_value(self._items, len(self._open))
-        return tuple(
-            Static(item) if has_settings and _is_setting(item) else self._add(item)
-            for item in items
-        )
+        if not has_settings:
+            return tuple(map(self._add, items))
+        return tuple([_label(item) if _is_setting(item) else self._add(item) for item in items])
 
     def _add_array(self, array: np.ndarray[Any, Any]) -> ArrayKind:
         flags = array.flags
@@ -212,6 +227,33 @@ def flatten(values: tuple[Any, ...]) -> Flat:
     except LimitExceeded as exceeded:
         message, hint = exceeded.args
         raise CompileError(f"the arguments are too large: {message}", hint=hint) from None
+
+
+def _with_common_lengths(items: tuple[Kind, ...], leaves: list[Any]) -> tuple[Kind, ...]:
+    """Many like items are as the rows of one array, so a small length that they share is known."""
+    count, left = divmod(len(leaves), len(items))
+    lengths: list[int | None] = []
+    for column in (leaves[k::count] for k in range(0 if left else count)):
+        found = {len(leaf) if getattr(leaf, "ndim", 0) else None for leaf in column}
+        length = found.pop() if len(found) == 1 else None
+        lengths.append(length if length and length <= LARGEST_STATIC_EXTENT else None)
+    return _with_lengths(items, tuple(lengths)) if any(lengths) else items
+
+
+def _with_lengths(items: tuple[Kind, ...], lengths: tuple[int | None, ...]) -> tuple[Kind, ...]:
+    known = cycle(lengths)
+
+    def leaf(kind: Kind) -> Kind:
+        length = next(known) if isinstance(kind, NumberKind | ArrayKind) else None
+        if length is None or not isinstance(kind, ArrayKind):
+            return kind
+        return ArrayKind(replace(kind.type, extents=(length, *kind.type.extents[1:])), kind.listed)
+
+    def node(kind: Any, children: list[Kind]) -> Kind:
+        made: Kind = kind.rebuild(children)
+        return replace(kind, kind=made) if isinstance(kind, RepeatedInstance) else made
+
+    return tuple(fold(item, leaf, node) for item in items)
 
 
 def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

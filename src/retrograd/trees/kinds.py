@@ -140,7 +140,7 @@ class Static(Atom):
         return isinstance(other, Static) and self._key() == other._key()
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self.object if type(self.object) is str else self._key())
 
 
 @dataclass(frozen=True, slots=True)

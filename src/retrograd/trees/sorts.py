@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from types import MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
 
@@ -272,19 +272,29 @@ class InstanceSort(DataSort):
 
 def _attributes(instance: Any) -> dict[str, Any]:
     """What it stores, read with no help from its class. A dataclass's fields come first."""
-    cls, state = type(instance), dict(getattr(instance, "__dict__", ()))
-    for base in cls.__mro__:
-        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-            if isinstance(slot, MemberDescriptorType):
-                with suppress(AttributeError):
-                    state[name] = slot.__get__(instance)
-    if not dataclasses.is_dataclass(cls):
+    cls: Any = type(instance)
+    state, (slots, declared) = dict(getattr(instance, "__dict__", ())), _storage_of(cls)
+    for name, slot in slots:
+        with suppress(AttributeError):
+            state[name] = slot.__get__(instance)
+    if declared is None or tuple(state) == declared:
         return state
-    declared = [field.name for field in dataclasses.fields(cls)]
     for name in declared:
         if name not in state and not hasattr(default := getattr(cls, name, _attributes), "__get__"):
             state[name] = default
     return {name: state[name] for name in (*declared, *sorted(state)) if name in state}
+
+
+@lru_cache(maxsize=256)
+def _storage_of(cls: type) -> tuple[list[tuple[str, Any]], tuple[str, ...] | None]:
+    """Its slots and, if it is a dataclass, the names of its fields."""
+    members = (
+        each for base in cls.__mro__ if "__slots__" in vars(base) for each in vars(base).items()
+    )
+    slots = [(name, slot) for name, slot in members if isinstance(slot, MemberDescriptorType)]
+    if not dataclasses.is_dataclass(cls):
+        return slots, None
+    return slots, tuple(field.name for field in dataclasses.fields(cls))
 
 
 def set_stored(instance: Any, name: str, value: Any) -> None:
