@@ -46,6 +46,7 @@ from retrograd.optimize.lower_ad_ops import lower_to_primitives
 from retrograd.optimize.predication import predicate_branches
 from retrograd.optimize.promotion import promote_to_registers
 from retrograd.optimize.rounding import settle_rounding
+from retrograd.optimize.rows import store_items_as_rows
 from retrograd.optimize.scalar_replacement import replace_with_scalars
 from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
 from retrograd.optimize.speculation import guess_equal_shapes
@@ -88,6 +89,7 @@ BEFORE_RACE_CHECK: list[Pass] = [
     replace_with_scalars,
     hoist_field_loads,
     promote_to_registers,
+    store_items_as_rows,
     recognise_accumulations,
     remove_dead_code,
     forward_loads,

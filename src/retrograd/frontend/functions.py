@@ -34,6 +34,7 @@ from retrograd.ir.nodes import FALSE, Const, Region, Value
 from retrograd.ir.types import BOOL, I64, is_float
 from retrograd.language.errors import CompileError
 from retrograd.language.position import Position
+from retrograd.library.python import containers
 from retrograd.trees.kinds import (
     NONE,
     NOTHING,
@@ -250,6 +251,7 @@ class FunctionTable:
         params = iter(b.params)
         frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
         frame.context = "".join(map(_outline_of, kinds))
+        frame.in_library = closure.outermost.__module__ == containers.__name__
         for number in made.captures:
             captured_value(frame, number)
         if (result := _outcome(run_function(frame), always=bool(catching))) is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import is_dataclass, replace
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -44,7 +44,7 @@ _NUMBER_KINDS: dict[type, NumberKind] = {
 }
 _ARRAY_KINDS: dict[tuple[Any, ...], ArrayKind] = {}
 _OVERLAP_EFFORT = 1000  # candidate solutions that NumPy may try before we assume the worst
-_FEW_ITEMS = 8
+_FEW_ITEMS = _SMALL_EXTENT = 8
 _MOST_AXES = 64  # of an ndarray
 _label = lru_cache(maxsize=4096, typed=True)(Static)  # so that signatures compare by identity
 
@@ -159,7 +159,7 @@ class Flat:
         start = len(self.leaves)
         items = self._add_items(found[1], has_settings)
         if is_sequence_sort(sort) and len(items) > _FEW_ITEMS:
-            items = _with_common_lengths(items, self.leaves[start:])
+            items = _with_common_shapes(items, self.leaves[start:])
         if isinstance(sort, ContentsSort):
             self.containers.append(value)
         if not isinstance(sort, InstanceSort):
@@ -229,31 +229,33 @@ def flatten(values: tuple[Any, ...]) -> Flat:
         raise CompileError(f"the arguments are too large: {message}", hint=hint) from None
 
 
-def _with_common_lengths(items: tuple[Kind, ...], leaves: list[Any]) -> tuple[Kind, ...]:
-    """Many like items are as the rows of one array, so a small length that they share is known."""
+def _with_common_shapes(items: tuple[Kind, ...], leaves: list[Any]) -> tuple[Kind, ...]:
+    """Many like items are as the rows of one array, so a small shape that they share is known."""
     count, left = divmod(len(leaves), len(items))
-    lengths: list[int | None] = []
-    for column in (leaves[k::count] for k in range(0 if left else count)):
-        found = {len(leaf) if getattr(leaf, "ndim", 0) else None for leaf in column}
-        length = found.pop() if len(found) == 1 else None
-        lengths.append(length if length and length <= LARGEST_STATIC_EXTENT else None)
-    return _with_lengths(items, tuple(lengths)) if any(lengths) else items
+    shapes: list[tuple[int, ...]] = []
+    for start in range(0 if left else count):
+        first, *others = {getattr(leaf, "shape", ()) for leaf in leaves[start::count]}
+        shapes.append(() if others or not all(0 < n <= _SMALL_EXTENT for n in first) else first)
+    return _with_shapes(items, tuple(shapes)) if any(shapes) else items
 
 
-def _with_lengths(items: tuple[Kind, ...], lengths: tuple[int | None, ...]) -> tuple[Kind, ...]:
-    known = cycle(lengths)
+def _with_shapes(items: tuple[Kind, ...], shapes: tuple[tuple[int, ...], ...]) -> tuple[Kind, ...]:
+    known = cycle(shapes)
 
     def leaf(kind: Kind) -> Kind:
-        length = next(known) if isinstance(kind, NumberKind | ArrayKind) else None
-        if length is None or not isinstance(kind, ArrayKind):
-            return kind
-        return ArrayKind(replace(kind.type, extents=(length, *kind.type.extents[1:])), kind.listed)
+        shape = () if isinstance(kind, Static) else next(known)
+        return _shaped(kind, shape) if shape else kind
 
     def node(kind: Any, children: list[Kind]) -> Kind:
         made: Kind = kind.rebuild(children)
         return replace(kind, kind=made) if isinstance(kind, RepeatedInstance) else made
 
-    return tuple(fold(item, leaf, node) for item in items)
+    return tuple([fold(item, leaf, node) for item in items])
+
+
+@cache
+def _shaped(kind: ArrayKind, shape: tuple[int, ...]) -> ArrayKind:
+    return ArrayKind(replace(kind.type, extents=shape), kind.listed)
 
 
 def native_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

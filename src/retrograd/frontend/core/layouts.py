@@ -12,7 +12,7 @@ next attempt it makes an instance of a class from `library/python/containers.py`
 
 import dataclasses
 from collections.abc import Hashable
-from typing import NoReturn, cast
+from typing import NoReturn, Self, cast
 
 from retrograd.language.errors import CompileError
 from retrograd.trees.kinds import (
@@ -30,6 +30,8 @@ from retrograd.trees.subclasses import is_ordinary
 from retrograd.trees.variables import Variable
 from retrograd.trees.walk import fold, nodes
 
+HELD = " held"  # after a list's origin: it is to be made item by item, however costly that is
+
 
 class Restart(Exception):
     """Something assumed so far has proved too narrow, and has been corrected."""
@@ -39,6 +41,10 @@ class Promotable(CompileError):
     """A refusal that promoting `origin` lifts. That is the last resort, after constants."""
 
     origin: Hashable
+
+    def lifted_by(self, origin: Hashable) -> Self:
+        self.origin = origin
+        return self
 
 
 class Layouts:

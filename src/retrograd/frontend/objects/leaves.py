@@ -6,6 +6,7 @@ from typing import Any
 
 from retrograd.frontend.core.conversions import empty_array, widen
 from retrograd.frontend.core.frame import Frame
+from retrograd.frontend.core.layouts import HELD, Promotable
 from retrograd.frontend.core.values import (
     Instance,
     Maybe,
@@ -26,12 +27,13 @@ from retrograd.trees.kinds import (
     CompoundKind,
     Conflicting,
     Container,
+    InstanceKind,
     Kind,
     describe,
     ir_types,
     leaf_types,
 )
-from retrograd.trees.sorts import ColumnSort, InstanceSort, UnionSort
+from retrograd.trees.sorts import SITE, ColumnSort, InstanceSort, UnionSort
 from retrograd.trees.walk import fold, joined, nodes
 
 
@@ -40,6 +42,7 @@ def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[V
 
     def children(part: Object) -> Sequence[Object] | None:
         if isinstance(part, Instance):
+            _require_flat_columns(frame, part.kind)
             return [load_field(frame, part, name) for name in part.kind.names]
         if isinstance(part, Maybe):
             return Number(part.assigned), _or_blank(frame, part.assigned, part.content)
@@ -47,11 +50,6 @@ def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[V
             (tag, *options), which = part.items, ir_values(part)[0]
             taken = (frame.b.emit(ops.EQ, which, k) for k in range(len(options)))
             return [tag, *map(partial(_or_blank, frame), taken, options)]
-        if has_sort(part, ColumnSort) and any(map(is_reference, ir_types(part.sort.item))):  # type: ignore[attr-defined]
-            raise frame.refusal(
-                "a list of arrays or objects that changes cannot be handed on here",
-                "make it an array first, with np.array",
-            )
         return part.children
 
     def node(part: Object, leaves: list[list[Value]]) -> list[Value]:
@@ -60,6 +58,15 @@ def take_apart(frame: Frame, value: Object, instances: list[Instance]) -> list[V
         return joined(part, leaves)
 
     return fold(value, ir_values, node, children)
+
+
+def _require_flat_columns(frame: Frame, kind: InstanceKind) -> None:
+    sorts = (getattr(item, "sort", None) for item in kind.items)
+    items = (sort.item for sort in sorts if isinstance(sort, ColumnSort))
+    if any(is_reference(type) for item in items for type in ir_types(item)):
+        message = "a list of arrays or objects that changes cannot be handed on here"
+        refusal = Promotable(message, frame.b.at, hint="make it an array first, with np.array")
+        raise refusal.lifted_by(f"{getattr(kind.fields[SITE], 'object', '')}{HELD}")
 
 
 def exported_leaves(

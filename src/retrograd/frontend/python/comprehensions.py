@@ -13,6 +13,7 @@ from typing import TypeGuard
 
 from retrograd.frontend.core.branches import speculating
 from retrograd.frontend.core.frame import Frame, PathEnds
+from retrograd.frontend.core.layouts import HELD
 from retrograd.frontend.core.operations import items_of
 from retrograd.frontend.core.values import (
     Closure,
@@ -96,11 +97,12 @@ def list_of(frame: Frame, iterable: Object) -> Object:
     is_mapped = node is not None and len(node.generators) == 1 and not node.generators[0].ifs
     is_mapped = is_mapped and items is not None and not items.growing
     if items and isinstance(count, Const) and (count.value <= LONGEST_HELD or items.unroll):
-        if is_mapped and not items.unroll and _is_costly(frame, iterable, int(count.value)):
+        may_loop = (
+            is_mapped and not items.unroll and origin + HELD not in frame.session.layouts.promoted
+        )
+        if may_loop and _is_costly(frame, iterable, int(count.value)):
             with suppress(CompileError), speculating(frame):
-                made = _mapped(frame, iterable, origin, count)
-                is_promoted = origin in frame.session.layouts.promoted
-                return made if is_promoted else make_list(frame, unpack(frame, made))
+                return _mapped(frame, iterable, origin, count)
         with suppress(CompileError), speculating(frame):
             return make_list(frame, all_items(frame, iterable))
     if count and is_mapped:

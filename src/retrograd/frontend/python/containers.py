@@ -460,9 +460,7 @@ def _make_counter(frame: Frame, counted: Object = _EMPTY, /) -> Object:
 def allow_any_length(frame: Frame, message: str) -> None:
     """A tuple has a length of run time only if no constant or unrolling can give it a fixed one."""
     if (origin := f"tuple {frame.site}") not in frame.session.layouts.promoted:
-        refusal = Promotable(message, frame.b.at, hint="use a list or an array")
-        refusal.origin = origin
-        raise refusal
+        raise Promotable(message, frame.b.at, hint="use a list or an array").lifted_by(origin)
 
 
 def tuple_of_any_length(frame: Frame, iterable: Object) -> Object:

@@ -72,7 +72,10 @@ def _with_shape(b: Builder, result: Object, shape: Shape) -> Object:
     if not isinstance(result, NdArray):
         return result
     type = Array(result.element, tuple(map(ops.static_extent, shape)), result.type.layout)
-    return NdArray(b.coerce(result.value, type))
+    array = b.coerce(result.value, type)
+    if len(shape) == 2 and shape[1] is ONE and type.extents[0] is None:  # a vector keeps its length
+        array = b.emit(ops.SLICE, array, 0, shape[0], 1, attr=0)
+    return NdArray(array)
 
 
 def _common_stack(frame: Frame, arrays: Sequence[Value], stacks: Sequence[Shape]) -> Shape:
