@@ -11,6 +11,7 @@ from fuzzing.ir import nests, parallel_loops, text
 from fuzzing.samples import Unfit
 from fuzzing.writers import (
     arrays,
+    everyday,
     indices,
     jumps,
     kernels,
@@ -42,6 +43,7 @@ FAMILIES = {
     "slices": Family(2, slices.draw, refusable=True),
     "indices": Family(22, indices.draw, refusable=True),
     "objects": Family(10, objects.draw, refusable=True),
+    "everyday": Family(5, everyday.draw, refusable=True),
     "numbers": Family(22, numbers.draw, refusable=True),
     "jumps": Family(17, jumps.draw),
     "special": Family(10, special.draw),

@@ -1,8 +1,9 @@
 """What one call must give, by CPython: values as written, and slopes by duals or differences."""
 
 import dataclasses
+import io
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import cached_property
 
 import numpy as np
@@ -43,21 +44,23 @@ def strictly():
 @contextmanager
 def _judging():
     try:
-        with strictly():
+        with strictly(), redirect_stdout(None):
             yield
     except Exception as error:
         raise Unfit from error
 
 
 class Oracle:
-    """The result or the error, the final arguments, and derivatives along `u` and `w`."""
+    """The result or the error, the final arguments, the text printed, and slopes along `u`, `w`."""
 
     def __init__(self, sample, call):
         self.sample, self.call = sample, call
         self.tolerance = 2e-4 if sample.single else 1e-8
         with _judging():
             self.module = sample.load()
-            self.error, self.value, self.final_args = self._run(0.0)
+            with redirect_stdout(io.StringIO()) as printed:
+                self.error, self.value, self.final_args = self._run(0.0)
+            self.printed = printed.getvalue()
             for nudge in (1e-6, -1e-6) if sample.single else (1e-12, -1e-12):
                 error, *nudged = self._run(nudge)
                 assert error is self.error

@@ -2,11 +2,12 @@
 
 import copy
 import gc
+import io
 import math
 import os
 import tempfile
 import warnings
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
@@ -71,7 +72,8 @@ class Trial:
         if self.oracle.error and not (checked and self.sample.check in ("jit", "grad", "jvp")):
             raise Unfit
         try:
-            getattr(self, self.sample.check)()
+            with redirect_stdout(io.StringIO()) as printed:
+                getattr(self, self.sample.check)()
         except Exception as error:
             if not self.oracle.error or isinstance(error, rg.CompileError):
                 raise
@@ -79,6 +81,9 @@ class Trial:
             assert 'File "' in str(error), f"an error without a line\n{error}"
             if self.sample.orderly and self.sample.check == "jit" and "device" not in self.options:
                 self.check_arguments()
+        else:
+            got, want = printed.getvalue(), self.oracle.printed
+            assert got == want, f"the text printed is wrong\n{got!r}, not\n{want!r}"
 
     @contextmanager
     def arguments(self):
