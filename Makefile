@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
-	calls compile_time scaling
+	calls compile_time scaling containers
 
 .PHONY: demo test test-all test-gpu fuzz bench bench-gpu docs
 

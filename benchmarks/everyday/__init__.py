@@ -1,0 +1,1 @@
+"""Models written with classes, lists, dicts and exceptions, and again with arrays only."""
