@@ -247,7 +247,7 @@ def _with_shapes(items: tuple[Kind, ...], shapes: tuple[tuple[int, ...], ...]) -
         return _shaped(kind, shape) if shape else kind
 
     def node(kind: Any, children: list[Kind]) -> Kind:
-        made: Kind = kind.rebuild(children)
+        made: Any = kind.rebuild(children)
         return replace(kind, kind=made) if isinstance(kind, RepeatedInstance) else made
 
     return tuple([fold(item, leaf, node) for item in items])
