@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start a Python, and without its bytecode each would parse the whole compiler again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
 	calls compile_time scaling containers
 
-.PHONY: demo test test-all test-gpu fuzz bench bench-gpu docs
+.PHONY: demo test test-all test-newest test-oldest test-arm test-windows test-gpu fuzz bench bench-gpu docs
 
 demo: .venv/.examples
 	$(BIN)/python examples/waveform_inversion.py $(ARGS)
@@ -20,6 +22,10 @@ test: .venv/.test
 test-all: test .venv/.test-all
 	$(BIN)/pytest -q -n auto --full
 	$(BIN)/pytest -q -n auto --full tests/interop
+	.ci/elsewhere newest
+
+test-newest test-oldest test-arm test-windows: test-%: | $(BIN)/python
+	.ci/elsewhere $*
 
 # The tests that `test` runs on the simulator, on a real GPU.
 test-gpu: .venv/.test .venv/.cuda-libraries

@@ -17,7 +17,7 @@ PRELUDE = "import math\nimport numpy as np\nimport retrograd as rg\n"
 
 
 def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
 @pytest.mark.parametrize("page", [p for p in SELF_CONTAINED if code_of(p)], ids=os.path.basename)

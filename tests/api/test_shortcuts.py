@@ -239,11 +239,12 @@ def test_a_gradient_that_outgrows_its_budget_still_checkpoints(warm):
 
 def test_nothing_is_kept_or_leaked(warm):
     x = np.ones((2, 2))
-    compiled, references = warm(rg.jit(weighted), x), sys.getrefcount(x)
+    references = sys.getrefcount(x)
+    compiled = warm(rg.jit(weighted), x)
     gradient, other = warm(rg.grad(weighted), x), np.ones((2, 3))
     for _ in range(5):
         compiled(x), gradient(x), compiled(other), compiled(x)
-    assert sys.getrefcount(x) == references == 2
+    assert sys.getrefcount(x) == references
     gone = weakref.ref(compiled)
     del compiled
     gc.collect()

@@ -62,8 +62,8 @@ def test_flags_become_named_barriers():
 
     executable = kernel([I64], body)
     checked(executable)(15)
-    assert "bar.arrive" in executable.ptx
-    assert "bar.sync" in executable.ptx
+    assert "barrier.arrive" in executable.ptx
+    assert "barrier.sync" in executable.ptx
 
 
 def test_shared_memory_holds_nothing_of_an_earlier_block():

@@ -138,16 +138,18 @@ class _GpuThread(Thread):
         return Reg("ptr", f"addrspacecast (ptr addrspace(3) @{self.kernel.symbol}_shared to ptr)")
 
     def wait_for_block(self, barrier: Op, vote: Reg | None) -> Reg:
-        id = Reg("i32", "0")
+        """By these intrinsics' older names, which every admitted LLVM knows."""
+        code = self.code
         if vote is None:
-            return self.code.call("void", "llvm.nvvm.barrier.cta.sync.aligned.all", id)
-        return self.code.call("i1", "llvm.nvvm.barrier.cta.red.or.aligned.all", id, vote)
+            return code.call("void", "llvm.nvvm.barrier0")
+        anyone = code.call("i32", "llvm.nvvm.barrier0.or", code.cast("zext", vote, "i32"))
+        return code.compare("ne", anyone, Reg("i32", "0"))
 
     def use_flag(self, op: Op, id: Reg) -> None:
         """Not `.aligned`, which PTX defines only where the whole block takes one branch."""
         code, action = self.code, "arrive" if op.code is ops.FLAG_SET else "sync"
-        operands = code.cast("trunc", id, "i32"), Reg("i32", str(op.attr.threads))
-        code.call("void", f"llvm.nvvm.barrier.cta.{action}.count", *operands)
+        text = f'"barrier.{action} $0, {op.attr.threads};", "r,~{{memory}}"'
+        code.do(f"call void asm sideeffect {text}({code.cast('trunc', id, 'i32')}) convergent")
 
     def exchange(self, shuffle: Op, word: Reg) -> Reg:
         code = self.code
