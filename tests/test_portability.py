@@ -72,6 +72,21 @@ def test_the_native_code_of_numpy_and_scipy():
     assert_gradient(f, checks.wiggle(6))
 
 
+def test_a_block_kernel_on_the_simulator_and_as_ptx():
+    def rotate(x, out):
+        for _ in rg.blocks(1):
+            held = rg.shared(64)
+            for t in rg.threads(64):
+                held[t] = x[t]
+            for t in rg.threads(64):
+                out[t] = held[(t + 1) % 64]
+
+    x, out = checks.wiggle(64), np.zeros(64)
+    rg.jit(rotate, device="cuda-sim")(x, out)
+    checks.agree(out, np.roll(x, -1))
+    assert "bar." in rg.explain(rotate, x, out, device="cuda").ptx
+
+
 def test_errors_unwind():
     def depth(x, n):
         return x[n] if n >= 0 else 1 + depth(x, n - 1)

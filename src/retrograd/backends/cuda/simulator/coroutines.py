@@ -77,7 +77,8 @@ class _SimulatedThread(Thread):
             code.call("void", "stop_at", CONTEXT, i64(site.value), ZERO)
             code.jump(_YIELD)
         code.begin(_YIELD)
-        code.do("call void @llvm.coro.end(ptr %handle, i1 false, token none)")
+        ending = Reg("ptr", "%handle"), Reg("i1", "false"), Reg("token", "none")
+        code.call("void" if llvm.llvm_version_info >= (22,) else "i1", "llvm.coro.end", *ending)
         code.do("ret void")
         code.define(f"void @{self.kernel.symbol}({CONTEXT}) nounwind presplitcoroutine")
 
