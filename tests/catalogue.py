@@ -318,6 +318,7 @@ SECOND_ORDER = [
     "sl.solve_banded((1, 2), A[:4] + 2, x)",
     "np.linalg.qr(A.T)",
     "np.linalg.pinv(A)",
+    "sl.expm(S), sl.sqrtm(S)",
     "np.linalg.eigh(C)",
     "sp.erf(z), sp.jv(1.5, z), sp.wofz(z)",
 ]

@@ -12,12 +12,12 @@ from retrograd.library.complexes.linalg import (
     hermitian,
     through_reals,
 )
-from retrograd.library.linalg.powers import exponential, logarithm, square_root
 from retrograd.library.linalg.tools import floating, matrices, square, stacked
 from retrograd.library.linalg.triangular import lu_factors, row_order, substituted
 from retrograd.library.primitives import flat, known, refuse
 from retrograd.library.registry import implements, internal
 from retrograd.library.scipy.equations import banded, sylvester
+from retrograd.library.scipy.matrix_functions import exponential, logarithm, square_root
 
 
 def _check_hints(names: tuple[str, ...]) -> None:
