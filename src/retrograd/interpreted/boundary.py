@@ -14,6 +14,7 @@ from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, lift
 from retrograd.interpreted.reach import attributes_of, stripped
 from retrograd.language.errors import CompileError
+from retrograd.trees.fields import is_structured
 from retrograd.trees.flatten import flatten
 from retrograd.trees.kinds import CompoundKind, Kind, Static, float_leaves
 from retrograd.trees.sorts import DictSort, InstanceSort, Split, copy_with, set_stored, split
@@ -48,6 +49,12 @@ def parts(value: Any) -> Split | None:
 
 def kind_of(value: Any, is_strict: bool = False, around: tuple[int, ...] = ()) -> Kind:
     """What the compiler cannot hold is static, unless it is numbers and this `is_strict`."""
+    if is_structured(value):
+        if is_strict and float_leaves(flatten((value,)).kinds[0]):
+            raise TypeError(
+                "only compiled code has a derivative by a structured array; pass its fields apart"
+            )
+        return Static(value)
     if is_numbers(value := lift(value)):
         try:
             return flatten((stripped(value),)).kinds[0]

@@ -2,6 +2,7 @@
 
 `walk` is the one traversal. `sorts` has a class for each container, and `kinds` describes a whole
 value. `flatten` goes between Python's values and their leaves, within `limits`, for the
-`subclasses` that act as their bases. `packing` reads back containers whose length varies, and
-`variables` makes a global into an object, and `sparse` is the sort of SciPy's sparse matrices.
+`subclasses` that act as their bases. `packing` reads back containers whose length varies,
+`variables` makes a global into an object, `fields` takes structured arrays apart, and `sparse` is
+the sort of SciPy's sparse matrices.
 """

@@ -18,6 +18,7 @@ from retrograd.language.errors import CompileError
 from retrograd.library.random.states import engine_of
 from retrograd.runtime.cuda.dlpack import borrow, is_on_gpu
 from retrograd.runtime.cuda.streams import Stream
+from retrograd.trees.fields import is_structured
 from retrograd.trees.kinds import (
     PYTHON_TYPES,
     ArrayKind,
@@ -109,7 +110,7 @@ class Flat:
 
     def _add(self, value: Any) -> Kind:
         cls = type(value)
-        if cls is np.ndarray and value.dtype.kind != "c":
+        if cls is np.ndarray and value.dtype.kind not in "cV":
             return self._add_array(value)
         if (kind := _NUMBER_KINDS.get(cls)) is not None:
             if cls is int and not -(2**63) <= value < 2**63:
@@ -120,6 +121,8 @@ class Flat:
             return _label(value)
         if cls in (tuple, list, dict):
             return self._enter(value)
+        if is_structured(value):
+            return self._add_container(value)
         if isinstance(value, np.ndarray):
             require_plain_array(value)
             is_complex = value.dtype.kind == "c"

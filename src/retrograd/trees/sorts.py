@@ -22,6 +22,7 @@ import numpy as np
 from retrograd.language.transforms import Wrapped
 from retrograd.library.complexes.storage import from_parts
 from retrograd.library.random.states import engine_of, read_state
+from retrograd.trees.fields import RECORD_OF, fields_of, from_fields, is_structured
 from retrograd.trees.limits import DEEPEST_VALUE, MOST_ITEMS
 from retrograd.trees.subclasses import acts_as, is_ordinary, is_typed
 from retrograd.trees.variables import Variable
@@ -313,6 +314,8 @@ def _is_data(root: Any) -> bool:
 
     def holds(value: Any, around: tuple[int, ...]) -> bool:
         nonlocal budget
+        if is_structured(value):
+            return True
         if isinstance(value, np.ndarray | np.number):
             is_plain = not isinstance(value, np.ndarray) or acts_as(value, np.ndarray)
             return is_plain and value.dtype.char in "?bhilqBHILQfdFD"
@@ -404,6 +407,34 @@ class ComplexSort(DataSort):
 
 
 @dataclass(frozen=True)
+class StructuredSort(DataSort):
+    """A structured array, or a record. Its items are an array for each field."""
+
+    dtype: np.dtype[Any]
+    cls: type
+
+    @classmethod
+    def split(cls, value: Any) -> Split | None:
+        if not is_structured(value):
+            return None
+        return StructuredSort(value.dtype, type(value)), fields_of(value)
+
+    def build(self, items: list[Any]) -> Any:
+        return from_fields(self.dtype, self.cls, items)
+
+    @property
+    def python_class(self) -> type:
+        return self.cls
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.dtype.names or ()
+
+    def describe(self, count: int) -> str:
+        return "structured array" if self.cls in RECORD_OF else "record"
+
+
+@dataclass(frozen=True)
 class RandomSort(Sort):
     """A random generator. Its one item is its state, as an array of words."""
 
@@ -491,6 +522,7 @@ PYTHON_SORTS: list[type[Sort]] = [
     SetSort,
     CollectionSort,
     ComplexSort,
+    StructuredSort,
     RandomSort,
     InstanceSort,
     PartialSort,

@@ -1,7 +1,7 @@
 """Library functions that emit IR themselves. Importing this registers them.
 
 Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
-the rest: `complexes`, `iterables`, `objects` and `kernels`.
+the rest: `complexes`, `structured`, `iterables`, `objects` and `kernels`.
 The library's own: `natives`, `rolling` and `staging`.
 NumPy's oddities: `special_objects` and `shape_assignment`.
 """
@@ -21,6 +21,7 @@ from retrograd.frontend.intrinsics import (
     shape_assignment,
     special_objects,
     staging,
+    structured,
     views,
 )
 
@@ -39,5 +40,6 @@ __all__ = [
     "shape_assignment",
     "special_objects",
     "staging",
+    "structured",
     "views",
 ]

@@ -100,7 +100,7 @@ def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keyw
     if id(target) in _BUILTINS:
         return _ufunc(frame, _BUILTINS[id(target)], args, keeps_python=True)
     if form is None:
-        if not _is_numerical(target):
+        if not is_numerical(target):
             return None
         if has_values:
             message = f"{what(Static(target))} of complex values is not supported in compiled code"
@@ -139,7 +139,7 @@ def _from_list(frame: Frame, items: Object) -> Object | None:
     return call(frame, Static(arrays.from_list), [items]) if found else None
 
 
-def _is_numerical(target: Any) -> bool:
+def is_numerical(target: Any) -> bool:
     """Whether it is NumPy's or SciPy's. Python's own functions treat values alike."""
     if isinstance(target, type) and issubclass(target, np.complexfloating):
         return False
