@@ -1,17 +1,19 @@
 """Which references can share memory, and what memory an op reads and writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TypeAlias
 
 from retrograd.analysis.flow import reach, reachable_functions, transfers
 from retrograd.ir import ops
-from retrograd.ir.nodes import Const, Effect, Op, Program, Value
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value
 from retrograd.ir.types import Array, Record, Scalar, Type, is_reference
 
 Sites: TypeAlias = frozenset[Value]
 Slot: TypeAlias = tuple[Value, int | None]  # a site, and a field if it holds records
+_ON_SCALARS = frozenset({ops.DIM, ops.CHECK, ops.CHECK_INDEX})
 
 
 def base(reference: Value) -> Value:
@@ -36,8 +38,13 @@ def _reference_fields(type: Type) -> Sequence[int | None]:
     return [None] if isinstance(type, Array) and is_reference(type.element) else []
 
 
-def _moves_a_scalar(access: Op) -> bool:
-    return type((access.results or access.args[1:])[0].type) is Scalar
+def _on_references(body: Region) -> Iterator[Op]:
+    """The ops that may make a reference or pass one on."""
+    for op in body.walk():
+        if (code := op.code).elementwise or code in _ON_SCALARS:
+            continue
+        if code not in ops.ACCESSES or type((op.results or op.args[1:])[0].type) is not Scalar:
+            yield op
 
 
 def _is_on_new_memory(op: Op) -> bool:
@@ -244,9 +251,7 @@ class Aliases:
         originate(param for param in params if param not in leaders)
         for param, leader in leaders.items():
             originate([param], leader)
-        for op in self.program.walk():
-            if op.code.elementwise or (op.code in ops.ACCESSES and _moves_a_scalar(op)):
-                continue
+        for op in chain.from_iterable(map(_on_references, self.program.functions.values())):
             self._number(op)
             for name in ops.callees(op):
                 self._calls[name].append(op)

@@ -38,9 +38,7 @@ def reach(starts: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[N
 
 def named_functions(code: Region) -> list[str]:
     """The function that each call runs, and its rules, in source order."""
-    if not any(each.is_call for each in code.codes):
-        return []
-    return [name for op in code.walk() if op.code.is_call for name in ops.callees(op)]
+    return [name for op in code.calls for name in ops.callees(op)]
 
 
 def reachable_functions(program: Program, *roots: str) -> list[str]:

@@ -16,8 +16,9 @@ class Nesting:
             region = pending.pop()
             self.home.update(dict.fromkeys([*region.values(), *region.ops], region))
             for op in region.ops:
-                self.owner.update(dict.fromkeys(op.regions, op))
-                pending += op.regions
+                for inner in op.regions:
+                    self.owner[inner] = op
+                    pending.append(inner)
 
     def enclosing(self, region: Region) -> Iterator[Op]:
         """The ops around a region, innermost first."""
@@ -35,9 +36,9 @@ def is_outside(value: Value, loop: Op) -> bool:
 
 
 def use_counts(body: Region) -> Counter[Value]:
-    uses = Counter(body.yields)
+    uses = list(body.yields)
     for op in body.walk():
-        uses.update(op.args)
+        uses += op.args
         for region in op.regions:
-            uses.update(region.yields)
-    return uses
+            uses += region.yields
+    return Counter(uses)

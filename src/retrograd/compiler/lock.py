@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from retrograd.language.errors import CompileError
-from retrograd.runtime import loader, system  # noqa: F401
+from retrograd.runtime import core, loader, system  # noqa: F401
 
 RECURSION_WHILE_COMPILING = 20_000
 COLLECTION_THRESHOLDS = 3_000_000, 1, 1  # while compiling
@@ -29,6 +29,7 @@ def compiling() -> Iterator[None]:
     Each pass turns a whole program into cyclic garbage, so frequent collections find nothing.
     """
     with _compiler:
+        core.prepare()
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         try:
             sys.setrecursionlimit(max(limit, RECURSION_WHILE_COMPILING))

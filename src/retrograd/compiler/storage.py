@@ -42,7 +42,7 @@ class Shelf:
         """`more` is whatever else JSON can hold."""
         known = set((self._exceptions or {}).values())
         if known and all(each.reports.exceptions() <= known for each in objects):
-            images = [each.image for each in objects]
+            images = [b"".join(each.images) for each in objects]
             facts = [each.facts(self._places) for each in objects], [*map(len, images)], more
             cache.store(self._key, cache.Entry(facts, b"".join(images)), is_last)
 

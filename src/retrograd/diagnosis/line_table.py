@@ -63,12 +63,15 @@ def _runs(code: ObjectCode, library: Any) -> list[tuple[int, int]]:
     """Addresses with their places, and then the end. None if nothing calls this code."""
     if not (address := library.find(next(iter(code.symbols.values())))):
         return []
-    *table, (end, _) = next(rows for rows in _sequences(code.image) if ENTRY in dict(rows).values())
+    (image,) = code.images
+    *table, (end, _) = next(rows for rows in _sequences(image) if ENTRY in dict(rows).values())
     base = address - next(offset for offset, place in table if place == ENTRY)
     return [(base + offset, place) for offset, place in (*table, (end, 0))]
 
 
 class _LinedExecutable(Executable):
+    most_shards = 1  # so that one table has every line
+
     def __init__(self, lined: LinedCode, piece: Piece, parts: Sequence[ObjectCode]) -> None:
         class Placing(_PlacingWriter):
             table = lined

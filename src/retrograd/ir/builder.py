@@ -22,7 +22,7 @@ class Block:
     """A region under construction. It can be entered again until it is closed."""
 
     def __init__(self, params: Iterable[Type], depth: int, conditional: bool) -> None:
-        self.params = tuple(Value(type, depth) for type in params)
+        self.params = tuple([Value(type, depth) for type in params])
         self.depth = depth
         self.conditional = conditional
         self.ops: list[Op] = []
@@ -76,14 +76,16 @@ class Builder:
         if code in ops.ACCESSES and (view := args[0].op) and view.code in ops.VIEWS:
             args = fold_access(self, code, args)
         block = self.blocks[-1]
-        results = tuple([Value(type, block.depth) for type in types]) if types else ()
+        results: tuple[Value, ...] = ()
+        for type in types:
+            results += (Value(type, block.depth),)
         block.ops.append(Op(code, args, results, attr, regions, self.at))
         return results
 
     def emit_pure(self, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value:
         """An op with no effect, whose result is known to have this type."""
         if (simpler := fold(self, code, args, attr, type)) is not None:
-            return self.coerce(simpler, type)
+            return simpler if simpler.type is type else self.coerce(simpler, type)
         blocks, needed = self.blocks, 0
         for arg in args:
             if arg.depth > needed:
@@ -92,8 +94,7 @@ class Builder:
         # where it may be costly and rare. A reshape's extents are true only after its checks.
         depth = len(blocks) - 1
         if depth > needed and code is not ops.RESHAPE:
-            stays_in_branch = is_float(type)
-            while depth > needed and not (stays_in_branch and blocks[depth].conditional):
+            while depth > needed and not (blocks[depth].conditional and is_float(type)):
                 depth -= 1
         key = (code, args, attr)
         block = blocks[depth]
@@ -236,9 +237,12 @@ class Builder:
         self, params: Iterable[Type], body: Callable[..., Iterable[Value] | None], *, arm: bool
     ) -> Region:
         """The region that `body`, called with its parameters, emits and returns the yields of."""
-        at = self.at
-        with self.inside(self.block(params, conditional=arm)) as block:
+        at, block = self.at, self.block(params, conditional=arm)
+        self.blocks.append(block)  # as `inside` does, at a third of the cost
+        try:
             yields = tuple(body(*block.params) or ())
+        finally:
+            self.blocks.pop()
         self.at = at
         return block.close(yields)
 
@@ -294,11 +298,14 @@ class Builder:
 
 
 def _as_values(code: OpCode, operands: Sequence[Operand]) -> tuple[Value, ...]:
+    for operand in operands:
+        if not isinstance(operand, Value):
+            break
+    else:
+        return tuple(operands)  # type: ignore[arg-type]
     values = [operand for operand in operands if isinstance(operand, Value)]
-    if len(values) == len(operands):
-        return tuple(values)
     type: Type = I64
     peers = values[1:] if code is ops.SELECT else values
     if code.elementwise and peers and isinstance(peers[0].type, Scalar):
         type = peers[0].type.with_lanes(1)
-    return tuple(each if isinstance(each, Value) else const(each, type) for each in operands)
+    return tuple([each if isinstance(each, Value) else const(each, type) for each in operands])

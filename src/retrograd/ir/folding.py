@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,8 +28,8 @@ Rule = Callable[..., Value | None]
 
 def fold(b: Emitter, code: OpCode, args: tuple[Value, ...], attr: Any, type: Type) -> Value | None:
     """A simpler value equal to this op's result, if there is one."""
-    could_be_constant = code.elementwise and isinstance(args[0], Const)
-    if could_be_constant and all(isinstance(arg, Const) for arg in args):
+    could_be_constant = args[-1].__class__ is Const is args[0].__class__ if args else False
+    if could_be_constant and code.elementwise and all(isinstance(arg, Const) for arg in args):
         return _evaluate(code, args, attr, type)
     rule = _RULES.get(code)
     return rule(b, attr, *args) if rule else None
@@ -62,6 +63,7 @@ def _widens(op: Op) -> bool:
     return op.attr.layout >= source.layout and all(new in (None, old) for new, old in extents)
 
 
+@lru_cache(maxsize=4096)
 def _evaluate(code: OpCode, args: tuple[Any, ...], attr: Any, type: Type) -> Value:
     assert code.evaluate is not None
     with np.errstate(all="ignore"):
@@ -79,7 +81,7 @@ def _made_by(value: Value, code: OpCode) -> tuple[Value, ...]:
 
 
 def _add(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
-    if not is_integer(x.type):
+    if Const not in (x.__class__, y.__class__) or not is_integer(x.type):
         return None
     if isinstance(x, Const):
         return b.add(y, x)
@@ -103,11 +105,13 @@ def _sub(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
 def _mul(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:
     if isinstance(x, Const):
         return b.mul(y, x)
-    if _is(y, 1):
+    if not isinstance(y, Const):
+        return None
+    if y.value == 1:
         return x
-    if _is(y, -1):
+    if y.value == -1:
         return b.emit(ops.NEG, x)
-    return y if is_integer(x.type) and _is(y, 0) else None
+    return y if y.value == 0 and is_integer(x.type) else None
 
 
 def _div(b: Emitter, attr: Any, x: Value, y: Value) -> Value | None:

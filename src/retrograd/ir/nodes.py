@@ -46,7 +46,9 @@ _constants: WeakValueDictionary[tuple[Type, str], Const] = WeakValueDictionary()
 
 def const(value: Any, type: Type = I64) -> Const:
     """The one constant of this type and value."""
-    return _integer(value, type) if value.__class__ is int else _interned(value, type)
+    cls = value.__class__  # the two zeros of floats are equal, so they cannot be keys
+    is_key = cls is int or cls is bool or (cls is float and value)
+    return _recent(value, type) if is_key else _interned(value, type)
 
 
 def _interned(value: Any, type: Type) -> Const:
@@ -55,7 +57,7 @@ def _interned(value: Any, type: Type) -> Const:
     return _constants.get(key) or _constants.setdefault(key, Const(type, value))
 
 
-_integer = lru_cache(maxsize=1024)(_interned)
+_recent = lru_cache(maxsize=4096, typed=True)(_interned)
 
 
 def zero(type: Type) -> Const:
@@ -148,6 +150,11 @@ class Region:
     def codes(self) -> frozenset[OpCode]:
         """Those of its ops at any depth, so that a pass can tell at once that it has no work."""
         return frozenset([op.code for op in self._every_op])
+
+    @cached_property
+    def calls(self) -> list[Op]:
+        """Those of its ops at any depth that run other code."""
+        return [op for op in self._every_op if op.code.is_call]
 
     def values(self) -> list[Value]:
         """What this region itself defines."""

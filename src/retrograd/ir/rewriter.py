@@ -6,7 +6,7 @@ from typing import Any
 
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Op, Region, Value, types_of
+from retrograd.ir.nodes import Const, Op, Region, Value
 
 
 class Rewriter:
@@ -58,15 +58,18 @@ class Rewriter:
         return self.copy(op)
 
     def copy(self, op: Op) -> Sequence[Value]:
-        args = tuple(self.each(op.args))
-        if op.code.elementwise:
-            return (self.b.emit_pure(op.code, args, op.attr, op.results[0].type),)
-        if op.code in ops.ACCESSES:
-            return self.b.emit_typed(op.code, args, op.attr, types_of(op.results))
-        if op.code is ops.IF and isinstance(args[0], Const):
+        code, values, found = op.code, self.values, []
+        for old in op.args:  # as `each` does, without its calls
+            found.append(old if old.__class__ is Const else values.get(old) or self[old])
+        args = tuple(found)
+        if code.elementwise or code is ops.DIM:
+            return (self.b.emit_pure(code, args, op.attr, op.results[0].type),)
+        if code in ops.ACCESSES:
+            return self.b.emit_typed(code, args, op.attr, op.results and (op.results[0].type,))
+        if code is ops.IF and isinstance(args[0], Const):
             return self.inline(op.regions[0 if args[0].value else 1])
         regions = op.regions and tuple([self.region(op, region) for region in op.regions])
-        return self.b.emit_all(op.code, *args, attr=op.attr, regions=regions)
+        return self.b.emit_all(code, *args, attr=op.attr, regions=regions)
 
     def region(self, op: Op, region: Region) -> Region:
         types = [param.type for param in region.params]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,12 +30,13 @@ class Scalar:
         return _scalars.setdefault((kind, bits, lanes), object.__new__(cls))
 
     @staticmethod
+    @cache
     def of(dtype: np.dtype[Any]) -> Scalar:
         return Scalar(dtype.kind, 8 * dtype.itemsize)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(f"{self.kind}{self.bits // 8}")
+        return _dtype(self.kind, self.bits)
 
     def with_lanes(self, lanes: int) -> Scalar:
         return self if lanes == self.lanes else Scalar(self.kind, self.bits, lanes)
@@ -42,6 +44,11 @@ class Scalar:
     def __str__(self) -> str:
         name = "bool" if self.kind == "b" else f"{self.kind}{self.bits}"
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
+
+
+@cache
+def _dtype(kind: str, bits: int) -> np.dtype[Any]:
+    return np.dtype(f"{kind}{bits // 8}")
 
 
 class Layout(IntEnum):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.nesting import Nesting
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
@@ -16,11 +15,11 @@ def remove_dead_code(program: Program) -> Program:
 
 
 def _holds_dead(body: Region, live: set[Op | Value]) -> bool:
-    for op in body.walk():
-        merged = op.regions[0].params[1:] if op.code in ops.LOOPS else op.regions and op.results
-        if op not in live or not live.issuperset(merged):
-            return True
-    return False
+    return not live.issuperset(body.walk()) or not all(
+        live.issuperset(op.regions[0].params[1:] if op.code in ops.LOOPS else op.results)
+        for op in body.walk()
+        if op.regions
+    )
 
 
 class _Liveness:
@@ -28,7 +27,7 @@ class _Liveness:
 
     def __init__(self, program: Program) -> None:
         self.aliases = Aliases(program)
-        self.nesting = Nesting(program.functions.values())
+        self.owners: dict[Op, Op | None] = {}
         self.live: set[Op | Value] = set()
         self.pending: list[Op | Value] = []
         self.writes: dict[Value, list[Op]] = defaultdict(list)
@@ -36,9 +35,10 @@ class _Liveness:
 
         # Python sees the exports' memory, and a derivative op copies its function's.
         public = {program.entry, *program.exports}
-        public |= {n for op in program.walk() if op.code is not ops.CALL for n in ops.callees(op)}
+        calls = [op for body in program.functions.values() for op in body.calls]
+        public |= {name for op in calls if op.code is not ops.CALL for name in ops.callees(op)}
         bodies = [program.functions[name] for name in public]
-        requests = (op for op in program.walk() if op.code in (ops.GRADIENT, ops.TANGENT))
+        requests = (op for op in calls if op.code in (ops.GRADIENT, ops.TANGENT))
         passed = [value for f in bodies for value in (*f.params, *f.yields)]
         self.visible = self.aliases.reachable([*passed, *(v for op in requests for v in op.args)])
         for body in program.functions.values():
@@ -46,14 +46,13 @@ class _Liveness:
             self.scan(body)
         for site in self.visible:
             self.pending += self.writes.pop(site, ())
-        while self.pending:
-            if (node := self.pending.pop()) not in self.live:
-                self.live.add(node)
-                self.mark(node)
+        self.mark()
 
-    def scan(self, region: Region) -> None:
-        overwritten = self.overwritten_stores(region)
-        for op in region.ops:
+    def scan(self, region: Region, owner: Op | None = None) -> None:
+        self.owners.update(dict.fromkeys(region.ops, owner))
+        effects = [op for op in region.ops if not op.code.elementwise]
+        overwritten = self.overwritten_stores(effects)
+        for op in effects:
             if op.may_raise:
                 self.pending.append(op)
             elif op.code.declare or (op.code.effect is Effect.WRITE and op not in overwritten):
@@ -67,13 +66,13 @@ class _Liveness:
                 for k, result in enumerate(op.results):
                     self.sources[result] = (op, *(arm.yields[k] for arm in op.regions))
             for inner in op.regions:
-                self.scan(inner)
+                self.scan(inner, op)
 
-    def overwritten_stores(self, region: Region) -> set[Op]:
+    def overwritten_stores(self, code: Sequence[Op]) -> set[Op]:
         """Stores that a later one replaces before any read, or any error that would show them."""
         dead = set()
         coming: dict[Value, set[tuple[Value, ...]]] = {}
-        for op in reversed(region.ops):
+        for op in reversed(code):
             if op.code is ops.STORE:
                 elements = coming.setdefault(op.args[0], set())
                 if op.args[2:] in elements:
@@ -86,19 +85,24 @@ class _Liveness:
                 coming = {m: at for m, at in coming.items() if not self.aliases.sites(m) & seen}
         return dead
 
-    def mark(self, node: Op | Value) -> None:
-        if isinstance(node, Value):
-            self.pending += self.sources.get(node) or ([node.op] if node.op else [])
-            return
-        if (owner := self.nesting.owner.get(self.nesting.home[node])) is not None:
-            self.pending.append(owner)
-        if node.code is ops.WHILE:
-            self.pending += (node.args[0], node.regions[0].yields[0])
-        else:
-            self.pending += node.args[:2] if node.code is ops.FOR else node.args
-        if node.code.effect is Effect.READ or node.code.declare:
-            for site in self.aliases.read(node):
-                self.pending += self.writes.pop(site, ())
+    def mark(self) -> None:
+        pending, live, reads = self.pending, self.live, Effect.READ
+        while pending:
+            if (node := pending.pop()) in live:
+                continue
+            live.add(node)
+            if isinstance(node, Value):
+                pending += self.sources.get(node) or ([node.op] if node.op else ())
+                continue
+            if (owner := self.owners[node]) is not None:
+                pending.append(owner)
+            if (code := node.code) is ops.WHILE:
+                pending += (node.args[0], node.regions[0].yields[0])
+            else:
+                pending += node.args[:2] if code is ops.FOR else node.args
+            if code.effect is reads or code.declare:
+                for site in self.aliases.read(node):
+                    pending += self.writes.pop(site, ())
 
 
 class _Sweeper(Rewriter):

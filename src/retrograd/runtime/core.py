@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module, resources
 from typing import Any
 
@@ -34,11 +35,29 @@ def source(platform: str, architecture: str) -> str:
 def _image(text: str) -> bytes:
     key = cache.key_for(text)
     if (entry := cache.load(key)) is None:
-        module = loader.parse(text)
-        loader.inline_marked(module)
-        entry = cache.Entry(None, loader.target_machine(1).emit_object(module))
-        cache.store(key, entry)
+        cache.store(key, entry := cache.Entry(None, _compiled(text)))
     return entry.image
+
+
+@functools.cache
+def _compiled(text: str) -> bytes:
+    module = loader.parse(text)
+    loader.inline_marked(module)
+    return loader.emit_object(module, 1)
+
+
+@functools.cache
+def prepare() -> None:
+    """If the disk lacks the runtime, have it compiled while Python translates."""
+    text = source(sys.platform, loader.architecture())
+
+    def work() -> None:
+        with loader.LOCK:
+            _compiled(text)
+
+    if cache.load(cache.key_for(text)) is None:
+        with suppress(RuntimeError):  # no thread can start while Python shuts down
+            loader.start_thread(work)
 
 
 class Runtime:

@@ -1,13 +1,18 @@
-"""Turns LLVM modules into machine code for this CPU, and links that into the process."""
+"""Turns LLVM modules into machine code for this CPU, and links that into the process.
+
+Note [Two threads]. LLVM may work on several modules at once, if each has its own context and target
+machine. But llvmlite takes one lock around every call, so the two long ones bypass its wrappers.
+"""
 
 import ctypes
 import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from retrograd.runtime import system
 
@@ -16,6 +21,8 @@ LOCK = threading.RLock()
 system.at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 _serial_numbers = itertools.count()
+_of_this_thread = threading.local()
+_STACK_BYTES = 64 << 20  # LLVM recurses, and some systems give a thread half a megabyte
 
 
 @cache
@@ -39,9 +46,15 @@ def has_fma() -> bool:
     return architecture() == "aarch64" or bool(_features().get("fma"))
 
 
-@cache
 def target_machine(effort: int) -> Any:
-    """The host, with a code generator whose `effort` is from 0 to 3."""
+    """The host, with a code generator whose `effort` is from 0 to 3. Each thread has its own."""
+    machines = vars(_of_this_thread)
+    if (key := f"machine {effort}") not in machines:
+        machines[key] = _new_machine(effort)
+    return machines[key]
+
+
+def _new_machine(effort: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # LLVM's newer linker is not offered on Windows. The older one handles ELF best, and may put
@@ -66,14 +79,38 @@ def parse(text: str, context: Any = None) -> Any:
 
 
 def run_passes(module: Any, builder: Any, passes: Any = None) -> None:
-    """Run `passes`, or else the builder's usual ones, and free them."""
+    """Run `passes`, or else the builder's usual ones, and free them. See Note [Two threads]."""
     passes = passes or builder.getModulePassManager()
     try:
-        passes.run(module, builder)
+        ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
     finally:
         # llvmlite's own `close` frees nothing: its first base class hides this method.
         llvm.NewPassManager._dispose(passes)
         passes.detach()
+
+
+def emit_object(module: Any, effort: int) -> bytes:
+    """Its machine code. See Note [Two threads]."""
+    with ffi.OutputString() as error:
+        emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        if not (buffer := emit(target_machine(effort), module, 1, error)):
+            raise RuntimeError(str(error))
+    try:
+        start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def start_thread(work: Callable[[], object]) -> threading.Thread:
+    """One on which LLVM can run."""
+    thread = threading.Thread(target=work, name="retrograd compiler")
+    usual = threading.stack_size(_STACK_BYTES)
+    try:
+        thread.start()
+    finally:
+        threading.stack_size(usual)
+    return thread
 
 
 def inline_marked(module: Any) -> None:
@@ -92,7 +129,7 @@ def keep_forever(thing: object) -> None:
 
 @cache
 def _linker() -> Any:
-    linker = llvm.create_lljit_compiler(target_machine(2), use_jit_link=not system.IS_WINDOWS)
+    linker = llvm.create_lljit_compiler(_new_machine(2), use_jit_link=not system.IS_WINDOWS)
     keep_forever(linker)
     return linker
 
@@ -100,8 +137,15 @@ def _linker() -> Any:
 class Library:
     """Machine code in the process. It is unloaded when this is collected."""
 
-    def __init__(self, image: bytes, exports: Iterable[str], uses: Iterable["Library"] = ()):
-        builder = llvm.JITLibraryBuilder().add_object_img(image)
+    def __init__(
+        self,
+        images: bytes | Sequence[bytes],
+        exports: Iterable[str],
+        uses: Iterable["Library"] = (),
+    ) -> None:
+        builder = llvm.JITLibraryBuilder()
+        for image in [images] if isinstance(images, bytes) else images:
+            builder.add_object_img(image)
         for library in uses:
             builder.add_jit_library(library.name)
         builder.add_current_process()

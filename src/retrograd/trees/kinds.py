@@ -126,6 +126,9 @@ class RepeatedInstance:
         return self.kind.rebuild(children)
 
 
+_BY_VALUE = str, int, np.dtype
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Static(Atom):
     """An object known in full at compile time. It is both a value and its own kind."""
@@ -133,11 +136,13 @@ class Static(Atom):
     object: Any
 
     def _key(self) -> Any:
-        by_value = isinstance(self.object, str | int | np.dtype)
+        by_value = isinstance(self.object, _BY_VALUE)
         return (type(self.object), self.object) if by_value else id(self.object)
 
     def __eq__(self, other: Any) -> bool:
-        return isinstance(other, Static) and self._key() == other._key()
+        if not isinstance(other, Static) or type(self.object) is not type(other.object):
+            return False
+        return self.object is other.object or bool(self._key() == other._key())
 
     def __hash__(self) -> int:
         return hash(self.object if type(self.object) is str else self._key())

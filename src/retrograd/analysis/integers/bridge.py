@@ -130,6 +130,8 @@ class FunctionFacts:
     # Scalars
 
     def symbol(self, value: Value) -> Symbol:
+        if value in self._values:
+            return self._values[value]
         pending = [value]  # not recursion: a chain of operations can be very long
         while pending:
             top = pending[-1]

@@ -17,7 +17,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from retrograd import prover
@@ -56,6 +56,7 @@ class Symbol:
     terms: dict[Symbol, int] = field(default_factory=dict)  # with `offset`, its linear form
     offset: int = 0
     unwrapped: Symbol | None = None  # of a `wrap`, its index
+    code: OpCode | None = None  # of an atom that is this op of its `parts`, in 64 bits or fewer
     has_product: bool = False  # it multiplies or divides by something that is not constant
 
     @cached_property
@@ -127,6 +128,7 @@ class Leaf:
     choices: list[Symbol] = field(default_factory=list)  # if any are known, it equals one
 
 
+@cache
 def type_bounds(type: Scalar) -> Interval:
     if type.kind == "i":
         return -(2 ** (type.bits - 1)), 2 ** (type.bits - 1) - 1
@@ -180,10 +182,13 @@ class Symbols:
     def __init__(self) -> None:
         self._interned: dict[Hashable, Symbol] = {}
         self._memories: dict[Hashable, str] = {}
+        self._numbers: dict[int, Symbol] = {}
         self._names = 0
 
     def number(self, value: int) -> Symbol:
-        return self.linear([], value, Scalar("u", 64) if value >= 0 else I64)
+        if value not in self._numbers:
+            self._numbers[value] = self.linear([], value, Scalar("u", 64) if value >= 0 else I64)
+        return self._numbers[value]
 
     def variable(
         self, value: Value, bounds: Interval, source: Source, depth: int, axis: int | None = None
@@ -279,6 +284,7 @@ class Symbols:
         )
         if symbol.terms:
             symbol.unwrapped = x if code is ops.WRAP else None
+            symbol.code = code if fits or type == I64 else None
             symbol.has_product |= code in _PRODUCTS and bool(y.terms)
         return symbol
 
@@ -294,7 +300,9 @@ class Symbols:
             return (trip.expr == 0) | condition.expanded.substitute({str(trip.name): trip.expr - 1})
 
         parts = [trip, *condition.support.leaf_symbols]
-        return self._atom((ops.WHILE, condition, trip), define, (0, 1), parts, is_truth=True)
+        held = self._atom((ops.WHILE, condition, trip), define, (0, 1), parts, is_truth=True)
+        held.code = ops.WHILE
+        return held
 
     def _atom(
         self,

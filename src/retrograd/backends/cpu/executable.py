@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.objects import Function, ObjectCode
+from retrograd.backends.cpu.shards import shards_of, side_by_side
 from retrograd.backends.llvm.elementary import inline_fixups
 from retrograd.backends.llvm.function import Writer, write_function
 from retrograd.backends.llvm.loops import vectorised_loops
@@ -18,6 +19,7 @@ from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region
 from retrograd.runtime import loader
+from retrograd.runtime.threads import get_num_threads
 
 DEEPEST_LOOPS_OPTIMISED = 12  # the time of LLVM's usual passes doubles every few levels
 
@@ -28,6 +30,7 @@ class Executable:
     self_contained = True  # whether its code would also run in another process
 
     hasty = False  # most tests are of meaning, and need no fast code
+    most_shards = 16  # each repeats the module's metadata
 
     writer = Writer
 
@@ -45,21 +48,30 @@ class Executable:
             unit = self._write_functions(program, strict_float)
             for name in () if linked_as else unit.exports:
                 write_entry(unit, name)
-            self._text = self._text_of(unit)
+            threads = 1 if self.hasty else get_num_threads()
+            most = min(threads * 2 if threads > 1 else 1, self.most_shards)
+            self._texts = shards_of(self._text_of(unit), most)
         self._loops, self._twins = unit.loops.numbered, unit.module.twins
         self._light = (
             self.hasty
             or max(map(_loop_depth, program.functions.values())) > DEEPEST_LOOPS_OPTIMISED
         )
-        with loader.LOCK:
-            with self._timing("optimise LLVM"):
-                module = _optimised(self._text, self._light)
-            with self._timing("generate code"):
-                image = loader.target_machine(0 if self.hasty else 2).emit_object(module)
+        with loader.LOCK, _ordered_reductions(), self._timing("generate code"):
+            images, spent = zip(*side_by_side(self._generate, self._texts, threads), strict=True)
+        seconds, share = self.timings["generate code"], sum(spent) / len(spent)
+        self.timings |= {"optimise LLVM": seconds * share, "generate code": seconds * (1 - share)}
         symbols = {name: entry_symbol(unit, name) for name in unit.exports}
-        self.code = ObjectCode(image, {"": linked_as} if linked_as else symbols, unit.reports)
+        self.code = ObjectCode(images, {"": linked_as} if linked_as else symbols, unit.reports)
         with self._timing("load"):
             self.functions = {} if linked_as else self.code.load(parts)
+
+    def _generate(self, text: str) -> tuple[bytes, float]:
+        """An object image, and the optimiser's share of the time."""
+        start = time.perf_counter()
+        module = _optimised(text, self._light)
+        optimised = time.perf_counter()
+        image = loader.emit_object(module, 0 if self.hasty else 2)
+        return image, (optimised - start) / (time.perf_counter() - start)
 
     def _write_functions(self, program: Program, strict_float: bool) -> Unit:
         unit = Unit(split_huge_regions(program), strict_float, self._linked_as)
@@ -84,8 +96,14 @@ class Executable:
     @cached_property
     def llvm(self) -> str:
         """The optimised text. It is made again on demand, since few callers want it kept."""
-        with loader.LOCK:
-            return str(_optimised(self._text, self._light))
+        return "\n".join(self._optimised_texts)
+
+    @cached_property
+    def _optimised_texts(self) -> list[str]:
+        with loader.LOCK, _ordered_reductions():
+            return side_by_side(
+                lambda text: str(_optimised(text, self._light)), self._texts, get_num_threads()
+            )
 
     @cached_property
     def ptx(self) -> str:
@@ -93,7 +111,7 @@ class Executable:
 
     @cached_property
     def vectorised(self) -> set[Op]:
-        numbers = vectorised_loops(self.llvm)
+        numbers = set[int]().union(*map(vectorised_loops, self._optimised_texts))
         numbers.update([twin for number, twin in self._twins if number in numbers])
         by_llvm = {self._loops[number] for number in numbers}
         return by_llvm | set(filter(_is_in_lockstep, self._loops))
@@ -143,8 +161,7 @@ def _optimised(text: str, light: bool) -> Any:
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
-    with _ordered_reductions():
-        loader.run_passes(module, builder, _light_passes() if light else None)
+    loader.run_passes(module, builder, _light_passes() if light else None)
     inline_fixups(module, context)
     return module
 

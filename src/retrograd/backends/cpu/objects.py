@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 from retrograd.backends.llvm.reports import Reports
@@ -18,7 +19,7 @@ Function: TypeAlias = Callable[..., tuple[Any, ...]]
 
 @dataclass(frozen=True, slots=True)
 class ObjectCode:
-    image: bytes
+    images: Sequence[bytes]  # one for each shard
     symbols: Mapping[str, str]  # of each export, in order, or of the entry if there are none
     reports: Reports
 
@@ -30,7 +31,8 @@ class ObjectCode:
         get_num_threads()  # settles the default, which compiled code reads
         linked: list[_Linked] = []
         for each in (*parts, self):
-            linked.append(_Linked(each, [part for part in linked if part.is_named_in(each.image)]))
+            image = b"".join(each.images)
+            linked.append(_Linked(each, [part for part in linked if part.is_named_in(image)]))
         deliver = partial(self.reports.deliver, linked=[each.reports for each in parts])
         return {
             name: builtin_function(linked[-1], symbol, deliver)
@@ -38,23 +40,25 @@ class ObjectCode:
         }
 
     def facts(self, places: Sequence[Position] = ()) -> Any:
-        """All but the image, as JSON can hold it."""
-        return self.symbols, self.reports.facts(places)
+        """All but the bytes of the images, as JSON can hold it."""
+        return self.symbols, self.reports.facts(places), [*map(len, self.images)]
 
     @staticmethod
     def restore(
         image: bytes, facts: Any, exceptions: Mapping[str, Any], places: Sequence[Position] = ()
     ) -> ObjectCode:
-        symbols, reports = facts
-        return ObjectCode(image, symbols, Reports.restore(reports, exceptions, places))
+        """`image` is all of them, end to end."""
+        symbols, reports, lengths = facts
+        images = [image[start:end] for start, end in pairwise([0, *accumulate(lengths)])]
+        return ObjectCode(images, symbols, Reports.restore(reports, exceptions, places))
 
 
 class _Linked(loader.Library):
     """A library that keeps those that it calls loaded."""
 
     def __init__(self, code: ObjectCode, callees: Sequence[_Linked]) -> None:
-        uses = [runtime().library, *blas.libraries_for(code.image), *callees]
-        super().__init__(code.image, code.symbols.values(), uses)
+        uses = [runtime().library, *blas.libraries_for(b"".join(code.images)), *callees]
+        super().__init__(code.images, code.symbols.values(), uses)
         self._symbols, self._callees = code.symbols.values(), callees
 
     def find(self, symbol: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -237,16 +238,24 @@ def numpy_types(frame: Frame, ufunc: np.ufunc, *operands: Object) -> list[Scalar
     inputs = [_promotion_key(frame, operand) for operand in operands]
     if len(inputs) == 1:
         inputs = [np.dtype(inputs[0])]
+    if types := _resolved(ufunc, *inputs):
+        return list(types)
     listed = " and ".join(map(what, operands))
+    if types is None:
+        hint = "convert with int() or float() first"
+        raise frame.refusal(f"{ufunc.__name__} is not defined for {listed}", hint)
+    message = f"{ufunc.__name__} of {listed} gives a float16, which is not supported"
+    raise frame.refusal(message, "convert with float() first")
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _resolved(ufunc: np.ufunc, *inputs: Any) -> tuple[Scalar, ...] | None:
+    """None if NumPy has no loop for these, and empty if its loop is of a type that we lack."""
     try:
         dtypes = ufunc.resolve_dtypes((*inputs, *[None] * ufunc.nout))
     except TypeError:
-        hint = "convert with int() or float() first"
-        raise frame.refusal(f"{ufunc.__name__} is not defined for {listed}", hint) from None
-    if not all(map(is_supported, dtypes)):
-        message = f"{ufunc.__name__} of {listed} gives a float16, which is not supported"
-        raise frame.refusal(message, "convert with float() first")
-    return [Scalar.of(dtype) for dtype in dtypes]
+        return None
+    return tuple(map(Scalar.of, dtypes)) if all(map(is_supported, dtypes)) else ()
 
 
 def _promotion_key(frame: Frame, value: Object) -> Any:

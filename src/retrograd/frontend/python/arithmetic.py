@@ -92,11 +92,16 @@ def binary(frame: Frame, op: Operator, left: Object, right: Object) -> Object:
         elif op.code in (ops.SHL, ops.SHR):
             b.check(b.emit(ops.LE, 0, right.value), ValueError, "negative shift count")
     result = _apply(frame, op, left, right)
-    if result.type == I64 and op.code in _WRAPPING and not (frame.in_library or frame.numba):
+    if result.type == I64 and op.code in _WRAPPING and not (_is_ours(frame) or frame.numba):
         _check_overflow(frame, op.code, cast(frame, left, I64), cast(frame, right, I64), result)
     elif result.type == F64:
         check_operator(frame, op.code, left, right, result)
     return Number(result)
+
+
+def _is_ours(frame: Frame) -> bool:
+    """Whether it is the library's code, or a closure of it."""
+    return frame.in_library or str(frame.function.__module__).startswith("retrograd.library.")
 
 
 def _check_overflow(frame: Frame, code: OpCode, x: Value, y: Value, result: Value) -> None:

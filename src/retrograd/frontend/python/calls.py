@@ -9,7 +9,7 @@ from collections import deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache, partial
-from inspect import Parameter, Signature
+from inspect import Parameter
 from types import ClassMethodDescriptorType, FunctionType, MappingProxyType
 from typing import Any, TypeAlias, cast
 
@@ -408,7 +408,7 @@ def _bind_scope(
 ) -> list[Object]:
     """A value for each parameter, in order."""
     name = f"`{scope.name}`"
-    given = match_arguments(frame, name, Signature(scope.parameters).bind_partial, args, keywords)
+    given = match_arguments(frame, name, scope.signature.bind_partial, args, keywords)
     values: list[Object] = []
     for parameter in scope.parameters:
         if parameter.kind is Parameter.VAR_POSITIONAL:

@@ -9,6 +9,7 @@ import ast
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TypeGuard
 
 from retrograd.frontend.core.branches import speculating
@@ -65,7 +66,7 @@ def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Ob
             message = "a name that `:=` assigns in a comprehension cannot be used outside it"
             raise frame.refusal(message, "write a `for` loop")
     first = iterated(frame, first)
-    function = Compound(Function(Scope(_as_function(node, _COLLECT), frame.scope.file)), ())
+    function = Compound(Function(_scope(node, _COLLECT, frame.scope.file)), ())
     generator = freeze(frame, Compound(Generator(node, frame.in_library), (first, function)))
     if isinstance(node, ast.GeneratorExp):
         return generator
@@ -161,9 +162,7 @@ def as_suspended(generator: Compound) -> Compound:
     sort, (first, function) = generator.sort, generator.items
     assert isinstance(sort, Generator)
     assert isinstance(function, Compound) and isinstance(function.sort, Closure)
-    scope = Scope(
-        _as_function(sort.node, Consumer("yield _item", "pass")), function.sort.scope.file
-    )
+    scope = _scope(sort.node, Consumer("yield _item", "pass"), function.sort.scope.file)
     suspended = Suspended(replace(function.sort, scope=scope), sort.in_library)
     return Compound(suspended, (*function.items, first, NONE))
 
@@ -195,7 +194,7 @@ def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object
     sort, (first, function) = generator.sort, generator.items
     assert isinstance(sort, Generator)
     assert isinstance(function, Compound) and isinstance(function.sort, Closure)
-    scope = Scope(_as_function(sort.node, consumer), function.sort.scope.file)
+    scope = _scope(sort.node, consumer, function.sort.scope.file)
     values = [*function.items, first, start, *consumer.helpers.values()]
     result = frame.functions.inline(
         frame, replace(function.sort, scope=scope), values, sort.in_library
@@ -203,20 +202,27 @@ def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object
     return frame.settled(result, "what this comprehension builds")
 
 
-def _as_function(node: ast.GeneratorExp | ast.ListComp, consumer: Consumer) -> ast.FunctionDef:
+def _scope(node: ast.GeneratorExp | ast.ListComp, consumer: Consumer, file: str) -> Scope:
+    return _as_function(node, consumer.each, consumer.end, ", ".join(consumer.helpers), file)
+
+
+@lru_cache(maxsize=1024)
+def _as_function(
+    node: ast.GeneratorExp | ast.ListComp, each: str, end: str, helpers: str, file: str
+) -> Scope:
     def parsed(source: str) -> list[ast.stmt]:
         tree = ast.parse(source)
         for each in ast.walk(tree):
             ast.copy_location(each, node)
         return tree.body
 
-    body = [ast.Assign([ast.Name("_item", ast.Store())], node.elt), *parsed(consumer.each)]
+    body = [ast.Assign([ast.Name("_item", ast.Store())], node.elt), *parsed(each)]
     for clause in reversed(node.generators):
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
         source = ast.Name("_first", ast.Load()) if clause is node.generators[0] else clause.iter
         body = [ast.For(clause.target, source, body, [])]
-    (function,) = parsed(f"def comprehension(_first, _total, {', '.join(consumer.helpers)}): pass")
+    (function,) = parsed(f"def comprehension(_first, _total, {helpers}): pass")
     assert isinstance(function, ast.FunctionDef)
-    function.body = [*body, *parsed(consumer.end)]
-    return ast.fix_missing_locations(function)
+    function.body = [*body, *parsed(end)]
+    return Scope(ast.fix_missing_locations(function), file)

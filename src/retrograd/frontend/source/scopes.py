@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import Parameter
+from inspect import Parameter, Signature
 
 from retrograd.frontend.source.definitions import Definition
 
@@ -134,6 +134,10 @@ class Scope:
         """Whether one run of the body may read this name more than once."""
         reads = [n for n in own_nodes(self.body) if isinstance(n, ast.Name) and n.id == name]
         return len(reads) > 1 or not set(reads) <= set(_run_once(self.body))
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.parameters)
 
     @cached_property
     def liveness(self) -> Liveness:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from retrograd.analysis.dominators import Guard
 from retrograd.analysis.integers.bridge import FunctionFacts, is_modelled
+from retrograd.analysis.integers.counterexamples import Trials
 from retrograd.analysis.integers.symbols import Leaf, Symbol, about_leaves
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, TRUE, Const, Op, OpCode, Program, Region, Value
@@ -31,6 +32,7 @@ class _Knowledge:
         self._stack: list[Symbol] = []
         self._about: dict[Leaf, list[Symbol]] = defaultdict(list)
         self._answers: dict[tuple[Symbol, ...], bool] = {}
+        self._trials = Trials()
 
     def mark(self) -> int:
         return len(self._stack)
@@ -50,6 +52,8 @@ class _Knowledge:
         if claim.constant is not None:
             return bool(claim.constant)
         conditions = self._relevant(claim)
+        if self._trials.refute(claim, conditions):
+            return False
         key = (claim, *conditions)
         if key not in self._answers:
             self._answers[key] = about_leaves(claim, conditions).plainly_entails(claim.expanded)
