@@ -26,6 +26,7 @@ from retrograd.ir.types import Array
 
 # Two lines this steep or less cannot meet by wrapping around 2**64 before 2**54 trips have run.
 STEEPEST_SLOPE = 2**10
+MOST_PAIRS = 200  # to ask the prover about, where the answer only makes one loop faster
 
 Pair: TypeAlias = tuple[Access, Access]
 
@@ -73,9 +74,14 @@ class Dependence:
         return LoopAccesses(self, loop, frame, own)
 
     def trips_are_independent(self, loop: Op) -> bool:
-        """Whether no trip touches an element that another writes, even by accumulating."""
+        """Whether it is proved that no trip touches what another writes, even by accumulating."""
         trips = self.trips(loop)
-        return not any(trips.may_meet(a, b) for a, b in trips.candidate_pairs())
+        pairs = (
+            (a, b)
+            for a, b in trips.candidate_pairs()
+            if not loop.attr.commutes or commute(a, b) or trips.sharing(a, b) is not Sharing.SAME
+        )
+        return not any(k == MOST_PAIRS or trips.may_meet(*pair) for k, pair in enumerate(pairs))
 
     def trips_commute(self, loop: Op) -> bool:
         """Whether trips are proved to share written elements only by accumulating alike."""

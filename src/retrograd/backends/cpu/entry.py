@@ -12,6 +12,7 @@ from retrograd.runtime.context import CONTEXT_BYTES, WORD, ArrayField
 
 _SELF, _ARGUMENTS, _COUNT = Reg("ptr", "%self"), Reg("ptr", "%arguments"), Reg("i64", "%count")
 _U64, _C_INT = Scalar("u", 64), Scalar("i", 32)
+_MOST_LINES_OPTIMISED = 300  # beyond it, Python's own work on the arguments is all that counts
 
 # By kind: the C type that Python's API converts through, and its functions in and out.
 _NUMBERS = {
@@ -60,7 +61,8 @@ def write_entry(unit: Unit, name: str) -> None:
     with code.rarely_unless(code.compare("eq", warned, ZERO)):
         report(results)
     code.do(f"ret {results}")
-    code.define(f"ptr @{entry_symbol(unit, name)}({_SELF}, {_ARGUMENTS}, {_COUNT}) nounwind")
+    attributes = "nounwind" + " noinline optnone" * (len(code.lines) > _MOST_LINES_OPTIMISED)
+    code.define(f"ptr @{entry_symbol(unit, name)}({_SELF}, {_ARGUMENTS}, {_COUNT}) {attributes}")
 
 
 def _external(code: Code, result: str, name: str, *args: Reg) -> Reg:

@@ -15,6 +15,7 @@ STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
 _SLOW_TRIP = 100  # ops; beside so many, setting up a strip costs nothing
 _SHORT_BODY = 12  # ops; a longer body hides the latency of its own sums
+_MOST_STRIDED = 128  # accesses; LLVM's vectoriser compares every pair, and then gives up
 _AFFINE = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.WRAP})
 
 
@@ -92,7 +93,7 @@ class LoopPlanner:
             node(f'!"llvm.loop.unroll.{"disable" if plain else "runtime.disable"}"'),
         ]
         self.numbered.append(loop)
-        if cold:
+        if cold or _strided_accesses(body) > _MOST_STRIDED:
             hints.append(node('!"llvm.loop.vectorize.enable"', "i1 false"))
         if interleaved:
             hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
@@ -109,6 +110,12 @@ class LoopPlanner:
 def _weight(op: Op) -> int:
     slow = op.code in (ops.DIV, ops.SQRT) or op.code.name in elementary.BY_NAME
     return _SHORT_BODY if slow else 1
+
+
+def _strided_accesses(body: Region) -> int:
+    """Those to one component of each trip's small vector or matrix."""
+    indices = (ops.indices(op) for op in body.ops if op.code in ops.ACCESSES)
+    return sum(len(at) > 1 and isinstance(at[-1], Const) for at in indices)
 
 
 def _walks_memory(body: Region) -> bool:

@@ -1,6 +1,7 @@
 """What all the frames of one translation share."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -8,7 +9,7 @@ from retrograd.frontend.core.environment import Environment
 from retrograd.frontend.core.layouts import Layouts
 from retrograd.frontend.core.overflow import Wrapping
 from retrograd.frontend.core.view_or_copy import Reshapes
-from retrograd.frontend.source.definitions import file_of, find_definition
+from retrograd.frontend.source.definitions import Definition, file_of, find_definition
 from retrograd.frontend.source.desugaring import desugared
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir.builder import Builder
@@ -59,7 +60,10 @@ class Session:
         key = (function.__code__, function.__code__.co_filename)
         if key not in self._scopes:
             callers = [called_at] if self.callers else []
-            self._scopes[key] = Scope(
-                desugared(find_definition(function, *callers)), file_of(function)
-            )
+            self._scopes[key] = _scope(find_definition(function, *callers), file_of(function))
         return self._scopes[key]
+
+
+@lru_cache(maxsize=1024)
+def _scope(definition: Definition, file: str) -> Scope:
+    return Scope(desugared(definition), file)
