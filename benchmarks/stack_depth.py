@@ -1,25 +1,59 @@
-"""Counts and times the sizing of stacks in the gradient of `examples/walking_robot.py`."""
+"""Counts and times the sizing of stacks in the gradient of `examples/walking_robot.py`.
+
+The peer is queue-based Bellman-Ford, on the same graphs.
+"""
 
 import sys
 import time
+from collections import deque
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import retrograd as rg
+from retrograd.analysis import stack_depth
 
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
+
+def bellman_ford(successors, stack):
+    """The greatest depth of one stack, or None if it has no bound."""
+    depths, edges = {0: 0}, {0: 0}
+    queue, queued = deque([0]), {0}
+    while queue:
+        node = queue.popleft()
+        queued.remove(node)
+        after = depths[node] + stack[node][0] if node in stack else depths[node]
+        for target in successors[node]:
+            if target not in depths or after > depths[target]:
+                depths[target], edges[target] = after, edges[node] + 1
+                if edges[target] >= len(successors):
+                    return None
+                if target not in queued:
+                    queue.append(target)
+                    queued.add(target)
+    return max([0, *(depths[node] + peak for node, (_, peak) in stack.items() if node in depths)])
+
+
+def timed(function):
+    start = time.process_time()
+    return function(), time.process_time() - start
 
 
 def main():
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
     from walking_robot import Robot, cost
 
-    robot, start = Robot(5), time.process_time()
-    report = rg.explain(cost, np.zeros((3, len(robot.links))), robot, argnums=0)
-    seconds = time.process_time() - start
-    sizing = report._compiled.derivatives[0].sizing
+    with mock.patch.object(stack_depth, "max_depths", wraps=stack_depth.max_depths) as sizer:
+        report = rg.explain(cost, np.zeros((3, 21)), Robot(5), argnums=0)
+        sizing = report._compiled.derivatives[0].sizing
+    graphs = [call.args for call in sizer.call_args_list]
+    depths, ours = timed(lambda: [stack_depth.max_depths(*graph) for graph in graphs])
+    expected, theirs = timed(lambda: [[bellman_ford(g, s) for s in each] for g, each in graphs])
+    assert depths == expected
     print(*(f"{sizing[name]:,} {name}" for name in ("nodes", "cycles", "stacks")), sep=", ")
-    print(f"sized in {sizing['microseconds'] / 1000:.1f} ms, of a compilation of {seconds:.1f} s")
+    print(f"{sum(each.count(None) for each in depths):,} of the stacks have no bound")
+    print(f"max_depths    {ours * 1000:8.1f} ms")
+    print(f"Bellman-Ford  {theirs * 1000:8.1f} ms  ({theirs / ours:.0f} times as long)")
 
 
 if __name__ == "__main__":

@@ -2,9 +2,33 @@
 
 import random
 
-from stack_depth import bellman_ford, kernel
+from stack_depth import bellman_ford
 
 from retrograd.analysis.stack_depth import max_depths
+
+
+def kernel(nodes, stacks, rng):
+    """A run of blocks, branches and loops, with stacks that pop later what they push."""
+    successors, outside_loops, loops = [], [], []
+    while len(successors) < nodes - 6:
+        at, draw = len(successors), rng.random()
+        if draw < 0.1:
+            successors += [[at + 1, at + 5], [at + 2, at + 3], [at + 3], [at + 4], [at]]
+            loops.append(at)
+        else:
+            successors += [[at + 1, at + 2], [at + 3], [at + 3]] if draw < 0.5 else [[at + 1]]
+            outside_loops += range(at, len(successors))
+    successors += [[at + 1] for at in range(len(successors), nodes - 1)] + [[]]
+
+    def stack():
+        places = sorted(rng.sample(outside_loops, 2 * (pushes := rng.randint(1, 3))))
+        changes = {at: (1, 1) if k < pushes else (-1, 0) for k, at in enumerate(places)}
+        if rng.random() < 0.3:
+            loop = rng.choice(loops)
+            changes |= {loop + 1: (1, 1), loop + 4: (-1, 0)}
+        return changes
+
+    return successors, [stack() for _ in range(stacks)]
 
 
 def random_stack(rng, nodes):
