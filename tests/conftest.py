@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -31,6 +32,11 @@ def pytest_collection_modifyitems(config, items):
             left_out += [item] if seen[item.function] > mark.kwargs.get("keep", 0) else []
     items[:] = filterfalse(set(left_out).__contains__, items)
     config.hook.pytest_deselected(items=left_out)
+
+
+def pytest_collection_finish():
+    """Every compilation ends in a collection of garbage, which need not visit the tests."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -65,7 +65,9 @@ class Rewriter:
         if code.elementwise or code is ops.DIM:
             return (self.b.emit_pure(code, args, op.attr, op.results[0].type),)
         if code in ops.ACCESSES:
-            return self.b.emit_typed(code, args, op.attr, op.results and (op.results[0].type,))
+            return self.b.emit_typed(
+                code, args, op.attr, [op.results[0].type] if op.results else ()
+            )
         if code is ops.IF and isinstance(args[0], Const):
             return self.inline(op.regions[0 if args[0].value else 1])
         regions = op.regions and tuple([self.region(op, region) for region in op.regions])

@@ -7,6 +7,8 @@ from retrograd.ir.nodes import Const, Op, Program, Region, Value, types_of
 from retrograd.ir.ops.registry import require, require_types
 from retrograd.ir.types import BOOL, I64, Type
 
+_WITH_REGIONS = frozenset({ops.FOR, ops.WHILE, ops.IF, ops.LAUNCH, ops.KERNEL})
+
 
 class InvalidProgram(Exception):
     """A pass broke the IR. This is always our fault, never the user's."""
@@ -46,13 +48,15 @@ class _Verifier:
 
     def define(self, values: Iterable[Value]) -> None:
         for value in values:
-            require(value not in self.defined, f"{value} is defined twice")
+            if value in self.defined:
+                raise TypeError(f"{value} is defined twice")
             self.defined.add(value)
             self.visible.add(value)
 
     def use(self, values: Iterable[Value]) -> None:
         for value in values:
-            require(isinstance(value, Const) or value in self.visible, f"{value} is not in scope")
+            if value not in self.visible and not isinstance(value, Const):
+                raise TypeError(f"{value} is not in scope")
 
     def region(self, region: Region) -> None:
         self.define(region.params)
@@ -67,14 +71,22 @@ class _Verifier:
     def op(self, op: Op) -> None:
         self.use(op.args)
         require_types(op.results, op.code.infer(op.args, op.attr))
+        if op.regions or op.code in _WITH_REGIONS:
+            self.regions(op)
+        if op.code.is_call:
+            self.call(op)
+        self.define(op.results)
+
+    def regions(self, op: Op) -> None:
         for region, (params, yields) in zip(op.regions, _region_signatures(op), strict=True):
             require_types(region.params, params)
             require_types(region.yields, yields)
             self.region(region)
+
+    def call(self, op: Op) -> None:
         for name in ops.callees(op):
             require(name in self.program.functions, f"there is no function {name}")
         if op.code in (ops.CALL, ops.OPAQUE_CALL):
             callee = self.program.functions[op.attr.name]
             require_types(op.args, types_of(callee.params))
             require_types(op.results, types_of(callee.yields))
-        self.define(op.results)

@@ -20,17 +20,22 @@ from retrograd.trees.sorts import MISSING, python_children, sort_of
 from retrograd.trees.subclasses import FOREIGN_PACKAGES, can_change, is_ordinary
 from retrograd.trees.walk import fold, nodes
 
+_CODE = frozenset({FunctionType, ModuleType, type, *map(type, (len, np.sin, np.sum))})
+_LEAVES = _CODE | {bool, int, float, str, type(None)}
+
 
 def read(
     frame: Frame, key: Hashable, getter: Getter, owner: Hashable = None, name: str = "a variable"
 ) -> Object | None:
     """An outside value, or None if `getter` finds it MISSING. `owner` is for its history."""
     owner = key if owner is None else owner
-    if not _is_constant(current := getter()):
+    if type(current := getter()) in _CODE or current is MISSING:  # most reads are of these
+        history.note((owner, name), name, hash((id(current),)))
+    elif not _is_constant(current):
         value = _capture(frame, key, getter)
         history.note((owner, name), name, hash(kind_of(value)))
         return value
-    if _keeps_changing(current, owner, name):
+    elif _keeps_changing(current, owner, name):
         return _capture(frame, key, getter)
     frame.session.environment.guard(key, getter)
     return None if current is MISSING else _constant(current)
@@ -124,6 +129,8 @@ def _small_length(getter: Getter) -> int | None:
 
 def _parts(value: Any) -> Sequence[Any] | None:
     """An ordinary object is a constant too, whose attributes are guarded as they are read."""
+    if type(value) in _LEAVES:
+        return None
     is_whole = is_ordinary(type(value)) and not is_dataclass(value)
     return None if is_whole else python_children(value)
 

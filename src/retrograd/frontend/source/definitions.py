@@ -6,6 +6,7 @@ import ast
 import dis
 import inspect
 import linecache
+import re
 import sys
 import warnings
 import zlib
@@ -26,6 +27,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _NAMED_OPERANDS = frozenset({*dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare})
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
+_PRIVATE_NAME = re.compile(r"__(?<!\w__)\w+\b(?<!__)")
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 _received: dict[str, None] = {}  # the files that are on no disk here, oldest first
@@ -116,7 +118,7 @@ def find_definition(function: FunctionType, *callers: Position) -> Definition:
 
 def _find_in(text: str, code: CodeType) -> Definition | None:
     try:
-        definitions, codes = _index(text, code.co_flags & __future__.annotations.compiler_flag)
+        tree, codes = _index(text, code.co_flags & __future__.annotations.compiler_flag)
     except (SyntaxError, ValueError):
         return None
     key = (code.co_name, code.co_firstlineno)
@@ -125,33 +127,41 @@ def _find_in(text: str, code: CodeType) -> Definition | None:
     compiled = codes.get(key, [])
     if not (rewritten or code in compiled or _fingerprint(code) in map(_fingerprint, compiled)):
         return None
-    candidates = definitions.get(key, [])
+    candidates = list(_definitions(tree, *key))
     if len(candidates) > 1:
         candidates = [node for node in candidates if _spans(node, code)]
     return max(candidates, key=lambda node: node.col_offset, default=None)
 
 
-@lru_cache(maxsize=32)
-def _index(text: str, flags: int) -> tuple[dict[Any, list[Definition]], dict[Any, list[CodeType]]]:
-    """A file's definitions and its compiled functions, both by name and first line."""
+@lru_cache(maxsize=128)
+def _index(text: str, flags: int) -> tuple[ast.Module, dict[Any, list[CodeType]]]:
+    """A file's tree, and its compiled functions by name and first line."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has already shown them, on import
         tree = ast.parse(text)
         flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         module = compile(text, "<source>", "exec", flags, dont_inherit=True)
-    definitions: dict[Any, list[Definition]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Lambda):
-            definitions.setdefault(("<lambda>", node.lineno), []).append(node)
-        elif isinstance(node, ast.FunctionDef):
-            line = min(each.lineno for each in (node, *node.decorator_list))  # type: ignore[attr-defined]
-            definitions.setdefault((node.name, line), []).append(node)
-    if "class" in text:
+    if _PRIVATE_NAME.search(text):
         mangle(tree)
     codes: dict[Any, list[CodeType]] = {}
     for code in nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
-    return definitions, codes
+    return tree, codes
+
+
+def _definitions(tree: ast.AST, name: str, line: int) -> Iterator[Definition]:
+    """Those of this name that begin on this line. Only the statements around it are searched."""
+    pending = [tree]
+    for node in pending:
+        if isinstance(node, ast.stmt):
+            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+            if not first <= line <= (node.end_lineno or line):
+                continue
+            if isinstance(node, ast.FunctionDef) and (node.name, first) == (name, line):
+                yield node
+        elif isinstance(node, ast.Lambda) and ("<lambda>", node.lineno) == (name, line):
+            yield node
+        pending += ast.iter_child_nodes(node)
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -254,9 +254,9 @@ def _window(op: Op, array: Any, *indices: int) -> Any:
 def _cast_type(to: Type, source: Value) -> Type:
     if isinstance(to, Array):
         array = array_type(source)
-        require((array.element, array.rank) == (to.element, to.rank), f"{array} is not {to}")
+        require((array.element, array.rank) == (to.element, to.rank), "another element or rank")
     else:
-        require({type(to), type(source.type)} == {Record, Opaque}, f"{source.type} is not {to}")
+        require({type(to), type(source.type)} == {Record, Opaque}, "a record casts only to opaque")
     return to
 
 

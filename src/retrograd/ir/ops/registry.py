@@ -20,7 +20,7 @@ def require(condition: bool, message: str) -> None:
 
 
 def require_types(values: tuple[Value, ...], types: tuple[Type, ...]) -> None:
-    found = tuple(value.type for value in values)
+    found = tuple([value.type for value in values])
     if found != types:
         expected, got = (", ".join(map(str, each)) for each in (types, found))
         raise TypeError(f"expected ({expected}), got ({got})")
