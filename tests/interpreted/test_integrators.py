@@ -149,6 +149,60 @@ def test_complex_states(uncompiled, method):
     assert rg.grad(phase)(0.4) == pytest.approx((2j * (1 + 1j) * np.exp(0.8j)).real, rel=1e-4)
 
 
+def lockdown(p):
+    """The rate of a decay changes at a time."""
+    slope = lambda t, y: -(p[0] if t < p[1] else 3 * p[0]) * y  # noqa: E731
+    return slope, lambda p, t: np.exp(-p[0] * (t + 2 * np.maximum(t - p[1], 0)))
+
+
+def threshold(p):
+    """It changes at a level."""
+    slope = lambda t, y: -np.where(y > p[1] / 2, p[0], 3 * p[0]) * y  # noqa: E731
+    return slope, lambda p, t: np.exp(-np.maximum(p[0] * t, 3 * p[0] * t + 2 * np.log(p[1] / 2)))
+
+
+def doses(p):
+    """An infusion runs for the first part of each period."""
+
+    def given(p, t):
+        return 1 + p[0] * (t // p[1] * 0.3 + np.minimum(t % p[1], 0.3))
+
+    return lambda t, y: [p[0] * (t % p[1] < 0.3)], given
+
+
+def tank(p):
+    """It drains until it is empty."""
+    slope = lambda t, y: [-p[0] * p[1] if y[0] > 0 else 0]  # noqa: E731
+    return slope, lambda p, t: np.maximum(1 - p[0] * p[1] * t, 0)
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [(lockdown, "RK45"), (threshold, "BDF"), (threshold, "RK45"), (doses, "LSODA"), (tank, "RK45")],
+)
+def test_a_jump_of_the_slope_moves(uncompiled, model, method):
+    def total(p):
+        limits = {"rtol": 1e-7, "atol": 1e-9, "max_step": 0.1}
+        return integrate.solve_ivp(model(p)[0], (0, 2), [1.0], method, T, **limits).y[0] @ T
+
+    p, v = np.array([1.1, 0.78]), np.array([0.6, -1.0])
+
+    def exact(p):
+        return differences(lambda p: model(p)[1](p, T) @ T, p)
+
+    np.testing.assert_allclose(rg.grad(total)(p), exact(p), rtol=1e-3)
+    np.testing.assert_allclose(rg.hvp(total, (p,), v), differences(exact, p, 1e-3) @ v, 3e-3, 1e-4)
+
+
+def test_a_solution_that_slides_along_a_jump_is_refused(uncompiled):
+    def speed(mu):
+        return integrate.solve_ivp(lambda t, v: 0.1 - mu * np.sign(v), (0, 1.1), [1.0]).y[0, -1]
+
+    with pytest.raises(rg.CompileError, match="slides along a jump"):
+        rg.grad(speed)(1.2)
+
+
 def test_a_failure_may_be_handled_but_not_differentiated(uncompiled):
     def blow_up(k, is_careful):
         found = integrate.solve_ivp(lambda t, y: k * y * y, (0, 2), [1.0])

@@ -35,6 +35,7 @@ from retrograd.interpreted.memory import lift
 from retrograd.interpreted.reach import ATOMS, attributes_of, reachable, reaches, stripped
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import is_library, running
+from retrograd.ir.nodes import Program
 from retrograd.language.errors import CompileError, RaceError
 from retrograd.language.transforms import F, is_transform
 from retrograd.library.primitives import intrinsic
@@ -239,6 +240,11 @@ class Callback:
         function, leaves, spans = made.variant().function(), made.flat.leaves, made.flat.spans
         before, after = leaves[: spans[1].stop], leaves[spans[1 + len(example)].stop :]
         return (lambda *x: function(*before, *x, *after)) if after else partial(function, *before)
+
+    def program(self, kernel: Any, *example: Any) -> Program | None:
+        """The kernel's IR, if it compiles."""
+        made = self._prepared(kernel, example)
+        return made.specialisation.translation.program if made else None
 
     def _heat(self, kernel: Any) -> Heat:
         heat = _heats[kernel, self.key]

@@ -15,12 +15,17 @@ from retrograd.interpreted.rules.ode.bdf import integrate_by_differences
 from retrograd.interpreted.rules.ode.control import EPS, Problem
 from retrograd.interpreted.rules.ode.explicit import integrate_explicitly, tableau_of
 from retrograd.interpreted.rules.ode.radau import integrate_by_collocation
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op
+from retrograd.ir.types import is_float
 
 EXPLICIT = "RK23", "RK45", "DOP853"
 
 _IMPLICIT = {"BDF": integrate_by_differences, "Radau": integrate_by_collocation}
 _COMMON: dict[str, Any] = {"rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "first_step": None}
 _MOST_STEPS = 2**30
+_PIECEWISE = {ops.LT, ops.LE, ops.ABS, ops.COPYSIGN, ops.FLOORDIV, ops.MOD, ops.FMOD}
+_PIECEWISE |= {ops.FLOOR, ops.CEIL, ops.TRUNC, ops.RINT}
 _IVP = import_module(integrate.solve_ivp.__module__)
 
 
@@ -48,6 +53,12 @@ def _evaluate(field: Any, t: float, y: Any) -> Any:
     return field(t, y)
 
 
+def _is_piecewise(op: Op) -> bool:
+    if op.code is ops.CONVERT:
+        return is_float(op.args[0].type) and not is_float(op.results[0].type)
+    return op.code in _PIECEWISE and is_float(op.args[0].type)
+
+
 class Field:
     """A right-hand side `slope(t, y)`, and the user's `jacobian(t, y)` of it, if there is one."""
 
@@ -60,6 +71,12 @@ class Field:
 
     def nearby(self) -> "Field":
         return Field(self.slope.nearby(), self.both.nearby(), self._y0)
+
+    def may_jump(self) -> bool:
+        """It cannot if it compiles to code that neither compares floats nor rounds them."""
+        program = self.slope.program(_evaluate, 0.0, self._y0.copy())
+        functions = program.functions.values() if program else ()
+        return not program or any(_is_piecewise(op) for each in functions for op in each.walk())
 
     @cached_property
     def plain(self) -> Callable[[Any, Any], Any]:

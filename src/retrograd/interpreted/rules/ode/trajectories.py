@@ -31,11 +31,13 @@ from retrograd.interpreted.rules.equations import (
 from retrograd.interpreted.rules.ode.explicit import tableau_of
 from retrograd.interpreted.rules.ode.radau import NODES, TABLEAU
 from retrograd.interpreted.rules.ode.solutions import EXPLICIT, Field, Solution, step_of
+from retrograd.interpreted.rules.ode.switches import Switch, switches_of
 from retrograd.interpreted.sweeps import fresh
 
 _FEWEST_STEPS = 24
 _LONGEST_EXPLICIT = 1.5  # a step times the Jacobian's spectral radius; about half of what is stable
 _SAMPLES, _POWER_STEPS = 16, 6  # for that radius
+_SHORTENING = 16  # of the steps beside a jump
 _KEPT_FACTORS = 2**23  # elements
 
 
@@ -78,7 +80,7 @@ class Trajectory:
         solution: Solution,
     ) -> None:
         self._field, self._start, self._y0, self._solution = field, start, y0, solution
-        self.steps = solution.steps
+        self.steps, self._switches = solution.steps, list[Switch]()
         if solution.method in ("BDF", "LSODA") and len(self.steps) > 2 * _FEWEST_STEPS:
             self.steps = np.r_[self.steps[:-1:2], self.steps[-1]]  # Radau's error is far smaller
         if self.steps[0] == self.steps[-1]:
@@ -87,6 +89,17 @@ class Trajectory:
             self._resolve_disturbance(solve)
         if solution.method in EXPLICIT:
             self._keep_stable()
+        self._switches = switches_of(field, solution)
+        for each in self._switches:
+            self._close_in(each.before.t, each.after.t)
+
+    def _close_in(self, before: float, after: float) -> None:
+        """With short steps, since a stage of one that ends at a jump may fall beyond it."""
+        sign, k = np.sign(after - before), step_of(self.steps, after)
+        margin = (self.steps[k + 1] - self.steps[k]) / _SHORTENING
+        extra = sign * np.array([before - margin, before, after, after + margin])
+        ends = sign * self.steps[[0, -1]]
+        self.steps = sign * np.union1d(sign * self.steps, extra.clip(*ends))
 
     def _resolve_disturbance(self, solve: Callable[[Field, Any], Solution]) -> None:
         """At rest the steps are too long for a disturbance, which is what a derivative follows."""
@@ -134,16 +147,27 @@ class Trajectory:
 
     def states(self, times: Any) -> Any:
         """At these times, which may be differentiated, one to a row. The values are only near."""
-        inner, sign = self.steps[1:-1], -1 if self.steps[-1] < self.steps[0] else 1
-        grid = call(np.concatenate, [asarray([self._start], float), inner, asarray(times, float)])
+        times, sign = asarray(times, float), -1 if self.steps[-1] < self.steps[0] else 1
+        passed = np.searchsorted([sign * x.before.t for x in self._switches], sign * plain(times))
+        start, y, parts = self._start, self._y0, []
+        for k, switch in enumerate(self._switches[: passed.max()]):
+            own = call(np.append, times[passed == k], switch.before.t)
+            found = self._smoothly(start, y, own, sign)
+            parts.append(found[:-1])
+            start, y = switch.after.t, switch.crossed(found[-1])
+        if not parts:
+            return self._smoothly(start, y, times, sign)
+        parts.append(self._smoothly(start, y, times[passed == passed.max()], sign))
+        return call(np.concatenate, parts)[np.argsort(np.argsort(passed, kind="stable"))]
+
+    def _smoothly(self, start: Any, y0: Any, times: Any, sign: int) -> Any:
+        """The states at times that no jump divides from the start."""
+        inner = self.steps[1:-1]
+        inner = inner[sign * inner > sign * plain(start)]
+        grid = call(np.concatenate, [asarray([start], float), inner, times])
         order = np.r_[0, 1 + np.argsort(sign * plain(grid)[1:], kind="stable")]
         places = np.argsort(order)[1 + len(inner) :]
-        grid, field, y0, at = (
-            grid[order[: places.max() + 1]],
-            self._field.slope,
-            self._y0,
-            self._solution.at,
-        )
+        grid, field, at = grid[order[: places.max() + 1]], self._field.slope, self._solution.at
         if is_complex := y0.dtype.kind == "c":
             field = Callback(partial(_on_parts, field.function), is_eager=True)
             y0, at = call(np.concatenate, [y0.real, y0.imag]), partial(_in_parts, at)
