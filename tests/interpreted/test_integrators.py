@@ -197,7 +197,8 @@ def test_a_jump_of_the_slope_moves(uncompiled, model, method):
 
 def test_a_solution_that_slides_along_a_jump_is_refused(uncompiled):
     def speed(mu):
-        return integrate.solve_ivp(lambda t, v: 0.1 - mu * np.sign(v), (0, 1.1), [1.0]).y[0, -1]
+        slope = lambda t, v: 0.1 - mu * np.sign(v)  # noqa: E731
+        return integrate.solve_ivp(slope, (0, 1.1), [1.0], atol=1e-3).y[0, -1]
 
     with pytest.raises(rg.CompileError, match="slides along a jump"):
         rg.grad(speed)(1.2)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import integrate, optimize, sparse
 from scipy.sparse import linalg
 
 import retrograd as rg
@@ -48,6 +48,35 @@ def preconditioned(p):
 
 def exponential(t, a, b):
     return a * np.exp(b * t)
+
+
+def bowl(p):
+    return lambda x: (x[0] - p[0]) ** 2 + p[1] * (x[1] - x[0] * p[2]) ** 2
+
+
+def through_matrices(p):
+    a = sparse.csr_matrix(chain(p))
+    rows, dense = a.sum(axis=1), a.todense()
+    parts = 1 / rows, rows.T * dense, np.sqrt(abs(dense[:, 1]) + 1), dense.mean(0), a + np.eye(6)
+    return np.concatenate([rows.A1, *(np.asarray(each).ravel() for each in parts)]) / 9
+
+
+def boundary_values(p):
+    def slope(x, y, k):
+        return np.vstack((y[1], -(k[0] ** 2) * (1 + p[0] * x) * y[0]))
+
+    def ends(a, b, k):
+        return np.array([a[0], b[0], a[1] - p[2]])
+
+    guess = [np.sin(np.pi * T), np.cos(np.pi * T)]
+    found = integrate.solve_bvp(slope, ends, p[1] * T, guess, [2.0], tol=1e-5)
+    return np.append(found.sol(0.5), found.p)
+
+
+def stepped(p):
+    solver = integrate.ode(lambda t, y, k: [y[1], -k * y[0]]).set_integrator("dopri5", rtol=1e-8)
+    solver.set_initial_value([p[0], 0.0]).set_f_params(p[1])
+    return np.concatenate([solver.integrate(solver.t + p[2]) for _ in range(2)])
 
 
 CASES = {
@@ -101,6 +130,21 @@ CASES = {
         linalg.eigsh(symmetric(p), 2, sparse.diags_array(1 + p[0] * T[:6]), 0)[1] ** 2
     ),
     "dense eigsh": lambda p: linalg.eigsh(symmetric(p).toarray(), 2, return_eigenvectors=False),
+    "eigs": lambda p: abs(np.vstack(linalg.eigs(chain(-p * [1, -1, 1]).tocsc(), 1, sigma=0))),
+    "determinant": lambda p: np.log(abs(linalg.splu(chain(p).tocsc()).U.diagonal())),
+    "np.matrix": through_matrices,
+    "simplex": lambda p: optimize.fmin(bowl(p), [0, 0], xtol=1e-11, disp=False),
+    "bounded": lambda p: optimize.fminbound(lambda x: np.cosh(x - p[0]), 0, 3, xtol=1e-10),
+    "krylov": lambda p: optimize.newton_krylov(lambda x: x**3 + x - p, P, f_tol=1e-12),
+    "linear": lambda p: optimize.linprog(-p[:2], [[1, p[2]], [1, 3]], [2 * p[0], 4]).x,
+    "not negative": lambda p: optimize.nnls(np.exp(-np.outer(T, p)), np.exp(-0.5 * T))[0],
+    "boundary values": boundary_values,
+    "ode": stepped,
+    "vector integral": lambda p: integrate.quad_vec(lambda x: np.exp(-p * x * x), 0, p[1])[0],
+    "waves": lambda p: integrate.quad(np.exp, 0, p[0], weight="sin", wvar=p[1])[0],
+    "complex integral": lambda p: integrate.quad(
+        lambda x: np.exp(1j * p[0] * x), 0, p[1], complex_func=True
+    )[0],
 }
 
 

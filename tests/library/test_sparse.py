@@ -48,6 +48,11 @@ def arithmetic(p):
     return score(b.toarray()) + score(b.diagonal(1)) + score(a.sum(axis=0))
 
 
+def sums_of_a_matrix(p):
+    a = sparse.csr_matrix((p, (ROWS, COLUMNS)))
+    return score(a.sum(axis=1).A1) + score(np.asarray(a.mean(0))) + a.trace()
+
+
 def diagonals(p):
     a = sparse.diags([p[:4], p[4:9], -p[7:]], [-1, 0, 1])
     return score(a @ VECTOR) + score(sparse.kron(a, sparse.eye(2, k=1)).toarray())
@@ -96,6 +101,7 @@ PROGRAMS = [
     products,
     block_products,
     arithmetic,
+    sums_of_a_matrix,
     diagonals,
     slices_and_stacks,
     assignments,

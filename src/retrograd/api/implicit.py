@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from retrograd.api.custom import custom_vjp, stop_gradient
+from retrograd.api.custom import custom_jvp, custom_vjp, stop_gradient
 from retrograd.api.transforms import jvp, vjp
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Compound, Number, Object
@@ -17,9 +17,11 @@ from retrograd.frontend.python.calls import call
 from retrograd.interpreted import calls
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import replacements
+from retrograd.interpreted.rules.equations import EXACT, corrected, linearised, reach_of
 from retrograd.interpreted.sweeps import transposed
 from retrograd.ir import ops
-from retrograd.library.registry import emits, internal
+from retrograd.library.primitives import as_root, constant
+from retrograd.library.registry import emits, implements, internal
 
 T = TypeVar("T")
 
@@ -60,10 +62,37 @@ def implicit(residual: Callable[..., Any], x: T, *args: Any, solve: Any = None) 
     return cast(T, root)
 
 
+@implements(as_root)
+def _as_root(equation: Any, x: Any) -> Any:
+    """The same steps for one number. They copy nothing that the equation captures."""
+    root = constant(x)
+    if _order():
+        miss, slope = jvp(equation, (root,), (np.float64(1),))
+        is_root = abs(miss) < EXACT or abs(miss) < abs(slope) * reach_of(abs(root))
+        slope = constant(slope if is_root else 0 * slope)
+        for _ in range(_order()):
+            root = root - _step(equation(root), slope)
+    return root
+
+
+@internal
+def _no_step(miss: Any, slope: Any) -> Any:
+    return np.float64(0)
+
+
+@internal
+def _step_tangent(tangent: Any, result: Any, miss: Any, slope: Any) -> Any:
+    if not abs(slope) > 0:
+        raise np.linalg.LinAlgError("the solver stopped at a jump, or at a root with no slope")
+    return tangent / slope
+
+
+_step = custom_jvp(_no_step)
+_step.defjvps(_step_tangent, None)
+
+
 def _interpreted(residual: Any, x: Any, *args: Any, solve: Any = None) -> Any:
     """The interpreted tier takes the same steps, on its own record."""
-    from retrograd.interpreted.rules.equations import corrected, linearised
-
     root = np.array(stripped(x))
 
     def equation(y: Any) -> Any:

@@ -37,7 +37,7 @@ _UNLOADED = {
     "scipy.sparse.linalg": "sparse_solvers",
     "pandas": "tables",
     "scipy.optimize": "optimize",
-    "scipy.integrate": "integrate",
+    "scipy.integrate": "integrate quadrature",
 }
 _modules_seen = 0
 

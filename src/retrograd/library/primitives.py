@@ -61,6 +61,8 @@ state_of = intrinsic("state_of")  # (generator): its words; see `random/states.p
 generator = intrinsic("generator")  # (cls, words): the inverse
 # tied(draw, parameter): the draw, which is refused a derivative by that parameter.
 tied = intrinsic("tied")
+# as_root(f, x): the number, with the derivative that `f(x) == 0` implies; see `api/implicit.py`.
+as_root = intrinsic("as_root")
 pair = intrinsic("pair")  # (real, imaginary): a complex number or array that holds those very parts
 constant = intrinsic("constant")  # (floats): the same, with no derivative
 of_any_size = intrinsic("of_any_size")  # (array): the same, with no extent known when compiling

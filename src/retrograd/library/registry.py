@@ -47,6 +47,7 @@ DEFERRED = {
     "scipy.integrate": "scipy.quadrature",
     "scipy.linalg": "scipy.linalg",
     "scipy.ndimage": "scipy.ndimage",
+    "scipy.optimize": "scipy.roots",
     "scipy.signal": "scipy.signal scipy.spectral",
     "scipy.sparse": "scipy.sparse.functions",
     "scipy.sparse.linalg": "scipy.sparse.solving",

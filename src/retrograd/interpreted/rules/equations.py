@@ -16,11 +16,13 @@ from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.runs import refusal, running, user_position
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
 from retrograd.language.errors import located
+from retrograd.library.registry import internal
 
 # `inverse(b, transposed)` solves with a matrix or its transpose, on plain arrays.
 Inverse = Callable[[Any, bool], Any]
 
 SINGULAR = "the equation's Jacobian is singular at its solution, which has no derivative"
+EXACT = 1e-10  # a residual that counts as zero, even if the solver gave up on improving it
 
 _DENSE_UNKNOWNS, _DENSE_JACOBIAN = 400, 32  # of one system; and of each among many
 _GMRES_STEPS = 60
@@ -60,6 +62,13 @@ def dense_outer(u: Any, v: Any) -> Any:
     if not np.isfinite(plain(u)).all() or not np.isfinite(plain(v)).all():
         return times(u[..., :, None, :], v[..., None, :, :]).sum(-1)
     return u @ v.mT
+
+
+@internal
+def reach_of(size: Any) -> Any:
+    """The longest step of Newton's from a root of this size. A solver also stops at a jump, a
+    pole, or a least residual that is not zero."""
+    return 0.1 * size + 1e-4
 
 
 def order() -> int:

@@ -1,13 +1,11 @@
-"""`scipy.integrate`. The values are SciPy's own, and `ode` has the work behind its integrators."""
+"""SciPy's differential equations. The values are its own, and `ode` has the work behind them."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import integrate
+from scipy import integrate, interpolate
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
@@ -15,13 +13,11 @@ from retrograd.interpreted.memory import asarray, holds_active, values_of
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.callbacks import (
-    Callback,
-    holds_zeros,
     in_both_tiers,
     on_plain,
     plain_copy,
 )
-from retrograd.interpreted.rules.equations import agreeing, corrected, failed, with_value
+from retrograd.interpreted.rules.equations import corrected, failed, with_value
 from retrograd.interpreted.rules.ode.solutions import (
     Field,
     Request,
@@ -30,9 +26,6 @@ from retrograd.interpreted.rules.ode.solutions import (
     with_arguments,
 )
 from retrograd.interpreted.rules.ode.trajectories import Trajectory
-from retrograd.interpreted.runs import refusal
-
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(21)
 
 
 @in_both_tiers
@@ -148,71 +141,59 @@ def _odeint(
     return (y, record) if full_output else y
 
 
-@in_both_tiers
-def _at_point(function: Any, args: Any, x: float) -> Any:
-    return function(x, *args)
-
-
-@in_both_tiers
-def _weighted_sum(function: Any, points: Any, weights: Any) -> Any:
-    total = 0.0
-    for k in range(len(points)):
-        total = total + weights[k] * function(float(points[k]))
-    return total
-
-
-def _substitution(a: Any, b: Any, u: Any) -> tuple[list[Any], Any]:
-    """The points that stand for `u` in [0, 1], and their weight. It allows singular ends."""
-    t, slope = u * u * (3 - 2 * u), 6 * u * (1 - u)
-    low, high, sign = (a, b, 1) if a < b else (b, a, -1)
-    has_low, has_high = np.isfinite(plain(low)), np.isfinite(plain(high))
-    if has_low and has_high:
-        return [a + (b - a) * t], (b - a) * slope
-    far = t / (1 - t)
-    points = [low + far] if has_low else [high - far] if has_high else [far, -far]
-    return points, sign * slope / (1 - t) ** 2
-
-
-def _cuts(function: Callable[[float], Any], a: float, b: float) -> Any:
-    """The ends of the intervals that SciPy needs, after the `_substitution`."""
-
-    def integrand(u: float) -> Any:
-        points, weight = _substitution(a, b, u)
-        return weight * sum(map(function, points))
-
-    record = integrate.quad(integrand, 0, 1, (), 1, 0, 1e-10, 200)[2]
-    return np.union1d(record["alist"][: record["last"]], 1.0)
-
-
-@rule(integrate.quad)
-def _quad(
-    func: Any, a: Any, b: Any, args: Any = (), complex_func: bool = False, **options: Any
-) -> Any:
-    """Gauss's rule, on intervals that suit the integrand."""
-    if options.get("weight") or complex_func:
+@rule(integrate.ode.integrate)
+def _advance(solver: Any, t: Any) -> Any:
+    """The object's own integrator gives the value, and `solve_ivp` the derivative."""
+    own, start, y0 = solver._integrator, solver.t, solver._y
+    if type(solver) is not integrate.ode or getattr(own, "solout", None):
         return NotImplemented
-    function = Callback(partial(_at_point, func, args if isinstance(args, tuple) else (args,)))
-    own, (low, high) = function.plain(), values_of((a, b))
-    value, error, *rest = integrate.quad(own, low, high, **stripped(options))
-    if options.get("points") is not None:  # each of which may move, and be a jump
-        inside = [x for x in options["points"] if min(low, high) < x < max(low, high)]
-        ends = [a, *sorted(inside, reverse=bool(high < low)), b]
-    else:
-        ends = [a, b]
-    total = sum(_by_gauss(function, *pair) for pair in pairwise(ends))
-    slack = 1e-6 * abs(value) + 10 * error
-    return call(float, agreeing(value, total, "this integral", slack)), error, *rest
+    kept = {name: vars(solver)[name] for name in ("f", "jac", "f_params", "jac_params")}
+    vars(solver).update(plain_copy(kept), f=on_plain(solver.f), t=plain(start), _y=stripped(y0))
+    try:
+        value = np.array(solver.integrate(plain(t)))
+    finally:
+        vars(solver).update(kept)
+    if not solver.successful():
+        solver._y = failed(value, "`ode` failed")
+        return solver._y
+    is_stiff = getattr(own, "meth", 0) == 2 or type(own).__name__ == "lsoda"
+    limits = {"rtol": np.max(own.rtol), "atol": own.atol}
+    limits |= {"max_step": own.max_step} if own.max_step else {}
+    method, args = "BDF" if is_stiff else "RK45", solver.f_params
+    path = _solve_ivp(solver.f, (start, t), y0, method, args=args, **limits)
+    solver.t, solver._y = with_value(solver.t, t), with_value(value, path.y[:, -1])
+    return solver._y
 
 
-def _by_gauss(function: Callback, a: Any, b: Any) -> Any:
-    cuts = _cuts(function.plain(), plain(a), plain(b))
-    # The derivative of a jump that moves is not the integral of any derivative.
-    if ((np.diff(cuts) < 1e-7) & (cuts[:-1] > 1e-3) & (cuts[1:] < 1 - 1e-3)).any():
-        raise refusal("the integrand of `quad` jumps", "give the place of the jump in `points`")
-    if holds_zeros(function.function):
-        with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
-            cuts = np.union1d(cuts, _cuts(function.nearby().plain(), plain(a), plain(b)))
-    halves = np.diff(cuts)[:, None] / 2
-    points, weight = _substitution(a, b, (cuts[:-1, None] + halves * (_GAUSS_NODES + 1)).ravel())
-    weights = weight * (halves * _GAUSS_WEIGHTS).ravel()
-    return sum(function.recorded(_weighted_sum, each, weights) for each in points)
+@rule(integrate.solve_bvp)
+def _solve_bvp(fun: Any, bc: Any, x: Any, y: Any, p: Any = None, **options: Any) -> Any:
+    """SciPy's solution is the root of Simpson's rule on its last mesh, which stretches with `x`."""
+    if options.get("S") is not None:
+        return NotImplemented
+    options = {k: on_plain(v) if callable(v) else stripped(v) for k, v in options.items()}
+    found = integrate.solve_bvp(on_plain(fun), on_plain(bc), *map(plain_copy, (x, y, p)), **options)
+    first, last, shape = asarray(x)[0], asarray(x)[-1], found.y.shape
+    share = (found.x - found.x[0]) / (found.x[-1] - found.x[0])
+    mesh = with_value(found.x, first + (last - first) * share)
+    h = mesh[1:] - mesh[:-1]
+
+    def split(unknowns: Any) -> tuple[Any, tuple[Any, ...]]:
+        size = shape[0] * shape[1]
+        return unknowns[:size].reshape(shape), () if p is None else (unknowns[size:],)
+
+    def residual(unknowns: Any) -> Any:
+        y, extra = split(unknowns)
+        f = asarray(call(fun, mesh, y.copy(), *extra))
+        middle = (y[:, 1:] + y[:, :-1]) / 2 - h / 8 * (f[:, 1:] - f[:, :-1])
+        between = asarray(call(fun, mesh[:-1] + h / 2, middle, *extra))
+        misses = y[:, 1:] - y[:, :-1] - h / 6 * (f[:, 1:] + 4 * between + f[:, :-1])
+        return call(np.append, misses, asarray(call(bc, y[:, 0].copy(), y[:, -1].copy(), *extra)))
+
+    root = np.append(found.y, () if p is None else found.p)
+    y, extra = split(
+        corrected(residual, root) if found.success else failed(root, "`solve_bvp` did not converge")
+    )
+    slopes = with_value(found.yp, asarray(call(fun, mesh, y.copy(), *extra)))
+    spline = call(interpolate.CubicHermiteSpline, mesh, y, slopes, axis=1)
+    found.update(x=mesh, y=y, yp=slopes, sol=spline, p=extra[0] if extra else None)
+    return found

@@ -8,20 +8,26 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
-from retrograd.interpreted.calls import call
+from retrograd.interpreted.calls import call, is_involved
 from retrograd.interpreted.graph import is_active
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.reach import stripped
-from retrograd.interpreted.registry import rule
+from retrograd.interpreted.registry import replaces, rule
 from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.callbacks import on_plain, plain_copy
-from retrograd.interpreted.rules.equations import corrected, failed, with_inverse, with_value
+from retrograd.interpreted.rules.equations import (
+    EXACT,
+    corrected,
+    failed,
+    reach_of,
+    with_inverse,
+    with_value,
+)
 from retrograd.interpreted.rules.minima import Limit, minimum
 
 _CALLBACKS = "fprime", "fprime2", "jac", "hess", "hessp", "Dfun", "callback"
 # These unpack any sequence of `args`. The others take whatever is no tuple for one argument.
 _UNPACKING = optimize.newton, optimize.fixed_point, optimize.least_squares
-_EXACT = 1e-10  # a residual that counts as zero, even if the solver gave up on improving it
 _LOSSES: dict[str, Callable[[Any], Any]] = {
     "linear": lambda z: z,
     "soft_l1": lambda z: 2 * (np.sqrt(1 + z) - 1),
@@ -56,11 +62,10 @@ class _Solve:
             return self.unfinished(x)
         root, function = np.array(x), residual or self.function
         at_root, inverse = with_inverse(equation := lambda x: function(x[()]), root)
-        miss, reach = stripped(at_root), 0.1 * np.abs(root).max(initial=0) + 1e-4
+        miss, reach = stripped(at_root), reach_of(np.abs(root).max(initial=0))
 
         def checked(b: Any, transposed: bool) -> Any:
-            """A solver also stops at a jump, a pole, or a least residual that is not zero."""
-            if not np.abs(miss).max() < _EXACT and not np.abs(inverse(miss, False)).max() < reach:
+            if not np.abs(miss).max() < EXACT and not np.abs(inverse(miss, False)).max() < reach:
                 raise np.linalg.LinAlgError(f"{self.name} stopped at a point that is no root")
             return inverse(b, transposed)
 
@@ -70,11 +75,23 @@ class _Solve:
     def unfinished(self, value: Any) -> Any:
         return failed(value, f"{self.name} did not converge")
 
+    def at_minimum(self, limits: list[Limit]) -> Any:
+        x, least = minimum(self.function, self.result.x, limits)
+        return self.reported(self.result, x, x=x, fun=with_value(self.result.fun, least))
+
+    def at_no_minimum(self) -> Any:
+        x, least = map(self.unfinished, (self.result.x, self.result.fun))
+        return self.reported(self.result, None, x=x, fun=least)
+
+    def underived(self, value: Any, x: Any, name: str) -> Any:
+        """An array of floats may only be looked at."""
+        is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        return underived(value, x, f"the {name} that {self.name} reports") if is_floats else value
+
     def reported(self, record: Any, x: Any, /, **derived: Any) -> Any:
-        """The record with these entries. Its other arrays may only be looked at."""
-        for name, value in record.items():
-            if name not in derived and isinstance(value, np.ndarray) and value.dtype.kind == "f":
-                record[name] = underived(value, x, f"the `{name}` that {self.name} reports")
+        """The record with these entries, and the others `underived`."""
+        for name in record.keys() - derived.keys():
+            record[name] = self.underived(record[name], x, f"`{name}`")
         record.update(derived)
         return record
 
@@ -109,11 +126,23 @@ def _fixed_point(*args: Any, **keywords: Any) -> Any:
     return solve.root(solve.result, True, lambda x: solve.function(x) - x)
 
 
+def _nonlinear(solver: Any, /, *args: Any, **keywords: Any) -> Any:
+    """SciPy generates their code, so they would pass for the user's own."""
+    if not is_involved(args, keywords):
+        return solver(*args, **keywords)
+    solve = _Solve(solver, args, keywords)
+    return solve.root(solve.result, True)
+
+
+for _name in "newton_krylov broyden1 broyden2 anderson diagbroyden linearmixing".split():  # noqa: SIM905
+    replaces(getattr(optimize, _name))(partial(_nonlinear, getattr(optimize, _name)))
+
+
 @rule(optimize.fsolve)
 def _fsolve(*args: Any, **keywords: Any) -> Any:
     solve = _Solve(optimize.fsolve, args, keywords, full_output=True)
     x, record, status, message = solve.result
-    x = solve.root(x, status == 1 or np.abs(record["fvec"]).max() < _EXACT)
+    x = solve.root(x, status == 1 or np.abs(record["fvec"]).max() < EXACT)
     if not solve.given.get("full_output"):
         return x
     return x, solve.reported(record, x, fvec=record["fvec"]), status, message
@@ -122,7 +151,7 @@ def _fsolve(*args: Any, **keywords: Any) -> Any:
 @rule(optimize.root)
 def _root(*args: Any, **keywords: Any) -> Any:
     found = (solve := _Solve(optimize.root, args, keywords)).result
-    x = solve.root(found.x, found.success or np.abs(found.fun).max() < _EXACT)
+    x = solve.root(found.x, found.success or np.abs(found.fun).max() < EXACT)
     return solve.reported(found, x, x=x, fun=found.fun)
 
 
@@ -142,6 +171,14 @@ def _bounds(bounds: Any) -> list[Limit]:
     return [] if ends is None else _between(lambda x: x, *ends)
 
 
+def _pairs(bounds: Any) -> list[Limit]:
+    """From a `Bounds`, or from a pair for each unknown, in which None is no bound."""
+    if bounds is not None and not isinstance(bounds, optimize.Bounds):
+        sides = zip(zip(*bounds, strict=True), (-np.inf, np.inf), strict=True)
+        bounds = [[far if x is None else x for x in side] for side, far in sides]
+    return _bounds(bounds)
+
+
 def _constraint(given: Any) -> list[Limit]:
     if isinstance(given, dict):
         extra = given.get("args", ())
@@ -153,42 +190,108 @@ def _constraint(given: Any) -> list[Limit]:
         ]
     if isinstance(given, optimize.NonlinearConstraint):
         return _between(partial(call, given.fun), given.lb, given.ub)
-    product = given.A.__matmul__ if sparse.issparse(given.A) else partial(np.matmul, given.A)
-    return _between(partial(call, product), given.lb, given.ub)
+    return _between(partial(_times, given.A), given.lb, given.ub)
 
 
 @rule(optimize.minimize)
 def _minimize(*args: Any, **keywords: Any) -> Any:
     found = (solve := _Solve(optimize.minimize, args, keywords)).result
     if not (found.success or "precision" in found.message):
-        return solve.reported(
-            found, None, x=solve.unfinished(found.x), fun=solve.unfinished(found.fun)
-        )
-    bounds, constraints = solve.given.get("bounds"), solve.given.get("constraints") or ()
-    if bounds is not None and not isinstance(bounds, optimize.Bounds):
-        sides = zip(zip(*bounds, strict=True), (-np.inf, np.inf), strict=True)
-        bounds = [[far if x is None else x for x in side] for side, far in sides]
+        return solve.at_no_minimum()
     method = str(solve.given.get("method") or "slsqp").lower()
     takes_constraints = method in ("slsqp", "cobyla", "cobyqa", "trust-constr")
     takes_bounds = takes_constraints or method in ("nelder-mead", "powell", "l-bfgs-b", "tnc")
-    limits = _bounds(bounds if takes_bounds else None)
-    for each in (
-        constraints if isinstance(constraints, list | tuple) else [constraints]
-    ) * takes_constraints:
-        limits += _constraint(each)
-    x, least = minimum(solve.function, found.x, limits)
-    return solve.reported(found, x, x=x, fun=with_value(found.fun, least))
+    limits = _pairs(solve.given.get("bounds") if takes_bounds else None)
+    return solve.at_minimum(limits + (_constraints(solve) if takes_constraints else []))
+
+
+def _constraints(solve: _Solve) -> list[Limit]:
+    given = solve.given.get("constraints") or ()
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [limit for each in listed for limit in _constraint(each)]
+
+
+def _global(solver: Any, /, *args: Any, **keywords: Any) -> Any:
+    """A global minimum is a local one too."""
+    if keywords.get("integrality") is not None or keywords.get("vectorized"):
+        return NotImplemented
+    solve = _Solve(solver, args, keywords)
+    if not solve.result.success:
+        return solve.at_no_minimum()
+    return solve.at_minimum(_pairs(solve.given["bounds"]) + _constraints(solve))
+
+
+for _name in ("differential_evolution", "dual_annealing", "shgo", "direct"):
+    rule(getattr(optimize, _name))(partial(_global, getattr(optimize, _name)))
+
+
+def _by_old_interface(solver: Any, flag: int | None, /, *args: Any, **keywords: Any) -> Any:
+    """With `full_output`, it gives the place, the minimum and more, with its status at `flag`."""
+    solve = _Solve(solver, args, keywords, full_output=True)
+    x, least, *rest = solve.result
+    status = 0 if flag is None else solve.result[flag]
+    is_at_rounding = status == 2 and solver in (optimize.fmin_bfgs, optimize.fmin_cg)
+    if status and not is_at_rounding:
+        x, least = solve.unfinished(x), solve.unfinished(least)
+    else:
+        ends = (solve.given["x1"], solve.given["x2"]) if "x1" in solve.given else None
+        x, own = minimum(solve.function, x, _bounds(ends))
+        least = with_value(least, own)
+    if solve.given.get("full_output"):
+        return x, least, *(solve.underived(each, x, "rest of the output") for each in rest)
+    return (x, rest[-1]) if solve.given.get("retall") else x
+
+
+_FLAGS = {"fmin": 4, "fmin_powell": 5, "fmin_bfgs": 6, "fmin_cg": 4, "fmin_ncg": 5, "fminbound": 2}
+for _name in (*_FLAGS, "brent", "golden"):
+    _solver = getattr(optimize, _name)
+    rule(_solver)(partial(_by_old_interface, _solver, _FLAGS.get(_name)))
+
+
+@rule(optimize.fmin_l_bfgs_b)
+def _fmin_l_bfgs_b(*args: Any, **keywords: Any) -> Any:
+    x, least, record = (solve := _Solve(optimize.fmin_l_bfgs_b, args, keywords)).result
+    if record["warnflag"]:
+        return solve.unfinished(x), solve.unfinished(least), record
+    is_pair = solve.given.get("fprime") is None and not solve.given.get("approx_grad")
+    function = (lambda x: solve.function(x)[0]) if is_pair else solve.function
+    x, own = minimum(function, x, _pairs(solve.given.get("bounds")))
+    return x, with_value(least, own), solve.reported(record, x)
+
+
+def _times(matrix: Any, x: Any) -> Any:
+    return call(matrix.__matmul__, x) if sparse.issparse(matrix) else asarray(matrix, float) @ x
+
+
+@rule(optimize.linprog)
+def _linprog(*args: Any, **keywords: Any) -> Any:
+    solve = _Solve(optimize.linprog, args, keywords)
+    found, given = solve.result, solve.given
+    if np.any(given.get("integrality")):
+        return NotImplemented
+    if not found.success:
+        return found  # which has no solution in it
+    bounds = (0, None) if given.get("bounds") is None else given["bounds"]
+    limits = _pairs(bounds if np.ndim(plain_copy(bounds)) > 1 else [bounds])
+    slacks = {}
+    for name, kind in ("slack", "ub"), ("con", "eq"):
+        if (matrix := given.get(f"A_{kind}")) is not None:
+            side = asarray(given[f"b_{kind}"], float).ravel()
+            slacks[name] = lambda x, a=matrix, b=side: b - _times(a, x)
+            limits.append(Limit(slacks[name], kind == "eq"))
+    x, least = minimum(partial(_times, given["c"]), found.x, limits)
+    for name in "lower", "upper", "eqlin", "ineqlin":
+        solve.reported(found.get(name, {}), x)
+    derived = {name: with_value(found[name], slack(x)) for name, slack in slacks.items()}
+    return solve.reported(found, x, x=x, fun=with_value(found.fun, least), **derived)
 
 
 @rule(optimize.minimize_scalar)
 def _minimize_scalar(*args: Any, **keywords: Any) -> Any:
-    found = (solve := _Solve(optimize.minimize_scalar, args, keywords)).result
-    if not found.success:
-        return solve.reported(
-            found, None, x=solve.unfinished(found.x), fun=solve.unfinished(found.fun)
-        )
-    x, least = minimum(solve.function, found.x, _bounds(solve.given.get("bounds")))
-    return solve.reported(found, x, x=x, fun=with_value(found.fun, least))
+    solve = _Solve(optimize.minimize_scalar, args, keywords)
+    if not solve.result.success:
+        return solve.at_no_minimum()
+    return solve.at_minimum(_bounds(solve.given.get("bounds")))
 
 
 def _fitted(residuals: Callable[[Any], Any], x: Any, options: dict[str, Any]) -> tuple[Any, Any]:
@@ -212,6 +315,27 @@ def _least_squares(*args: Any, **keywords: Any) -> Any:
         x, cost = _fitted(solve.function, found.x, solve.given)
         fun, cost = asarray(solve.function(x)).ravel(), with_value(found.cost, cost)
     return solve.reported(found, x, x=x, fun=fun, cost=cost)
+
+
+@rule(optimize.nnls)
+def _nnls(*args: Any, **keywords: Any) -> Any:
+    x, size = (solve := _Solve(optimize.nnls, args, keywords)).result
+    a, b = (asarray(solve.given[name], float) for name in "Ab")
+    x = _fitted(lambda x: a @ x - b.ravel(), x, {"bounds": (0, np.inf)})[0]
+    return x, with_value(size, call(np.linalg.norm, a @ x - b.ravel()))
+
+
+@rule(optimize.lsq_linear)
+def _lsq_linear(*args: Any, **keywords: Any) -> Any:
+    found = (solve := _Solve(optimize.lsq_linear, args, keywords)).result
+
+    def residuals(x: Any) -> Any:
+        return _times(solve.given["A"], x) - asarray(solve.given["b"])
+
+    if not found.success:
+        return solve.at_no_minimum()
+    x, cost = _fitted(residuals, found.x, solve.given)
+    return solve.reported(found, x, x=x, fun=residuals(x), cost=with_value(found.cost, cost))
 
 
 @rule(optimize.leastsq)

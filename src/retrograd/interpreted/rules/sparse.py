@@ -16,9 +16,10 @@ from scipy import sparse
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import is_active, linear, plain
-from retrograd.interpreted.memory import accumulate, asarray, lift, values_of, zeros
+from retrograd.interpreted.memory import accumulate, asarray, assign, lift, values_of, zeros
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.registry import replaces, rule
+from retrograd.interpreted.rules.matrices import Matrix
 from retrograd.library.scipy.sparse import arithmetic, forms, plans, tools
 from retrograd.library.scipy.sparse.plans import with_data
 
@@ -49,6 +50,7 @@ def assembled(cls: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any
 
 
 replaces(forms.like)(lambda a, format: plans.class_like(type(a), format))
+replaces(tools.dense_matrix)(lambda x: Matrix(x) if is_active(lift(x)) else x.view(np.matrix))
 replaces(tools.planned)(lambda function, codes, *args: function(*args))
 
 
@@ -63,7 +65,8 @@ def _summed(slots: Any, values: Any) -> Any:
 def _filled(twin: Any, values: Any) -> Any:
     """What a result of the twins stands for."""
     if not sparse.issparse(twin):
-        return values[np.asarray(twin).astype(int)]
+        found = values[np.asarray(twin).astype(int)]
+        return call(tools.dense_matrix, found) if isinstance(twin, np.matrix) else found
     if twin.format not in ("lil", "dok"):
         return with_data(twin, _filled(twin.data, values))
     made, own = type(twin)(twin.shape, dtype=values.dtype), twin.tocoo()
@@ -147,9 +150,7 @@ for _name in (
     _method(_name)(partial(_by_name, _name))
 for _name in ("reshape", "getrow", "getcol"):
     _method(_name)(partial(_by_name, _name))
-_method("todense")(
-    lambda a: _by_name("toarray", a) if isinstance(a, sparse.sparray) else NotImplemented
-)
+_method("todense")(lambda a: call(arithmetic.as_dense_of, a, _by_name("toarray", a)))
 _method("eliminate_zeros")(lambda a: None)
 
 
@@ -208,6 +209,8 @@ def _getitem(a: Any, key: Any) -> Any:
             block = [_get(a, i, j) for i, j in zip(rows.flat, columns.flat, strict=True)]
             i, j = np.indices(rows.shape).reshape(2, -1)
             return _entries(a, rows.shape, i, j, asarray(block))
+    if (position := _position(a, key)) is not None:
+        return lift(a.data)[position]
     return _by_name("__getitem__", a, key)
 
 
@@ -216,9 +219,20 @@ def _entries(like: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any
     return with_data(twin, values)
 
 
+def _position(a: Any, key: Any) -> int | None:
+    """In `data`, if a compressed matrix has just one entry there."""
+    if a.format not in ("csr", "csc") or not (at := _single(a, key)):
+        return None
+    major, minor = at if a.format == "csr" else at[::-1]
+    found = np.flatnonzero(a.indices[a.indptr[major] : a.indptr[major + 1]] == minor)
+    return int(a.indptr[major] + found[0]) if len(found) == 1 else None
+
+
 @_method("__setitem__")
 def _setitem(a: Any, key: Any, value: Any) -> None:
     if a.format not in ("lil", "dok"):
+        if (position := _position(a, key)) is not None and not np.ndim(values_of(value)):
+            return assign(a.data, position, value)
         _setitem(rows := _by_name("tolil", a), key, value)
         vars(a).update(vars(_by_name("asformat", rows, a.format)))
         return None
@@ -316,6 +330,14 @@ _method("__itruediv__")(partial(_in_place, partial(_scaled, function=operator.tr
 
 
 _method("sum")(lambda a, axis=None: call(arithmetic.total, a, axis))
+_method("mean")(lambda a, axis=None: call(arithmetic.mean, a, axis))
+_method("max")(lambda a: _extreme(a, np.max))
+_method("min")(lambda a: _extreme(a, np.min))
+
+
+def _extreme(a: Any, function: Any) -> Any:
+    values = _by_name("tocsr", a).data
+    return call(function, call(np.append, values, np.zeros(int(len(values) < np.prod(a.shape)))))
 
 
 @rule(sparse.kron)

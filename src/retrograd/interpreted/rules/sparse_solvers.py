@@ -1,7 +1,7 @@
 """`scipy.sparse.linalg`. The values are SciPy's, and the derivatives those of `A x = b`."""
 
 import operator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from retrograd.interpreted.rules.sparse import assembled, product, triplets, val
 from retrograd.library.scipy.sparse import plans
 
 _APART = 1e-10  # the least relative gap of an eigenvalue whose vector has a derivative
+_MOST_DENSE = 4000  # unknowns
 
 
 class _System:
@@ -49,10 +50,10 @@ class _System:
         return solved(self._values, asarray(rhs), self.inverse, self._outer, value, trans == "T")
 
 
-def _by_factors(matrix: Any, **options: Any) -> Inverse:
-    """They are found when they are first needed, and the adjoint uses the same ones."""
+def _by_factors(matrix: Any, known: Any = None, **options: Any) -> Inverse:
+    """Unless they are `known`, they are found when first needed. The adjoint uses the same ones."""
     dtype = np.result_type(matrix.dtype, np.float32)
-    factors = cache(lambda: linalg.splu(matrix.astype(dtype, copy=False), **options))
+    factors = cache(lambda: known or linalg.splu(matrix.astype(dtype, copy=False), **options))
 
     def inverse(b: Any, transposed: bool) -> Any:
         if np.iscomplexobj(b) and dtype.kind != "c":
@@ -62,12 +63,41 @@ def _by_factors(matrix: Any, **options: Any) -> Inverse:
     return inverse
 
 
+class _Factors(_System):
+    """What `splu` gives."""
+
+    def __init__(self, A: Any, **options: Any) -> None:
+        A = A if sparse.issparse(A) else call(sparse.csc_array, A)
+        matrix = values_only(A)
+        own = linalg.splu(matrix.astype(np.result_type(matrix.dtype, np.float32)), **options)
+        super().__init__(A, _by_factors(matrix, own))
+        self._own, self.perm_r, self.perm_c, self.nnz = own, own.perm_r, own.perm_c, own.nnz
+
+    L = property(lambda self: self._triangles[0])
+    U = property(lambda self: self._triangles[1])
+
+    @cached_property
+    def _triangles(self) -> list[Any]:
+        """Their derivatives are dense work: Newton's steps on `L U = A`, with the pivots fixed."""
+        own = self._own.L, self._own.U
+        if self.shape[0] > _MOST_DENSE:
+            what = "a factor of so large a matrix"
+            return [plans.with_data(x, underived(x.data, self._values, what)) for x in own]
+        places = self.perm_r[self._rows], self.perm_c[self._columns]
+        matrix = call(assembled(sparse.csr_array, self.shape, *places, self._values).toarray)
+        first = lower, upper = [each.toarray() for each in own]
+        left, right = map(np.linalg.inv, first)
+        for _ in range(order()):
+            step = left @ with_value(0 * left, matrix - lower @ upper) @ right
+            lower = lower + first[0] @ call(np.tril, step, -1)
+            upper = upper + call(np.triu, step) @ first[1]
+        pairs = zip(own, (lower, upper), strict=True)
+        return [plans.with_data(x, dense[plans.places(x)[:2]]) for x, dense in pairs]
+
+
 @rule(linalg.splu)
-def _splu(A: Any, **options: Any) -> _System:
-    A = A if sparse.issparse(A) else call(sparse.csc_array, A)
-    system = _System(A, _by_factors(values_only(A), **options))
-    system.inverse(np.zeros(A.shape[0]), False)  # a singular matrix is an error here
-    return system
+def _splu(A: Any, **options: Any) -> _Factors:
+    return _Factors(A, **options)
 
 
 rule(linalg.factorized)(lambda A: _splu(A).solve)
@@ -207,22 +237,49 @@ def _eigsh(
 
 
 def _eigenvector(A: Any, mass: Any, w: float, v: Any) -> Any:
+    """Of a Hermitian problem."""
     if v.dtype.kind == "c":
         return failed(v, "the phase of a complex eigenvector is arbitrary")
+    found = _eigenpair(A, mass, w, v, v)[1:]
+    return with_value(v, found / np.sqrt(found @ _times(mass, found)))
+
+
+def _eigenpair(A: Any, mass: Any, w: Any, v: Any, gauge: Any) -> Any:
+    """The value and then the vector, whose product with the `gauge` stays as it is."""
 
     def residual(x: Any) -> Any:
-        weighted = _times(mass, x[1:])
-        return call(np.append, (1 - x[1:] @ weighted) / 2, _times(A, x[1:]) - x[0] * weighted)
+        return call(np.append, gauge @ x[1:], _times(A, x[1:]) - x[0] * _times(mass, x[1:]))
 
     if not (sparse.issparse(A) and sparse.issparse(mass)):
-        return corrected(residual, np.r_[w, v])[1:]
+        return corrected(residual, np.r_[w, v])
     a, m = values_only(A), values_only(mass)
 
     @cache
     def factors() -> Inverse:
-        border = sparse.csc_array(-(m @ v)[:, None])
-        return _by_factors(
-            sparse.block_array([[None, border.T], [border, a - w * m]], format="csc")
-        )
+        row, column = sparse.csc_array(gauge[None]), sparse.csc_array(-(m @ v)[:, None])
+        return _by_factors(sparse.block_array([[None, row], [column, a - w * m]], format="csc"))
 
-    return corrected(residual, np.r_[w, v], lambda b, transposed: factors()(b, transposed))[1:]
+    return corrected(residual, np.r_[w, v], lambda b, transposed: factors()(b, transposed))
+
+
+@rule(linalg.eigs)
+def _eigs(
+    A: Any, k: int = 6, M: Any = None, return_eigenvectors: bool = True, **options: Any
+) -> Any:
+    """Each pair solves `A v = w M v`. A vector keeps its length, and the phase of ARPACK's."""
+    a, m, options = _plain_operator(A), _plain_operator(M), plain_copy(options)
+    values, vectors = linalg.eigs(a, k, m, **options)
+    mass = sparse.eye_array(A.shape[0], format="csc") if M is None else M
+    pairs = []
+    for w, v in zip(values, vectors.T, strict=True):
+        if (np.abs(values - w) <= _APART * np.abs(values).max()).sum() > 1:
+            pairs.append(failed(np.r_[w, v], "the eigenvalue repeats"))
+            continue
+        pair = _eigenpair(A, mass, w, v, v.conj())
+        length = np.sqrt((pair[1:].conj() @ pair[1:]).real) / np.linalg.norm(v)
+        pairs.append(call(np.append, pair[0], pair[1:] / length))
+    found = with_value(np.vstack([values, vectors]), asarray(pairs).T)
+    if return_eigenvectors:
+        return found[0], found[1:]
+    alone = linalg.eigs(a, k, m, return_eigenvectors=False, **options)  # which has its own order
+    return found[0][np.abs(alone[:, None] - values).argmin(1)]

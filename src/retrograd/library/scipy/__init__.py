@@ -2,5 +2,5 @@
 
 `special`, with `incomplete` and `legendre`; `signal` and `spectral`; `stats` with the formulas of
 its `families`, and `multivariate`; `linalg` with the rules of its `equations`, and
-`matrix_functions`; `ndimage`, `quadrature`, `distance` and `sparse`.
+`matrix_functions`; `ndimage`, `quadrature`, `roots`, `distance` and `sparse`.
 """

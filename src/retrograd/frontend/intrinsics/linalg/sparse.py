@@ -40,6 +40,35 @@ class BuilderSort(Sort):
         return self.cls
 
 
+@dataclass(frozen=True)
+class DenseSort(Sort):
+    """An `np.matrix`, whose item is its array. Compiled code can only take that out again."""
+
+    @property
+    def python_class(self) -> Any:
+        return np.matrix
+
+
+@emits(tools.dense_matrix)
+def _dense_matrix(frame: Frame, array: Object) -> Object:
+    return Compound(DenseSort(), (computed(frame, array),))
+
+
+def _unwrap(
+    frame: Frame, target: Any, args: Sequence[Object], keywords: Mapping[str, Object]
+) -> Object | None:
+    if not (args and has_sort(args[0], DenseSort)):
+        return None
+    array, *rest = args[0].items[0], *args[1:]  # type: ignore[attr-defined]
+    if target is getattr and rest[0] in (Static("A"), Static("A1")):
+        return array if rest[0] == Static("A") else call(frame, Static(np.ravel), [array])
+    if any(target is each for each in (np.asarray, np.array, np.ravel)):
+        return call(frame, Static(target), [array, *rest], keywords)
+    if target is computed:
+        return None
+    raise frame.refusal("compiled code cannot compute with an np.matrix", "use np.asarray first")
+
+
 @emits(tools.matrix)
 def _matrix(frame: Frame, cls: Static, *items: Object) -> Object:
     is_builder = cls.object.__name__[:3] in tools.BUILDERS
@@ -100,7 +129,7 @@ def _override(
     return _member(frame, method, *operands) if method in members.METHODS else None
 
 
-OVERRIDES.insert(0, _override)  # before that of complex values, which a factor may be
+OVERRIDES[:0] = _unwrap, _override  # before that of complex values, which a factor may be
 
 
 def _attribute(frame: Frame, a: Object, name: str) -> Object:

@@ -22,12 +22,13 @@ from retrograd.interpreted.memory import asarray, lift
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.rules.callbacks import nudged
 from retrograd.interpreted.rules.equations import corrected, linearised, with_value
-from retrograd.interpreted.rules.ode.solutions import Field, Solution
+from retrograd.interpreted.rules.ode.solutions import EXPLICIT, Field, Solution
 from retrograd.interpreted.runs import refusal, running, watcher
 from retrograd.interpreted.sweeps import fresh
 from retrograd.interpreted.watched.probes import Probe, Probes, is_numbers
 
 _HALVINGS, _STEADY_AFTER = 30, 6  # of a step, in the search for a jump
+_STEPS_AT_ONCE = 64
 _SMALLEST = 1e-7  # jump, over the size of its slope
 _EVENTS = "end the integration there with an event, and start another"
 
@@ -81,7 +82,7 @@ def switches_of(field: Field, solution: Solution) -> list[Switch]:
     if not field.may_jump():
         return []
     found, slope, pieces = [], field.slope.function, _pieces(field.slope.key, threading.get_ident())
-    for before, after in _jumps(field.plain, solution.steps, solution.at(solution.steps)):
+    for before, after in _jumps(field.plain, solution):
         if _stays(field, before, after):
             continue
         sides = (pieces.at(slope, t, fresh(y)[0]) for t, y in (before, after))
@@ -98,37 +99,51 @@ def switches_of(field: Field, solution: Solution) -> list[Switch]:
     return found
 
 
-def _jumps(slope: Callable[..., Any], times: Any, states: Any) -> Iterator[tuple[Point, Point]]:
-    """Halving a step quarters the second difference of a smooth slope, and keeps that of a jump."""
+def _jumps(slope: Callable[..., Any], solution: Solution) -> Iterator[tuple[Point, Point]]:
+    """A few steps are searched at a time, so that a solution that chatters is refused early."""
 
-    def slopes(points: Any) -> Any:
-        return np.array([slope(float(each[0].real), each[1:].copy()) for each in points])
+    def with_slopes(points: Any) -> Any:
+        found = [slope(float(each[0].real), each[1:].copy()) for each in points]
+        return np.hstack([points, found])
 
-    def halved(ends: Any, values: Any) -> tuple[Any, Any, Any]:
-        middle = (ends[:, 0] + ends[:, 1]) / 2
-        points = np.stack([ends[:, 0], middle, ends[:, 1]], 1)
-        values = np.stack([values[:, 0], own := slopes(middle), values[:, 1]], 1)
-        return points, values, np.abs((values[:, 0] - 2 * own + values[:, 2]) / sizes).max(1)
+    times, states = solution.steps, solution.at(solution.steps)
+    rows, n = with_slopes(np.column_stack([times, states])), states.shape[1]
+    span = times[-1] - times[0]
+    sizes = np.abs(rows[:, -n:]).max(0) + np.abs(states).max(0) / abs(span) + 1e-300
+    starts, ends = rows[:-1], rows[1:].copy()
+    # Explicit stages that chatter about a jump can hold the steps themselves short of it.
+    h, rates = np.diff(times)[:, None], starts[:, -n:]
+    is_even = np.abs(ends[:, -n:] - rates) < np.abs(rates) / 10 - _SMALLEST * sizes
+    is_held = (is_even & (np.abs(np.diff(states, axis=0) - h * rates) > abs(h * rates) / 2)).any(1)
+    if solution.method in EXPLICIT and is_held.any():
+        ends[is_held] = with_slopes(np.hstack([ends[:, :1], states[:-1] + h * rates])[is_held])
+    for k in range(0, len(ends), _STEPS_AT_ONCE):
+        own = slice(k, k + _STEPS_AT_ONCE)
+        for first, last in zip(*_narrowed(with_slopes, starts[own], ends[own], sizes), strict=True):
+            start, end = float(first[0].real), float(last[0].real)
+            end = end if end != start else float(np.nextafter(start, span * np.inf))
+            yield Point(start, first[1:-n].copy()), Point(end, last[1:-n].copy())
 
-    def halves(triples: Any) -> Any:
-        return np.stack([triples[:, :2], triples[:, 1:]], 1).reshape(-1, 2, triples.shape[2])
 
-    values = slopes(points := np.column_stack([times, states]))
-    sizes = np.abs(values).max(0) + np.abs(states).max(0) / abs(times[-1] - times[0]) + 1e-300
-    points, values, bend = halved(*(np.stack([x[:-1], x[1:]], 1) for x in (points, values)))
-    is_kept = bend > _SMALLEST
+def _narrowed(with_slopes: Callable[[Any], Any], first: Any, last: Any, sizes: Any) -> Any:
+    """The ends of the jumps between these rows `(t, *y, *slope)`.
+
+    Halving a step quarters the second difference of a smooth slope, and keeps that of a jump.
+    """
+    n, before = len(sizes), None
     for k in range(_HALVINGS):
-        if not is_kept.any():
-            return
-        last = bend[is_kept].repeat(2)
-        points, values, bend = halved(halves(points[is_kept]), halves(values[is_kept]))
-        ratio = bend / last
-        is_kept = (bend > _SMALLEST) & (ratio > 0.4 if k < _STEADY_AFTER else abs(ratio - 1) < 0.2)
-    onwards = np.inf * (times[-1] - times[0])
-    for first, _, last in points[is_kept]:
-        start, end = float(first[0].real), float(last[0].real)
-        end = end if end != start else float(np.nextafter(start, onwards))
-        yield Point(start, first[1:].copy()), Point(end, last[1:].copy())
+        middle = with_slopes((first[:, :-n] + last[:, :-n]) / 2)
+        bend = np.abs((first - 2 * middle + last)[:, -n:] / sizes).max(1)
+        ratio = 1 if before is None else bend / before
+        kept = (bend > _SMALLEST) & (ratio > 0.4 if k < _STEADY_AFTER else abs(ratio - 1) < 0.2)
+        if k == _HALVINGS - 1 or not kept.any():
+            break
+        first, last = (
+            np.stack([x[kept], y[kept]], 1).reshape(-1, first.shape[1])
+            for x, y in ((first, middle), (middle, last))
+        )
+        before = bend[kept].repeat(2)
+    return first[kept], last[kept]
 
 
 def _stays(field: Field, before: Point, after: Point) -> bool:

@@ -8,7 +8,7 @@ from scipy import sparse
 from retrograd.library.registry import internal
 from retrograd.library.scipy.sparse import plans
 from retrograd.library.scipy.sparse.forms import assembled, like, triplets
-from retrograd.library.scipy.sparse.tools import planned
+from retrograd.library.scipy.sparse.tools import dense_matrix, planned
 
 
 @internal
@@ -29,7 +29,7 @@ def added(a: Any, b: Any, first: int, second: int) -> Any:
     """`first * a + second * b`."""
     if not sparse.issparse(b):
         if np.ndim(b):
-            return first * dense(a) + second * np.asarray(b)
+            return as_dense_of(a, first * dense(a) + second * np.asarray(b))
         if b != 0:
             raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
         i, j, x = triplets(a)
@@ -79,7 +79,6 @@ def kronecker(a: Any, b: Any, format: Any) -> Any:
 
 @internal
 def total(a: Any, axis: Any = None) -> Any:
-    """A matrix's sums along an axis are an array with two axes, and not an `np.matrix`."""
     rows, columns, values = triplets(a)
     if axis is None:
         return values.sum()
@@ -87,7 +86,18 @@ def total(a: Any, axis: Any = None) -> Any:
         raise ValueError("axis out of range")
     found = np.zeros(a.shape[1 - axis % 2], values.dtype)
     np.add.at(found, rows if axis % 2 else columns, values)
-    return found if isinstance(a, sparse.sparray) else np.expand_dims(found, axis)
+    return found if isinstance(a, sparse.sparray) else dense_matrix(np.expand_dims(found, axis))
+
+
+@internal
+def mean(a: Any, axis: Any = None) -> Any:
+    return total(a * (1 / (a.shape[0] * a.shape[1] if axis is None else a.shape[axis])), axis)
+
+
+@internal
+def as_dense_of(a: Any, array: Any) -> Any:
+    """A dense result, in the class that goes with this sparse one."""
+    return array if isinstance(a, sparse.sparray) else dense_matrix(array)
 
 
 @internal

@@ -16,6 +16,7 @@ from retrograd.library.scipy.sparse.tools import BUILDERS, matrix, parts
 METHODS: dict[str, Callable[..., Any]] = {
     "toarray": arithmetic.dense,
     "sum": arithmetic.total,
+    "mean": arithmetic.mean,
     "diagonal": arithmetic.diagonal,
 }
 PROPERTIES: dict[str, Callable[..., Any]] = {}
@@ -46,6 +47,8 @@ _in(METHODS, "tocoo")(lambda a, copy=False: a.asformat("coo", copy))
 _in(METHODS, "todia")(lambda a, copy=False: a.asformat("dia", copy))
 _in(METHODS, "tolil")(lambda a, copy=False: a.asformat("lil", copy))
 _in(METHODS, "todok")(lambda a, copy=False: a.asformat("dok", copy))
+_in(METHODS, "todense")(lambda a: arithmetic.as_dense_of(a, a.toarray()))
+_in(METHODS, "trace")(lambda a, offset=0: a.diagonal(offset).sum())
 _in(METHODS, "astype")(lambda a, dtype: _with_entries(a, lambda x: x.astype(dtype)))
 _in(METHODS, "conj", "conjugate")(lambda a: _with_entries(a, np.conj))
 _in(METHODS, "eliminate_zeros")(lambda a: None)
@@ -84,13 +87,6 @@ def _as_format(a: Any, format: Any, copy: bool = False) -> Any:
     if format is None or format == a.format:
         return a.copy() if copy else a
     return converted(a, like(a, format))
-
-
-@_in(METHODS, "todense")
-def _to_dense(a: Any) -> Any:
-    if not isinstance(a, sparse.sparray):
-        refuse("`todense` gives an np.matrix, which compiled code cannot hold", "use toarray")
-    return a.toarray()
 
 
 @_in(METHODS, "transpose")

@@ -14,6 +14,7 @@ BUILDERS = "lil", "dok"
 in_python = intrinsic("in_python")
 matrix = intrinsic("matrix")  # (cls, *items): a sparse matrix; see `trees/sparse.py`
 parts = intrinsic("parts")  # (matrix): the inverse
+dense_matrix = intrinsic("dense_matrix")  # (array): an `np.matrix`
 
 
 @internal
