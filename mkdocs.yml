@@ -11,6 +11,7 @@ nav:
   - derivatives.md
   - debugging.md
   - tiers.md
+  - solvers.md
   - sparse.md
   - parallel.md
   - kernels.md

@@ -40,7 +40,7 @@ def test_they_take_scipys_steps():
 @pytest.mark.heavy(keep=1)
 def test_derivatives_come_from_the_equation():
     def total(e):
-        return sum([optimize.brentq(lambda x: kepler(x, e[k], 1.0), 0, 3) for k in range(len(e))])  # noqa: B023
+        return sum(optimize.brentq(lambda x: kepler(x, k, 1.0), 0, 3) for k in e)  # noqa: B023
 
     e = np.array([0.0, 0.3, 0.8])
     x = np.array([optimize.brentq(kepler, 0, 3, (each, 1.0)) for each in e])

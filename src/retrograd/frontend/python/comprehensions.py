@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from types import FunctionType, ModuleType
 from typing import TypeGuard
 
 from retrograd.frontend.core.branches import speculating
@@ -144,12 +145,24 @@ def _is_costly(frame: Frame, generator: Object, count: int) -> bool:
 def _refuse_late_binding(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> None:
     """Each item is made by a call of its own, so lambdas would not share the loop's variables."""
     targets = {name for clause in node.generators for name in bound_names([clause.target])}
-    for each in ast.walk(node.elt):
+    calls = [each for each in ast.walk(node.elt) if isinstance(each, ast.Call)]
+    used_at_once = {arg for each in calls if _is_solver(frame, each.func) for arg in each.args}
+    for each in (x for x in ast.walk(node.elt) if x not in used_at_once):
         if isinstance(each, ast.Lambda) and (shared := Scope(each, "").free & targets):
             raise frame.refusal(
                 f"the lambdas of a comprehension would all see the last `{min(shared)}`",
                 f"give each its own, as in `lambda x, {min(shared)}={min(shared)}: ...`",
             )
+
+
+def _is_solver(frame: Frame, callee: ast.expr) -> bool:
+    """Whether it names a function of `scipy.optimize`, none of which keeps its callback."""
+    first, *rest = ast.unparse(callee).split(".")
+    is_global = first not in frame.scope.locals and first not in frame.enclosing
+    found = frame.function.__globals__.get(first) if is_global else None
+    for name in rest:
+        found = vars(found).get(name) if isinstance(found, ModuleType) else None
+    return isinstance(found, FunctionType) and found.__module__.startswith("scipy.optimize.")
 
 
 def is_lazy(value: Object) -> bool:

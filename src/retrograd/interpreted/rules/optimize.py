@@ -273,7 +273,7 @@ def _linprog(*args: Any, **keywords: Any) -> Any:
         return found  # which has no solution in it
     bounds = (0, None) if given.get("bounds") is None else given["bounds"]
     limits = _pairs(bounds if np.ndim(plain_copy(bounds)) > 1 else [bounds])
-    slacks = {}
+    slacks: dict[str, Any] = {}
     for name, kind in ("slack", "ub"), ("con", "eq"):
         if (matrix := given.get(f"A_{kind}")) is not None:
             side = asarray(given[f"b_{kind}"], float).ravel()

@@ -59,7 +59,7 @@ def _unwrap(
 ) -> Object | None:
     if not (args and has_sort(args[0], DenseSort)):
         return None
-    array, *rest = args[0].items[0], *args[1:]  # type: ignore[attr-defined]
+    array, *rest = args[0].items[0], *args[1:]
     if target is getattr and rest[0] in (Static("A"), Static("A1")):
         return array if rest[0] == Static("A") else call(frame, Static(np.ravel), [array])
     if any(target is each for each in (np.asarray, np.array, np.ravel)):
