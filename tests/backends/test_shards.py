@@ -31,7 +31,7 @@ def test_results_and_errors_do_not_depend_on_the_shards(monkeypatch, tmp_path):
         monkeypatch.setenv("RETROGRAD_CACHE_DIR", str(tmp_path / str(most)))
         dispatcher._recent.cache_clear()
         found.append(rg.grad(smoothed)(u, 3))
-    assert counts == [1, 5]
+    assert counts == [2, 6]  # with one for glue
     np.testing.assert_array_equal(found[1:], found[:2])
     slopes = [(smoothed(u + h, 3) - smoothed(u - h, 3)) / 2e-6 for h in 1e-6 * np.eye(37)]
     np.testing.assert_allclose(found[0], slopes, rtol=1e-5, atol=1e-8)

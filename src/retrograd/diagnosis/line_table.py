@@ -70,7 +70,7 @@ def _runs(code: ObjectCode, library: Any) -> list[tuple[int, int]]:
 
 
 class _LinedExecutable(Executable):
-    most_shards = 1  # so that one table has every line
+    most_shards = 0  # so that one table has every line
 
     def __init__(self, lined: LinedCode, piece: Piece, parts: Sequence[ObjectCode]) -> None:
         class Placing(_PlacingWriter):

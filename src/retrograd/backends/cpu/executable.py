@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.objects import Function, ObjectCode
-from retrograd.backends.cpu.shards import shards_of, side_by_side
+from retrograd.backends.cpu.shards import Shard, shards_of, side_by_side
 from retrograd.backends.llvm.elementary import inline_fixups
 from retrograd.backends.llvm.function import Writer, write_function
 from retrograd.backends.llvm.loops import vectorised_loops
@@ -48,16 +48,16 @@ class Executable:
             unit = self._write_functions(program, strict_float)
             for name in () if linked_as else unit.exports:
                 write_entry(unit, name)
-            threads = 1 if self.hasty else get_num_threads()
-            most = min(threads * 2 if threads > 1 else 1, self.most_shards)
-            self._texts = shards_of(self._text_of(unit), most)
+            threads = get_num_threads()
+            most = 0 if self.hasty else min(2 * threads - 1, self.most_shards)
+            self._shards = shards_of(self._text_of(unit), most)
         self._loops, self._twins = unit.loops.numbered, unit.module.twins
         self._light = (
             self.hasty
             or max(map(_loop_depth, program.functions.values())) > DEEPEST_LOOPS_OPTIMISED
         )
         with loader.LOCK, _ordered_reductions(), self._timing("generate code"):
-            images, spent = zip(*side_by_side(self._generate, self._texts, threads), strict=True)
+            images, spent = zip(*side_by_side(self._generate, self._shards, threads), strict=True)
         seconds, share = self.timings["generate code"], sum(spent) / len(spent)
         self.timings |= {"optimise LLVM": seconds * share, "generate code": seconds * (1 - share)}
         symbols = {name: entry_symbol(unit, name) for name in unit.exports}
@@ -65,12 +65,12 @@ class Executable:
         with self._timing("load"):
             self.functions = {} if linked_as else self.code.load(parts)
 
-    def _generate(self, text: str) -> tuple[bytes, float]:
+    def _generate(self, shard: Shard) -> tuple[bytes, float]:
         """An object image, and the optimiser's share of the time."""
         start = time.perf_counter()
-        module = _optimised(text, self._light)
+        module = _optimised(shard, self._light)
         optimised = time.perf_counter()
-        image = loader.emit_object(module, 0 if self.hasty else 2)
+        image = loader.emit_object(module, 0 if self.hasty or shard.is_glue else 2)
         return image, (optimised - start) / (time.perf_counter() - start)
 
     def _write_functions(self, program: Program, strict_float: bool) -> Unit:
@@ -102,7 +102,7 @@ class Executable:
     def _optimised_texts(self) -> list[str]:
         with loader.LOCK, _ordered_reductions():
             return side_by_side(
-                lambda text: str(_optimised(text, self._light)), self._texts, get_num_threads()
+                lambda shard: str(_optimised(shard, self._light)), self._shards, get_num_threads()
             )
 
     @cached_property
@@ -154,16 +154,23 @@ def _loop_depth(region: Region) -> int:
     return max(depths, default=0)
 
 
-def _optimised(text: str, light: bool) -> Any:
+def _optimised(shard: Shard, light: bool) -> Any:
     context = llvm.create_context()
-    module = loader.parse(text, context)
+    module = loader.parse(shard.text, context)
+    if shard.is_glue:
+        loader.inline_marked(module)
+    else:
+        _run_optimiser(module, light)
+    inline_fixups(module, context)
+    return module
+
+
+def _run_optimiser(module: Any, light: bool) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     loader.run_passes(module, builder, _light_passes() if light else None)
-    inline_fixups(module, context)
-    return module
 
 
 def _light_passes() -> Any:
