@@ -119,6 +119,10 @@ class Frame:
     node: ast.stmt | ast.expr | None = None  # the one being translated
     handling: tuple[Object, ...] = ()  # the exceptions of the `except` clauses that it is in
     parallel: bool = False  # it is within a `prange`
+    b: Builder = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.b = self.unit.builder
 
     @property
     def site(self) -> str:
@@ -126,10 +130,6 @@ class Frame:
         corners = ("lineno", "col_offset", "end_lineno", "end_col_offset")
         span = [getattr(self.node, corner, 0) for corner in corners]
         return f"{self.context}{self.scope.file}{span}"
-
-    @property
-    def b(self) -> Builder:
-        return self.unit.builder
 
     def move_to(self, node: ast.stmt | ast.expr) -> None:
         """Attribute the ops and errors that follow to this node's line."""

@@ -52,6 +52,8 @@ class Layouts:
 
     def __init__(self) -> None:
         self._wider: dict[Kind, InstanceKind] = {}
+        # By the identity of the first, since a hash walks the whole kind.
+        self._resolved: dict[int, tuple[InstanceKind, InstanceKind]] = {}
         self.assigned: set[tuple[InstanceKind, str]] = set()  # fields set after construction
         self.promoted: set[Hashable] = set()  # see Note [Containers]
         self.changing: dict[int, object] = {}  # by identity, outside objects that are assigned to
@@ -71,7 +73,9 @@ class Layouts:
         return fold(kind, lambda leaf: leaf, node)
 
     def layout(self, kind: InstanceKind) -> InstanceKind:
-        return cast(InstanceKind, self.resolve(kind))
+        if id(kind) not in self._resolved:
+            self._resolved[id(kind)] = kind, cast(InstanceKind, self.resolve(kind))
+        return self._resolved[id(kind)][1]
 
     def promote(self, origin: Hashable) -> bool:
         """Have a place make containers that can change. False if none is known."""
@@ -123,6 +127,7 @@ class Layouts:
         if any(_reaches(item, kinds) for item in wider.items):
             self._break_cycle(wider, kinds)
         self._wider.update({kind: wider for kind in kinds if kind != wider})
+        self._resolved.clear()
         self.stale = True
 
     def _break_cycle(self, wider: InstanceKind, kinds: tuple[InstanceKind, ...]) -> NoReturn:
@@ -133,6 +138,7 @@ class Layouts:
                 if new := {(part.cls, n) for n, k in fields if _reaches(k, kinds)} - self.linked:
                     self.linked |= new
                     self._wider.clear()
+                    self._resolved.clear()
                     self.assigned.clear()
                     raise Restart
         raise LimitExceeded(

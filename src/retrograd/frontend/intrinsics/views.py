@@ -12,11 +12,21 @@ from retrograd.frontend.arrays.lazy import as_array, require_shapes
 from retrograd.frontend.arrays.loop_nests import ONE, ZERO, all_of, computed, stored
 from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame
-from retrograd.frontend.core.values import Compound, NdArray, Object, is_sequence, literal, tuple_of
+from retrograd.frontend.core.values import (
+    Compound,
+    NdArray,
+    Object,
+    is_sequence,
+    literal,
+    python_constant,
+    tuple_of,
+)
+from retrograd.frontend.python.calls import call
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Value
 from retrograd.ir.types import F64, I64, Layout
 from retrograd.library import primitives
+from retrograd.library.numpy import shapes
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import SLICE
@@ -178,6 +188,18 @@ def axis_number(frame: Frame, axis: Object, rank: Object) -> Object:
     count = as_index(frame, rank)
     assert isinstance(count, Const)
     return literal(as_axes(frame, tuple_of([axis]), count.value)[0])
+
+
+@emits(shapes.with_extent)
+def with_extent(frame: Frame, shape: Compound, axis: Object, extent: Object) -> Object:
+    (at,) = as_axes(frame, tuple_of([axis]), len(shape.items))
+    return tuple_of([*shape.items[:at], extent, *shape.items[at + 1 :]])
+
+
+@emits(shapes.along)
+def along(frame: Frame, a: Object, axis: Object, key: Object) -> Object:
+    (at,) = as_axes(frame, tuple_of([axis]), python_constant(call(frame, Static(np.ndim), [a])))
+    return tuple_of([*[WHOLE] * at, key])
 
 
 def _dense(frame: Frame, array: NdArray) -> NdArray:

@@ -8,7 +8,7 @@ import sys
 from collections import deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from inspect import Parameter
 from types import ClassMethodDescriptorType, FunctionType, MappingProxyType
 from typing import Any, TypeAlias, cast
@@ -328,11 +328,13 @@ def _call_library(
         raise frame.refusal(f"{name} is not a method of {what(args[0])}", "call it on the value")
     result: Object
     if implementation.emits_ir:
-        match_arguments(frame, name, partial(_signature(function).bind, frame), args, keywords)
+        if not _accepts(function, 1 + len(args), *keywords):
+            match_arguments(frame, name, partial(_signature(function).bind, frame), args, keywords)
         result = function(frame, *args, **keywords)
     else:
         assert isinstance(function, FunctionType)
-        match_arguments(frame, name, _signature(function).bind, args, keywords)
+        if not _accepts(function, len(args), *keywords):
+            match_arguments(frame, name, _signature(function).bind, args, keywords)
         closure, arguments = bind_function(frame, function, args, keywords)
         frozen = [freeze(frame, argument) for argument in arguments]
         if closure.scope.is_generator:
@@ -343,6 +345,15 @@ def _call_library(
     if not any(implementation.target is each for each in _IN_C_ORDER):
         note_models(frame, result, (*args, *keywords.values()))
     return result
+
+
+@lru_cache(maxsize=4096)
+def _accepts(function: Callable[..., Any], count: int, *keywords: str) -> bool:
+    try:
+        _signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 def _call_compiled(

@@ -99,6 +99,18 @@ def with_origin(frame: Frame, sort: Sort, items: Sequence[Object], origin: str) 
     return _filled(frame, _DICTS[sort.cls], origin, tuple_of(map(tuple_of, pairs)), **settings)
 
 
+def as_next_attempt(frame: Frame, value: Object) -> Object:
+    """A container that this attempt has promoted, as the next will hold it.
+
+    So a stale attempt gets past its reads, and finds what would otherwise take more attempts.
+    """
+    layouts = frame.session.layouts
+    is_held = layouts.stale and has_sort(value, ListSort | DictSort)
+    if is_held and (origin := value.sort.origin) in layouts.promoted:  # type: ignore[union-attr]
+        return with_origin(frame, value.sort, value.items, origin)  # type: ignore[union-attr]
+    return value
+
+
 def _filled(
     frame: Frame, cls: type[containers.Container], site: str, contents: Object, **fields: Object
 ) -> Instance:

@@ -35,6 +35,7 @@ from retrograd.frontend.python.calls import Spread, call, call_lazily
 from retrograd.frontend.python.comprehensions import all_items, comprehension
 from retrograd.frontend.python.containers import (
     allow_any_length,
+    as_next_attempt,
     as_whole,
     make_dict,
     make_list,
@@ -344,7 +345,7 @@ def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Objec
 
 _RULES: dict[type, Callable[[Frame, Any], Object]] = {
     ast.Constant: _constant,
-    ast.Name: lambda frame, node: load_name(frame, node.id),
+    ast.Name: lambda frame, node: as_next_attempt(frame, load_name(frame, node.id)),
     ast.Attribute: lambda frame, node: get_attribute(frame, _owner(frame, node), node.attr),
     ast.Subscript: lambda frame, node: subscript(
         frame, evaluate(frame, node.value), evaluate(frame, node.slice)

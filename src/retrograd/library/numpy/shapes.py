@@ -9,13 +9,12 @@ from retrograd.library.primitives import axis_number, flat, is_static, rolled, s
 from retrograd.library.registry import Arrays, implements, internal
 
 
-@internal
 def with_extent(shape: Any, axis: int, extent: Any) -> Any:
+    """This and `along` are called so often that the front end has its own of each."""
     axis = axis_number(axis, len(shape))
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
-@internal
 def along(a: Any, axis: int, key: Any) -> Any:
     """The subscript that applies `key` to one axis."""
     return (*(slice(None),) * axis_number(axis, np.ndim(a)), key)
