@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzzing import thresholds
 
 import retrograd as rg
 from retrograd.diagnosis import profile
@@ -38,6 +39,31 @@ def test_the_time_and_the_tape_go_to_the_lines_that_take_them():
     assert str(report).index("A call takes") < str(report).index("Loops")
     assert report._repr_html_().count("249,115,22,0.60") == 1
     assert signal.getsignal(signal.SIGPROF) == handler
+
+
+def smoothed(u, rounds):
+    for _ in range(rounds):
+        for i in range(len(u)):
+            u[i] = math.tanh(u[i] + math.cos(u[i - 1]))
+
+
+def staged(x):
+    u = x * np.sum(x * x)
+    smoothed(u, 1000)
+    smoothed(u, len(u))
+    return u[0]
+
+
+@pytest.mark.heavy(keep=0)
+@pytest.mark.parametrize(
+    "moved", [(), ("parts",), ("nests",), ("parts", "pieces")], ids=" and ".join
+)
+def test_however_the_code_is_cut_up(moved):
+    with thresholds.moved(moved):
+        report = rg.explain(staged, np.linspace(0, 0.1, 300), argnums=0, profile=True)
+    assert ("linked(" in report.ir) == ("parts" in moved)
+    assert report.profile[0].text.startswith("u[i] = ")
+    assert min(report.profile[0].forward_seconds, report.profile[0].reverse_seconds) > 0
 
 
 def factorised(a):

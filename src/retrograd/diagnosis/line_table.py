@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from retrograd.backends.cpu import Executable, ObjectCode
+from retrograd.backends.cpu.entry import entry_symbol
 from retrograd.backends.llvm.function import Writer
 from retrograd.backends.llvm.ownership import Ownership
 from retrograd.backends.llvm.unit import Unit
@@ -84,10 +85,10 @@ class _LinedExecutable(Executable):
         file, whole = f"!{next(module.numbers)}", f"!{next(module.numbers)}"
         version = module.metadata("i32 2", '!"Debug Info Version"', "i32 3")
         dwarf = module.metadata("i32 2", '!"Dwarf Version"', "i32 4")
-        way_in = f"@{unit.linked_as}(" if unit.linked_as else ".entry("
+        ways_in = [f"@{unit.linked_as or entry_symbol(unit, name)}(" for name in unit.exports]
         placed, others = [], []
         for text in module.definitions:
-            is_entry = text.startswith("define") and way_in in text.partition("\n")[0]
+            is_entry = any(each in text.partition("\n")[0] for each in ways_in)
             if is_entry or _MARK in text:
                 scope, first = f"!{next(module.numbers)}", ENTRY if is_entry else LIBRARY
                 placed.append(_with_places(text, scope, first))
