@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from fuzzing import families
-from fuzzing.families import FAMILIES, Outcome
+from fuzzing.families import CEILINGS, FAMILIES, Outcome
 from fuzzing.shrinking import shrink
 from fuzzing.workers import Lost, Worker
 
@@ -33,7 +33,17 @@ class Run:
 
     def unfinished(self):
         judged = self.total("checked", self.counted) + self.total("failed", self.counted)
-        return judged < self.flags.count and not self.stopped
+        return judged < self.flags.count and not self.stopped and not self.excesses()
+
+    def excesses(self):
+        return [
+            f"FAILED over {ceiling:.0%} of {name} was {verdict}"
+            for name in self.names
+            for verdict, ceiling in CEILINGS.items()
+            if families.is_over_ceiling(
+                verdict, self.tally[name, verdict], sum(self.tally[name, v] for v in VERDICTS)
+            )
+        ]
 
     def work(self):
         with closing(Worker(self.flags.patience)) as worker:
@@ -125,7 +135,9 @@ def main(argv=None):
         finally:
             run.stopped = True
     run.summarise()
-    return 1 if run.total("failed", FAMILIES) else 0
+    for excess in run.excesses():
+        print(excess)
+    return 1 if run.total("failed", FAMILIES) or run.excesses() else 0
 
 
 if __name__ == "__main__":

@@ -6,15 +6,22 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from scipy.stats import binom
+
 from fuzzing import transforms
 from fuzzing.ir import nests, parallel_loops, text
 from fuzzing.samples import Unfit
 from fuzzing.writers import (
     arrays,
+    complexes,
+    draws,
+    ensembles,
     everyday,
+    fields,
     indices,
     jumps,
     kernels,
+    library,
     loops,
     numbers,
     objects,
@@ -22,6 +29,10 @@ from fuzzing.writers import (
     special,
 )
 from retrograd import CompileError
+
+# Of each family's programs. Without these, a compiler that refused everything would pass.
+CEILINGS = {"refused": 0.1, "skipped": 0.25}
+_FLUKE = 1e-4  # the chance that a family at a ceiling is taken to be over it
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,11 @@ FAMILIES = {
     "numbers": Family(22, numbers.draw, refusable=True),
     "jumps": Family(17, jumps.draw),
     "special": Family(10, special.draw),
+    "ensembles": Family(15, ensembles.draw, refusable=True),
+    "fields": Family(12, fields.draw, refusable=True),
+    "complexes": Family(6, complexes.draw, refusable=True),
+    "draws": Family(4, draws.draw),
+    "library": Family(6, library.draw, refusable=True),
     "kernels": Family(4, kernels.draw),
     "ir-nests": Family(2, nests.draw, nests.judge),
     "ir-races": Family(2, parallel_loops.draw, parallel_loops.judge),
@@ -59,6 +75,10 @@ class Outcome:
     verdict: str  # "checked", "refused", "skipped" or "failed"
     reason: str = ""  # the same for two samples that fail in the same way
     detail: str = ""
+
+
+def is_over_ceiling(verdict, times, drawn):
+    return binom.sf(times - 1, drawn, CEILINGS[verdict]) < _FLUKE
 
 
 def family_of(seed, names):

@@ -24,7 +24,9 @@ def leaves(value):
 
 
 def flat(value):
-    return np.concatenate([np.zeros(0), *(np.ravel(leaf) for leaf in leaves(value))])
+    """A complex number is its two parts."""
+    parts = ((x.real, x.imag) if np.iscomplexobj(x) else (x,) for x in leaves(value))
+    return np.concatenate([np.zeros(0), *(np.ravel(each) for part in parts for each in part)])
 
 
 def close(got, want, tolerance):
@@ -83,8 +85,13 @@ class Oracle:
 
     def _direction(self, which):
         rng, args = np.random.default_rng([self.sample.seed, which]), self.args(self.module)
-        drawn = ((rng.uniform(-1, 1, np.shape(args[k])), args[k]) for k in self.sample.wrt)
-        return tuple(u.astype(np.result_type(arg))[()] for u, arg in drawn)
+
+        def like(arg):
+            u = rng.uniform(-1, 1, np.shape(arg))
+            u = u + 1j * rng.uniform(-1, 1, u.shape) if np.iscomplexobj(arg) else u
+            return u.astype(np.result_type(arg))[()]
+
+        return tuple(like(args[k]) for k in self.sample.wrt)
 
     @cached_property
     def slopes(self):
@@ -104,7 +111,8 @@ class Oracle:
         args = self.args(module, finish)
         for k, u, w in zip(self.sample.wrt, self.u, self.w, strict=True):
             if isinstance(args[k], np.ndarray):
-                args[k][...] = move(args[k], u.astype(float), w.astype(float))
+                wide = np.result_type(u, np.float64)
+                args[k][...] = move(args[k], u.astype(wide), w.astype(wide))
             else:
                 args[k] = move(args[k], float(u), float(w))
         return module.program(*args)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from fuzzing import thresholds
+
 SIMULATED = 0.15  # the share of samples that run on the simulated GPU
 # How often each check is drawn. The rarer ones take the longest to compile.
 DERIVATIVES = {"grad": 8, "vjp": 3, "jvp": 2, "lanes": 1, "jvp_lanes": 0.6, "jacobian": 0.3}
@@ -31,6 +33,7 @@ class Sample:
     options: dict = field(default_factory=dict)
     inline: bool = True  # if not, every helper is compiled and differentiated as a function
     threads: int = 1  # above one, even the shortest parallel loop is shared out
+    thresholds: tuple = ()  # the names of those that are moved
     single: bool = False  # some of it is computed in float32
     typed: bool = False  # no paths join, so even its scalars have CPython's types
     orderly: bool = False  # on the CPU, an error leaves its arguments as CPython does
@@ -56,7 +59,8 @@ class Sample:
         inline = rng.random() < 0.6
         threads = rng.randint(1, 3)
         options |= {"fallback": False}  # or a refusal would pass for a compiled result
-        return replace(self, check=check, options=options, inline=inline, threads=threads)
+        settings = {"inline": inline, "threads": threads, "thresholds": thresholds.draw(rng)}
+        return replace(self, check=check, options=options, **settings)
 
     def __str__(self):
         stated = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -8,6 +8,8 @@ from dataclasses import replace
 def _plainer_settings(sample):
     for name in sample.options:
         yield replace(sample, options={k: v for k, v in sample.options.items() if k != name})
+    for name in sample.thresholds:
+        yield replace(sample, thresholds=tuple(k for k in sample.thresholds if k != name))
     plain = {"check": "jit", "threads": 1, "inline": True}
     yield from (replace(sample, **{k: v}) for k, v in plain.items() if getattr(sample, k) != v)
     if len(sample.wrt) > 1:

@@ -15,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 import retrograd as rg
+from fuzzing import thresholds
 from fuzzing.oracles import Oracle, close, flat, leaves
 from fuzzing.samples import Unfit
 from retrograd.autodiff.nested import Step
@@ -44,7 +45,7 @@ def same(got, want, tolerance, what):
         if np.ndim(theirs):
             forms = [(np.shape(each), np.result_type(each)) for each in (ours, theirs)]
             assert forms[0] == forms[1], f"{what} has the wrong form\n{forms[0]}, not {forms[1]}"
-        if np.result_type(theirs).kind == "f":
+        if np.result_type(theirs).kind in "fc":
             agree(ours, theirs, tolerance, what)
         else:
             assert np.array_equal(ours, theirs), f"{what} is wrong\n{ours!r}, not\n{theirs!r}"
@@ -129,7 +130,7 @@ class Trial:
         self.check_value(value)
         for array in leaves((args, value)):
             if isinstance(array, np.ndarray):
-                array[...] = math.nan if array.dtype.kind == "f" else 111
+                array[...] = math.nan if array.dtype.kind in "fc" else 111
         return pullback
 
     def jit(self):
@@ -259,6 +260,7 @@ def loaded(sample):
         if not sample.inline:
             stack.enter_context(patch.multiple(inlining, ALWAYS_INLINED=0))
             stack.enter_context(patch.object(inlining.inline_calls, "__defaults__", (-1,)))
+        stack.enter_context(thresholds.moved(sample.thresholds))
         (folder / "sample.py").write_text(sample.source)
         try:
             module = sample.load(folder / "sample.py")

@@ -81,7 +81,12 @@ def program(z, M, x, a): {
 def draw(seed):
     rng = random.Random(seed)
     wrt = tuple(k for k in range(4) if rng.random() < 0.7) or (0,)
-    checks = DERIVATIVES | {"jit": 14, "nested": 0, "inside": 0, "jacobian": 0}  # for real arguments
+    checks = DERIVATIVES | {
+        "jit": 14,
+        "nested": 0,
+        "inside": 0,
+        "jacobian": 0,
+    }  # which need reals
     sample = Sample(seed, "", wrt=wrt, calls=2).varied(**checks)
     source = Grammar(rng, RULES).source(PROGRAM, 1 if sample.costly else rng.choice([2, 2, 3]))
     return sometimes_within(replace(sample, source=source))

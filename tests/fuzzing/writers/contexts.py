@@ -89,5 +89,5 @@ def _copy(name, value):
     if isinstance(value, list):
         return f"np.array({name})"
     if isinstance(value, np.ndarray):
-        return f"{name} * (1 - 0.05 * e)" if value.dtype.kind == "f" else f"{name}.copy()"
+        return f"{name} * (1 - 0.05 * e)" if value.dtype.kind in "fc" else f"{name}.copy()"
     return name

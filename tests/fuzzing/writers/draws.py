@@ -20,12 +20,14 @@ scale:
 number:
     rng.$continuous) | rng.$continuous) | 0.1 * rng.$discrete) | rng.choice(x) | kick(rng, $real)
 vector:
-    rng.$continuous size=n) | 0.1 * rng.$discrete size=n) | rng.normal(x, $scale) | rng.uniform(x, 9)
+    rng.$continuous size=n) | 0.1 * rng.$discrete size=n) | rng.normal(x, $scale)
+    | rng.uniform(x, 9)
     | rng.permutation(x) | x[rng.permutation(n)] | rng.choice(x, n) | rng.dirichlet(np.ones(n))
     | rng.choice(x, n, replace=False) | rng.standard_normal((2, n))[1]
     | 0.1 * rng.multinomial(7, np.ones(n) / n) | x[rng.choice(n, n, p=np.ones(n) / n)]
 continuous:
-    random( | standard_normal( | normal($real, $scale, | uniform(-$scale, $scale, | gamma(2.5, $scale,
+    random( | standard_normal( | normal($real, $scale, | uniform(-$scale, $scale,
+    | gamma(2.5, $scale,
     | exponential($scale, | laplace($real, $scale, | logistic($real, $scale, | rayleigh($scale,
     | gumbel($real, $scale, | lognormal($real, 0.3, | weibull(1 + $scale, | beta(0.5, 2.0,
     | triangular(-2.0, np.sin($real), 2.0, | standard_t(5, | pareto(3 + $scale, | gamma(0.4, a,
@@ -38,7 +40,8 @@ simple:
 statement:
     $simple
     $simple | for i in range(n): {$statement} | if $number > 0.4173: {$statement} else: {$simple}
-    while rng.random() < 0.6:  # keep{$simple} | for i in range(n): {$simple; if $number > u: {break}}
+    while rng.random() < 0.6:  # keep{$simple}
+    | for i in range(n): {$simple; if $number > u: {break}}
     for j in prange(n): {x[j] = kick(np.random.default_rng([seed, j]), x[j] * u)}
 """)
 PROGRAM = """

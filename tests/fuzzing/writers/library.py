@@ -45,7 +45,8 @@ linear:
 trans:
     0 | 1
 filter:
-    signal.$convolution($vector, $vector[1:], '$extent') | signal.$convolution($matrix, A[:2], '$extent')
+    signal.$convolution($vector, $vector[1:], '$extent')
+    | signal.$convolution($matrix, A[:2], '$extent')
     | signal.convolve2d($matrix, A[:2, :2], '$extent', '$boundary')
     | signal.correlate2d($matrix, A[1:], '$extent') | signal.detrend($matrix, $axis)
     | signal.lfilter(x[:2], np.array([1 + a, 0.3 * p[0]]), $matrix, $axis)
@@ -56,8 +57,10 @@ filter:
     | ndimage.$kernel_1d($matrix, $vector, $axis, mode='$edge', cval=0.3)
     | ndimage.gaussian_filter($matrix, 0.8, mode='$edge') | ndimage.uniform_filter($matrix, 2)
     | ndimage.map_coordinates($matrix, np.stack((p * (n - 1), p[::-1])), order=1)
-    | fft.$cosine($matrix, $sort, axis=$axis, norm='$norm') | fft.irfft2(fft.rfft2($matrix) ** 2) / n
-    | integrate.simpson($matrix, x=np.cumsum(1 + p), axis=$axis) | np.gradient($vector, np.cumsum(1 + p))
+    | fft.$cosine($matrix, $sort, axis=$axis, norm='$norm')
+    | fft.irfft2(fft.rfft2($matrix) ** 2) / n
+    | integrate.simpson($matrix, x=np.cumsum(1 + p), axis=$axis)
+    | np.gradient($vector, np.cumsum(1 + p))
     | integrate.cumulative_trapezoid($matrix, np.cumsum(p), axis=$axis, initial=0)
     | np.interp($vector, np.cumsum(p) - 1, $vector) | np.quantile($matrix, 0.37, axis=$axis)
     | distance.cdist(A, R, '$metric') | distance.pdist(R, '$metric')
@@ -83,7 +86,8 @@ metric:
     euclidean | sqeuclidean | cityblock | cosine
 special:
     special.$anywhere($side) | special.$positive(p + a) | special.$fractional(p)
-    | special.$paired(1 + p, a + p[::-1]) | special.$bessel(1.5, 2 * p) | special.betainc(1 + a, 2 + x, p)
+    | special.$paired(1 + p, a + p[::-1]) | special.$bessel(1.5, 2 * p)
+    | special.betainc(1 + a, 2 + x, p)
     | special.$soft($matrix, axis=$axis) | special.logsumexp($matrix, $axis, b=p)
     | special.$polynomial(3, $side) | special.hyp1f1(0.5, 1.5, $vector)
 anywhere:
@@ -104,10 +108,12 @@ polynomial:
     eval_legendre | eval_chebyt | eval_hermite | eval_laguerre | spherical_jn
 statistic:
     stats.$plain.$method(p, -0.1 * a, 1 + p[::-1]) | stats.$shaped.$method(p, 2 + x, scale=0.5 + a)
-    | stats.$counted | stats.multivariate_normal.logpdf($matrix, x, S) | stats.entropy(p, p[::-1]) * x
+    | stats.$counted | stats.multivariate_normal.logpdf($matrix, x, S)
+    | stats.entropy(p, p[::-1]) * x
     | stats.$moment(R, axis=$axis) | stats.beta.$method(p, 2 + x, 1 + a)
 plain:
-    norm | cauchy | expon | gumbel_r | halfnorm | halfcauchy | laplace | logistic | rayleigh | uniform
+    norm | cauchy | expon | gumbel_r | halfnorm | halfcauchy | laplace | logistic | rayleigh
+    | uniform
 shaped:
     gamma | chi2 | invgamma | lognorm | t | weibull_min
 counted:
