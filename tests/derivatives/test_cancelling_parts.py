@@ -66,6 +66,39 @@ def test_a_branch_that_would_fail_or_differ_is_not_taken(f, w):
     assert gradient[4] == 0
 
 
+def assigned(x, w):
+    out, above, below = np.zeros_like(x), x > 0, x < 0
+    out[above] = np.sin(x[above])
+    out[below] = np.sin(x)[below]
+    return out @ w
+
+
+def apart(x, w):
+    gains, losses = np.zeros_like(x), np.zeros_like(x)
+    gains[x > 0] = x[x > 0]
+    losses[x < 0] = x[x < 0]
+    return np.sin(gains + losses) @ w
+
+
+def multiplied(x, w):
+    above, below = x > 0, x < 0
+    return np.sin(above * x + x * below) @ w + 0.0 * np.sum(above | below)
+
+
+def selected(x, w):
+    return np.select([x < 0, x > 0], [np.sin(x), np.sin(x)], 0.0) @ w
+
+
+def stepped(x, w):
+    return np.sin(x * np.heaviside(x, 0.0) + x * np.heaviside(-x, 0.0)) @ w
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.parametrize("f", [assigned, apart, multiplied, selected, stepped])
+def test_two_masks_that_leave_out_zero(f):
+    agree(slopes(f, WEIGHTS), WEIGHTS * np.cos(X), 1e-12)
+
+
 @pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(
     "f",

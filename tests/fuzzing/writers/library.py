@@ -127,7 +127,7 @@ overwrite:
 step:
     $operands; out = $call; $overwrite; total += np.mean(np.sin(out))
 operands:
-    S = A @ A.T / n + np.eye(n); R = np.sin(A) + np.diag(n + np.arange(n)); p = 0.5 + 0.4 * np.sin(x)
+    S = A @ A.T / n + np.eye(n); R = np.sin(A) + np.diag(n + np.arange(n)); p = 0.5 + np.sin(x) / 3
 body:
     $step | $step | $step | for _ in range(k):  # keep{$step}
 """)

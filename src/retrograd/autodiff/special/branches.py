@@ -41,10 +41,10 @@ def can_compare(branch: Op, aliases: Aliases) -> bool:
         return False
     for write in (op for op in accesses if op.code is not ops.LOAD):
         is_sum = write.code is ops.ACCUMULATE
-        if not made.isdisjoint(_cell(write)) or not is_float(write.args[1].type):
+        if not made.isdisjoint(cell(write)) or not is_float(write.args[1].type):
             return False
         for other in (op for op in accesses if aliases.may_alias(op.args[0], write.args[0])):
-            if _cell(other) != _cell(write) or (other.code is ops.ACCUMULATE) != is_sum:
+            if cell(other) != cell(write) or (other.code is ops.ACCUMULATE) != is_sum:
                 return False
         if is_sum and write.attr.operator != "add":
             return False
@@ -57,7 +57,7 @@ def _is_shared(access: Op) -> bool:
     return made is not None and made.code is ops.ALLOC and bool(made.attr.space)
 
 
-def _cell(access: Op) -> _Cell:
+def cell(access: Op) -> _Cell:
     return access.args[0], *ops.indices(access)
 
 
@@ -77,7 +77,7 @@ class _Trial(Rewriter):
         self.is_safe: Value = TRUE
         # Others may be adding to an element too, so of a sum only the terms are compared.
         self.cells = {
-            _cell(op): self.guarded(op) if op.code is ops.STORE else zero(op.args[1].type)
+            cell(op): self.guarded(op) if op.code is ops.STORE else zero(op.args[1].type)
             for op in inside(branch)
             if op.code.effect is Effect.WRITE
         }
@@ -94,7 +94,7 @@ class _Trial(Rewriter):
         return list(map(outcome, branch.regions))
 
     def guarded(self, access: Op) -> Value:
-        b, (array, *at) = self.b, self.each(_cell(access))
+        b, (array, *at) = self.b, self.each(cell(access))
         nothing = zero(ops.array_type(array).element)
         return b.if_else(b.in_range(array, at), lambda: [b.load(array, at)], lambda: [nothing])[0]
 
@@ -109,11 +109,11 @@ class _Trial(Rewriter):
             self.cells = dict(zip(self.cells, merged, strict=False))
             return merged[len(self.cells) :]
         if op.code is ops.LOAD:
-            return [self.cells.get(_cell(op)) or self.guarded(op)]
+            return [self.cells.get(cell(op)) or self.guarded(op)]
         if op.code is ops.STORE:
-            self.cells[_cell(op)] = args[1]
+            self.cells[cell(op)] = args[1]
         elif op.code is ops.ACCUMULATE:
-            self.cells[_cell(op)] = b.add(self.cells[_cell(op)], args[1])
+            self.cells[cell(op)] = b.add(self.cells[cell(op)], args[1])
         elif op.code is ops.CHECK:
             self.require(args[0])
         elif op.code is ops.CHECK_INDEX:

@@ -8,7 +8,7 @@ The derivative there is then that of a neighbouring smooth piece: exact, if the 
 same on both: in a choice between equal things, or in a factor of something that vanishes. Those
 rewrites check that as they run. A lone kink is left as it is, and so are those beneath a root,
 where the neighbouring pieces have no finite slope. A power that is not a constant may be a root,
-which it finds out as it runs.
+which it finds out as it runs. A test that is kept in a mask gets a second mask, of its ties.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.reverse.steepness import is_steep
-from retrograd.autodiff.special.branches import arms_agree, can_compare, inside
+from retrograd.autodiff.special.branches import arms_agree, can_compare, cell, inside
 from retrograd.autodiff.special.quantities import (
     DEEPEST,
     MAXIMA,
@@ -106,10 +106,11 @@ class _Sides:
             for quantity in torn.intersection(self.followed[op.result]):
                 if self.can_turn(op, quantity, True):
                     self.above[quantity] = True
-        for op in (op for op in code if op.code is ops.IF and op.args[0].op in self.switches):
-            quantity = self.switches[op.args[0].op].quantity  # type: ignore[index]
-            if quantity in torn and self.can_turn_branch(op, True):
-                self.above[quantity] = True
+        for op in code:
+            if op.code is ops.IF and (test := self.test_of(op.args[0])):
+                quantity = self.switches[test].quantity
+                if quantity in torn and self.can_turn_branch(op, True):
+                    self.above[quantity] = True
         lone = (group[0] for group in self.groups.values() if len(group) == 1)
         self.edges = edges_among(lone, quantities)
 
@@ -117,15 +118,20 @@ class _Sides:
         """The side that a test, a `min` or a `max` takes as it stands."""
         return self.switches[op].rises == (op.code in _AS_IF_GREATER)
 
+    def test_of(self, condition: Value) -> Op | None:
+        """The switch that it comes from, perhaps by way of a mask."""
+        is_truth = condition.type == BOOL
+        test = self.quantities.stored.get(condition, condition).op
+        return test if is_truth and test in self.switches else None
+
     def vanishes(self, value: Value, quantity: Quantity) -> bool:
         return is_number(found := self.quantities.at_zero(value, quantity)) and found == 0
 
     def can_turn(self, op: Op, quantity: Quantity, above: bool) -> bool:
         """Whether it chooses, or multiplies, by a test that takes the other side to no effect."""
-        at_zero = self.quantities.at_zero
-        if op.code is ops.SELECT and (test := op.args[0].op) in self.switches and test is not None:
+        if op.code is ops.SELECT and (test := self.test_of(op.args[0])):
             differs = self.switches[test].quantity == quantity and self.side_of(test) != above
-            return differs and bool(at_zero(op.args[1], quantity) == at_zero(op.args[2], quantity))
+            return differs and self.may_meet(op.args[1:], quantity)
         if op.code is not ops.MUL or isinstance(op.args[1], Const):
             return False
         return any(
@@ -133,9 +139,20 @@ class _Sides:
             for factor, other in (op.args, op.args[::-1])
         )
 
+    def may_meet(self, values: Sequence[Value], quantity: Quantity) -> bool:
+        """At its zero. What an assignment through a mask overwrites is known only as it runs."""
+        found = {value: self.quantities.at_zero(value, quantity) for value in values}
+        new = {there for value, there in found.items() if not self.is_overwritten(value)}
+        return len(set(found.values())) <= 1 or (len(new) == 1 and is_number(*new))
+
+    def is_overwritten(self, value: Value) -> bool:
+        if (load := value.op) is None or load.code is not ops.LOAD:
+            return False
+        return any(cell(write) == cell(load) for write in self.quantities.origins.all_writes(load))
+
     def can_turn_branch(self, branch: Op, above: bool | None = None) -> bool:
         """The same for an `if`. By default, to the side that its quantity takes."""
-        if (test := branch.args[0].op) is None or test not in self.switches:
+        if (test := self.test_of(branch.args[0])) is None:
             return False
         quantity = self.switches[test].quantity
         above = self.above.get(quantity) if above is None else above
@@ -143,9 +160,8 @@ class _Sides:
             return False
         written = [op.args[1] for op in inside(branch) if op.code.effect is Effect.WRITE]
         alike = [*zip(*(arm.yields for arm in branch.regions), strict=True), written]
-        found = [{self.quantities.at_zero(value, quantity) for value in each} for each in alike]
         moves = any(is_float(v.type) and not isinstance(v, Const) for each in alike for v in each)
-        return moves and all(len(each) <= 1 for each in found)
+        return moves and all(self.may_meet(each, quantity) for each in alike)
 
     def stepping(self, product: Value, quantity: Quantity, above: bool) -> list[Value]:
         """The way down to a factor that jumps between the quantity's zero and this side of it."""
@@ -210,16 +226,23 @@ class _Aligner(Rewriter):
     def __init__(self, sides: _Sides) -> None:
         super().__init__()
         self.sides = sides
+        loads = (value.op for value in sides.quantities.stored if sides.test_of(value))
+        self.masks = {load.args[0] for load in loads if load}
+        self.ties: dict[Value, Value] = {}  # by mask. Those that nothing reads are dead code.
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        sides, aligned = self.sides, None
+        b, sides, aligned = self.b, self.sides, None
+        if op.code is ops.ALLOC and op.result in self.masks:
+            self.ties[op.result] = b.emit(op.code, *self.each(op.args), attr=op.attr)
+        elif op.code is ops.STORE and op.args[0] in self.masks:
+            b.store(self.ties[op.args[0]], self.tie(op.args[1]), self.each(ops.indices(op)))
         if op.code is ops.IF and sides.can_turn_branch(op):
             return self.branch(op)
         if _is_open_power(op) and self.is_aligned(op.args[0]):
             aligned = self.power(op)
         elif (parts := shrunk(op)) and self.is_aligned(parts[1]):
-            closed = is_closed(self.b, self[parts[1]], self.each(op.args))
-            aligned = self.b.emit(ops.SELECT, closed, self[parts[0]], self.copy(op)[0])
+            closed = is_closed(b, self[parts[1]], self.each(op.args))
+            aligned = b.emit(ops.SELECT, closed, self[parts[0]], self.copy(op)[0])
         elif op in sides.edges and op.code in EXTREMES:
             aligned = self.edge(op, op)
         elif op.code is ops.SELECT and is_float(op.result.type) and op.args[0].op in sides.edges:
@@ -233,6 +256,14 @@ class _Aligner(Rewriter):
                     aligned = self.turned(op, quantity, above)
         return [aligned] if aligned else self.copy(op)
 
+    def tie(self, condition: Value) -> Value:
+        """Whether the test that it comes from had equal operands."""
+        op = condition.op
+        assert op is not None
+        if op.code is ops.LOAD:
+            return self.b.load(self.ties[op.args[0]], self.each(ops.indices(op)))
+        return self.b.emit(ops.EQ, *self.each(op.args))
+
     def is_aligned(self, size: Value) -> bool:
         """Whether an `abs` has company on its quantity, and so may have a slope at zero."""
         switch = self.sides.switches.get(size.op) if size.op else None
@@ -244,9 +275,7 @@ class _Aligner(Rewriter):
         return b.emit(ops.POW, b.emit(ops.SELECT, is_root, 0, base), exponent)
 
     def branch(self, op: Op) -> Sequence[Value]:
-        b, test = self.b, op.args[0].op
-        assert test is not None
-        is_tie = b.emit(ops.EQ, *self.each(test.args))
+        b, is_tie = self.b, self.tie(op.args[0])
         (idle,) = b.if_else(is_tie, lambda: [arms_agree(b, self.__getitem__, op)], lambda: [FALSE])
         condition = b.emit(ops.XOR, self[op.args[0]], idle)
         return b.branch(condition, *(self.region(op, arm) for arm in op.regions))
@@ -293,9 +322,8 @@ class _Aligner(Rewriter):
     def turned(self, op: Op, quantity: Quantity, above: bool) -> Value | None:
         b, sides = self.b, self.sides
         if op.code is ops.SELECT:
-            (condition, x, y), test = self.each(op.args), op.args[0].op
-            assert test is not None
-            idle = b.emit(ops.AND, b.emit(ops.EQ, *self.each(test.args)), b.emit(ops.EQ, x, y))
+            condition, x, y = self.each(op.args)
+            idle = b.emit(ops.AND, self.tie(op.args[0]), b.emit(ops.EQ, x, y))
             return b.emit(ops.SELECT, b.emit(ops.XOR, condition, idle), x, y)
         for factor, other in (op.args, op.args[::-1]):
             path = sides.stepping(factor, quantity, above)
@@ -314,8 +342,8 @@ class _Aligner(Rewriter):
         )
         if is_number(opposite) and there != opposite:
             tie = b.emit(ops.EQ, self[step], there)
-        elif test := self.test_within(step, quantity):
-            tie = b.emit(ops.EQ, *self.each(test.args))
+        elif condition := self.test_within(step, quantity):
+            tie = self.tie(condition)
         else:
             return None
         jump = b.emit(ops.SELECT, b.emit(ops.AND, tie, idle), const(beside - there, step.type), 0)
@@ -326,11 +354,14 @@ class _Aligner(Rewriter):
             value = b.emit(product.op.code, *operands)
         return value
 
-    def test_within(self, step: Value, quantity: Quantity) -> Op | None:
-        """The test that a step is computed from, if that is in scope."""
-        op: Op | None = step.op
-        while op is not None and (op.code.elementwise or op.code is ops.IF):
-            if op.code in _TESTS and op in self.sides.switches:
-                return op if self.sides.switches[op].quantity == quantity else None
-            op = next((v.op for v in op.args if quantity in self.sides.followed.get(v, ())), None)
+    def test_within(self, step: Value, quantity: Quantity) -> Value | None:
+        """The outcome of the test that a step is computed from, if that is in scope."""
+        sides = self.sides
+        value: Value | None = step
+        while value is not None and (op := value.op) is not None:
+            if test := sides.test_of(value):
+                return value if sides.switches[test].quantity == quantity else None
+            if not (op.code.elementwise or op.code is ops.IF):
+                break
+            value = next((v for v in op.args if quantity in sides.followed.get(v, ())), None)
         return None

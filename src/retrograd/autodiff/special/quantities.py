@@ -19,7 +19,7 @@ import numpy as np
 from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value, zero
-from retrograd.ir.types import dtype_of, is_float
+from retrograd.ir.types import BOOL, dtype_of, is_float
 
 MOST_TERMS = 6
 DEEPEST = 14  # ops, between a quantity and a value that is worked out from it
@@ -119,12 +119,20 @@ class Quantities:
                 self._scan(inner, loops + (op.code in ops.LOOPS))
             if op.code is ops.LOAD and is_float(op.result.type):
                 self._forms[op.result] = self._loaded(op)
+            elif op.code is ops.LOAD and op.result.type == BOOL:
+                self._note_mask(op)
             elif op.code.elementwise and is_float(op.result.type):
                 self._forms[op.result] = self._computed(op)
             elif op.code.elementwise:
                 self._indices[op.result] = self._indexing(op)
             else:
                 self._forms.update((v, self._form(v)) for v in op.results if is_float(v.type))
+
+    def _note_mask(self, load: Op) -> None:
+        match self.origins.all_writes(load):
+            case [write] if write.code is ops.STORE and write.args[0] is load.args[0]:
+                if load.args[0].op is not None and load.args[0].op.code is ops.ALLOC:
+                    self.stored[load.result] = write.args[1]
 
     def _number(self, *key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))

@@ -46,7 +46,7 @@ def signbit(x: Any, /) -> Any:
 @implements(np.heaviside)
 def heaviside(x: Any, at_zero: Any, /) -> Any:
     x, at_zero = _floats(x, at_zero)
-    return at_zero if x == 0 else np.maximum(np.sign(x), 0)
+    return np.where(x > 0, 1, np.where(x < 0, 0, np.where(x == 0, at_zero, x)))
 
 
 @implements(np.clip, arrays=Arrays.ELEMENTWISE)
