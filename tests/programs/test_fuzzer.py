@@ -4,14 +4,17 @@ import os
 import time
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from fuzzing import families
-from fuzzing.__main__ import main
+from fuzzing import families, thresholds
+from fuzzing.__main__ import Run, main
 from fuzzing.samples import Sample
 from fuzzing.shrinking import shrink
 from fuzzing.workers import Lost, Worker
 
+import retrograd as rg
 from retrograd.ir import ops
 
 SOURCE = """\
@@ -74,3 +77,28 @@ def test_a_run_counts_what_it_compared(capsys):
     assert main(["--family", "jumps", "--seed", "5", "--count", "2", "--workers", "1"]) == 0
     *_, total, seeds = capsys.readouterr().out.splitlines()
     assert (total.split()[:2], seeds) == (["total", "2"], "Seeds 5 to 6.")
+
+
+@pytest.mark.parametrize("verdict", ["refused", "skipped"])
+def test_a_run_that_compares_too_little_stops_and_fails(verdict):
+    run = Run(SimpleNamespace(family=["arrays"], seed=0, count=1000))
+    run.tally["arrays", "checked"], run.tally["arrays", verdict] = 100, 10
+    assert run.unfinished() and not run.excesses()
+    run.tally["arrays", verdict] = 100
+    assert not run.unfinished() and verdict in run.excesses()[0]
+
+
+def shifted(a):
+    for i in range(len(a)):
+        for j in range(1, a.shape[1]):
+            a[i, j] = a[i, j - 1]
+
+
+@pytest.mark.heavy(keep=0)
+def test_a_moved_threshold_sends_a_small_program_down_another_path():
+    def is_in_lockstep(*names):
+        with thresholds.moved(names):
+            return "share each vector" in rg.explain(lambda a: shifted(a), np.ones((9, 5))).ir
+
+    assert is_in_lockstep(*thresholds.THRESHOLDS)
+    assert not is_in_lockstep()

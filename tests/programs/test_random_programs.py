@@ -17,11 +17,18 @@ def test_transforms_agree_with_dual_numbers(check, seed):
     judge(replace(sample, options={}))
 
 
-@pytest.mark.heavy(keep=6)
-@pytest.mark.parametrize("seed", [0, 1, 3, 4])
-@pytest.mark.parametrize("family", ["arrays", "indices", "objects", "numbers"])
-def test_other_families_agree_with_cpython_and_differences(family, seed):
-    sample = families.draw(family, seed)
-    print(sample)
-    found = families.outcome(family, sample)
-    assert found.verdict == "checked", found.detail
+OTHERS = "arrays indices numbers objects ensembles fields complexes draws library special".split()  # noqa: SIM905
+
+
+@pytest.mark.heavy(keep=3)
+@pytest.mark.parametrize("family", OTHERS)
+def test_other_families_agree_with_cpython_and_differences(family):
+    """A program may race, or sit on a kink, so two of the first four must be checked."""
+    checked = 0
+    for seed in range(4):
+        sample = families.draw(family, seed)
+        found = families.outcome(family, sample)
+        assert found.verdict != "failed", f"{sample}\n{found.detail}"
+        if (checked := checked + (found.verdict == "checked")) == 2:
+            return
+    pytest.fail("the others were refused or skipped")
