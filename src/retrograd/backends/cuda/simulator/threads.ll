@@ -24,7 +24,7 @@
 %Stop = type {i64, i64}
 %Entry = type {ptr, i64, i64, i64, i64}  ; address, bytes, site, thread, round
 
-declare ptr @aligned_alloc(i64, i64)
+declare ptr @malloc(i64)
 declare void @free(ptr)
 declare ptr @rg_enter(ptr, ptr)
 declare void @rg_leave(ptr)
@@ -133,7 +133,9 @@ define internal ptr @frame_of(ptr %machine, i64 %thread) {
   %frames = load ptr, ptr %frames_at
   %size = load i64, ptr %size_at
   %offset = mul i64 %size, %thread
-  %frame = getelementptr i8, ptr %frames, i64 %offset
+  %rounded_up = getelementptr i8, ptr %frames, i64 1023
+  %first = call ptr @llvm.ptrmask.p0.i64(ptr %rounded_up, i64 -1024)
+  %frame = getelementptr i8, ptr %first, i64 %offset
   ret ptr %frame
 }
 
@@ -157,7 +159,8 @@ make:
   %padded = or i64 %bytes, 1023  ; enough to align the widest vector
   %size = add i64 %padded, 1
   %total = mul i64 %size, %width
-  %frames = call ptr @aligned_alloc(i64 1024, i64 %total)
+  %with_slack = add i64 %total, 1023  ; since Windows has no aligned_alloc
+  %frames = call ptr @malloc(i64 %with_slack)
   store ptr %frames, ptr %frames_at
   store i64 %size, ptr %size_at
   br label %done
