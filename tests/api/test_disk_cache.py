@@ -1,7 +1,6 @@
 """The disk cache saves compiling, and can never mislead."""
 
 import errno
-import importlib.util
 import linecache
 import os
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from differential import load
 
 import retrograd as rg
 from retrograd.compiler import pipeline
@@ -45,10 +45,7 @@ class Project:
         self.path, self.compilations = path, 0
 
     def load(self, old="", new=""):
-        self.path.write_text(SOURCE.replace(old, new))
-        spec = importlib.util.spec_from_file_location("model", self.path)
-        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-        return module
+        return load(self.path, SOURCE.replace(old, new))
 
     def run(self, *edit, **options):
         """The result of `f`, and whether it was compiled."""
