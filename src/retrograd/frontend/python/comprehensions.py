@@ -126,7 +126,10 @@ def _mapped(frame: Frame, generator: Object, origin: str, count: Value) -> Insta
 
 
 def _is_costly(frame: Frame, generator: Object, count: int) -> bool:
-    """Whether so many copies of the code for one item would be much more than a loop."""
+    """Whether so many copies of the code for one item would be much more than a loop.
+
+    Arrays that one loop makes can become the rows of one array, so making any is costly.
+    """
     assert is_generator(generator)
     if count <= _ALWAYS_COPIED:
         return False
@@ -137,8 +140,8 @@ def _is_costly(frame: Frame, generator: Object, count: int) -> bool:
     ):
         _items_at(frame, generator, 0)
         code = block.close()
-        size = sum(1 for each in (code, *frame.functions.executed_by(code)) for _ in each.walk())
-        return size > _CHEAP_ITEM
+        run = [op for each in (code, *frame.functions.executed_by(code)) for op in each.walk()]
+        return len(run) > _CHEAP_ITEM or any(op.code is ops.ALLOC and op.args for op in run)
     return False
 
 
