@@ -2,9 +2,15 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
+import gc
+import heapq
 import itertools
+import json
+import logging
 import math
+import os
 import sys
 import warnings
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
@@ -193,6 +199,74 @@ def a_long_comprehension_of_costly_items(x):
     return rows[11] @ rows[2] + len(rows)
 
 
+def scaled(x, axis=None, *, gain, shift=0.0):
+    return np.sum(gain * x + shift, axis=axis)
+
+
+def with_options(x, **options):
+    power = options.pop("power", options.pop("exponent", 1))
+    options.setdefault("gain", x[0, 0])
+    if options.pop("shifted", False):
+        options["shift"] = x[0, 1]
+    options.update(unused=None)
+    del options["unused"]
+    return scaled(x**power, **options), len(options)
+
+
+@program
+def changed_keywords(x):
+    given, rows = {"exponent": 2, "shifted": True}, x.reshape(2, 3)
+    sums, count = with_options(rows, axis=1, **given)
+    return sums[1] * count + with_options(rows, gain=x[2])[0] + len(given)
+
+
+@dataclasses.dataclass
+class Tuning:
+    gain: float
+    shift: float
+
+
+@functools.singledispatch
+def size(value):
+    return abs(value)
+
+
+@size.register
+def _(value: np.ndarray):
+    return np.sum(value * value)
+
+
+@program
+def factories(x):
+    Result = namedtuple("Result", ["value", "count"])
+    found = Result(scaled(x, **dataclasses.asdict(Tuning(x[0], x[1]))), 2)
+    return found.value * found.count + size(x) * size(x[1])
+
+
+@program
+def suppressed(x):
+    total = x[0]
+    with contextlib.suppress(KeyError, IndexError):
+        total = total * x[1]
+        total = total * x[len(x)]
+    try:
+        raise ValueError("late", x[2])
+    except ValueError as error:
+        return total * error.args[1]
+
+
+@program
+def more_methods(x):
+    n, window = len(x), deque(x, 4)
+    a, b = {1, 2, n}, set(range(n - 3))
+    window.copy().clear()
+    window.extendleft([x[1], x[0]])
+    flags = a.isdisjoint(b), a.issuperset([1, n]), a >= b, b - a < b, a > a, (n / 4).is_integer()
+    count = len(a ^ b) + sum(flag << k for k, flag in enumerate(flags)) + (-n - 2).bit_length()
+    del (a, b)
+    return count * window[0] * window[3] + sum(heapq.nsmallest(2, x)) * heapq.nlargest(1, x)[0]
+
+
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_the_value(f):
     agrees(f, (X,), exact_types=False, rtol=1e-11)
@@ -309,3 +383,25 @@ def test_warnings_streams_and_exits(capsys):
     for x, error in ((3.0, SystemExit), (9.0, AssertionError)):
         with pytest.raises(error):
             rg.grad(rg.jit(quiet))(x)
+
+
+@pytest.mark.heavy(keep=0)
+def test_settings_are_read_on_each_call_and_arrays_are_saved(capsys, monkeypatch, tmp_path):
+    logger, folder = logging.getLogger("idioms"), str(tmp_path)
+
+    def report(x):
+        gc.collect()
+        for k in range(2):
+            np.save(f"{folder}/{k}.npy", k * x)
+        if logger.isEnabledFor(logging.INFO):
+            print(np.array2string(x, precision=1), json.dumps({"first": x[0]}))
+        return np.sum(x * x) if os.getenv("IDIOM") == "square" else np.sum(x)
+
+    gradient, x = rg.grad(report, fallback=False), np.array([0.25, 2.0])
+    logger.setLevel(logging.ERROR)
+    assert gradient(x).tolist() == [1.0, 1.0] and not capsys.readouterr().out
+    logger.setLevel(logging.INFO)
+    monkeypatch.setenv("IDIOM", "square")
+    assert gradient(x).tolist() == [0.5, 4.0]
+    assert capsys.readouterr().out == '[0.2 2. ] {"first": 0.25}\n'
+    assert np.load(tmp_path / "1.npy").tolist() == x.tolist()

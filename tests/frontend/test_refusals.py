@@ -7,7 +7,7 @@ from differential import load, translated
 from retrograd import CompileError
 
 HEADER = """
-import math, dataclasses
+import math, dataclasses, datetime, itertools, shutil
 import numpy as np
 from retrograd import prange
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +33,10 @@ REFUSED = {
     "return math.sine(1.0)": "has no attribute `sine`",
     "return missing": "name `missing` is not defined",
     "input(n)": "`input` is not supported",
+    "open('log.txt')": "leave files and figures to the caller",
+    "datetime.datetime.now()": "`datetime.datetime.now` is not supported",
+    "itertools.groupby(x)": "`itertools.groupby` is not supported",
+    "shutil.disk_usage('.')": "`shutil.disk_usage` is not supported",
     "return x[n / 2]": "expected an integer, not a float",
     "return x[0, 1]": "too many indices",
     "return x[x]": "cannot be an index",

@@ -306,6 +306,9 @@ def _join_numbers(a: NumberKind, b: NumberKind) -> NumberKind | None:
     return NumberKind(type, a.weak and b.weak)
 
 
+_UNNAMED = "builtins", "io", "retrograd"  # modules that a user does not write, as in `open`
+
+
 def describe(kind: Kind) -> str:
     """A kind in the user's words."""
     match kind:
@@ -333,10 +336,13 @@ def describe(kind: Kind) -> str:
 def _public_name(known: Any) -> str:
     """A library's function by the shortest path that leads to it, and the user's by its own."""
     name: str = known.__name__
-    parts = str(getattr(known, "__module__", None)).split(".")
+    owner = getattr(known, "__self__", None)
+    if isinstance(owner, type) and owner.__module__ != "builtins":  # a class method
+        return f"{_public_name(owner)}.{name}"
+    parts = str(getattr(known, "__module__", None)).lstrip("_").split(".")
     if isinstance(known, np.ufunc) and getattr(np, name, None) is not known:
         parts = ["scipy", "special"]
-    if parts[0] == "retrograd" or parts[0] not in FOREIGN_PACKAGES:
+    if parts[0] in _UNNAMED or parts[0] not in FOREIGN_PACKAGES | sys.stdlib_module_names:
         return name
     paths = (".".join(parts[: k + 1]) for k in range(len(parts)))
     path = next((p for p in paths if getattr(sys.modules.get(p), name, None) is known), None)

@@ -1,13 +1,15 @@
-"""NumPy's objects that are indexed, its vectorised functions, and its settings."""
+"""NumPy's objects that are indexed, its vectorised functions, its settings and its output."""
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.globals import read_attribute
 from retrograd.frontend.core.values import Object
+from retrograd.frontend.objects.strings import on_text
 from retrograd.frontend.python import actions
 from retrograd.frontend.python.calls import call
 from retrograd.library.numpy import blocks, positions
@@ -41,7 +43,7 @@ def _call_vectorized(made: np.vectorize, frame: Frame, *args: Object) -> Object:
 emits(np.seterr)(actions.set_error_state)
 
 
-@emits(np.set_printoptions)
-def _set_print_options(frame: Frame, /, *args: Object, **options: Object) -> Object:
-    actions.perform(frame, np.set_printoptions, args, options)
-    return NONE
+for _action in (np.set_printoptions, np.save, np.savetxt, np.savez, np.savez_compressed):
+    emits(_action)(partial(actions.acting, _action))
+for _text in (np.array2string, np.array_repr, np.array_str):
+    emits(_text)(partial(on_text, _text))

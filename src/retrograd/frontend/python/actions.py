@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
+import gc
 import io
+import json
 import logging
 import pprint
 import threading
@@ -29,7 +31,7 @@ from retrograd.frontend.core.values import (
 from retrograd.frontend.objects.exports import for_python
 from retrograd.frontend.objects.iterators import Suspended
 from retrograd.frontend.objects.leaves import exported_leaves
-from retrograd.frontend.objects.strings import on_known_text
+from retrograd.frontend.objects.strings import on_known_text, on_text
 from retrograd.frontend.python.calls import Keywords, call, is_assertion, is_manager_class
 from retrograd.frontend.source.scopes import own_nodes
 from retrograd.ir import ops
@@ -63,7 +65,7 @@ def perform(
     b.emit_all(ops.PERFORM, *operands, attr=len(frame.session.actions) - 1)
 
 
-def _acting(
+def acting(
     function: Callable[..., object], frame: Frame, /, *args: Object, **keywords: Object
 ) -> Object:
     perform(frame, function, args, keywords)
@@ -78,18 +80,29 @@ for _function in (
     warnings.simplefilter,
     warnings.filterwarnings,
     pprint.pprint,
+    logging.basicConfig,
     *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS),
 ):
-    emits(_function)(partial(_acting, _function))
+    emits(_function)(partial(acting, _function))
+
+
+for _function in (json.dumps, pprint.pformat):
+    emits(_function)(partial(on_text, _function))
+
+
+@emits(gc.collect)
+def _collect(frame: Frame) -> Object:
+    """Compiled code leaves no garbage, so this runs only if its count is shown."""
+    return deferred(int, gc.collect, ())
 
 
 @emits(is_assertion)
 def _assert(frame: Frame, function: Static, /, *args: Object, **keywords: Object) -> Object:
-    return _acting(function.object, frame, *args, **keywords)
+    return acting(function.object, frame, *args, **keywords)
 
 
 def _on_stream(name: str, frame: Frame, stream: Static, /, *args: Object) -> Object:
-    return _acting(getattr(stream.object, name), frame, *args)
+    return acting(getattr(stream.object, name), frame, *args)
 
 
 for _name in ("write", "flush"):  # of any text stream, such as a notebook's
@@ -112,7 +125,7 @@ def _warn(
         module = names.get("__name__")
         warnings.warn_explicit(message, category or UserWarning, at.file, at.line, module, registry)
 
-    return _acting(warn, frame, message, category)
+    return acting(warn, frame, message, category)
 
 
 @dataclass(frozen=True)
@@ -222,4 +235,4 @@ def _catch_warnings(frame: Frame) -> Object:
 
 @emitter
 def _act(frame: Frame, function: Static) -> Object:
-    return _acting(function.object, frame)
+    return acting(function.object, frame)

@@ -54,7 +54,7 @@ from retrograd.language.transforms import CustomDerivative, Differentiated, pyth
 from retrograd.library.python.containers import Container
 from retrograd.library.registry import find, overridden
 from retrograd.trees.kinds import NONE, UNBOUND, Static
-from retrograd.trees.sorts import METHOD, MISSING, Sort
+from retrograd.trees.sorts import METHOD, MISSING, DeferredSort, Sort
 from retrograd.trees.subclasses import FOREIGN_PACKAGES, is_ordinary
 
 
@@ -152,6 +152,8 @@ def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Objec
             return None if is_entry else load_attribute(frame, owner, name)
         case Compound(sort) if sort.python_class is Blank and name == "T":
             return deferred(Blank, np.transpose, [owner])
+        case Compound(DeferredSort(_, cls), (args, _)) if name == "args" and _keeps_args(cls):
+            return args
         case Compound(sort, items) if sort.python_class is not dict and name in sort.labels:
             return items[sort.labels.index(name)]
         case Static(io.TextIOBase()) if name in ("write", "flush"):
@@ -171,6 +173,12 @@ def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Objec
         case Static(known) if has_own(frame, known, name):
             return read_attribute(frame, known, name)
     return None
+
+
+def _keeps_args(cls: type) -> bool:
+    """Whether it is an exception whose `args` are those that it was made with."""
+    is_plain = not issubclass(cls, OSError) and not is_handwritten(cls.__init__)  # type: ignore[misc]
+    return issubclass(cls, BaseException) and is_plain
 
 
 def _bound(frame: Frame, member: Any, owner: Object, name: str) -> Object | None:

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import inspect
 import io
+import os
 import sys
 from collections import deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, singledispatch
 from inspect import Parameter
 from types import ClassMethodDescriptorType, FunctionType, MappingProxyType
 from typing import Any, TypeAlias, cast
@@ -21,6 +22,7 @@ from retrograd.frontend.arrays.lazy import elementwise, is_array
 from retrograd.frontend.arrays.loop_nests import computed, note_models
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.globals import read_attribute, read_fixed
+from retrograd.frontend.core.layouts import Promotable
 from retrograd.frontend.core.values import (
     Closure,
     Compound,
@@ -54,6 +56,7 @@ from retrograd.frontend.source.numba_objects import (
 )
 from retrograd.frontend.source.scopes import Scope, default_nodes
 from retrograd.ir.nodes import Const
+from retrograd.language.errors import CompileError
 from retrograd.language.transforms import is_transform, unwrap
 from retrograd.library.python import containers, standard
 from retrograd.library.registry import Arrays, Implementation, find, overridden
@@ -79,6 +82,9 @@ _OF_NAMED_TUPLES = {
     _SAMPLE._replace.__code__: standard.replace_fields,
 }
 _CACHED: Any = type(cache(len))
+_DISPATCHING = cast(Any, singledispatch(len)).__code__
+_STANDARD_FILES = os.path.dirname(inspect.__file__), "<frozen"
+_OUTSIDE_WORLD = frozenset({"_io", "io", "csv", "json", "matplotlib", "os", "pathlib", "pickle"})
 _signature = cache(inspect.signature)
 
 
@@ -184,6 +190,8 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
         # One emitter serves all the transforms, one all of Numba's objects, and one all classes.
         if isinstance(known, _CACHED):
             return _call_cached(frame, known, args, keywords)
+        if getattr(known, "__code__", None) is _DISPATCHING and args:
+            return distribute(frame, partial(_call_for_class, frame, known, keywords), *args)
         if is_transform(known):
             known, args = is_transform, [Static(known), *args]
         elif frame.numba and (special := special_function_at(known)):
@@ -205,16 +213,56 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
     if (implementation := find(known)) is not None:
         return _call_library(frame, what(Static(known)), implementation, args, keywords)
     if _package_of(known) not in FOREIGN_PACKAGES:
+        if _is_standard(known) and not _is_standard(frame.function):
+            return _call_standard(frame, known, args, keywords)
         if isinstance(known, FunctionType):
             return call_function(frame, known, args, keywords, frame.numba and Declarations())
         if is_handwritten(type(known).__call__):
             return _call_method(frame, type(known), "__call__", [Static(known), *args], keywords)
-    raise frame.refusal(
-        f"{what(Static(known))} is not supported in compiled code",
-        "derive it only from classes written in Python, with no `__getattribute__` or `__del__`"
-        if isinstance(known, type) and _package_of(known) not in _LIBRARIES
-        else "write it with the supported functions, or give it a rule with rg.custom_jvp",
-    )
+    raise _unsupported(frame, known)
+
+
+def _unsupported(frame: Frame, known: Any) -> CompileError:
+    package = str(getattr(known, "__module__", None) or _package_of(known)).partition(".")[0]
+    if isinstance(known, type) and package not in _LIBRARIES:
+        hint = (
+            "derive it only from classes written in Python, with no `__getattribute__` or `__del__`"
+        )
+    elif package in _OUTSIDE_WORLD:
+        hint = "leave files and figures to the caller, and pass or return their values"
+    elif package in sys.stdlib_module_names:
+        hint = "write it with the supported functions"
+    else:
+        hint = "write it with the supported functions, or give it a rule with rg.custom_jvp"
+    return frame.refusal(f"{what(Static(known))} is not supported in compiled code", hint)
+
+
+def _is_standard(known: Any) -> bool:
+    """Whether it is Python code of the standard library, and not of a module with such a name."""
+    is_named = isinstance(known, FunctionType) and _package_of(known) in sys.stdlib_module_names
+    return is_named and known.__code__.co_filename.startswith(_STANDARD_FILES)
+
+
+def _call_standard(frame: Frame, known: Any, args: list[Object], keywords: Keywords) -> Object:
+    """Much of the standard library compiles from its source. The rest is refused by name."""
+    at = frame.b.at
+    try:
+        with frame.functions.tentatively():
+            return call_function(frame, known, args, keywords, frame.numba and Declarations())
+    except CompileError as error:
+        file = error.positions[0].file if error.positions else ""
+        is_inside = file.startswith(_STANDARD_FILES) and "-packages" not in file
+        if isinstance(error, Promotable) or not is_inside:
+            raise
+    frame.b.at = at
+    raise _unsupported(frame, known)
+
+
+def _call_for_class(frame: Frame, generic: Any, keywords: Keywords, *args: Object) -> Object:
+    """`functools.singledispatch`."""
+    cls = class_of(args[0])
+    chosen = frame.session.environment.guard((id(generic), cls), partial(generic.dispatch, cls))
+    return call(frame, read_fixed(frame, chosen), [*args], keywords)
 
 
 def _call_cached(frame: Frame, cached: Any, args: list[Object], keywords: Keywords) -> Object:

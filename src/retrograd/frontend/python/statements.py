@@ -289,6 +289,9 @@ def _simple(frame: Frame, node: ast.stmt) -> None:
 def _delete(frame: Frame, target: ast.expr) -> None:
     if isinstance(target, ast.Name):
         store_name(frame, target.id, UNBOUND)
+    elif isinstance(target, ast.Tuple | ast.List):
+        for each in target.elts:
+            _delete(frame, each)
     elif isinstance(target, ast.Subscript):
         container, key = evaluate(frame, target.value), evaluate(frame, target.slice)
         on_present(frame, lambda each: delete_item(frame, each, key), container)

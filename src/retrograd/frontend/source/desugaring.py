@@ -11,25 +11,30 @@ import copy
 from typing import Any
 
 from retrograd.frontend.source.definitions import Definition
+from retrograd.frontend.source.keywords import can_rebind_keywords, rebind_keywords
 from retrograd.library.python import patterns
 
 _SUGAR = (ast.Match, ast.YieldFrom, ast.With, ast.Try)
 
 
 def desugared(definition: Definition) -> Definition:
-    if not any(isinstance(node, _SUGAR) for node in ast.walk(definition)):
+    if not any(isinstance(n, _SUGAR) or can_rebind_keywords(n) for n in ast.walk(definition)):
         return definition
     plain: Definition = _Desugarer().visit(copy.deepcopy(definition))
     return ast.fix_missing_locations(plain)
 
 
 class _Desugarer(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if can_rebind_keywords(node):
+            rebind_keywords(node)
+        return self.generic_visit(node)
+
     def visit_With(self, node: ast.With) -> ast.stmt:
         self.generic_visit(node)
-        for item in reversed(node.items[1:]):
-            node.body = [ast.copy_location(ast.With([item], node.body), node)]
-        del node.items[1:]
-        return node
+        for item in reversed(node.items):
+            node.body = [ast.copy_location(_managed(item, node.body), node)]
+        return node.body[0]
 
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         self.generic_visit(node)
@@ -55,6 +60,16 @@ class _Desugarer(ast.NodeTransformer):
             rest = [ast.copy_location(choice, case.pattern)]
         start = ast.Assign([ast.Name(name, ast.Store())], node.subject)
         return [ast.copy_location(start, node), *rest]
+
+
+def _managed(item: ast.withitem, body: list[ast.stmt]) -> ast.stmt:
+    """`contextlib.suppress` must be seen as a `try` before the liveness of variables is."""
+    match item.context_expr:
+        case ast.Call(ast.Name("suppress") | ast.Attribute(_, "suppress") as name, [_, *_] as args):
+            caught = _call(patterns.suppressed, name, *args)
+            if item.optional_vars is None:
+                return ast.Try(body, [ast.ExceptHandler(caught, None, [ast.Pass()])], [], [])
+    return ast.With([item], body)
 
 
 def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:

@@ -212,6 +212,13 @@ class Deque(_Mutable):
         if self.maxlen is not None and self._size > self.maxlen:
             self._size -= 1
 
+    def extendleft(self, values: Any, /) -> None:
+        for value in list(values):
+            self.appendleft(value)
+
+    def copy(self: Any) -> Any:
+        return deque(self, self.maxlen)
+
     def popleft(self) -> Any:
         if not self._size:
             raise IndexError("pop from an empty deque")
@@ -455,6 +462,33 @@ class Set(_Table):
     def issubset(self: Any, other: Any, /) -> bool:
         return all(key in other for key in self)
 
+    def symmetric_difference(self: Any, other: Any, /) -> Any:
+        others = set(other)
+        return self.difference(others).union(others.difference(self))
+
+    def issuperset(self, other: Any, /) -> bool:
+        return all(key in self for key in other)
+
+    def isdisjoint(self, other: Any, /) -> bool:
+        return not any(key in self for key in other)
+
+    def difference_update(self, other: Any, /) -> None:
+        self.__isub__(other)
+
+    def __lt__(self, other: Any) -> bool:
+        return len(self) < len(other) and self.issubset(other)
+
+    def __gt__(self, other: Any) -> bool:
+        return len(self) > len(other) and self.issuperset(other)
+
+    def __ixor__(self, other: Any) -> Any:
+        for key in list(other):
+            if key in self:
+                self.discard(key)
+            else:
+                self.add(key)
+        return self
+
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, set) and len(self) == len(other) and self.issubset(other)
 
@@ -471,6 +505,7 @@ class Set(_Table):
         return self.__isub__(self.difference(other))
 
     __or__, __and__, __sub__, __le__ = union, intersection, difference, issubset
+    __xor__, __ge__ = symmetric_difference, issuperset
 
 
 class Cursor(Container):

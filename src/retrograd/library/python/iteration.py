@@ -293,3 +293,13 @@ def heappop(heap: Any, /) -> Any:
 def heapify(heap: Any, /) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
         _sink_into_place(heap, top, heap[top])
+
+
+@implements(heapq.nsmallest)
+def smallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@implements(heapq.nlargest)
+def largest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]

@@ -1,5 +1,7 @@
-"""The parts of `itertools`, `collections`, `statistics` and `sys` that numerical code uses."""
+"""The parts of `itertools`, `collections`, `dataclasses`, `statistics` and `sys` in common use."""
 
+import copy
+import dataclasses
 import itertools
 import math
 import operator
@@ -143,6 +145,37 @@ def fmean(data: Any) -> float:
     if not items:
         raise statistics.StatisticsError("mean requires at least one data point")
     return math.fsum(items) / len(items)
+
+
+@implements(dataclasses.asdict)
+def as_dict(obj: Any) -> Any:
+    return {each.name: _plain(getattr(obj, each.name)) for each in dataclasses.fields(obj)}
+
+
+@internal
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return as_dict(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*[_plain(item) for item in value])
+    if isinstance(value, list | tuple):
+        return type(value)([_plain(item) for item in value])
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return copy.deepcopy(value)
+
+
+@implements(float.is_integer)
+def is_whole(x: float, /) -> bool:
+    return bool(x % 1 == 0)
+
+
+@implements(int.bit_length)
+def bit_length(n: int, /) -> int:
+    bits = 0
+    while n != 0:
+        n, bits = n // 2 if n > 0 else -((n + 1) // 2), bits + 1
+    return bits
 
 
 @implements(sys.exit)
