@@ -1,8 +1,10 @@
 """Iterators, identity, cycles of objects, globals and the standard library, against CPython."""
 
+import bisect
 import contextlib
 import copy
 import dataclasses
+import enum
 import functools
 import gc
 import heapq
@@ -11,6 +13,7 @@ import json
 import logging
 import math
 import os
+import statistics
 import sys
 import warnings
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
@@ -220,6 +223,66 @@ def changed_keywords(x):
     return sums[1] * count + with_options(rows, gain=x[2])[0] + len(given)
 
 
+@program
+def shapes_and_axes(x):
+    a, total = np.outer(x, x[:3]), 0.0
+    for axis in range(a.ndim):
+        window = [slice(None)] * a.ndim
+        window[axis] = slice(1, None)
+        total += a[tuple(window)].sum() * (axis + 1)
+    axes = list(range(a.ndim))
+    axes.remove(0)
+    axes.append(0)
+    shape = list(a.shape)
+    shape.insert(0, shape.pop())
+    options = {"gain": x[0], "shift": 1.0, "steps": 3}.copy()
+    steps = options.pop("steps")
+    return total * scaled(np.ones(shape) * a.transpose(axes), **options) * steps
+
+
+@program
+def bounds_that_may_be_none(x):
+    y, items, total = x.copy(), [*x[x < 2]], 0.0
+    for k in range(len(x) - 2):
+        window = slice(k or None, -k or None, None if k < 2 else -1)
+        y[: -k or None] *= 0.9
+        total += np.sum(y[window] ** 2) + sum(items[window]) + x[k or None :: -1][0]
+    return total
+
+
+@program
+def a_new_list_gets_a_second_name(x):
+    order = [0, 1]
+    order.append(2)
+    held, other = (order,), [5]
+    order.append(3)
+    other.append(4)
+    for k in range(len(x) - 4):
+        other.insert(0, k)
+    options = {"a": 1, "b": 2}
+    same = options
+    options.pop("a")
+    places, table = [1, 2, -1], {"a": 1, "b": 2}
+    place, names = places[places.pop()], table.keys()
+    del table["a"]
+    return x[held[0][-1]] * x[other[0]] * x[other[-1]] * len(same) + x[place] * len(names)
+
+
+class Phase(enum.IntEnum):
+    SOLID, LIQUID = 0, 1
+
+
+@program
+def searches_and_summaries(x):
+    grown, ordered, table = [], [], dict(enumerate(x[x > 0]))
+    for value in x:
+        grown = np.append(grown, value * value)
+        bisect.insort(ordered, value)
+    picked = sum(table[k] for k in table.keys() & {0, 2, 9}) * x[Phase(len(x) % 5)]
+    spread = statistics.stdev(ordered) * statistics.pvariance(x)
+    return grown.sum() * picked + spread * max(0, *x) * bisect.bisect(ordered, 0.0, 3)
+
+
 @dataclasses.dataclass
 class Tuning:
     gain: float
@@ -393,8 +456,12 @@ def test_settings_are_read_on_each_call_and_arrays_are_saved(capsys, monkeypatch
         gc.collect()
         for k in range(2):
             np.save(f"{folder}/{k}.npy", k * x)
+        np.savetxt(f"{folder}/x.txt", x)
+        np.savez(f"{folder}/plain.npz", x=x)
+        np.savez_compressed(f"{folder}/small.npz", x=x)
         if logger.isEnabledFor(logging.INFO):
-            print(np.array2string(x, precision=1), json.dumps({"first": x[0]}))
+            print(np.array2string(x, precision=1), json.dumps({"first": x[0]}), *x[x > 1])
+            print(np.array_repr(x[1:]), np.array_str(x[1:]))
         return np.sum(x * x) if os.getenv("IDIOM") == "square" else np.sum(x)
 
     gradient, x = rg.grad(report, fallback=False), np.array([0.25, 2.0])
@@ -403,5 +470,9 @@ def test_settings_are_read_on_each_call_and_arrays_are_saved(capsys, monkeypatch
     logger.setLevel(logging.INFO)
     monkeypatch.setenv("IDIOM", "square")
     assert gradient(x).tolist() == [0.5, 4.0]
-    assert capsys.readouterr().out == '[0.2 2. ] {"first": 0.25}\n'
-    assert np.load(tmp_path / "1.npy").tolist() == x.tolist()
+    assert capsys.readouterr().out == '[0.2 2. ] {"first": 0.25} 2.0\narray([2.]) [2.]\n'
+    saved = [np.load(tmp_path / "1.npy"), np.loadtxt(tmp_path / "x.txt")]
+    for name in ("plain.npz", "small.npz"):
+        with np.load(tmp_path / name) as archive:
+            saved.append(archive["x"])
+    assert np.array_equal(saved, [x] * 4)

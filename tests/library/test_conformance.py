@@ -18,6 +18,8 @@ from retrograd.library.registry import implements
 from retrograd.optimize.bounds import remove_proved_checks
 
 STEP = 1e-6
+# These give files and text, not numbers, so `frontend/test_idioms.py` tests them.
+OUTPUT = "save", "savetxt", "savez", "savez_compressed", "array2string", "array_repr", "array_str"
 
 
 def label(source):
@@ -154,6 +156,7 @@ def test_the_catalogue_calls_every_function():
         if id(entry.implementation.target) not in functions
         and not (entry.is_method and entry.name in methods)
         and entry.group != "Scalar types"
+        and entry.name not in OUTPUT
     ]
     assert missing == []
 

@@ -4,7 +4,7 @@ from retrograd.frontend.arrays.assignment import assign_all
 from retrograd.frontend.arrays.creation import element_value
 from retrograd.frontend.arrays.lazy import is_array_like
 from retrograd.frontend.arrays.loop_nests import stored
-from retrograd.frontend.core.conversions import as_index
+from retrograd.frontend.core.conversions import as_index, as_optional
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import Items, get_item, items_of, set_item
 from retrograd.frontend.core.values import (
@@ -18,7 +18,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Const, Value, const
+from retrograd.ir.nodes import TRUE, Const, Value, const
 from retrograd.ir.types import BOOL
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import LIST, SLICE, SliceSort
@@ -144,8 +144,9 @@ def view_of(frame: Frame, array: NdArray, keys: list[Object]) -> NdArray:
 def _window(frame: Frame, extent: Value, *bounds: Object) -> tuple[Value, Value, Value]:
     """A slice's start, count and step. An empty slice may start anywhere."""
     b = frame.b
-    first, last, given_step = (None if x == NONE else as_index(frame, x) for x in bounds)
-    step = given_step or const(1)
+    given, present = zip(*(as_optional(frame, bound) for bound in bounds), strict=True)
+    first, last, given_step = (None if x == NONE else as_index(frame, x) for x in present)
+    step = b.emit(ops.SELECT, given[2], given_step or const(1), 1)
     b.check(b.emit(ops.NE, step, 0), ValueError, "slice step cannot be zero")
 
     def at_least(bound: Value | None, low: int) -> Value:
@@ -161,8 +162,17 @@ def _window(frame: Frame, extent: Value, *bounds: Object) -> tuple[Value, Value,
         return wrapped if from_end else b.emit(ops.MIN, wrapped, high)
 
     forward = b.emit(ops.LT, 0, step)
-    start = b.emit(ops.SELECT, forward, at_least(first, 0), at_most(first, b.sub(extent, 1)))
-    stop = b.emit(ops.SELECT, forward, at_most(last, extent), at_least(last, -1))
+
+    def start_at(bound: Value | None) -> Value:
+        return b.emit(ops.SELECT, forward, at_least(bound, 0), at_most(bound, b.sub(extent, 1)))
+
+    def stop_at(bound: Value | None) -> Value:
+        return b.emit(ops.SELECT, forward, at_most(bound, extent), at_least(bound, -1))
+
+    start, stop = (
+        end(bound) if there is TRUE else b.emit(ops.SELECT, there, end(bound), end(None))
+        for end, bound, there in zip((start_at, stop_at), (first, last), given, strict=False)
+    )
     is_open = last is None or (first is None and given_step is None)
     if not is_open and not all(bound is None or is_modest(bound) for bound in (first, last)):
         # Bounds that have crossed may lie further apart than an integer can say.

@@ -71,12 +71,19 @@ def as_number(frame: Frame, value: Object) -> Number:
 
 def not_none(frame: Frame, value: Object, exception: type[Exception] = TypeError) -> Object:
     """A value that is None on some paths, where None would be an error. See Note [Unions]."""
+    holds, present = as_optional(frame, value)
+    if present is not value:
+        frame.b.check(holds, exception, "a 'NoneType' object cannot be used here")
+    return present
+
+
+def as_optional(frame: Frame, value: Object) -> tuple[Value, Object]:
+    """For a value that is None on some paths, whether this is another, and what it is on those."""
     if not has_sort(value, UnionSort) or len(value.items) != 3 or NONE not in value.items:
-        return value
+        return TRUE, value
     tag, first, second = value.items
     holds = frame.b.emit(ops.EQ, as_number(frame, tag).value, int(first == NONE))
-    frame.b.check(holds, exception, "a 'NoneType' object cannot be used here")
-    return second if first == NONE else first
+    return holds, second if first == NONE else first
 
 
 def as_float(frame: Frame, value: Object) -> Value:

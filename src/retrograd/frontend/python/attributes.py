@@ -76,7 +76,7 @@ class AttributesSort(Sort):
 
 def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
     if is_union(owner):
-        each = partial(get_attribute, frame, name=name)
+        each = partial(_of_alternative, frame, name)
         return on_present(frame, each, owner, exception=AttributeError)
     if (value := find_attribute(frame, owner, name)) is not None:
         return frame.content(value, name, AttributeError)
@@ -89,6 +89,13 @@ def get_attribute(frame: Frame, owner: Object, name: str) -> Object:
         f"the attribute `{name}` of {what(owner)} is not supported",
         "write it with the supported functions, or with a loop over the elements",
     )
+
+
+def _of_alternative(frame: Frame, name: str, owner: Object) -> Object:
+    """An empty list often holds the place of an array, as in `a = []; a = np.append(a, x)`."""
+    if class_of(owner) is list and owner.children == () and not hasattr(list, name):
+        frame.fail(AttributeError, f"a list has no attribute `{name}`")
+    return get_attribute(frame, owner, name)
 
 
 def find_attribute(frame: Frame, owner: Object, name: str) -> Object | None:
@@ -177,7 +184,7 @@ def _own_attribute(frame: Frame, owner: Object, name: str, member: Any) -> Objec
 
 def _keeps_args(cls: type) -> bool:
     """Whether it is an exception whose `args` are those that it was made with."""
-    is_plain = not issubclass(cls, OSError) and not is_handwritten(cls.__init__)  # type: ignore[misc]
+    is_plain = not issubclass(cls, OSError) and not is_handwritten(cls.__init__)
     return issubclass(cls, BaseException) and is_plain
 
 

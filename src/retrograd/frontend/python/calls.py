@@ -226,7 +226,8 @@ def _unsupported(frame: Frame, known: Any) -> CompileError:
     package = str(getattr(known, "__module__", None) or _package_of(known)).partition(".")[0]
     if isinstance(known, type) and package not in _LIBRARIES:
         hint = (
-            "derive it only from classes written in Python, with no `__getattribute__` or `__del__`"
+            "derive it only from classes written in Python, so not from `list` or `dict`, and give"
+            " it no `__array__`, `__getattribute__` or `__del__`"
         )
     elif package in _OUTSIDE_WORLD:
         hint = "leave files and figures to the caller, and pass or return their values"

@@ -20,6 +20,7 @@ from retrograd.frontend.core.values import (
     class_of,
     deferred,
     literal,
+    tuple_of,
     what,
 )
 from retrograd.frontend.objects.closures import load_name
@@ -44,6 +45,7 @@ from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import BOOL
 from retrograd.language.transforms import python_function
+from retrograd.library.python import standard
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, UNBOUND, Static
 from retrograd.trees.sorts import MISSING, SITE, Sort, TupleSort
@@ -59,6 +61,9 @@ def construct(frame: Frame, made: Static, /, *args: Object, **keywords: Object) 
     if cls is np.errstate:
         return error_state(frame, keywords)
     if issubclass(cls, Enum):
+        is_listed = cls._missing_.__func__ is Enum._missing_.__func__  # type: ignore[attr-defined]
+        if is_listed and known(tuple_of(args)) is MISSING:
+            return call(frame, Static(standard.member_with), [made, *args])
         return on_known_text(cls, frame, *args)
     if issubclass(cls, tuple):
         fields = _arguments(frame, cls, cls.__new__, [made, *args], keywords)

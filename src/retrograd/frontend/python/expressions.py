@@ -29,7 +29,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.frontend.objects.closures import load_name, store_name
 from retrograd.frontend.objects.strings import on_text
-from retrograd.frontend.objects.unions import is_union, without_none
+from retrograd.frontend.objects.unions import without_none
 from retrograd.frontend.python.attributes import get_attribute
 from retrograd.frontend.python.calls import Spread, call, call_lazily
 from retrograd.frontend.python.comprehensions import all_items, comprehension
@@ -333,10 +333,7 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Object:
 
 def _slice(frame: Frame, node: ast.Slice) -> Object:
     bounds = (node.lower, node.upper, node.step)
-    values = (evaluate(frame, each) if each else NONE for each in bounds)
-    if any(map(is_union, given := tuple(values))):
-        raise frame.refusal("a bound of this slice may be None", "give it a number on every path")
-    return Compound(SLICE, given)
+    return Compound(SLICE, tuple(evaluate(frame, each) if each else NONE for each in bounds))
 
 
 def _comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Object:

@@ -33,6 +33,7 @@ from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements,
 from retrograd.frontend.python.attributes import call_special, get_attribute, member_of
 from retrograd.frontend.python.calls import as_data, call, call_lazily
 from retrograd.frontend.python.containers import (
+    ViewSort,
     allow_any_length,
     changeable,
     is_list_or_tuple,
@@ -70,7 +71,7 @@ def operate(frame: Frame, op: ast.operator, left: Object, right: Object) -> Obje
     if is_union(left) or is_union(right):
         return on_present(frame, partial(operate, frame, op), left, right)
     name, arithmetic = method_name(op), OPERATORS.get(type(op))
-    if has_sort(left, SetSort):
+    if has_sort(left, SetSort | ViewSort):
         left = call(frame, Static(set), [left])
     if name == "or" and all(issubclass(class_of(side), dict) for side in (left, right)):
         return call(frame, Static(iteration.merged), [left, right])

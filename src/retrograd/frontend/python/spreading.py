@@ -7,8 +7,11 @@ The callee's parameters say which lengths are possible, and each gets a call of 
 """
 
 import inspect
+from collections.abc import Iterable
 from contextlib import suppress
 from inspect import Parameter
+from itertools import chain
+from typing import Any
 
 from retrograd.frontend.arrays.loop_nests import computed
 from retrograd.frontend.core.branches import choose
@@ -26,6 +29,7 @@ from retrograd.frontend.core.values import (
     what,
 )
 from retrograd.frontend.objects.iterators import length, unpack
+from retrograd.frontend.python.actions import acting
 from retrograd.frontend.python.calls import Keywords, Spread, call
 from retrograd.frontend.python.containers import tuple_of_any_length
 from retrograd.frontend.source.definitions import is_handwritten
@@ -46,6 +50,14 @@ def call_spreading(frame: Frame, callee: Object, args: list[Object], keywords: K
     before, (values,), after = args[:place], args[place].children or (), args[place + 1 :]
     if callee == Static(zip) and len(args) == 1 and keywords in ({}, {"strict": literal(False)}):
         return call(frame, Static(iteration.transposed), [values])
+    if callee == Static(print) and not others:
+        split = tuple_of(before), values, tuple_of(after)
+        return acting(_print_parts, frame, *split, **keywords)
+    if callee in (Static(min), Static(max)) and not others and (before or after):
+        listed = call(frame, Static(iteration.joined), [tuple_of(before), values, tuple_of(after)])
+        is_several = frame.b.emit(ops.LT, 1, length(frame, listed))
+        frame.b.check(is_several, TypeError, f"{what(callee)} needs more than one number")
+        return call(frame, callee, [listed], keywords)
     parameters = _parameters(callee)
     is_open = any(each.kind is Parameter.VAR_POSITIONAL for each in parameters or ())
     is_library = isinstance(callee, Static) and find(callee.object) is not None
@@ -83,6 +95,10 @@ def call_spreading(frame: Frame, callee: Object, args: list[Object], keywords: K
         )
 
     return from_length(least)
+
+
+def _print_parts(*parts: Iterable[object], **options: Any) -> None:
+    print(*chain(*parts), **options)
 
 
 def _parameters(callee: Object) -> list[Parameter] | None:

@@ -1,5 +1,5 @@
 """A function's syntax tree.
 
 `definitions` finds it, `mangling` spells its private names, `desugaring` makes it plainer, with
-`keywords`, and `scopes` says what it binds. `numba_objects` reads what Numba's decorators add.
+`rebinding`, and `scopes` says what it binds. `numba_objects` reads what Numba's decorators add.
 """

@@ -11,24 +11,31 @@ import copy
 from typing import Any
 
 from retrograd.frontend.source.definitions import Definition
-from retrograd.frontend.source.keywords import can_rebind_keywords, rebind_keywords
+from retrograd.frontend.source.rebinding import changes_to_rebind, rebound
 from retrograd.library.python import patterns
 
 _SUGAR = (ast.Match, ast.YieldFrom, ast.With, ast.Try)
 
 
 def desugared(definition: Definition) -> Definition:
-    if not any(isinstance(n, _SUGAR) or can_rebind_keywords(n) for n in ast.walk(definition)):
+    if not any(isinstance(node, _SUGAR) or _changes_in(node) for node in ast.walk(definition)):
         return definition
     plain: Definition = _Desugarer().visit(copy.deepcopy(definition))
     return ast.fix_missing_locations(plain)
 
 
+def _changes_in(node: ast.AST) -> set[ast.AST]:
+    return changes_to_rebind(node) if isinstance(node, ast.FunctionDef) else set()
+
+
 class _Desugarer(ast.NodeTransformer):
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if can_rebind_keywords(node):
-            rebind_keywords(node)
-        return self.generic_visit(node)
+    def __init__(self) -> None:
+        self.changes = set[ast.AST]()
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        self.changes |= _changes_in(node)
+        super().generic_visit(node)
+        return rebound(node) if node in self.changes else node
 
     def visit_With(self, node: ast.With) -> ast.stmt:
         self.generic_visit(node)
@@ -44,6 +51,7 @@ class _Desugarer(ast.NodeTransformer):
         return ast.copy_location(ast.Try([inner], [], [], node.finalbody), node)
 
     def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        self.generic_visit(node)
         if not isinstance(node.value, ast.YieldFrom):
             return node
         body: list[ast.stmt] = [ast.Expr(ast.Yield(ast.Name("<item>", ast.Load())))]

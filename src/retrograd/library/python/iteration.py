@@ -239,8 +239,8 @@ def from_keys(cls: Any, keys: Any, value: Any = None, /) -> Any:
 
 
 @implements(bisect.bisect_left)
-def bisect_left(a: Any, x: Any) -> int:
-    low, high = 0, len(a)
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None) -> int:
+    low, high = _searched(a, lo, hi)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if a[middle] < x else (low, middle)
@@ -248,12 +248,29 @@ def bisect_left(a: Any, x: Any) -> int:
 
 
 @implements(bisect.bisect_right)
-def bisect_right(a: Any, x: Any) -> int:
-    low, high = 0, len(a)
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None) -> int:
+    low, high = _searched(a, lo, hi)
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if x < a[middle] else (middle + 1, high)
     return low
+
+
+@internal
+def _searched(a: Any, low: int, high: Any) -> tuple[int, int]:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    return low, len(a) if high is None else high
+
+
+@implements(bisect.insort_left)
+def insort_left(a: Any, x: Any) -> None:
+    a.insert(bisect.bisect_left(a, x), x)
+
+
+@implements(bisect.insort_right)
+def insort_right(a: Any, x: Any) -> None:
+    a.insert(bisect.bisect_right(a, x), x)
 
 
 @internal

@@ -147,6 +147,42 @@ def fmean(data: Any) -> float:
     return math.fsum(items) / len(items)
 
 
+@implements(statistics.variance)
+def variance(data: Any) -> float:
+    return _squared_deviation(list(data), 1)
+
+
+@implements(statistics.pvariance)
+def population_variance(data: Any) -> float:
+    return _squared_deviation(list(data), 0)
+
+
+@implements(statistics.stdev)
+def deviation(data: Any) -> float:
+    return math.sqrt(_squared_deviation(list(data), 1))
+
+
+@implements(statistics.pstdev)
+def population_deviation(data: Any) -> float:
+    return math.sqrt(_squared_deviation(list(data), 0))
+
+
+@internal
+def _squared_deviation(items: Any, lost: int) -> float:
+    if len(items) <= lost:
+        raise statistics.StatisticsError("there are too few data points")
+    centre = math.fsum(items) / len(items)
+    return math.fsum([(item - centre) ** 2 for item in items]) / (len(items) - lost)
+
+
+@internal
+def member_with(cls: Any, value: Any) -> Any:
+    for member in cls:
+        if member.value == value:
+            return member
+    raise ValueError(f"{value} is not a valid {cls.__name__}")
+
+
 @implements(dataclasses.asdict)
 def as_dict(obj: Any) -> Any:
     return {each.name: _plain(getattr(obj, each.name)) for each in dataclasses.fields(obj)}

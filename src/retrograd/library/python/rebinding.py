@@ -1,8 +1,4 @@
-"""Changes to a function's `**kwargs`, each of which gives a result and a new dict.
-
-Nothing else can reach that dict, so `source/keywords.py` rebinds its name in place of changing it.
-Its keys then stay known when compiling, and so do the flags among its values.
-"""
+"""Changes to a dict that give a result and a new dict. See Note [Rebinding]."""
 
 from typing import Any
 
@@ -10,6 +6,11 @@ from retrograd.library.python.patterns import without
 from retrograd.library.registry import internal
 
 _ABSENT = object()
+
+
+def changed(method: str, args: Any, named: Any, container: Any) -> tuple[Any, Any]:
+    """A method's result, and the container. That is read last, as the arguments may change it."""
+    raise NotImplementedError
 
 
 @internal
@@ -25,8 +26,8 @@ def setdefault(entries: Any, key: Any, default: Any = None, /) -> Any:
 
 
 @internal
-def update(entries: Any, other: Any = (), /, **named: Any) -> Any:
-    return None, {**entries, **dict(other), **named}
+def update(entries: Any, other: Any = None, /, **named: Any) -> Any:
+    return None, {**entries, **(other or {}), **named}
 
 
 @internal
@@ -34,7 +35,4 @@ def assign(entries: Any, value: Any, key: Any, /) -> Any:
     return None, {**entries, key: value}
 
 
-@internal
-def changed(change: Any, args: Any, named: Any, entries: Any) -> Any:
-    """The dict is read last, since the arguments may change it too."""
-    return change(entries, *args, **named)
+OF_DICTS = {each.__name__: each for each in (pop, setdefault, update, assign)} | {"delete": pop}
