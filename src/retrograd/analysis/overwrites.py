@@ -1,5 +1,6 @@
 """The one test of whether the reverse sweep may read memory again. It denies by default."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -23,13 +24,19 @@ class Overwrites:
     """Finds the reads whose memory no later write can reach.
 
     It walks backwards with the set of writes that are still to come. A direct write leaves that
-    set at its `alloc`: it cannot change a buffer that an earlier trip made.
+    set at its `alloc`: it cannot change a buffer that an earlier trip made. Nor can it
+    change one that had its name before that `alloc`, as the old state has in `u = step(u)`.
     """
 
     def __init__(self, dependence: Dependence, reusable: bool) -> None:
         program, aliases = dependence.program, dependence.aliases
         self.aliases = aliases
         self._last_writes = LastWrites(dependence)
+        self._born = {
+            value: position
+            for position, op in enumerate(program.walk())
+            for value in (*op.results, *(param for each in op.regions for param in each.params))
+        }
         self._summaries: dict[Op, frozenset[_Write]] = {}
         self._unchanged: dict[Op, bool] = {}
         self._changing: dict[Op, set[Value]] = {}
@@ -70,8 +77,11 @@ class Overwrites:
     def _reaches(self, writes: Iterable[_Write], read: Op) -> bool:
         field = accessed_field(read) if read.code is ops.LOAD else None
         sites = self.aliases.read(read)
+        born = self._born.get(base(read.args[0]), -1) if read.code is ops.LOAD else math.inf
         return any(
-            write.site in sites and (None in (field, write.field) or field == write.field)
+            write.site in sites
+            and (None in (field, write.field) or field == write.field)
+            and not (write.direct and born < self._born.get(write.site, -1))
             for write in writes
         )
 

@@ -46,6 +46,12 @@ def has_fma() -> bool:
     return architecture() == "aarch64" or bool(_features().get("fma"))
 
 
+@cache
+def has_avx512() -> bool:
+    """Whether vectors have 512 bits, and any instruction takes a mask at no cost."""
+    return all(_features().get(f"avx512{part}") for part in ("f", "dq", "vl", "bw"))
+
+
 def target_machine(effort: int) -> Any:
     """The host, with a code generator whose `effort` is from 0 to 3. Each thread has its own."""
     machines = vars(_of_this_thread)
@@ -62,7 +68,7 @@ def _new_machine(effort: int) -> Any:
     triple = llvm.get_process_triple() + "-elf" * system.IS_WINDOWS
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=llvm.get_host_cpu_name(),
-        features=_features().flatten(),
+        features=_features().flatten() + ",-prefer-256-bit" * has_avx512(),
         opt=effort,
         reloc="static" if system.IS_WINDOWS else "pic",
         codemodel="large" if system.IS_WINDOWS else "small",

@@ -132,7 +132,10 @@ class _Planner:
         nesting = self.primal.nesting
         taped: Counter[Op] = Counter()
         nested: set[Op] = set()
+        summing: set[Op] = set()  # a replay would run an inner loop again for the sake of one number
         for node in self.adopted:
+            if isinstance(node, Value) and node.op and node.op.code in ops.LOOPS:
+                summing.update(nesting.loops(self.home(node))[:1])
             for loop in scope_loops(self.primal, self.plan, self.home(node)):
                 taped[loop] += self.costs(node)[0]
                 if self.home(node) is not loop.regions[0]:
@@ -152,7 +155,8 @@ class _Planner:
                 continue
             if (replay := parallel_replay(self.primal, loop, self.snapshots)) is not None:
                 inputs = sum(self.costs(snapshot)[0] for snapshot in replay.private.values())
-                saves = taped[loop] > int(REPLAY_MUST_SAVE * inputs) and (inputs or loop in nested)
+                is_large = loop in nested or (inputs and loop not in summing)
+                saves = is_large and taped[loop] > int(REPLAY_MUST_SAVE * inputs)
                 if saves or loop.attr.role == "blocks":  # whose shared memory no tape can keep
                     chosen[loop] = replay
         return chosen

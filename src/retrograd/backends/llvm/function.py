@@ -141,14 +141,16 @@ class Writer:
                 self.release(self.dying)
                 held.update(self._keep(fresh, region))
         self.dying = [r for r in self.ownership.last_used_by(region, len(region.ops)) if r in held]
-        yields = self.hand_over(region.yields)
+        lends = region in self.ownership.lending
+        yields = (self.flatten if lends else self.hand_over)(region.yields)
         self.release(self.dying)
         return yields
 
     def _hold(self, values: Sequence[Value]) -> list[Value]:
         ownership = self.ownership
         references = (value for value in values if is_reference(value.type))
-        roots = [r for r in references if ownership.root(r) is r and r not in ownership.on_stack]
+        counted = (r for r in references if r not in ownership.on_stack and r not in ownership.lent)
+        roots = [r for r in counted if ownership.root(r) is r]
         for root in roots:
             self.frame.hold(root, self.ref(root).owner)
         return roots
@@ -204,7 +206,7 @@ class Writer:
         code, type, extents = self.code, op.attr.type, tuple(self.regs(op.args))
         if (size := self.ownership.on_stack.get(op.result)) is not None:
             self.stack_depths[op.result] = code.loop_depth
-            data = code.reserve(size, align=32)
+            data = code.reserve(size, align=64)
             if size <= LARGEST_ON_STACK or op.attr.zeroed:
                 code.clear(data, size)
             # A record's fields are found from its owner, which here is never counted.
@@ -223,7 +225,7 @@ class Writer:
         for extent in extents:
             size = memory.saturating_product(code, extent, size)
         self.stack_depths[op.result] = code.loop_depth
-        spare = code.reserve(SPARE_BYTES, align=32)
+        spare = code.reserve(SPARE_BYTES, align=64)
         small, large, done = map(code.label, ("small", "large", "allocated"))
         code.branch(code.compare("ule", size, i64(SPARE_BYTES)), small, large)
         code.begin(small)

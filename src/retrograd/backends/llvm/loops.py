@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from retrograd.analysis.strides import is_consecutive
 from retrograd.backends.llvm import compositions, elementary
 from retrograd.backends.llvm.aliasing import Aliasing
 from retrograd.backends.llvm.arithmetic import calls_libm
 from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
+from retrograd.runtime import loader
 
 STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
@@ -97,9 +99,19 @@ class LoopPlanner:
             hints.append(node('!"llvm.loop.vectorize.enable"', "i1 false"))
         if interleaved:
             hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
+        if not plain and self._ends_under_a_mask(loop):
+            hints.append(node('!"llvm.loop.vectorize.predicate.enable"', "i1 true"))
         if group:
             hints.append(node('!"llvm.loop.parallel_accesses"', group))
         return f", !llvm.loop {self._module.distinct(*hints, names_itself=True)}"
+
+    def _ends_under_a_mask(self, loop: Op) -> bool:
+        """Whether the trips that do not fill a vector had better run as one than singly."""
+        body = loop.regions[0]
+        if not loader.has_avx512() or loop.code is not ops.FOR or isinstance(loop.args[0], Const):
+            return False
+        accesses = (op for op in body.walk() if op.code in ops.ACCESSES)
+        return all(is_consecutive(op, body.params[0]) for op in accesses)
 
     def strip_hints(self) -> str:
         """The metadata for the back edge of a loop over strips."""

@@ -4,14 +4,16 @@ Note [Ownership]. Every reference borrows from a root. A function's parameters a
 caller keeps alive. Every other root holds one count from its definition to its last use, where
 the count is released, or moves on: into a loop's carried value, a yield, a slot in memory, or
 the arms of an `if`. Only a reference that is handed on while its root lives on costs a retain.
+A branch's result is `lent`, and holds no count, if each arm gives what outlives the launch around it.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from retrograd.analysis.flow import reach
+from retrograd.analysis.nesting import is_outside
 from retrograd.backends.llvm.layout import record_layout, size_of
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
@@ -44,6 +46,9 @@ class Ownership:
         self._deaths: dict[Region, dict[int, list[Value]]] = {}
         self._find_lenders(body)
         self._find_last_uses(body)
+        branches = list(self._lending_branches(body))
+        self.lending = {arm for op in branches for arm in op.regions}
+        self.lent = {result for op in branches for result in op.results}
         self.escaping = self._escaping(body)
         allocations = (op for op in body.walk() if op.code is ops.ALLOC)
         local = [op for op in allocations if op.result not in self.escaping]
@@ -79,6 +84,13 @@ class Ownership:
             for inner in op.regions:
                 stored_later |= self._find_lenders(inner)
         return stored_later
+
+    def _lending_branches(self, body: Region) -> Iterator[Op]:
+        for launch in (op for op in body.walk() if op.code is ops.LAUNCH):
+            for branch in (op for op in launch.regions[0].ops if op.code is ops.IF):
+                given = self._roots(value for arm in branch.regions for value in arm.yields)
+                if all(is_outside(root, launch) for root in given):
+                    yield branch
 
     def _roots(self, values: Iterable[Value]) -> list[Value]:
         return [self.root(value) for value in values if is_reference(value.type)]

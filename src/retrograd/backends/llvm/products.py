@@ -12,9 +12,9 @@ from retrograd.backends.llvm.layout import Ref, element_name, number
 from retrograd.backends.llvm.text import ONE, ZERO, Code, Reg, i64, listed, vector
 from retrograd.ir import ops
 from retrograd.ir.types import BOOL, Scalar
+from retrograd.runtime import loader
 
 _ROWS = 4  # of a tile, each of two or three vectors: eight sums keep two multipliers busy
-_VECTOR_BITS = 256
 _NO = Reg("i1", "false")
 
 
@@ -39,9 +39,14 @@ class _Product:
 
     def write(self) -> Reg:
         """Gives whether any element is NaN."""
-        code, lanes, narrowest = self.code, _VECTOR_BITS // self.element.bits, ops.NARROWEST_PRODUCT
+        code, bits = self.code, 512 if loader.has_avx512() else 256
         gapless = code.compare("eq", self.b_along, ONE)
         self.b, self.b_down = _either(code, gapless, lambda: [self.b, self.b_down], self.packed)
+        return self.widest(bits // self.element.bits)[0]
+
+    def widest(self, lanes: int) -> list[Reg]:
+        """The whole product, in vectors of so many lanes, or of fewer if one would hold a row."""
+        code = self.code
 
         def panels(left: Reg, state: Sequence[Reg]) -> list[Reg]:
             # Three vectors are best, unless that would leave just one for the last panel.
@@ -54,13 +59,22 @@ class _Product:
             return _either(code, is_wide, wide, slim)
 
         whole = partial(_loop, code, self.n, [_NO], panels)
-        if lanes == narrowest:
-            return whole()[0]
-        fills_a_vector = code.compare("sge", self.n, i64(lanes))
-        (found,) = _either(
-            code, fills_a_vector, whole, lambda: self.panel(ZERO, _NO, 2, narrowest)[1:]
-        )
-        return found
+        if lanes == ops.NARROWEST_PRODUCT:
+            return whole()
+        return _either(code, self.exceeds(lanes), whole, partial(self.one_panel, lanes // 2))
+
+    def one_panel(self, lanes: int) -> list[Reg]:
+        """The whole product, if two vectors of so many lanes hold a row."""
+
+        def panel() -> list[Reg]:
+            return self.panel(ZERO, _NO, 2, lanes)[1:]
+
+        if lanes == ops.NARROWEST_PRODUCT:
+            return panel()
+        return _either(self.code, self.exceeds(lanes), panel, partial(self.one_panel, lanes // 2))
+
+    def exceeds(self, columns: int) -> Reg:
+        return self.code.compare("sgt", self.n, i64(columns))
 
     def at(self, data: Reg, offset: Reg) -> Reg:
         return self.code.let("ptr", f"getelementptr {self.name}, {data}, {offset}")
@@ -80,7 +94,7 @@ class _Product:
     def packed(self) -> list[Reg]:
         """A copy of the second factor whose rows have no gaps, and the step between them."""
         code, lanes = self.code, ops.NARROWEST_PRODUCT
-        copy = code.reserve(ops.LARGEST_FACTOR * self.element.bits // 8, align=32)
+        copy = code.reserve(ops.LARGEST_FACTOR * self.element.bits // 8, align=64)
 
         def strip(left: Reg, _: object) -> list[Reg]:
             (first,) = self.clamped(left, 1, lanes, self.n)

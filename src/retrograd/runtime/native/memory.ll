@@ -165,6 +165,13 @@ scan:
   %scanned = icmp eq i64 %left, 0
   br i1 %scanned, label %dispose, label %child
 child:
+  ; A long tape's arrays have left the cache, so each header is asked for some slots early.
+  %far = icmp ugt i64 %left, 8
+  %lead = select i1 %far, i64 8, i64 0
+  %reach = mul i64 %lead, %stride
+  %ahead = getelementptr i8, ptr %slot, i64 %reach
+  %coming = load ptr, ptr %ahead
+  call void @llvm.prefetch.p0(ptr %coming, i32 1, i32 3, i32 1)
   %held = load ptr, ptr %slot
   %longer = call ptr @drop(ptr %held, ptr %waiting)
   %fewer = sub i64 %left, 1

@@ -12,14 +12,15 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Region
 from retrograd.ir.types import is_float, is_integer
 from retrograd.schedule.simd.independence import is_innermost
+from retrograd.schedule.simd.rows import FEW_TRIPS, may_run_by_lane
 from retrograd.schedule.simd.variation import Variation
 
 NATIVE_LANES = 4  # of float64 in one instruction
-FEW_TRIPS = 12  # of a loop that gains little from LLVM's vectoriser
 _BY_LLVM = 3.0  # the gain of its vectoriser, after the trips that it leaves over
 _SHUFFLED = 1.5  # the gain of shuffling whole vectors, over gathering or scattering
 _LATENCY = 1.4  # of a scalar loop in which each trip waits for the one before
 _LOOP = 12.0  # to start a loop, and to mispredict its end
+_HANDING_OVER = 2.0  # of values between the vectors and a loop that runs lane by lane
 _MISS = 6.0  # of the cache
 _BRANCH = 6.0  # on data
 _IDLING = 1.3  # of lanes that wait for the others to leave a loop
@@ -46,9 +47,7 @@ def suits_llvm(loop: Op) -> bool:
     return not any(each.param in tainted.get(each.next, ()) for each in ops.carried(loop))
 
 
-def _trips(loop: Op, short: Container[Op]) -> float:
-    if loop in short:
-        return FEW_TRIPS / 2
+def _trips(loop: Op) -> float:
     count = loop.args[0]
     return (
         max(count.value, 0) if loop.code is ops.FOR and isinstance(count, Const) else GUESSED_TRIPS
@@ -78,22 +77,26 @@ def _shuffles(loop: Op) -> float:
     return sum(_SCATTERED[op.code] for op in accesses if not is_consecutive(op, trip)) / _SHUFFLED
 
 
-def scalar_cost(region: Region, variation: Variation, short: Container[Op] = ()) -> float:
+def rows_of(variation: Variation) -> frozenset[Op]:
+    """The inner loops that each lane had better run by itself. See `rows`."""
+    loops = (op for op in variation.inside if op.code is ops.FOR and suits_llvm(op))
+    return frozenset(
+        loop
+        for loop in loops
+        if may_run_by_lane(loop, variation)
+        and _trips(loop) > FEW_TRIPS
+        and _scalar_loop(loop, variation, ()) < _lockstep_loop(loop, variation, ())
+    )
+
+
+def scalar_cost(region: Region, variation: Variation, rows: Container[Op]) -> float:
+    """The `rows` take the same time either way, and are left out."""
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
-            trip = scalar_cost(body := op.regions[0], variation, short)
-            ours = variation.loop.attr.commutes and is_innermost(op)
-            # LLVM leaves such accesses scalar, and lanes would share their cache lines.
-            if ours and (misses := leaping(body, body.params[0])):
-                trip += _MISS * len(misses)
-            elif op not in short and suits_llvm(op):
-                trip = trip / _BY_LLVM + _shuffles(op)
-            elif op not in short and is_innermost(op):
-                trip *= _LATENCY
-            total += _LOOP + _trips(op, short) * trip
+            total += 0 if op in rows else _scalar_loop(op, variation, rows)
         elif op.code is ops.IF:
-            arms = [scalar_cost(arm, variation, short) for arm in _likely_arms(op)]
+            arms = [scalar_cost(arm, variation, rows) for arm in _likely_arms(op)]
             total += sum(arms) / max(len(arms), 1)
             total += _BRANCH if len(arms) > 1 and variation.diverges(op) else 1
         else:
@@ -101,16 +104,33 @@ def scalar_cost(region: Region, variation: Variation, short: Container[Op] = ())
     return total
 
 
-def lockstep_cost(region: Region, variation: Variation, short: Container[Op] = ()) -> float:
+def _scalar_loop(loop: Op, variation: Variation, rows: Container[Op]) -> float:
+    trip = scalar_cost(body := loop.regions[0], variation, rows)
+    ours = variation.loop.attr.commutes and is_innermost(loop)
+    # LLVM leaves such accesses scalar, and lanes would share their cache lines.
+    if ours and (misses := leaping(body, body.params[0])):
+        trip += _MISS * len(misses)
+    elif suits_llvm(loop):
+        trip = trip / _BY_LLVM + _shuffles(loop)
+    elif is_innermost(loop):
+        trip *= _LATENCY
+    return _LOOP + _trips(loop) * trip
+
+
+def _lockstep_loop(loop: Op, variation: Variation, rows: Container[Op]) -> float:
+    trip = lockstep_cost(loop.regions[0], variation, rows)
+    if variation.diverges(loop):
+        trip = _IDLING * (trip + (2 + len(loop.results)) / NATIVE_LANES)
+    return _LOOP / GROUP + _trips(loop) * trip
+
+
+def lockstep_cost(region: Region, variation: Variation, rows: Container[Op]) -> float:
     total = 0.0
     for op in region.ops:
         if op.code in ops.LOOPS:
-            trip = lockstep_cost(op.regions[0], variation, short)
-            if variation.diverges(op):
-                trip = _IDLING * (trip + (2 + len(op.results)) / NATIVE_LANES)
-            total += _LOOP / GROUP + _trips(op, short) * trip
+            total += _HANDING_OVER if op in rows else _lockstep_loop(op, variation, rows)
         elif op.code is ops.IF:
-            arms = [lockstep_cost(arm, variation, short) for arm in _likely_arms(op)]
+            arms = [lockstep_cost(arm, variation, rows) for arm in _likely_arms(op)]
             total += sum(arms) + 1 if variation.diverges(op) else sum(arms) / max(len(arms), 1)
         elif op.code in ops.ACCESSES:
             total += _access_cost(op, variation)

@@ -17,7 +17,6 @@ from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.loops import Dependence
-from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.op_costs import GROUP
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Const, Op, Program, Region, Value
@@ -32,18 +31,18 @@ from retrograd.schedule.simd.variation import Variation
 from retrograd.schedule.simd.widening import Widener
 
 WORTHWHILE = 0.7  # of the time that LLVM's code would take
-WORTH_A_COPY = 0.55  # the same, where both versions must be compiled
 _CLEARLY = 0.8  # a share so much smaller is worth the shorter groups of an inner loop
 _SMALL_LOSS = 2  # times; if a lone trip is no slower than this, the loop needs no scalar copy
 MOST_OPS = 2500  # in a loop; its vector code takes about twice as long to compile
 LEAST_WORK = 60.0  # of a trip, below which the group's own bookkeeping would show
+LEAST_BESIDE_ROWS = 25.0  # the same, apart from loops that run lane by lane
 
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
     variation: Variation
     share: float  # of the time that it would otherwise take
-    short: Sequence[Op] = ()  # inner loops; it pays only if they all turn out to have few trips
+    rows: frozenset[Op]  # inner loops that run lane by lane, unless they turn out to be short
     rerun: Rerun | None = None
 
 
@@ -116,21 +115,12 @@ def _if_it_pays(loop: Op, aliases: Aliases) -> _Plan | None:
         return None
     if not (variation := Variation(loop, aliases)).possible:
         return None
-    if (share := _share(variation, ())) <= WORTHWHILE:
-        return _Plan(variation, share)
-    # The last axis of an array may hold a few coordinates, or a long row.
-    inner = (op for op in variation.inside if op.code is ops.FOR and costs.suits_llvm(op))
-    short = [op for op in inner if is_outside(op.args[0], loop) and op.args[0].op is not None]
-    if short and not variation.own and (share := _share(variation, short)) <= WORTH_A_COPY:
-        return _Plan(variation, share, short)
-    return None
-
-
-def _share(variation: Variation, short: Sequence[Op]) -> float:
-    """The time in lockstep, as a share of the time without."""
-    scalar = costs.scalar_cost(variation.body, variation, short)
-    together = costs.lockstep_cost(variation.body, variation, short)
-    return together / scalar if scalar >= LEAST_WORK else math.inf
+    rows = costs.rows_of(variation)
+    scalar = costs.scalar_cost(body, variation, rows)
+    if scalar < (LEAST_BESIDE_ROWS if rows else LEAST_WORK):
+        return None
+    share = costs.lockstep_cost(body, variation, rows) / scalar
+    return _Plan(variation, share, rows) if share <= WORTHWHILE else None
 
 
 class _Grouper(Rewriter):
@@ -142,11 +132,9 @@ class _Grouper(Rewriter):
         if (plan := self.plans.get(op)) is None:
             return self.copy(op)
         b = self.b
-        tests = [b.emit(ops.LE, self[each.args[0]], costs.FEW_TRIPS) for each in plan.short]
         # A group costs the same however few of its lanes are real.
-        if (fewest := math.ceil(GROUP * min(plan.share, 1))) > _SMALL_LOSS:
-            tests.append(b.emit(ops.LE, fewest, self[op.args[0]]))
-        pays = reduce(partial(b.emit, ops.AND), [TRUE, *tests])
+        fewest = math.ceil(GROUP * min(plan.share, 1))
+        pays = b.emit(ops.LE, fewest, self[op.args[0]]) if fewest > _SMALL_LOSS else TRUE
         return b.if_else(pays, partial(self.in_groups, op, plan), partial(self.copy, op))
 
     def in_groups(self, op: Op, plan: _Plan) -> Sequence[Value]:
@@ -163,7 +151,7 @@ class _Grouper(Rewriter):
                 assert plan.rerun is not None
                 b.call(name, [first, size, *self.each(plan.rerun.inputs)], ())
 
-            return Widener(self, plan.variation, GROUP, rerun).group(first, size, sums)
+            return Widener(self, plan.variation, plan.rows, GROUP, rerun).group(first, size, sums)
 
         last = b.emit(ops.FLOORDIV, b.add(b.emit(ops.MAX, count, 0), -1), GROUP)
         merges = list(zip(merge_operators(op), self.each(op.args[2:]), strict=True))

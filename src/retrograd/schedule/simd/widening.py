@@ -11,7 +11,7 @@ the last real trip. It loads what that trip loads, takes its branches and stores
 so it needs no mask, except that it must add nothing to a sum that trips share.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +24,7 @@ from retrograd.ir.types import BOOL, I64, Scalar, element_of, is_float, is_integ
 from retrograd.races.carried import identity
 from retrograd.schedule.simd.lanes import Lanes, is_vector
 from retrograd.schedule.simd.reruns import is_budget, needs_rerun
+from retrograd.schedule.simd.rows import FEW_TRIPS, run_by_lane
 from retrograd.schedule.simd.variation import Variation
 
 _MOST_SPECULATED = 24  # ops with no effect, which cost less than a test of their mask
@@ -34,18 +35,24 @@ class Widener(Rewriter):
     """`rerun()` emits a call that raises the error of the group's lowest failing trip."""
 
     def __init__(
-        self, outer: Rewriter, variation: Variation, lanes: int, rerun: Callable[[], object]
+        self,
+        outer: Rewriter,
+        variation: Variation,
+        rows: Container[Op],
+        lanes: int,
+        rerun: Callable[[], object],
     ) -> None:
         super().__init__(outer.b)
         self.values = outer.values
         self.variation, self.lanes, self.rerun = variation, Lanes(outer.b, lanes), rerun
+        self.rows = rows
         self.mask: Value = TRUE
         self.counted_down: set[Value] = set()  # bound by their loops
         self.made_under: dict[Value, Value] = {}  # the mask of each allocation
 
     def group(self, first: Value, size: Value, sums: Sequence[Value]) -> list[Value]:
         """Emit `size` trips from the `first`. Gives the sums that they leave in each lane."""
-        b, count = self.b, self.lanes.count
+        b, count, self.size = self.b, self.lanes.count, size
         numbers = b.emit(ops.PACK, *map(const, range(count)))
         self.full, self.real = b.emit(ops.EQ, size, count), b.emit(ops.LT, numbers, size)
         trips = b.add(b.emit(ops.MIN, numbers, b.add(size, -1)), first)
@@ -80,6 +87,8 @@ class Widener(Rewriter):
         if op.regions:
             if op.code is ops.IF:
                 return self.branch(op)
+            if op in self.rows:
+                return self.row(op)
             return self.divergent_loop(op) if self.variation.diverges(op) else self.loop(op)
         b, args = self.b, self.each(op.args)
         match op.code:
@@ -244,6 +253,16 @@ class Widener(Rewriter):
             return self.b.while_loop(self[op.args[0]], initial, trip)
         info = replace(op.attr, independent=False)
         return self.b.for_loop(self[op.args[0]], initial, trip, info=info)
+
+    def row(self, op: Op) -> Sequence[Value]:
+        """The last axis of an array may hold a few coordinates, or a long row."""
+        is_short = self.b.emit(ops.LE, self[op.args[0]], FEW_TRIPS)
+        by_lane = partial(run_by_lane, self, op, self.size, self.lanes.count)
+
+        def together() -> list[Value]:
+            return list(map(self.fit, self.loop(op), op.results))
+
+        return self.b.if_else(is_short, together, by_lane)
 
     def divergent_loop(self, op: Op) -> Sequence[Value]:
         """It runs until its last lane is done. Each lane's results stop changing when it is."""
