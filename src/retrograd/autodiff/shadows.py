@@ -13,7 +13,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Op, Program, Region, Value, zero
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Type, is_reference, shadow_type
+from retrograd.ir.types import Array, Type, is_reference, shadow_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Shadower(Rewriter):
         self.activity = activity
         self.lanes = lanes
         self.shadows: dict[Value, Value] = {}
+        self.shapes: dict[Value, Sequence[Value]] = {}  # of the arrays that loops carry, by shadow
         self.common: Sequence[Value] = ()
 
     def has_shadow(self, value: Value) -> bool:
@@ -126,6 +127,9 @@ class Shadower(Rewriter):
 
         def trip(shadows: Sequence[Value]) -> list[Value]:
             self.set_shadows((each.param for each in shadowed), shadows)
+            for each, shadow in zip(shadowed, shadows, strict=True):
+                if isinstance(shadow.type, Array):
+                    self.shapes[shadow] = self.b.shape(self[each.param])
             self.visit_all(op.regions[0])
             return [self.shadow(each.next) for each in shadowed]
 

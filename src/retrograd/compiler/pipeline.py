@@ -74,6 +74,7 @@ from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
 from retrograd.schedule.simd.interchange import interchange_loops
 from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
+from retrograd.schedule.slabs import lay_tapes_in_slabs
 from retrograd.schedule.threads import lower_parallel
 from retrograd.schedule.threads.snapshots import thread_copies
 from retrograd.trees.kinds import Kind
@@ -227,6 +228,7 @@ class Pipeline:
         ) -> Executable:
             program = self.run(passes, program)
             program = self.vectorise(program, arguments) if in_lockstep else program
+            program = self.run([lay_tapes_in_slabs], program)
             pieces.append(Piece(program, options.strict_float, symbol))
             self._stage = "generate code"
             return self.counted(compile_program(program, options.strict_float, parts, symbol))

@@ -30,10 +30,21 @@ class Supplier(PrimalEmitter):
                 is_window = value in self.reversal.draft.windows
                 found = self.window(value) if is_window else self.b.load(*self.slot(value))
                 self.values[value] = found
+            self.renew(primal)
             for op in filter(self.plan.recomputed.__contains__, primal.ops):
                 (self.untaped(Replay()) if op.regions else self).visit(op)
         for op in filter(self.plan.used.__contains__, region.ops):
             self.visit(op)
+
+    def renew(self, primal: Region) -> None:
+        loop = self.reversal.primal.nesting.owner.get(primal)
+        for each in self.plan.renewed.get(loop, ()) if loop else ():
+            for measure in (extent.op for extent in each.shape):
+                if measure is not None and measure in self.plan.recomputed:
+                    self.visit(measure)
+            trip, first = self[primal.params[0]], self[each.carried.initial]
+            shadow = each.before(self.b, trip, first, self.each(each.shape))
+            self.bind([each.carried.param], [shadow])
 
     def rewrite(self, op: Op) -> Sequence[Value] | None:
         if (snapshot := self.plan.served.get(op)) is not None:
@@ -48,17 +59,18 @@ class Supplier(PrimalEmitter):
         return None
 
     def mirror_loop(self, mirror: Op, loop: Op) -> None:
-        rotated = self.plan.rotated.get(loop, [])
+        rotated, renewed = self.plan.rotated.get(loop, []), self.plan.renewed.get(loop, [])
         self.find_rows(loop)
 
         def trip(after: Sequence[Value]) -> list[Value]:
             self.count_down(mirror, loop)
-            self.bind([each.next for each in rotated], after)
+            self.bind([*(each.next for each in rotated), *(each.made for each in renewed)], after)
             before = self.each(each.param for each in rotated)
             self.visit_all(mirror.regions[0])
-            return before
+            return [*before, *self.each(each.carried.param for each in renewed)]
 
-        self.copy_loop(mirror, ops.carried(mirror), self.each(e.result for e in rotated), trip)
+        final = self.each(each.result for each in (*rotated, *(each.carried for each in renewed)))
+        self.copy_loop(mirror, ops.carried(mirror), final, trip)
 
     def replayed_loop(self, mirror: Op, loop: Op) -> None:
         share, is_only_run = self.prepare_replays(loop), loop in self.sums

@@ -168,9 +168,23 @@ class Recorder(PrimalEmitter):
             return self.call(op, [], [frame])
         if op in self.reversal.draft.lent:
             return self.call(op, *self.reversal.draft.lent[op])
-        if op.code is ops.ALLOC and self.is_tape_memory(op):
-            self.charge(bytes_for(self.b, op.result.type, self.each(op.args)))
-        return super().rewrite(op)
+        if op.code is not ops.ALLOC:
+            return super().rewrite(op)
+        if (renewal := self.reversal.primal.renewals.get(op.result)) is None:
+            return self.new_memory(op)
+        # Until the last trip, any array will do.
+        b, loop, type = self.b, renewal.loop, renewal.carried.param.type
+        is_last = b.emit(ops.EQ, b.add(self[loop.regions[0].params[0]], 1), self[loop.args[0]])
+        return b.if_else(
+            is_last,
+            lambda: [b.coerce(self.new_memory(op)[0], type)],
+            lambda: [self[renewal.carried.param]],
+        )
+
+    def new_memory(self, alloc: Op) -> Sequence[Value]:
+        if self.is_tape_memory(alloc):
+            self.charge(bytes_for(self.b, alloc.result.type, self.each(alloc.args)))
+        return super().rewrite(alloc) or ()
 
     def call(self, op: Op, windows: Sequence[Value], kept: Sequence[Value]) -> Sequence[Value]:
         args = [*self.each(op.args), *map(self.window, windows)]

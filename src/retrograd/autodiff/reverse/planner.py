@@ -11,11 +11,13 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from retrograd.analysis.aliases import base
 from retrograd.analysis.emitted_bounds import TYPICAL_TRIPS, estimated_trips
 from retrograd.autodiff.reverse.adjoints import Draft
 from retrograd.autodiff.reverse.checkpoints.state import State, state_of
 from retrograd.autodiff.reverse.mincut import UNCUTTABLE, sink_side
 from retrograd.autodiff.reverse.primal import Primal
+from retrograd.autodiff.reverse.renewals import Renewal
 from retrograd.autodiff.reverse.replay import Replay, parallel_replay
 from retrograd.autodiff.reverse.snapshots import Snapshot, Snapshots
 from retrograd.ir import ops
@@ -45,6 +47,7 @@ class SupplyPlan:
     snapshots: dict[Op, list[Snapshot]] = field(default_factory=dict)  # by the loop that follows
     served: dict[Op, Snapshot] = field(default_factory=dict)  # by load
     rotated: dict[Op, list[ops.Carried]] = field(default_factory=dict)  # by loop
+    renewed: dict[Op, list[Renewal]] = field(default_factory=dict)  # by loop
 
 
 def plan_supply(primal: Primal, draft: Draft, split: bool) -> SupplyPlan:
@@ -190,6 +193,8 @@ class _Planner:
 
     def recipe(self, value: Value) -> list[Node] | None:
         op = value.op
+        if renewal := self.primal.renewals.get(value):
+            return [renewal.carried.initial, renewal.carried.result, *renewal.shape]
         if op is None:
             return [each.result for each in self.cycle(value)] or None
         if op.code.effect is Effect.NONE or value in self.primal.deferred:
@@ -254,7 +259,7 @@ class _Planner:
             return (ALLOCATE + KEEP_SCALAR * node.estimated_size()) * frequency, 0
         keep = KEEP_REFERENCE if is_reference(node.type) else KEEP_SCALAR
         owner = self.primal.nesting.owner.get(region)
-        if node in self.primal.deferred:
+        if node in self.primal.deferred or base(node) in self.primal.renewals:
             keep = UNCUTTABLE
         elif owner in self.plan.replays or (owner is None and not self.split):
             keep = 0
@@ -273,6 +278,9 @@ class _Planner:
         elif not recomputed:
             plan.kept[node] = region
             self.adopted.append(node)
+        elif renewal := self.primal.renewals.get(node):
+            renewed = plan.renewed.setdefault(renewal.loop, [])
+            renewed += [renewal] * (renewal not in renewed)
         elif node.op is None:
             rotated = plan.rotated.setdefault(self.primal.nesting.owner[region], [])
             rotated += [each for each in self.cycle(node) if each not in rotated]

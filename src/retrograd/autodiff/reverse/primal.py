@@ -11,6 +11,7 @@ from retrograd.analysis.nesting import Nesting
 from retrograd.analysis.overwrites import Overwrites
 from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.reverse.frames import Frame
+from retrograd.autodiff.reverse.renewals import find_renewals, handed_on_in
 from retrograd.autodiff.reverse.steepness import Steepness
 from retrograd.autodiff.shadows import Shadower
 from retrograd.ir import ops
@@ -45,6 +46,8 @@ class Primal:
         self._dependence = Dependence(self.program, self.aliases)
         self.overwrites = Overwrites(self._dependence, reusable)
         self.deferred = self._deferrable_shadows()
+        renewals = () if reusable else find_renewals(self.program, shadower.shapes)
+        self.renewals = {v: each for each in renewals for v in (each.carried.param, each.made)}
         self.frames: dict[str, Frame] = {}  # of the callees that have been laid out
         self._shared_sites: dict[Op, Sites] = {}
         self._has_adjoint: dict[Op | str, bool] = {}
@@ -122,12 +125,8 @@ class Primal:
         The reverse sweep allocates these itself, so they are not all alive at once.
         """
         made = {v: v for v in self.shadows.values() if v.op is not None and v.op.code is ops.ALLOC}
-        escaped = [v for body in self.program.functions.values() for v in body.yields]
         for op in self.program.walk():
-            escaped += (value for region in op.regions for value in region.yields)
-            if op.code not in ops.VIEWS:
-                escaped += op.args
-            elif op.args[0] in made:
+            if op.code in ops.VIEWS and op.args[0] in made:
                 made[op.result] = made[op.args[0]]
-        fixed = {made[value] for value in escaped if value in made}
+        fixed = {made[value] for value in handed_on_in(self.program) if value in made}
         return {value for value, root in made.items() if root not in fixed}
