@@ -135,7 +135,9 @@ class _Planner:
         nesting = self.primal.nesting
         taped: Counter[Op] = Counter()
         nested: set[Op] = set()
-        summing: set[Op] = set()  # a replay would run an inner loop again for the sake of one number
+        summing: set[Op] = (
+            set()
+        )  # a replay would run an inner loop again for the sake of one number
         for node in self.adopted:
             if isinstance(node, Value) and node.op and node.op.code in ops.LOOPS:
                 summing.update(nesting.loops(self.home(node))[:1])
