@@ -4,7 +4,7 @@ Note [Ownership]. Every reference borrows from a root. A function's parameters a
 caller keeps alive. Every other root holds one count from its definition to its last use, where
 the count is released, or moves on: into a loop's carried value, a yield, a slot in memory, or
 the arms of an `if`. Only a reference that is handed on while its root lives on costs a retain.
-A branch's result is `lent`, and holds no count, if each arm gives what outlives the launch around it.
+A branch's result holds no count if it is `lent`: each arm gives what outlives the launch it is in.
 """
 
 import math
