@@ -5,8 +5,8 @@ import pytest
 from checks import Case, agree, check_gradient, check_hvp, check_lanes, wiggle
 
 import retrograd as rg
+from retrograd.optimize import slabs
 from retrograd.runtime.memory import live_blocks
-from retrograd.schedule import slabs
 
 
 def stepped(u, steps):

@@ -49,6 +49,7 @@ from retrograd.optimize.rounding import settle_rounding
 from retrograd.optimize.rows import store_items_as_rows
 from retrograd.optimize.scalar_replacement import replace_with_scalars
 from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
+from retrograd.optimize.slabs import lay_tapes_in_slabs
 from retrograd.optimize.speculation import guess_equal_shapes
 from retrograd.races.check import RaceCheck
 from retrograd.races.kernel_limits import check_kernels
@@ -74,7 +75,6 @@ from retrograd.schedule.simd.gather import gather_stencils
 from retrograd.schedule.simd.independence import mark_independent
 from retrograd.schedule.simd.interchange import interchange_loops
 from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
-from retrograd.schedule.slabs import lay_tapes_in_slabs
 from retrograd.schedule.threads import lower_parallel
 from retrograd.schedule.threads.snapshots import thread_copies
 from retrograd.trees.kinds import Kind

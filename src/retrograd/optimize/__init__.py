@@ -5,4 +5,5 @@ Control: `inlining`, `control` and `dead_code`. Memory: `promotion`, `scalar_rep
 Array statements: `fusion`.
 Checks: `bounds` and `speculation`. Around derivatives: `predication`, `rounding`
 and `extremes` before them, and `skip_zero_adjoints` and `lower_ad_ops` after.
+Last, `slabs` lays the arrays of a tape end to end.
 """
