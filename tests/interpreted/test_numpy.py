@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
 X = np.random.default_rng(0).uniform(0.3, 1.3, (4, 4))
 T = np.linspace(0, 1, 4)
 
@@ -37,7 +39,52 @@ def complex_stores(x):
     return np.exp(z) * z.conj() / abs(z) + np.angle(z) + np.sqrt(z)
 
 
+def records(x):
+    table = np.zeros(4, [("id", "i4"), ("r", float, 2), ("m", float), ("kind", "U1")])
+    table["r"], table["m"][1:], table["id"] = x[:, :2], x[0, 1:], range(4)
+    for row in table:
+        row["r"] += row["m"] * x[3, 2:]
+    table[0] = (7, x[2, :2], x[1, 1], "a")
+    table[[1, 2]] = table[[2, 1]]
+    heavy = table[table["m"] > 0.5].copy()
+    heavy["m"] *= 2
+    return table[::-1]["r"][:, ::-1] * heavy["m"].sum() * table["id"][1]
+
+
+def matrices(x):
+    a, state = np.matrix([[1, x[0, 0]], [x[0, 1], 3]]), np.matrix(np.zeros((2, 1)))
+    state[1, 0] = x[1, 1]
+    state += a * np.matrix(x[2, :2]).T
+    return (a.I * a**2 * state).A1 * np.linalg.det(a) + np.asarray(a.sum(0) / 9)
+
+
+def masks(x):
+    error = x - np.ma.masked_less(X, 0.6)
+    error[0, 0] = np.ma.masked
+    error *= x.T + 1
+    return (np.exp(error) / x).mean(0).filled(0) + np.sum(error**2) + (error + x).compressed().std()
+
+
+class Field(np.ndarray):
+    def __array_finalize__(self, source):
+        self.step = getattr(source, "step", 1.0)
+
+    def slope(self):
+        return (np.roll(self, 1) - self) / self.step
+
+
+def own_subclass(x):
+    u = T.copy().view(Field)
+    u.step = x[0, 0]
+    u[1:] += x[1, 1:]
+    return np.asarray((-np.sin(u) * x[2]).slope()[[0, 2]])
+
+
 CASES = [
+    records,
+    matrices,
+    masks,
+    own_subclass,
     stores,
     constant_changes,
     complex_stores,

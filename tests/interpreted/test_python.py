@@ -3,9 +3,11 @@
 import array
 import cmath
 import copy
+import csv
 import ctypes
 import datetime
 import heapq
+import io
 import json
 import logging
 import math
@@ -19,6 +21,8 @@ from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from tqdm import tqdm
 
 import retrograd as rg
 
@@ -102,7 +106,72 @@ def inner_derivatives(x):
     return slope * rg.jvp(lambda y: y * y * x[1], (x[2],), (x[3],))[1]
 
 
-@pytest.mark.parametrize("f", [objects, containers, control, threads, inner_derivatives])
+class Positive:
+    def __get__(self, owner, cls):
+        return math.exp(owner.log)
+
+    def __set__(self, owner, value):
+        owner.log = math.log(value)
+
+
+class Orbit:
+    radius = Positive()
+
+    def __init__(self, radius):
+        self.radius, self.steps = radius, 0
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, float(value))
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.steps == 3:
+            raise StopIteration
+        self.steps, self.radius = self.steps + 1, math.sqrt(self.radius)
+        return self.radius
+
+    def __enter__(self):
+        return math.sin(self.radius)
+
+    def __exit__(self, *error):
+        self.radius = math.hypot(self.radius, 1)
+
+    def __lt__(self, other):
+        return math.fabs(self.radius) < math.fabs(other.radius)
+
+    def __float__(self):
+        return self.radius
+
+    def __repr__(self):
+        return "Orbit(%.2f)" % self.log  # noqa: UP031
+
+
+def special_methods(x):
+    inner, outer, *_ = orbits = sorted(map(Orbit, x))
+    with inner as phase:
+        print(orbits, inner < outer)
+    return [phase, math.cos(inner), next(outer), *list(outer), sum(orbits[2])]
+
+
+def idioms(x):
+    by_value = {each: math.sin(each) for each in tqdm(x, disable=True)}
+    best = max(by_value, key=by_value.get)
+    print(f"best={best}", float("0.5"))
+    unwrapped = x[0].value if hasattr(x[0], "value") else getattr(x[0], "x", x[0])
+    return best * by_value[best] + unwrapped * copy.copy(x)
+
+
+def test_keys_are_plain_afterwards(agrees):
+    seen = {}
+    rg.grad(lambda x: seen.setdefault((x, "sine"), math.sin(x)))(0.5)
+    assert [(type(key[0]), type(value)) for key, value in seen.items()] == [(float, float)]
+
+
+@pytest.mark.parametrize(
+    "f", [objects, containers, control, threads, inner_derivatives, special_methods, idioms]
+)
 def test_values_and_derivatives(agrees, f):
     agrees(f, X)
 
@@ -178,10 +247,19 @@ def swallowed(x):
         return 0.0
 
 
-def through_a_record(x):
-    table = np.zeros(4, [("mass", float), ("id", int)])
-    table["mass"] = x
-    return table["mass"].sum()
+def through_a_netlist(x):
+    return float(f"R1 1 2 {x[0]:.6e}".split()[-1])
+
+
+def through_a_table(x):
+    csv.writer(file := io.StringIO()).writerow(x)
+    return np.loadtxt(io.StringIO(file.getvalue()), delimiter=",").sum()
+
+
+def through_a_file(x):
+    np.save(file := io.BytesIO(), x)
+    file.seek(0)
+    return np.load(file).sum()
 
 
 @pytest.mark.parametrize(
@@ -189,7 +267,13 @@ def through_a_record(x):
     [
         earlier_view,
         swallowed,
-        through_a_record,
+        through_a_netlist,
+        through_a_table,
+        through_a_file,
+        lambda x: eval("2 * %r" % float(x[0])),  # noqa: UP031
+        lambda x: np.array([str(x[0])], float)[0],
+        lambda x: Figure().subplots().plot(x)[0].get_ydata()[0],
+        lambda x: Figure().subplots().hist(x)[1][0],
         lambda x: float(repr(x[0].item())),
         lambda x: json.loads(json.dumps(x[0])),
         lambda x: pickle.loads(pickle.dumps(x))[0],
@@ -197,8 +281,7 @@ def through_a_record(x):
         lambda x: ctypes.c_double(x[0]).value,
         lambda x: np.frombuffer(x.tobytes())[0],
         lambda x: x.view(np.int64).view(float)[0],
-        lambda x: {x[0]: 1.0}[x[0]],
-        lambda x: np.ma.masked_invalid(x).sum(),
+        lambda x: {x[0]: x[1]}[2 * x[0] - rg.stop_gradient(x[0])],
         lambda x: memoryview(x)[0],
     ],
 )

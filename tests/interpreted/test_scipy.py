@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import (
     fft,
+    fftpack,
     integrate,
     interpolate,
     linalg,
@@ -15,7 +16,7 @@ from scipy import (
     stats,
 )
 from scipy.sparse import linalg as solvers
-from scipy.spatial import cKDTree, distance
+from scipy.spatial import ConvexHull, Delaunay, Voronoi, cKDTree, distance
 from scipy.spatial.transform import Rotation
 
 import retrograd as rg
@@ -131,6 +132,32 @@ FUNCTIONS = [
     lambda x: optimize.fsolve(lambda r: r**3 + (x + 3 * EYE) @ r - 1, T, xtol=1e-13),
     lambda x: integrate.quad(lambda t: np.exp(-x[0, 0] * t) / np.sqrt(t), 0, x[0, 1])[0],
 ]
+LINE, SCATTER = np.linspace(0, 1, 25), np.random.default_rng(1).random((25, 2))
+RARER = [
+    lambda x: interpolate.splev(T, interpolate.splprep(x[:2], s=0)[0]),
+    lambda x: interpolate.splev(T, interpolate.splprep(x[:2, [0, 1, 2, 3, 0]], s=0, per=1)[0]),
+    lambda x: interpolate.make_interp_spline(np.cumsum(x[0]), x[1], 3, None, "natural")(x[2] + 1),
+    lambda x: interpolate.interp1d(np.cumsum(x[0]), x[1], "quadratic")(x[2] + 1),
+    lambda x: interpolate.LSQUnivariateSpline(LINE, x.ravel(), [0.3, 0.6]).integral(0, x[0, 1]),
+    lambda x: interpolate.CubicSpline(LINE, x.ravel() - 0.8).roots(extrapolate=False),
+    lambda x: interpolate.UnivariateSpline(LINE, x.ravel() - 0.8, s=0).roots(),
+    lambda x: interpolate.RectBivariateSpline(T, T, x).integral(0, x[0, 1], 0, 0.5),
+    lambda x: interpolate.BPoly(x[:4, :2], [0, 1, 2])(x[4], 1),
+    lambda x: interpolate.griddata(SCATTER, x.ravel(), 0.2 + X[:, :2] / 2, "nearest") * x[0],
+    lambda x: interpolate.RBFInterpolator(SCATTER, x.ravel(), smoothing=0.1)(x[:, :2] / 2),
+    lambda x: [ConvexHull(x[:, :3]).volume, ConvexHull(SCATTER * x[0, :2]).area],
+    lambda x: Delaunay(x[:, :2]).transform.sum() / 9 + Voronoi(x[:, :2]).vertices.sum() / 9,
+    lambda x: optimize.nnls(x[:, :3], x[0, ::-1])[0] + x[optimize.linear_sum_assignment(x)].sum(),
+    lambda x: optimize.linprog(-x[0], x[1:3], x[3, :2], bounds=(0, x[4, 4])).fun,
+    lambda x: fftpack.fft2(x) / 9 + fftpack.dct(x) / 9 + fftpack.diff(x[0], 1, 9 * x[1, 1]),
+    lambda x: signal.find_peaks(x.ravel(), width=0)[1]["widths"],
+    lambda x: ndimage.fourier_shift(ndimage.fourier_gaussian(x + 0j, x[1, 1]), x[0, :2]),
+    lambda x: ndimage.median_filter(x, 3) + ndimage.rotate(x, 9 * x[0, 0], reshape=False),
+    lambda x: stats.gaussian_kde(x[:2]).logpdf(x[2:4]) / 9 + stats.pearsonr(x[0], x[1])[0],
+    lambda x: stats.beta.pdf(x[0] / 2, x[1], x[2]) + stats.binom.pmf(2, 5, x[3] / 2),
+    lambda x: np.add(*stats.norm.fit(x[0])) + special.spherical_yn(1, 1 + x[1], True),
+    lambda x: linalg.lu(x)[2] + linalg.solve_toeplitz(x[0] + 3 * EYE[0], x[1]),
+]
 ITERATIONS = [
     bounce,
     lambda x: integrate.odeint(lambda y, t: -x[:2, :2] @ np.sin(y), x[2, :2], T, **TIGHT),
@@ -144,6 +171,12 @@ ITERATIONS = [
 
 @pytest.mark.parametrize("f", FUNCTIONS, ids=map(str, range(len(FUNCTIONS))))
 def test_values_and_derivatives(agrees, f):
+    agrees(f, X)
+
+
+@pytest.mark.heavy(keep=2)
+@pytest.mark.parametrize("f", RARER, ids=map(str, range(len(RARER))))
+def test_rarer_routines(agrees, f):
     agrees(f, X)
 
 

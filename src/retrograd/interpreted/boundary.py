@@ -76,7 +76,7 @@ def floats_in(kind: Kind, value: Any) -> Iterator[Any]:
         for inner, item in zip(kind.children or (), found[1], strict=True):
             yield from floats_in(inner, item)
         return
-    value = asarray(value) if type(value) is list else value
+    value = asarray(value) if isinstance(value, list | np.ndarray) else value
     yield from (value.real, value.imag) if is_complex(value) else (value,)
 
 

@@ -7,23 +7,39 @@ it. Native code is left to try, since a differentiated value refuses to turn int
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+)
 from typing import Any
 
 import numpy as np
 
 from retrograd.frontend.source.definitions import is_handwritten
-from retrograd.interpreted import registry
+from retrograd.interpreted import readback, registry
 from retrograd.interpreted.compiled import library_call
 from retrograd.interpreted.entering import entered
 from retrograd.interpreted.graph import ACTIVE
-from retrograd.interpreted.memory import conversions, holds_active, is_foreign, lift
+from retrograd.interpreted.memory import (
+    bare,
+    conversions,
+    holds_active,
+    is_foreign,
+    is_subclassed,
+    lift,
+)
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
+from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import replacements
-from retrograd.interpreted.runs import OWN_FOLDER, current, is_library, refusal
+from retrograd.interpreted.runs import OWN_FOLDER, current, is_library, refusal, running
+from retrograd.interpreted.subclasses import has_subclassed, with_classes
 from retrograd.language.errors import CompileError
 from retrograd.language.transforms import python_function
 
@@ -33,8 +49,9 @@ by_class: dict[type, Callable[..., Any]] = {}
 _COMPILERS_LIBRARY = os.path.join(OWN_FOLDER, "library", "")
 _DISPATCHER = type(np.sum)
 _STORING = frozenset({"append", "appendleft", "get", "items", "values", "keys", "pop", "insert"})
-# They show values and give none back, so they get plain ones.
-_DISPLAYS = frozenset({"logging", "warnings", "matplotlib", "mpl_toolkits", "tqdm", "pprint"})
+# They show values, so they get plain ones.
+_PLOTS = frozenset({"matplotlib", "mpl_toolkits", "seaborn"})
+_DISPLAYS = _PLOTS | {"logging", "warnings", "tqdm", "pprint"}
 _POOLS = frozenset({"threading", "concurrent", "multiprocessing"})
 _HANDED_ON = frozenset({"sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "clip"})
 _HANDED_ON |= {"cumsum", "cumprod", "round", "transpose", "argmin", "argmax"}
@@ -52,18 +69,27 @@ def callee(function: Any) -> Any:
             return known[1]
         file = function.__code__.co_filename
         is_entered = not is_library(file) or file.startswith(_COMPILERS_LIBRARY)
-        return entered(function, True) if is_entered else partial(_library, function)
+        if is_entered:
+            return entered(function, True)
+        if run and _package_of(function) in _DISPLAYS:
+            return partial(displayed, function, len(run.shown))
+        return partial(_library, function)
     if cls is MethodType:
         return MethodType(callee(function.__func__), function.__self__)
     if cls is BuiltinFunctionType:
         owner = function.__self__
         if isinstance(owner, list | dict) and function.__name__ in _STORING:
             return function
+        if function is print and (run := current.get()):
+            return partial(displayed, function, len(run.shown))
         if owner is not None and type(owner).__name__ != "module":
             unbound = getattr(type(owner), function.__name__, None)
             if callable(unbound) and type(unbound) is not BuiltinFunctionType:
                 return partial(_native, unbound, owner)
         return partial(_native, function)
+    if cls is MethodWrapperType:
+        unbound = getattr(function.__objclass__, function.__name__)
+        return partial(callee(unbound), function.__self__)
     if cls is partial:
         return partial(callee(function.func), *function.args, **function.keywords)
     if cls is _DISPATCHER:
@@ -97,22 +123,57 @@ def is_involved(args: tuple[Any, ...], keywords: dict[str, Any], *others: Any) -
 def _by_rule(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if (rule := registry.find(function)) is None:
         return NotImplemented
+    is_numpys = type(function) is _DISPATCHER or _package_of(function) == "numpy"
+    return _ruled(rule, function if is_numpys else None, args, keywords)
+
+
+def _ruled(rule: Any, numpys: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """`numpys` is the function, if it is one of those that keep the class of an array."""
+    if numpys and has_subclassed((*args, *keywords.values())):
+        return with_classes(rule, numpys, args, keywords)
     return rule(*map(lift, args), **{name: lift(each) for name, each in keywords.items()})
+
+
+def displayed(function: Any, shown: int, /, *args: Any, **keywords: Any) -> Any:
+    """`shown` is how many numbers had been made text before the arguments were evaluated."""
+    run, package = running(), _package_of(function)
+    if run is None:
+        return function(*args, **keywords)
+    if function is print:
+        print(*map(_printed, args), **keywords)
+        found = None
+    elif not is_involved(args, keywords):
+        found = readback.checked(function, args, function(*args, **keywords))
+    elif package == "tqdm" and function.__name__ != "set_postfix":  # it hands its items on
+        found = function(*map(lift, args), **{name: lift(x) for name, x in keywords.items()})
+    else:
+        found = function(*stripped(args), **stripped(keywords))
+        if package in _PLOTS:
+            run.has_drawn, found = True, readback.drawn(found)
+    if isinstance(found, str):
+        return readback.noted(found) if is_involved(args, keywords) else found
+    if keywords.get("file") in (None, sys.stdout, sys.stderr):
+        del run.shown[shown:]
+    return found
+
+
+def _printed(value: Any) -> Any:
+    if is_subclassed(value) or is_records(value) or is_foreign(value):
+        return readback.noted(str(stripped(value))) if reaches(value) else value
+    return lift(value)
 
 
 def _library(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if not is_involved(args, keywords, function):
-        return function(*args, **keywords)
+        return readback.checked(function, args, function(*args, **keywords))
     # NumPy's own source hands `np.sum(table)` to the table's method.
-    is_handed_on = args and is_foreign(args[0]) and function.__name__ in _HANDED_ON
-    is_numpys = is_handed_on and type(function) is _DISPATCHER
-    if not is_numpys and (found := _by_rule(function, args, keywords)) is not NotImplemented:
+    has_own = args and (is_foreign(args[0]) or is_subclassed(args[0]))
+    is_handed_on = has_own and type(function) is _DISPATCHER and function.__name__ in _HANDED_ON
+    if not is_handed_on and (found := _by_rule(function, args, keywords)) is not NotImplemented:
         return found
     registry.load()
     if (package := _package_of(function)) in registry.packages:
         return registry.packages[package](function, *args, **keywords)
-    if package in _DISPLAYS:
-        return function(*stripped(args), **stripped(keywords))
     if package in _POOLS:
         args, keywords = tuple(map(_hooked, args)), {k: _hooked(x) for k, x in keywords.items()}
     try:
@@ -155,7 +216,7 @@ def _jitted(function: Any, inner: Any, /, *args: Any, **keywords: Any) -> Any:
 
 def _native(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if not is_involved(args, keywords):
-        return function(*args, **keywords)
+        return readback.checked(function, args, function(*args, **keywords))
     if (found := _by_rule(function, args, keywords)) is not NotImplemented:
         return found
     owner = getattr(function, "__objclass__", None)
@@ -182,8 +243,7 @@ def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
     registry.load()
     if (rule := registry.methods.get(name)) is None:
         raise refusal(f"the method `{name}` would take the values out of a differentiated array")
-    found = rule(lift(owner), *map(lift, args), **{k: lift(x) for k, x in keywords.items()})
-    if found is NotImplemented:
+    if (found := _ruled(rule, rule.target, (owner, *args), keywords)) is NotImplemented:
         raise refusal(f"the method `{name}` has no rule for these arguments")
     return found
 
@@ -191,7 +251,9 @@ def call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
 def _lifted(value: Any) -> Any:
     if type(value) in (list, tuple) and holds_active(value):
         return type(value)(map(_lifted, value))
-    return lift(value)
+    if is_records(value) and holds_active(value):
+        raise refusal("differentiated records reach native code", "pass their fields one by one")
+    return bare(value)
 
 
 def _package_of(thing: Any) -> str:

@@ -142,6 +142,8 @@ class _Copies:
             return self._made[id(value)]
         if id(value) in self._open:
             raise Declined
+        if issubclass(type(value), np.ndarray | np.void) and holds_active(value):
+            raise Declined  # records, or a subclass
         if type(value) is np.ndarray:
             made = value.view()  # until it is known to be written
         elif is_numbers(value):

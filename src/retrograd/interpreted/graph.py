@@ -159,12 +159,12 @@ class Buffer:
 class Array(Active):
     """An ndarray: a window on a buffer, or with no window, all of it."""
 
-    __slots__ = ("_data", "_view", "buffer", "frame", "handle", "window")
+    __slots__ = ("_view", "_whole", "buffer", "frame", "handle", "window")
 
     def __init__(
         self, buffer: Buffer, view: NDArray | None = None, window: Window | None = None
     ) -> None:
-        self.buffer, self._data = buffer, buffer.data
+        self.buffer, self._whole = buffer, buffer.data
         self._view = buffer.data if view is None else view
         self.window = None if view is None else window or Window.of(view, buffer.data)
         self.frame = self.window or places.whole_window(buffer.data.shape)
@@ -172,9 +172,9 @@ class Array(Active):
 
     @property
     def value(self) -> NDArray:
-        if self._data is not (data := self.buffer.data):
+        if self._whole is not (data := self.buffer.data):
             is_writeable = self._view.flags.writeable
-            self._data, self._view = data, self.window.on(data) if self.window else data
+            self._whole, self._view = data, self.window.on(data) if self.window else data
             if self.window and not is_writeable:
                 self._view.flags.writeable = False
         return self._view

@@ -1,7 +1,9 @@
 """What rewritten code calls. Each hook does what Python would, for any object."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,7 +16,11 @@ from retrograd.interpreted.graph import ACTIVE, Array, Scalar
 from retrograd.interpreted.memory import (
     asarray,
     assign,
+    bare,
+    copied_records,
     holds_active,
+    is_adopted,
+    is_subclassed,
     lift,
     lifted,
     load,
@@ -24,12 +30,17 @@ from retrograd.interpreted.memory import (
 )
 from retrograd.interpreted.operators import special_method as _special
 from retrograd.interpreted.protocols import Flat
+from retrograd.interpreted.reach import is_users
+from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import replacements
+from retrograd.interpreted.specials import entered_context, seen, stepping
+from retrograd.interpreted.subclasses import dressed
 
-__all__ = ["callee", "lift"]
+__all__ = ["callee", "entered_context", "lift", "seen"]
 
 Slice = slice
 
+_HIDDEN = frozenset({*dir(Scalar), *dir(Array)} - {*dir(np.ndarray), *dir(np.float64)})
 _CONTAINERS = frozenset({list, tuple, dict, str, range})
 
 
@@ -51,9 +62,14 @@ def attribute(owner: Any, name: str) -> Any:
     if cls is np.ndarray:
         owner = lift(owner)
         return Flat(owner) if name == "flat" and owner.dtype.kind in "fc" else getattr(owner, name)
-    if cls is not ModuleType and cls not in ACTIVE:
-        if (found := getattr(cls, name, None)) is None:
+    if cls in ACTIVE:
+        if name in _HIDDEN:  # `getattr(x, "value", x)` must not strip a number of its history
+            raise AttributeError(f"{type(owner.value).__name__!r} object has no attribute {name!r}")
+    elif cls is not ModuleType:
+        if (found := _declared(cls, name)) is None:
             return _absent(owner, name) if hasattr(cls, "__getattr__") else getattr(owner, name)
+        if type(found) is FunctionType:
+            return getattr(owner, name)
         if type(found) is property and found.fget:
             try:
                 return call(found.fget, owner)
@@ -63,7 +79,19 @@ def attribute(owner: Any, name: str) -> Any:
                 return call(cls.__getattr__, owner, name)
         if type(found) is cached_property and name not in vars(owner):
             vars(owner)[name] = call(found.func, owner)
+        elif hasattr(found, "__set__") and is_users(type(found)) and hasattr(found, "__get__"):
+            return call(type(found).__get__, found, owner, cls)
+        elif name == "flat" and is_subclassed(owner) and owner.dtype.kind in "fc":
+            return Flat(bare(owner))
     return getattr(owner, name)
+
+
+def _declared(cls: type, name: str) -> Any:
+    """`getattr` would run a descriptor."""
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
 
 
 def _absent(owner: Any, name: str) -> Any:
@@ -93,14 +121,24 @@ def put_attribute(value: Any, owner: Any, name: str) -> None:
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
-    if (found := getattr(type(owner), name, None)) is None:
-        setattr(owner, name, value)
-    elif type(owner) is np.ndarray and name in ("real", "imag", "flat"):
-        setattr(writable(owner, value), name, value)
-    elif type(found) is property and found.fset and not _special(owner, "__setattr__"):
-        call(found.fset, owner, value)
+    if type(own := type(owner).__setattr__) is FunctionType:
+        call(own, owner, name, value)
     else:
-        setattr(lift(owner), name, value)
+        store_attribute(owner, name, value, setattr)
+
+
+def store_attribute(owner: Any, name: str, value: Any, write: Any = object.__setattr__) -> None:
+    """`object.__setattr__`."""
+    if (found := _declared(type(owner), name)) is None:
+        write(owner, name, value)
+    elif issubclass(type(owner), np.ndarray) and name in ("real", "imag", "flat"):
+        setattr(writable(owner, value), name, value)
+    elif type(found) is property and found.fset:
+        call(found.fset, owner, value)
+    elif own := _special(found, "__set__"):
+        own(found, owner, value)
+    else:
+        write(lift(owner), name, value)
 
 
 def item(owner: Any, key: Any) -> Any:
@@ -114,14 +152,36 @@ def item(owner: Any, key: Any) -> Any:
             return owner[key]
         found: Any = lifted.get(id(owner))
         if found is None and (found := lift(owner)) is owner:
-            return owner[key]
+            return array_item(owner, key) if owner.dtype.names else owner[key]
         return load(found, key)
     if cls is Scalar:  # which has no `__getitem__`, or it would pass for a sequence
         owner.value[key]
         return load(asarray(owner), key)
-    if cls not in _CONTAINERS and (method := _special(owner, "__getitem__")):
+    if cls in _CONTAINERS:
+        return owner[key]
+    if method := _special(owner, "__getitem__"):
         return method(owner, key)
-    return owner[key]
+    if isinstance(owner, dict) and key not in owner:
+        if method := _special(owner, "__missing__"):
+            return method(owner, key)
+        if cls is defaultdict and owner.default_factory:  # type: ignore[attr-defined]
+            owner[key] = call(owner.default_factory)  # type: ignore[attr-defined]
+    return array_item(owner, key) if isinstance(owner, np.ndarray | np.void) else owner[key]
+
+
+def array_item(owner: Any, key: Any) -> Any:
+    """The native `__getitem__` of an array of any class or dtype, or of one record."""
+    if type(owner := lift(owner)) is Array:
+        return load(owner, key)
+    found = owner[key] if isinstance(owner, np.void) else np.ndarray.__getitem__(owner, key)
+    if not is_adopted(owner) or (isinstance(found, np.ndarray | np.void) and is_adopted(found)):
+        return found
+    if not is_records(owner):
+        numbers = load(bare(owner), key)
+        return dressed(numbers, found) if is_subclassed(found) else numbers
+    if isinstance(owner, np.void):
+        return item(np.asarray(owner)[key if type(key) is str else owner.dtype.names[key]], ())  # type: ignore[index]
+    return copied_records(owner, itemgetter(key)) if is_records(found) else found
 
 
 def items(owner: Any) -> Any:
@@ -150,14 +210,24 @@ def put(value: Any, owner: Any, key: Any) -> None:
         owner[key] = value
     elif type(owner := lift(owner)) is Array:
         store(owner, key, value)
-    elif type(owner) is np.ndarray and type(value) in NUMBERS:
+    elif type(owner) is np.ndarray and type(value) in NUMBERS and not owner.dtype.names:
         owner[key] = value
     elif method := _special(owner, "__setitem__"):
         method(owner, key, value)
-    elif isinstance(owner, np.ndarray) and holds_active(value := _stored(owner, value)):
-        assign(owner, key, value)
+    elif isinstance(owner, np.ndarray | np.void):
+        set_array_item(owner, key, value)
     else:
         owner[key] = value
+
+
+def set_array_item(owner: Any, key: Any, value: Any) -> None:
+    """The native `__setitem__`."""
+    if holds_active(value := _stored(owner, value)) or (
+        owner.dtype != object and holds_active(owner)
+    ):
+        assign(owner, key, value)
+    else:
+        (np.void if isinstance(owner, np.void) else np.ndarray).__setitem__(owner, key, value)
 
 
 def _stored(array: Any, value: Any) -> Any:
@@ -171,7 +241,9 @@ def item_of(owner: Any, key: Any) -> tuple[Any, ...]:
 
 
 def attribute_of(owner: Any, name: str) -> tuple[Any, ...]:
-    return put_attribute, owner, name, attribute(owner, name)
+    old = attribute(owner, name)
+    is_part = name in ("real", "imag") and type(old) is Array  # which is a read-only copy
+    return put_attribute, owner, name, +old if is_part else old
 
 
 def update(place: tuple[Any, ...], run: Callable[..., Any], *operands: Any) -> None:
@@ -185,8 +257,14 @@ def iterable(value: Any, depth: int = 0) -> Any:
     cls = type(value)
     if cls is np.ndarray and value.dtype.kind in "fc" and value.ndim:
         value = _rows(value)
-    elif cls not in _CONTAINERS and (method := _special(value, "__iter__")):
+    elif cls in _CONTAINERS:
+        pass
+    elif method := _special(value, "__iter__"):
         value = method(value)
+        if type(getattr(cls := type(value), "__next__", None)) is FunctionType and is_users(cls):
+            value = stepping(value)
+    elif isinstance(value, np.void) or (is_subclassed(value) and value.ndim):
+        value = map(partial(item, value), range(len(value)))
     return (unpacked(each, depth) for each in value) if depth else value
 
 

@@ -7,8 +7,9 @@ number, and a write that none saw is noticed. The contents go back when the run 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
-from operator import is_not
+from operator import is_not, itemgetter
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +19,7 @@ from retrograd.interpreted import graph, places
 from retrograd.interpreted.elementwise import NUMBERS, SAME, apply
 from retrograd.interpreted.graph import ACTIVE, Array, Buffer, Scalar, constant, plain
 from retrograd.interpreted.places import NDArray
+from retrograd.interpreted.records import float_fields, is_records, window_in
 from retrograd.interpreted.runs import refusal, running
 
 _POISON = np.array(0x7FFA_D0B7_E000_0000, np.uint64).view(np.float64)[()]
@@ -26,7 +28,8 @@ _BASIC = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
 _ELEMENTS = NUMBERS | ACTIVE | {np.ndarray}
 
 conversions: list[Callable[..., Any]] = []  # how to call an `__array__`, which `calls` supplies
-roots: dict[int, Buffer] = {}  # by the identity of the ndarray that owns the adopted memory
+# By the identity of the ndarray that owns adopted memory: its parts, each with its buffer.
+roots: dict[int, list[tuple[NDArray, Buffer]]] = {}
 lifted: dict[int, Array] = {}  # by the identity of an ndarray, which each keeps as its handle
 
 
@@ -37,37 +40,96 @@ def lift(value: Any) -> Any:
     if (found := lifted.get(id(value))) is not None:
         return found
     root = value if value.base is None else places.root_of(value)
-    if (buffer := roots.get(id(root))) is None:
+    if (parts := roots.get(id(root))) is None or value.dtype.names:
         return value
-    home: Any = buffer.home
-    if value.dtype != home.dtype:
-        message = f"differentiated memory is read as {value.dtype} through an earlier view"
-        raise refusal(message, "take the view after the store, or copy it")
-    window = places.Window.of(value, home)
-    is_whole = window == places.whole_window(home.shape)
-    found = lifted[id(value)] = Array(buffer, None if is_whole else window.on(buffer.data))
-    found.handle = value
-    return found
+    if root.dtype.names:
+        if value.dtype.kind not in "fc" and value.dtype.itemsize < root.dtype.itemsize:
+            return value
+        windows = [(window_in(home, value), buffer) for home, buffer in parts]
+    else:
+        windows = [(places.Window.of(value, x), y) for x, y in parts if x.dtype == value.dtype]
+    for window, buffer in windows:
+        if window:
+            is_whole = window == places.whole_window(buffer.data.shape)
+            found = lifted[id(value)] = Array(buffer, None if is_whole else window.on(buffer.data))
+            found.handle = value
+            return found
+    message = f"differentiated memory is read as {value.dtype} through an earlier view"
+    raise refusal(message, "take the view after the store, or copy it")
+
+
+def is_subclassed(value: Any) -> bool:
+    return (cls := type(value)) is not np.ndarray and issubclass(cls, np.ndarray)
+
+
+def bare(value: Any) -> Any:
+    """`lift`, without any subclass of ndarray."""
+    return lift(np.ndarray.view(value, np.ndarray) if is_subclassed(value) else value)
+
+
+def is_adopted(array: Any) -> bool:
+    """Of an ndarray of any class or dtype, or of one record."""
+    if not roots or id(places.root_of(array)) not in roots:
+        return False
+    return bool(array.dtype.kind in "fc" or array.dtype.names)
 
 
 def adopt(array: NDArray) -> Any:
     """Make an ndarray's memory differentiated. See Note [Adoption]."""
-    if (found := lift(array)) is not array:
-        return found
+    if is_adopted(array):
+        return bare(array)
     root, run = places.root_of(array), running()
     if not array.flags.writeable:
         raise ValueError("assignment destination is read-only")
-    is_plain = type(array) is np.ndarray and root.dtype == array.dtype and root.dtype.isnative
+    is_plain = (root.dtype == array.dtype or is_records(root)) and root.dtype.isnative
     if run is None or not (is_plain and root.flags.forc and root.flags.writeable):
         what = f"a {type(array).__name__} on memory of {root.dtype}"
         hint = "store it in a plain float array, such as one from np.zeros"
         raise refusal(f"a differentiated value is stored in {what}", hint)
-    home = np.asarray(root if root.flags.c_contiguous else root.T)
-    buffer = roots[id(root)] = Buffer(home.copy(), None, False)
-    buffer.home = home
-    run.adopted.append((root, buffer))
-    poison(home)
-    return lift(array)
+    if any(_exports(each(), root) for each in run.exports):
+        message = "a differentiated value is stored in an array that has a memoryview"
+        raise refusal(message, "index the array itself")
+    whole = np.asarray(root if root.flags.c_contiguous else root.T)
+    homes = float_fields(whole.reshape(-1)) if is_records(root) else [whole]
+    _take_over(root, [(home, Buffer(home.copy(), None, False)) for home in homes])
+    return bare(array)
+
+
+def _exports(view: Any, root: NDArray) -> bool:
+    with suppress(ValueError):  # it has been released
+        return view is not None and np.may_share_memory(view, root)
+    return False
+
+
+def _take_over(root: NDArray, parts: list[tuple[NDArray, Buffer]]) -> None:
+    run: Any = running()
+    roots[id(root)] = parts
+    run.adopted.append(root)
+    for home, buffer in parts:
+        if buffer.home is None and home.flags.c_contiguous:
+            buffer.home = home
+        poison(home)
+
+
+def mirrored(array: Array) -> NDArray:
+    """An ndarray on adopted memory that stands for it."""
+    buffer, home = array.buffer, array.buffer.home
+    if home is None or not is_adopted(home):
+        _take_over(home := np.empty_like(buffer.data), [(home, buffer)])
+    return array.frame.on(home)
+
+
+def plain_instance(array: Any) -> Any:
+    """A copy of an instance of a subclass, or of records, with its present values."""
+    numbers = np.asarray(array)
+    made = np.array(plain(lift(numbers)))
+    for own, given in zip(float_fields(made), float_fields(numbers), strict=True):
+        own[...] = plain(lift(given))
+    if not is_subclassed(array):
+        return made if isinstance(array, np.ndarray) else made[()]
+    made = made.view(type(array))
+    getattr(made, "__dict__", {}).update(getattr(array, "__dict__", {}))
+    return made
 
 
 def poison(array: NDArray) -> None:
@@ -84,13 +146,14 @@ def is_poisoned(value: Any) -> bool:
     )
 
 
-def give_back(adopted: list[tuple[NDArray, Any]]) -> bool:
+def give_back(adopted: list[NDArray]) -> bool:
     """Return contents to their memory. False if something else wrote to it meanwhile."""
-    is_intact, buffers = True, {id(buffer) for _, buffer in adopted}
-    for root, buffer in adopted:
-        is_intact &= bool(np.isnan(buffer.home).all())
-        buffer.home[...] = buffer.data
-        del roots[id(root)]
+    is_intact, buffers = True, set[int]()
+    for root in adopted:
+        for home, buffer in roots.pop(id(root)):
+            is_intact &= bool(np.isnan(home).all())
+            home[...] = buffer.data
+            buffers.add(id(buffer))
     for key in [key for key, array in list(lifted.items()) if id(array.buffer) in buffers]:
         del lifted[key]
     return is_intact
@@ -113,8 +176,8 @@ def holds_active(value: Any) -> bool:
     if cls in _SEQUENCES:
         return not NUMBERS.issuperset(map(type, value)) and any(map(holds_active, value))
     if cls is np.ndarray:
-        return holds_active(list(value.flat)) if value.dtype == object else lift(value) is not value
-    return cls in ACTIVE
+        return holds_active(list(value.flat)) if value.dtype == object else is_adopted(value)
+    return cls in ACTIVE or (issubclass(cls, np.ndarray | np.void) and is_adopted(value))
 
 
 def values_of(value: Any) -> Any:
@@ -124,6 +187,8 @@ def values_of(value: Any) -> Any:
         return cls([each.value if type(each) is Scalar else values_of(each) for each in value])
     if cls is np.ndarray and value.dtype == object:
         return values_of(value.tolist())
+    if roots and (is_subclassed(value) or is_records(value)) and is_adopted(value):
+        return plain_instance(value)
     return plain(lift(value))
 
 
@@ -151,7 +216,7 @@ def _converted(value: Any) -> Any:
 
 def asarray(value: Any, dtype: Any = None) -> Any:
     """`np.asarray`, for anything that may hold differentiated values."""
-    value = lift(value)
+    value = bare(value)
     if type(value) is Array:
         return value if dtype is None or value.value.dtype == dtype else cast(value, dtype)
     if type(value) is not np.ndarray and (given := _converted(value)) is not value:
@@ -160,6 +225,11 @@ def asarray(value: Any, dtype: Any = None) -> Any:
         return np.asarray(value, dtype)
     if dtype is not None and np.dtype(dtype) == object:
         return _boxed(value)
+    if is_records(value) and (dtype is None or dtype == value.dtype):
+        return np.asarray(value)
+    if dtype is not None and np.dtype(dtype).names:
+        _store_records(made := np.array(values_of(value), dtype), value)
+        return made
     data = np.array(values_of(value), dtype, order="C")
     if data.dtype == object and dtype is None:  # the numbers are among other things
         return value if type(value) is np.ndarray else _boxed(value)
@@ -168,6 +238,29 @@ def asarray(value: Any, dtype: Any = None) -> Any:
     found = Array(Buffer(data, None, False))
     _fill(found, value, 0, 0)
     return found
+
+
+def _store_records(target: Any, value: Any) -> None:
+    """`target[...] = value`, for a view of records."""
+    if type(value) is list:
+        for k, item in enumerate(value):
+            _store_records(target[k, ...], item)
+        return
+    names = target.dtype.names
+    if is_records(value):
+        value = tuple(np.asarray(value)[name] for name in value.dtype.names)
+    items = value if type(value) is tuple else [value] * len(names)
+    for name, item in zip(names, items, strict=True):
+        assign(target[name], ..., item)
+
+
+def copied_records(records: Any, select: Callable[[Any], Any]) -> Any:
+    """The result of a function that only copies some of them."""
+    made, whole = select(plain_instance(records)), np.asarray(records)
+    at = select(np.arange(whole.size).reshape(whole.shape))
+    for own, given in zip(float_fields(made), float_fields(whole), strict=True):
+        assign(own, ..., lift(given).reshape(-1, *given.shape[whole.ndim :])[at])
+    return made
 
 
 def _boxed(value: Any) -> NDArray:
@@ -181,7 +274,7 @@ def _boxed(value: Any) -> NDArray:
 
 def _fill(whole: Array, value: Any, start: int, depth: int) -> None:
     """Say where the differentiated parts of a nest lie in a new array, which has their values."""
-    value, data = lift(value), whole.buffer.data
+    value, data = bare(value), whole.buffer.data
     if type(value) is Scalar:
         whole.buffer.cells[start] = whole.buffer.dirty[start] = _as_element(value, data.dtype)
     elif type(value) is Array:
@@ -280,6 +373,12 @@ def _is_basic(key: Any) -> bool:
     return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
 
 
+def _with_ellipsis(key: Any) -> tuple[Any, ...]:
+    """A basic key that gives a view even of one element."""
+    key = key if type(key) is tuple else (key,)
+    return key if ... in key else (*key, ...)  # type: ignore[no-any-return]
+
+
 def _positions(array: Array, key: Any) -> Any:
     """Those of what a key selects, in a time that does not depend on the array's size."""
     offset, shape, strides = array.frame
@@ -324,8 +423,7 @@ def store(array: Array, key: Any, value: Any) -> None:
     ):
         return graph.replace(array, value)
     if _is_basic(key):
-        key = key if type(key) is tuple else (key,)
-        target = _view(array, key if ... in key else (*key, ...))
+        target = _view(array, _with_ellipsis(key))
         if type(value) is Array and (value.buffer, value.window) == (array.buffer, target.window):
             return None  # the last step of `a[key] += x`
         place = target.place
@@ -381,7 +479,7 @@ def _laid_out_like(positions: NDArray, view: NDArray) -> NDArray:
 
 def writable(target: Any, value: Any) -> Any:
     """What to store `value` in, where the program names `target`."""
-    target = lift(target)
+    target = bare(target)
     if type(target) not in ACTIVE and isinstance(target, np.ndarray) and holds_active(value):
         if target.dtype.kind in "fc":
             return adopt(target)
@@ -392,11 +490,22 @@ def writable(target: Any, value: Any) -> Any:
 
 def assign(target: Any, key: Any, value: Any) -> None:
     """`target[key] = value`, for an array of either sort."""
+    if is_records(target):
+        target = np.asarray(target)
+        if type(key) is str:
+            return assign(target[key], ..., value)
+        if _is_basic(key):
+            return _store_records(target[_with_ellipsis(key)], value)
+        _store_records(chosen := copied_records(target, itemgetter(key)), value)
+        for name in target.dtype.names:
+            assign(target[name], key, chosen[name])
+        return None
     target = writable(target, value)
     if type(target) is Array:
         store(target, key, value)
     else:
         target[key] = lift(value) if target.dtype == object else values_of(value)
+    return None
 
 
 def zeros(shape: Any, *like: Any) -> Array:

@@ -8,17 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted import kinks
+from retrograd.interpreted import kinks, readback
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
-from retrograd.interpreted.memory import holds_active, is_foreign, lift, operand, store, writable
-from retrograd.interpreted.reach import stripped
+from retrograd.interpreted.memory import (
+    bare,
+    holds_active,
+    is_foreign,
+    is_subclassed,
+    lift,
+    operand,
+    store,
+    writable,
+)
 
 Binary = Callable[[Any, Any], Any]
 
 # By the operator's name, the compiler's op.
 OPS = {name: name for name in ("add", "sub", "mul", "mod", "pow", "neg")} | {"truediv": "div"}
+UFUNCS: dict[str, Any] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}
+UFUNCS |= {"floordiv": np.floor_divide, "mod": np.mod, "pow": np.power, "matmul": np.matmul}
 _ARRAYS = ACTIVE | NUMBERS | {np.ndarray}
 
 
@@ -72,7 +87,22 @@ def negative(value: Any) -> Any:
     if type(value := lift(value)) in ACTIVE:
         kinks.note_difference(found := apply(rule_for("neg"), operator.neg, value), 0, value)
         return found
-    return method(value) if (method := special_method(value, "__neg__")) else -value
+    if method := special_method(value, "__neg__"):
+        return method(value)
+    return call(np.negative, value) if is_subclassed(value) else -value
+
+
+def by_ufunc(name: str, a: Any, b: Any, **keywords: Any) -> Any:
+    """The operator of ndarray itself."""
+    return call(UFUNCS[name], a, b, **keywords)
+
+
+def _on_subclasses(name: str, a: Any, b: Any) -> Any:
+    for x, y, own in ((a, b, f"__{name}__"), (b, a, f"__r{name}__")):
+        method = special_method(x, own)
+        if method and (found := method(x, y)) is not NotImplemented:
+            return found
+    return by_ufunc(name, a, b)
 
 
 @cache
@@ -95,10 +125,13 @@ def binary(name: str) -> Binary:
 
     def general(a: Any, b: Any) -> Any:
         a, b = lift(a), lift(b)
+        are_arrays = type(a) in _ARRAYS and type(b) in _ARRAYS
+        if not are_arrays and (is_subclassed(a) or is_subclassed(b)) and type(a) is not str:
+            return _on_subclasses(name, a, b) if holds_active([a, b]) else function(a, b)
         if type(a) in ACTIVE or type(b) in ACTIVE:
-            if (type(a) in _ARRAYS and type(b) in _ARRAYS) or (is_numeric(a) and is_numeric(b)):
+            if are_arrays or (is_numeric(a) and is_numeric(b)):
                 return on_arrays(a, b)
-        elif type(a) in _ARRAYS and type(b) in _ARRAYS and _are_of_numbers(a, b):
+        elif are_arrays and _are_of_numbers(a, b):
             return function(a, b)
         elif (
             (type(a) is np.ndarray or type(b) is np.ndarray)
@@ -108,7 +141,7 @@ def binary(name: str) -> Binary:
         ):
             return on_arrays(a, b)
         if name == "mod" and type(a) is str:
-            return a % stripped(b)
+            return readback.formatted(a, b)
         own, other = getattr(type(a), forward, None), getattr(type(b), backward, None)
         if FunctionType not in (type(own), type(other)):
             return function(a, b)
@@ -153,6 +186,11 @@ def in_place(name: str, otherwise: Binary) -> Binary:
         a, b = lift(a), lift(b)
         if type(a) in (Array, np.ndarray) and is_foreign(b):
             b = lift(operand(b))
+        if is_subclassed(a) and holds_active([a, b]):
+            method = special_method(a, own)
+            return method(a, b) if method else by_ufunc(name, a, b, out=a)
+        if type(a) in (Array, np.ndarray) and is_subclassed(b):
+            b = bare(b)
         if type(a) is Array or (
             isinstance(a, np.ndarray) and a.dtype != object and holds_active(b)
         ):

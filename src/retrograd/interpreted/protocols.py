@@ -1,7 +1,9 @@
 """Gives differentiated values the operators and methods of numbers and ndarrays."""
 
+import dis
 import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -20,19 +22,23 @@ from retrograd.interpreted.elementwise import (
     is_complex,
 )
 from retrograd.interpreted.graph import Active, Array, Scalar, plain
-from retrograd.interpreted.memory import assign, lift, load, moved, operand, store, values_of
+from retrograd.interpreted.memory import (
+    assign,
+    is_subclassed,
+    lift,
+    load,
+    moved,
+    operand,
+    store,
+    values_of,
+)
 from retrograd.interpreted.operators import arithmetic, is_numeric, negative, operator_named
+from retrograd.interpreted.readback import noted
 from retrograd.interpreted.rewriting import OPERATORS
-from retrograd.interpreted.runs import RULE_HINT, refusal
+from retrograd.interpreted.runs import OWN_FOLDER, RULE_HINT, is_library, refusal, running
 
 _FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags"})
 _FACTS |= {"is_integer", "device"}
-
-
-class Shown(str):
-    """The text of a differentiated number, which must not be read back as a constant."""
-
-    __slots__ = ()
 
 
 class Flat:
@@ -79,11 +85,12 @@ def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _operator(name: str, is_reflected: bool) -> Callable[..., Any]:
-    compute = arithmetic(name)
+    on_arrays, on_any = arithmetic(name), operator_named(name)
 
     def method(self: Any, other: Any) -> Any:
         if not is_numeric(other):
             return NotImplemented
+        compute = on_any if is_subclassed(other) else on_arrays
         return compute(other, self) if is_reflected else compute(self, other)
 
     return method
@@ -97,8 +104,12 @@ def _comparison(function: Any) -> Callable[..., Any]:
             a, b = self.value, other.value if type(other) is Scalar else other
             if a != b:
                 return function(a, b)
+            if function is operator.eq:
+                _require_one_key(self, other, sys._getframe(1))
         elif not is_numeric(other):
             return NotImplemented
+        elif is_subclassed(other):
+            return function(self.value, values_of(other))
         else:
             a, b = self.value, plain(other := operand(other))
         if side and kinks.are_tied(a, b):
@@ -106,6 +117,42 @@ def _comparison(function: Any) -> Callable[..., Any]:
         return function(a, b)
 
     return compare
+
+
+_KEY_HINT = "key by an index or a name, or cache with functools.lru_cache"
+
+
+def _hash(self: Any) -> int:
+    """The user's own code may key by a number, since its dicts are made plain afterwards."""
+    run, frame = running(), sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
+        frame = frame.f_back
+    if run and is_library(frame.f_code.co_filename):
+        raise refusal("a library uses a differentiated value as a key", _KEY_HINT)
+    if run and type(self) is Scalar:
+        run.keys[self.number] = self
+    return hash(self.value)
+
+
+def _require_one_key(a: Scalar, b: Any, frame: Any) -> None:
+    """A look-up must not take a number for an equal one, whose derivative may be another."""
+    run = running()
+    if run and not run.keys.keys().isdisjoint(x.number for x in (a, b) if type(x) is Scalar):
+        is_written = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "COMPARE_OP"
+        if not is_written and _origin(a) is not _origin(b):
+            raise refusal("a differentiated key is mistaken for an equal one", _KEY_HINT)
+
+
+def _origin(value: Any) -> Any:
+    return _origin(value.x) if type(value) is Scalar and value.rule is SAME else value
+
+
+def _float(self: Any) -> float:
+    """CPython calls `__repr__` and its like unseen, and they give nothing but text."""
+    if sys._getframe(1).f_code.co_name not in ("__repr__", "__str__", "__format__"):
+        _refusing(_TO_NATIVE)()
+    noted(str(self.value))
+    return float(self.value)
 
 
 def _attribute(name: str, self: Any) -> Any:
@@ -143,7 +190,7 @@ def _part(name: str) -> property:
 def _reshape_in_place(self: Array, shape: Any) -> None:
     found = moved(self, lambda view: view.reshape(shape, copy=False))
     self.window, self.frame = found.window, found.frame
-    self._data, self._view = found._data, found._view
+    self._whole, self._view = found._whole, found._view
     if self.handle is not None:
         self.handle.shape = shape
 
@@ -191,17 +238,14 @@ _install(
     __trunc__=_on_values(math.trunc),
     __floor__=_on_values(math.floor),
     __ceil__=_on_values(math.ceil),
-    __str__=lambda self: Shown(self.value),
-    __repr__=lambda self: Shown(repr(self.value)),
-    __format__=lambda self, spec: format(self.value, spec) if spec else str(self),
-    __float__=_refusing(_TO_NATIVE),
+    __str__=lambda self: noted(str(self.value)),
+    __repr__=lambda self: noted(repr(self.value)),
+    __format__=lambda self, spec: noted(format(self.value, spec), spec),
+    __float__=_float,
     __complex__=_refusing(_TO_NATIVE),
     __array__=_refusing("reaches code that takes a plain array, and has no rule"),
     __reduce_ex__=_refusing("is pickled", "use stop_gradient(...), or keep it in this process"),
-    __hash__=_refusing(
-        "is used as a key, where it could be mistaken for an equal one",
-        "key by an index or a name, or cache with functools.lru_cache",
-    ),
+    __hash__=_hash,
     __copy__=_deep_copy,
     __deepcopy__=_deep_copy,
     __array_wrap__=lambda self, array, *_: array,

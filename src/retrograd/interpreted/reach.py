@@ -22,7 +22,7 @@ import numpy as np
 from retrograd.frontend.source.definitions import nested_code
 from retrograd.interpreted.elementwise import NUMBERS
 from retrograd.interpreted.graph import ACTIVE, Array
-from retrograd.interpreted.memory import lift, released
+from retrograd.interpreted.memory import holds_active, is_adopted, lift, released, values_of
 from retrograd.interpreted.runs import is_library
 from retrograd.language.transforms import CustomDerivative, Differentiated, Wrapped
 
@@ -35,7 +35,10 @@ releases: dict[type, Callable[[Any], Any]] = {}
 
 def reaches(*values: Any) -> bool:
     """Whether any leads to a differentiated value. A miss is safe: see the package's docstring."""
-    return any(type(each) in ACTIVE or lift(each) is not each for each in reachable(values))
+    return any(
+        type(each) in ACTIVE or (isinstance(each, np.ndarray | np.void) and is_adopted(each))
+        for each in reachable(values)
+    )
 
 
 def reachable(values: Iterable[Any]) -> Iterator[Any]:
@@ -55,7 +58,7 @@ def _inside(value: Any) -> Any:
     if cls is list or cls is tuple:
         return value
     if cls is dict:
-        return list(value.values())
+        return [*value, *value.values()]
     if cls in ACTIVE:
         return ()
     if cls is np.ndarray:
@@ -80,7 +83,7 @@ def is_inert(value: Any) -> bool:
 def is_users(owner: Any) -> bool:
     module = owner if isinstance(owner, ModuleType) else sys.modules.get(owner.__module__)
     file = getattr(module, "__dict__", {}).get("__file__")
-    if isinstance(owner, type) and getattr(module, "__name__", "") == "__main__":
+    if isinstance(owner, type) and getattr(module, "__name__", "__main__") == "__main__":
         return True
     return isinstance(file, str) and not is_library(file)
 
@@ -107,6 +110,16 @@ def release(roots: Iterable[Any]) -> None:
             releases[cls](value)
         elif isinstance(value, dict):
             _release_items(value, list(value))
+            if any(released_whole(key) is not key for key in value):
+                items = [(released_whole(key), item) for key, item in value.items()]
+                value.clear()
+                for key, item in items:
+                    value[key] = item
+        elif cls is set:
+            if any(released_whole(key) is not key for key in value):
+                keys = list(map(released_whole, value))
+                value.clear()
+                value.update(keys)
         elif isinstance(value, list | deque):
             if not ATOMS.issuperset(map(type, value)):
                 _release_items(value, range(len(value)))
@@ -165,4 +178,8 @@ def stripped(value: Any) -> Any:
     if cls is list or (isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields"))):
         items = list(map(stripped, value))
         return items if cls is list else tuple.__new__(cls, items)
+    if cls in releases and reaches(value):
+        return releases[cls](value.copy())
+    if isinstance(value, np.ndarray | np.void) and holds_active(value):
+        return np.array(values_of(value)) if value.dtype == object else values_of(value)
     return value

@@ -31,13 +31,14 @@ _UNLOADED = {
     "scipy.stats": "stats",
     "scipy.ndimage": "ndimage",
     "scipy.signal": "signal",
-    "scipy.interpolate": "interpolate",
-    "scipy.spatial": "spatial",
+    "scipy.interpolate": "interpolate splines",
+    "scipy.spatial": "spatial geometry",
     "scipy.sparse": "sparse",
     "scipy.sparse.linalg": "sparse_solvers",
-    "pandas": "tables",
-    "scipy.optimize": "optimize",
+    "scipy.fftpack": "fftpack",
+    "scipy.optimize": "choices optimize",
     "scipy.integrate": "integrate quadrature",
+    "pandas": "tables windows",
 }
 _modules_seen = 0
 

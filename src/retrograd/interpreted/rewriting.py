@@ -76,21 +76,22 @@ def rewritten(code: CodeType, definition: Any, hooks: Any, sites: Sites | None) 
     for each in ast.walk(arguments):
         if isinstance(each, ast.arg):
             each.annotation = None
-    # The class keeps the function's own name from becoming one of its free variables.
-    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}):\n class _: pass")
-    module.body[0].body[0].body = [ast.copy_location(statement, node)]
+    node.name = "<rewritten>"  # so that its own name does not become one of its free variables
+    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass")
+    module.body[0].body = [ast.copy_location(statement, node)]
     compiled = compile(
         ast.fix_missing_locations(module), code.co_filename, "exec", _future(code), True
     )
-    found = list(nested_code(compiled))[3]
+    found = list(nested_code(compiled))[2]
     found = _linked(found, rewriter.constants, found.co_qualname, code.co_qualname)
     return found.replace(co_name=code.co_name)
 
 
-def rewritten_expression(text: str, hooks: Any) -> CodeType:
-    """For `eval`."""
-    tree = (rewriter := _Rewriter(hooks, None)).visit(ast.parse(text.strip(), "<string>", "eval"))
-    code = compile(ast.fix_missing_locations(tree), "<string>", "eval", dont_inherit=True)
+def rewritten_text(text: str, mode: str, hooks: Any) -> CodeType:
+    """For `eval` and `exec`."""
+    tree = ast.parse(text.strip() if mode == "eval" else text, "<string>", mode)
+    tree = (rewriter := _Rewriter(hooks, None)).visit(tree)
+    code: CodeType = compile(ast.fix_missing_locations(tree), "<string>", mode, dont_inherit=True)
     return _linked(code, rewriter.constants, "", "")
 
 
@@ -213,6 +214,8 @@ class _Rewriter(ast.NodeTransformer):
         for each in node.body:
             if isinstance(each, ast.Assign | ast.AnnAssign) and each.value:
                 each.value = self.visit(each.value)
+            elif isinstance(each, ast.FunctionDef):
+                self._later(each)
         return node
 
     def visit_match_case(self, node: Any) -> Any:
@@ -252,7 +255,17 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: Any) -> Any:
         self.generic_visit(node)
-        node.left, *node.comparators = map(self._lifted, (node.left, *node.comparators))
+        if {ast.Is, ast.IsNot, ast.In, ast.NotIn}.isdisjoint(map(type, node.ops)):
+            node.left, *node.comparators = map(self._lifted, (node.left, *node.comparators))
+        else:  # identity matters to these
+            node.left, *node.comparators = (
+                _hook("lift", each, each) for each in (node.left, *node.comparators)
+            )
+        return node
+
+    def visit_withitem(self, node: Any) -> Any:
+        self.generic_visit(node)
+        node.context_expr = _hook("entered_context", node.context_expr, node.context_expr)
         return node
 
     def visit_FormattedValue(self, node: Any) -> Any:
@@ -269,7 +282,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _lifted(self, node: Any) -> Any:
         is_new = isinstance(node, ast.Constant | ast.Compare | ast.UnaryOp)
-        return node if is_new else _hook("lift", node, node)
+        return node if is_new else _hook("seen", node, node)
 
     def visit_Attribute(self, node: Any) -> Any:
         self.generic_visit(node)

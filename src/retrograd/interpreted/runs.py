@@ -3,9 +3,11 @@
 import os
 import sys
 import sysconfig
+import time
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import find_spec
 from types import FrameType, FunctionType
 from typing import Any, Protocol
 
@@ -28,7 +30,7 @@ class Run:
     order: int = 0  # of the derivatives that what runs now will be given
     refusal: CompileError | None = None  # the first, which the user's `except` may have swallowed
     functions: dict[Any, Any] = field(default_factory=dict)  # that were entered, by identity
-    adopted: list[Any] = field(default_factory=list)  # the buffers that stand for plain memory
+    adopted: list[Any] = field(default_factory=list)  # plain memory, with what stands for it
     snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
@@ -36,6 +38,11 @@ class Run:
     doubts: dict[Position, str] = field(default_factory=dict)  # iterations to warn of at the end
     has_repeats: bool = False  # of eigenvalues, which take one more order
     saved: set[str] = field(default_factory=set)  # files that differentiated values went to
+    shown: list[float] = field(default_factory=list)  # the sizes of those that were made text
+    has_drawn: bool = False  # whether any has gone to a plot
+    keys: dict[int, Any] = field(default_factory=dict)  # the numbers that were hashed, by node
+    exports: list[Any] = field(default_factory=list)  # weak references to memoryviews
+    start: float = field(default_factory=time.time)
 
 
 class Watcher(Protocol):
@@ -61,9 +68,17 @@ def running() -> Run | None:
 
 
 @cache
+def _library_folders() -> tuple[str, ...]:
+    """The packages that have rules count wherever they lie."""
+    specs = filter(None, map(find_spec, ("numpy", "scipy", "pandas", "matplotlib")))
+    own = (folder + os.sep for each in specs for folder in each.submodule_search_locations or ())
+    return *_INSTALLED, *own, OWN_FOLDER, "<frozen "
+
+
+@cache
 def is_library(file: str) -> bool:
-    is_installed = file.startswith((*_INSTALLED, OWN_FOLDER, "<frozen "))
-    return is_installed or f"{os.sep}site-packages{os.sep}" in file
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+    return is_installed or file.startswith(_library_folders())
 
 
 def user_position() -> Position:

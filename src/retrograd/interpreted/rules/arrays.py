@@ -1,23 +1,32 @@
 """NumPy's functions that make, convert, select and move elements."""
 
-import os
 from functools import partial
 from importlib import import_module
-from inspect import signature
+from inspect import isclass, signature
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
+from retrograd.interpreted import hooks, readback
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import SAME, apply, copy, op
 from retrograd.interpreted.graph import Scalar, is_active, linear, plain, record
-from retrograd.interpreted.memory import asarray, assign, holds_active, lift, moved, operand
+from retrograd.interpreted.memory import (
+    asarray,
+    assign,
+    copied_records,
+    holds_active,
+    lift,
+    mirrored,
+    moved,
+    operand,
+)
 from retrograd.interpreted.memory import values_of as values
-from retrograd.interpreted.operators import overwrite
-from retrograd.interpreted.reach import stripped
+from retrograd.interpreted.operators import UFUNCS, by_ufunc, overwrite
+from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, replaces, rule
-from retrograd.interpreted.runs import RULE_HINT, refusal, running, user_position
+from retrograd.interpreted.runs import RULE_HINT, refusal, user_position
 from retrograd.language.errors import CompileError
 
 
@@ -68,7 +77,10 @@ def _moving(function: Any, /, *args: Any, **keywords: Any) -> Any:
         args = (keywords.pop(next(iter(signature(function).parameters))),)
     if any(map(holds_active, (*args[1:], *keywords.values()))):
         return NotImplemented
-    return delivered(moved(asarray(args[0]), lambda x: function(x, *args[1:], **keywords)), out)
+    move = copied_records if is_records(args[0]) else moved
+    if move is copied_records and np.may_share_memory(view := function(*args, **keywords), args[0]):
+        return view
+    return delivered(move(asarray(args[0]), lambda x: function(x, *args[1:], **keywords)), out)
 
 
 _MOVING = """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis
@@ -169,6 +181,10 @@ rule(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, order=
 
 @rule(np.copy)
 def _copy(a: Any, order: Any = "K") -> Any:
+    if is_records(a):
+        return copied_records(a, lambda each: each.copy(order))
+    if type(a) is np.ndarray and a.dtype == object:
+        return a.copy(order)
     return copy(a if is_active(a) else asarray(a), order)
 
 
@@ -204,11 +220,36 @@ for _class in (np.float64, np.float32, np.complex128, np.complex64):
     rule(_class)(partial(_scalar_of, _class))
 
 
-@method("view")
+@rule(np.ndarray.view)
 def _view(a: Any, dtype: Any = None, type: Any = None) -> Any:
-    if type not in (None, np.ndarray) or dtype not in (None, np.ndarray, a.dtype):
+    if isclass(dtype) and issubclass(dtype, np.ndarray):
+        dtype, type = None, dtype
+    if dtype is not None and dtype != a.dtype:
         raise refusal("a differentiated array is viewed as another type", "convert it with astype")
-    return a[...]
+    if is_active(a) and type in (None, np.ndarray):
+        return a[...]
+    own = mirrored(asarray(a)) if is_active(a) else a
+    return np.ndarray.view(own) if type is None else np.ndarray.view(own, type)
+
+
+method("view")(_view)
+
+
+@rule(np.ndarray.__new__)
+def _new(cls: Any, shape: Any, dtype: Any = float, buffer: Any = None, order: Any = None) -> Any:
+    numbers = asarray(buffer).ravel("K").reshape(shape, order=order or "C")
+    return _view(numbers, dtype, cls)
+
+
+rule(np.ndarray.__array__)(lambda a, dtype=None, *, copy=None: _asarray(a, dtype, copy=copy))
+rule(np.ndarray.__copy__)(lambda a: call(np.copy, a, subok=True))
+rule(np.ndarray.__deepcopy__)(lambda a, memo: call(np.copy, a, subok=True))
+replaces(np.ndarray.__getitem__)(hooks.array_item)
+replaces(np.ndarray.__setitem__)(hooks.set_array_item)
+for _name in UFUNCS:
+    rule(getattr(np.ndarray, f"__{_name}__"))(partial(by_ufunc, _name))
+    rule(getattr(np.ndarray, f"__r{_name}__"))(lambda a, b, name=_name: by_ufunc(name, b, a))
+    rule(getattr(np.ndarray, f"__i{_name}__"))(lambda a, b, name=_name: by_ufunc(name, a, b, out=a))
 
 
 @rule(np.full)
@@ -409,25 +450,8 @@ def _vectorized(self: Any, *args: Any, **keywords: Any) -> Any:
 
 
 def _saving(function: Any, file: Any, /, *args: Any, **keywords: Any) -> Any:
-    if run := running():
-        run.saved.add(_stem(file))
-    return function(file, *stripped(args), **stripped(keywords))
-
-
-def _loading(function: Any, file: Any, /, *args: Any, **keywords: Any) -> Any:
-    if (run := running()) and _stem(file) in run.saved:
-        raise refusal(
-            "differentiated values are read back from a file", "use the arrays themselves"
-        )
-    return function(file, *args, **keywords)
-
-
-def _stem(file: Any) -> str:
-    name = file if isinstance(file, str | os.PathLike) else str(getattr(file, "name", id(file)))
-    return os.path.splitext(os.path.abspath(name))[0]
+    return readback.saving(function, (args, keywords), file, *args, **keywords)
 
 
 for _function in named("save savez savez_compressed savetxt"):
     rule(_function)(partial(_saving, _function))
-for _function in named("load loadtxt genfromtxt fromfile"):
-    replaces(_function)(partial(_loading, _function))

@@ -1,20 +1,22 @@
-"""The native routines beneath `scipy.interpolate`'s splines and grids."""
+"""The native routines beneath `scipy.interpolate`'s piecewise polynomials, grids and scatters."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import interpolate, spatial
-from scipy.interpolate import _fitpack_impl, _interpnd, _ppoly, _rgi_cython
+from scipy.interpolate import _interpnd, _ppoly, _rgi_cython
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
-from retrograd.interpreted.memory import asarray, assign, holds_active, values_of
+from retrograd.interpreted.memory import asarray, assign, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import delivered
-from retrograd.interpreted.rules.equations import agreeing
+from retrograd.interpreted.rules.callbacks import plain_copy
 from retrograd.interpreted.rules.linalg import solve
+from retrograd.interpreted.rules.splines import crossings
 
 
 def _interval(knots: Any, x: Any) -> Any:
@@ -55,120 +57,25 @@ def _integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Any:
     return call(whole, b, extrapolate=extrapolate) - call(whole, a, extrapolate=extrapolate)
 
 
-def _basis(t: Any, k: int, x: Any, nu: int = 0) -> tuple[Any, list[Any]]:
-    """The first B-spline that is not zero at each `x`, and the values of it and the next `k`."""
-    last = np.clip(np.searchsorted(plain(t), plain(x), "right") - 1, k, len(t) - k - 2)
-    found: list[Any] = [np.ones(len(x)) * (nu <= k)]
-    for degree in range(1, k + 1):
-        raised: list[Any] = [0.0] * (degree + 1)
-        for j, value in enumerate(found):
-            low, high = t[last + j + 1 - degree], t[last + j + 1]
-            share = value / (high - low)
-            down, up = (-degree, degree) if degree > k - nu else (high - x, x - low)
-            raised[j], raised[j + 1] = raised[j] + down * share, up * share
-        found = raised
-    return last - k, found
-
-
-@rule(interpolate.BSpline.__call__)
-def _bspline(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
-    (t, c, k), x = call(getattr, self, "tck"), asarray(x)
-    t, c, flat = asarray(t), asarray(c), x.ravel()
-    extrapolate = self.extrapolate if extrapolate is None else extrapolate
-    low, high = t[k], t[-k - 1]
-    first, weights = _basis(
-        t, k, low + (flat - low) % (high - low) if extrapolate == "periodic" else flat, nu
-    )
-    found = sum(w[:, None] * c.reshape(len(c), -1)[first + j] for j, w in enumerate(weights))
-    found = call(
-        np.where, (bool(extrapolate) | (flat >= low) & (flat <= high))[:, None], found, np.nan
-    )
-    found = found.reshape(x.shape + c.shape[1:])
-    return (
-        np.moveaxis(found, range(x.ndim), range(self.axis, self.axis + x.ndim))
-        if self.axis
-        else found
-    )
-
-
-@rule(interpolate.make_interp_spline)
-def _make_interp_spline(
-    x: Any, y: Any, k: int = 3, t: Any = None, bc_type: Any = None, axis: int = 0
-) -> Any:
-    x, y = asarray(x), np.moveaxis(asarray(y), axis, 0)
-    if holds_active([t, bc_type]) or not isinstance(bc_type, str | None):
+@rule(interpolate.PPoly.solve)
+def _solve(self: Any, y: Any = 0.0, **options: Any) -> Any:
+    if (own := plain_copy(self)).c.ndim > 2:
         return NotImplemented
-    unit = interpolate.make_interp_spline(plain(x), np.eye(len(x)), k, t, bc_type)
-    knots, c = unit.t, unit.c @ y.reshape(len(x), -1)
-    if holds_active(x):
-        at = np.searchsorted(plain(x), knots).clip(0, len(x) - 1)
-        if bc_type not in (None, "not-a-knot") or t is not None or (plain(x)[at] != knots).any():
-            return NotImplemented
-        first, weights = _basis(knots := x[at], k, x)
-        matrix = sum(w[:, None] * np.eye(len(x))[first + j] for j, w in enumerate(weights))
-        c = solve(matrix, y.reshape(len(x), -1))
-    c = c.reshape(-1, *y.shape[1:])
-    return call(interpolate.BSpline.construct_fast, knots, c, k, unit.extrapolate, axis % y.ndim)
-
-
-@rule(interpolate.splev, _fitpack_impl.splev)
-def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
-    if isinstance(tck, interpolate.BSpline):
-        return _bspline(tck, x, der, not ext)
-    (t, c, k), x = tck, asarray(x)
-    value = interpolate.splev(plain(x), values_of(tuple(tck)), der, ext)
-    at = call(np.clip, x, t[k], t[-k - 1]) if ext else x
-    found = _bspline(call(interpolate.BSpline.construct_fast, t, c, k), at, der)
-    return agreeing(value, found * (at == x) if ext == 1 else found, "this spline")
-
-
-@rule(interpolate.splrep)
-def _splrep(x: Any, y: Any, *, k: int = 3, s: Any = None) -> Any:
-    if s:
+    roots = own.solve(plain(y), **options)
+    if not np.allclose(own(roots), plain(y)):  # at a jump, or where it is level
         return NotImplemented
-    t, c, k = interpolate.splrep(values_of(x), values_of(y), k=k)
-    spline = _make_interp_spline(x, y, k, None if k % 2 else t)
-    if spline is NotImplemented:
-        return spline
-    own = call(getattr, spline, "tck")
-    return own[0], agreeing(c, call(np.pad, own[1], (0, k + 1)), "this spline"), k
+    return crossings(roots, self, y)
 
 
-@rule(interpolate.UnivariateSpline.__init__)
-def _univariate(self: Any, x: Any, y: Any, *, k: int = 3, s: Any = None, ext: Any = 0) -> Any:
-    if s != 0 or (tck := _splrep(x, y, k=k)) is NotImplemented:
-        return NotImplemented
-    interpolate.UnivariateSpline.__init__(self, values_of(x), values_of(y), k=k, s=0, ext=ext)
-    # FITPACK's own record is dropped, so that no method reads it as a constant.
-    self._eval_args, self._data = tck, None
-    return None
-
-
-rule(interpolate.InterpolatedUnivariateSpline.__init__)(partial(_univariate, s=0))
-
-
-@rule(interpolate.RectBivariateSpline.__init__)
-def _rectangular(self: Any, x: Any, y: Any, z: Any, *, kx: int = 3, ky: int = 3, s: Any = 0) -> Any:
-    if s or holds_active([x, y]):
-        return NotImplemented
-    interpolate.RectBivariateSpline.__init__(self, x, y, values_of(z), kx=kx, ky=ky)
-    tx, ty, c = self.tck
-    across, down = (
-        interpolate.BSpline.design_matrix(*each).toarray() for each in ((x, tx, kx), (y, ty, ky))
-    )
-    self.tck = tx, ty, agreeing(c, solve(down, solve(across, z).T).T.ravel(), "this spline")
-    return None
-
-
-@rule(interpolate.BivariateSpline.__call__)
-def _bivariate(self: Any, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Any:
-    (tx, ty, c), (kx, ky), x, y = self.tck[:3], self.degrees, asarray(x), asarray(y)
-    x, y = call(np.broadcast_arrays, *((x.reshape(-1, 1), y.ravel()) if grid else (x, y)))
-    i, across = _basis(tx, kx, call(np.clip, x.ravel(), tx[0], tx[-1]), dx)
-    j, down = _basis(ty, ky, call(np.clip, y.ravel(), ty[0], ty[-1]), dy)
-    c = asarray(c).reshape(len(tx) - kx - 1, -1)
-    terms = (u * v * c[i + m, j + n] for m, u in enumerate(across) for n, v in enumerate(down))
-    return asarray(sum(terms)).reshape(x.shape)
+@rule(_ppoly.evaluate_bernstein)
+def _bernstein(c: Any, knots: Any, x: Any, nu: int, extrapolate: bool, out: Any) -> None:
+    at = _interval(knots, x)
+    width = (knots[at + 1] - knots[at])[:, None]
+    t, c = (x - knots[at])[:, None] / width, c[:, at]
+    for k in range(degree := len(c) - 1):  # de Casteljau's steps, of which the first differentiate
+        c = (len(c) - 1) * (c[1:] - c[:-1]) / width if k < nu else (1 - t) * c[:-1] + t * c[1:]
+    inside = extrapolate | (t >= 0) & (t <= 1)
+    assign(out, ..., call(np.where, inside, c[0] * (nu <= degree), np.nan))
 
 
 @rule(_interpnd._ndim_coords_from_arrays)
@@ -224,3 +131,33 @@ def _at_scattered(self: Any, *args: Any) -> Any:
         return NotImplemented
     values = self.values.reshape(len(self.points), *self.values_shape)
     return _Scattered(self.points, values, self.fill_value)(*args)
+
+
+class _Weighted:
+    """An interpolator that is linear in its values, at points that are not differentiated."""
+
+    def __init__(self, cls: Any, points: Any, values: Any, **options: Any) -> None:
+        self.values, self._fill = asarray(values).copy(), options.pop("fill_value", np.nan)
+        self._is_nearest = cls is interpolate.NearestNDInterpolator
+        unit = np.arange(len(values)) if self._is_nearest else np.eye(len(values))
+        self._own = cls(values_of(points) if self._is_nearest else points, unit, **options)
+
+    def __call__(self, *args: Any) -> Any:
+        if self._is_nearest:
+            return self.values[self._own(*values_of(args)).astype(int)]
+        weights = self._own(*args)
+        found = call(np.tensordot, np.nan_to_num(weights), self.values, 1)
+        found[np.isnan(weights[..., 0])] = self._fill
+        return found
+
+
+for _class in (interpolate.NearestNDInterpolator, interpolate.CloughTocher2DInterpolator):
+    rule(_class)(partial(_Weighted, _class))
+
+
+# SciPy has radial basis functions in Python as well, for other libraries' arrays.
+with suppress(ImportError):
+    from scipy.interpolate import _rbfinterp_np, _rbfinterp_xp
+
+    for _name in ("_build_and_solve_system", "compute_interpolation"):
+        rule(getattr(_rbfinterp_np, _name))(partial(call, getattr(_rbfinterp_xp, _name)))

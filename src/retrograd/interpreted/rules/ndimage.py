@@ -210,3 +210,25 @@ def _zoom_shift(*given: Any) -> None:
         x = x if shift is None else x + shift[k]
         coordinates.append(x if zoom is None else (x + half) * zoom[k] - half)
     _resample(native.zoom_shift, given, 3, coordinates)
+
+
+@rule(native.fourier_shift)
+def _fourier_shift(x: Any, shifts: Any, n: int, axis: int, output: Any) -> None:
+    phases = sum(shift * k for shift, k in zip(shifts, _frequencies(x, n, axis), strict=True))
+    assign(output, ..., x * np.exp(-2j * np.pi * phases))
+
+
+@rule(native.fourier_filter)
+def _fourier_filter(x: Any, sizes: Any, n: int, axis: int, output: Any, kind: int) -> Any:
+    if kind:  # it is not Gaussian
+        return NotImplemented
+    squares = sum((size * k) ** 2 for size, k in zip(sizes, _frequencies(x, n, axis), strict=True))
+    return assign(output, ..., x * np.exp(-2 * np.pi**2 * squares))
+
+
+def _frequencies(x: Any, n: int, axis: int) -> Any:
+    """`n` is the length that `axis` had before a real transform, or else negative."""
+    own = list(map(np.fft.fftfreq, x.shape))
+    if n >= 0:
+        own[axis] = np.arange(x.shape[axis]) / n
+    return np.ix_(*own)

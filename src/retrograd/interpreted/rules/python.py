@@ -9,32 +9,43 @@ import math
 import operator
 import statistics
 import sys
+import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
+from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted import hooks, kinks
+from retrograd.interpreted import hooks, kinks, readback
 from retrograd.interpreted.calls import by_class, call, callee, is_involved
 from retrograd.interpreted.elementwise import NUMBERS, REALS, SAME, apply, is_complex, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, is_active, plain
-from retrograd.interpreted.memory import asarray, element, lift, values_of
-from retrograd.interpreted.operators import binary, negative
-from retrograd.interpreted.protocols import Shown
+from retrograd.interpreted.memory import (
+    asarray,
+    bare,
+    element,
+    holds_active,
+    is_subclassed,
+    lift,
+    values_of,
+)
+from retrograd.interpreted.operators import binary, negative, special_method
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.registry import method, replaces, rule
-from retrograd.interpreted.rewriting import OPERATORS, rewritten_expression
+from retrograd.interpreted.rewriting import OPERATORS, rewritten_text
 from retrograd.interpreted.runs import refusal, running
+from retrograd.interpreted.specials import stepping
 
 _function: Any
 _ABS = rule_for("abs")
 _add, _multiply = binary("add"), binary("mul")
 
 # They need their caller's frame, or are right as they are.
-for _name in "super locals globals vars dir exec breakpoint len range slice id".split():  # noqa: SIM905
+for _name in "super locals globals vars dir breakpoint len range slice id".split():  # noqa: SIM905
     replaces(getattr(builtins, _name))(getattr(builtins, _name))
-for _same in (isinstance, issubclass, hasattr, callable, next, sys._getframe):
+for _same in (isinstance, issubclass, callable, sys._getframe):
     replaces(_same)(_same)
 for _name in OPERATORS.values():
     replaces(getattr(operator, f"__{_name}__"))(binary(_name))
@@ -42,6 +53,31 @@ replaces(operator.neg)(negative)
 replaces(operator.getitem)(hooks.item)
 replaces(operator.setitem)(hooks.set_item)
 replaces(setattr)(hooks.set_attribute)
+replaces(object.__setattr__)(hooks.store_attribute)
+
+
+@replaces(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    is_own = type(getattr(type(iterator), "__next__", None)) is FunctionType
+    return next(stepping(iterator) if is_own else iterator, *default)
+
+
+@replaces(iter)
+def _iter(value: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(callee(value), *sentinel)
+    own = special_method(value, "__iter__")
+    return own(value) if own else iter(hooks.iterable(value))
+
+
+@replaces(memoryview)
+def _memoryview(value: Any, /) -> Any:
+    if holds_active(value):
+        raise refusal("a differentiated array gives its memory to native code")
+    view = memoryview(value)
+    if run := running():
+        run.exports.append(weakref.ref(view))
+    return view
 
 
 @replaces(int)
@@ -49,31 +85,37 @@ def _int(*args: Any, **keywords: Any) -> Any:
     return int(*map(lift, args), **keywords)
 
 
-@replaces(eval)
-def _eval(source: Any, scope: Any = None, variables: Any = None, /) -> Any:
+def _running_text(run: Any, source: Any, scope: Any = None, variables: Any = None, /) -> Any:
     if scope is None:
         frame = sys._getframe(1)
         scope, variables = frame.f_globals, frame.f_locals if variables is None else variables
-    is_text = isinstance(source, str)
-    return eval(rewritten_expression(source, hooks) if is_text else source, scope, variables)
+    if isinstance(source, str):
+        source = rewritten_text(readback.parsed_code(source), run.__name__, hooks)
+    return run(source, scope, variables)
+
+
+for _function in (eval, exec):
+    replaces(_function)(partial(_running_text, _function))
 
 
 def number(value: Any) -> Any:
-    """The number that an array of one element stands for."""
-    if type(value := lift(value)) is not Array:
+    """The number that an array of one element, or an object with a `__float__`, stands for."""
+    if type(value) is Scalar or type(value) in NUMBERS:
         return value
+    if type(value := bare(value)) is not Array:
+        own = special_method(value, "__float__")
+        return own(value) if own else value
     value.value.item()  # for its error
     return element(value, value.frame.offset)
 
 
 @replaces(float)
 def _float(value: Any = 0.0, /) -> Any:
-    if type(value) is Shown:
-        raise refusal("a differentiated value is read back from its text", "use the value itself")
+    if isinstance(value, str | bytes):
+        return readback.parsed(float(value))
     if type(value := number(value)) is Scalar:
         return value if type(value.value) is float else Scalar(float(value.value), SAME, value)
-    own = getattr(type(value), "__float__", None)
-    return call(own, value) if type(own) is type(_float) else float(value)
+    return float(value)
 
 
 @rule(complex)
@@ -96,13 +138,22 @@ def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
         return default[0]
 
 
+@replaces(hasattr)
+def _hasattr(owner: Any, name: str, /) -> bool:
+    if is_active(owner):
+        return hasattr(owner.value, name)
+    return _getattr(owner, name, _hasattr) is not _hasattr
+
+
 @replaces(abs)
 def _abs(value: Any, /) -> Any:
     if type(value) is Scalar and type(value.value) in REALS and value.value:
         return Scalar(abs(value.value), _ABS, value)
     own = getattr(type(value), "__abs__", None)
     is_users = type(own) is type(_abs) and not is_active(value)
-    return call(own, value) if is_users else abs(lift(value))
+    if is_users or is_subclassed(value):
+        return call(own if is_users else np.absolute, value)
+    return abs(lift(value))
 
 
 @replaces(sum)
@@ -115,7 +166,10 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 def _keyed(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if keywords.get("key") is not None:
         keywords["key"] = callee(keywords["key"])
-    return function(*map(lift, args), **keywords)
+    else:
+        keywords["key"] = hooks.seen
+    is_iterated = len(args) == 1 and function is not list.sort
+    return function(*map(hooks.iterable if is_iterated else lift, args), **keywords)
 
 
 def _extreme(function: Callable[..., Any], sign: int) -> Callable[..., Any]:
@@ -137,8 +191,8 @@ def _looping(function: Callable[..., Any], /, *iterables: Any, **keywords: Any) 
     return function(*map(hooks.iterable, iterables), **keywords)
 
 
-def _applying(function: Callable[..., Any], each: Any, /, *args: Any) -> Any:
-    return function(each and callee(each), *map(lift, args))
+def _applying(function: Callable[..., Any], each: Any, items: Any, /, *args: Any) -> Any:
+    return function(each and callee(each), hooks.iterable(items), *map(lift, args))
 
 
 replaces(max)(_extreme(max, 1))
@@ -146,7 +200,16 @@ replaces(min)(_extreme(min, -1))
 for _function in (sorted, list.sort):
     replaces(_function)(partial(_keyed, _function))
 rule(list.sort)(partial(_keyed, list.sort))
-for _function in (zip, enumerate):
+for _function in (
+    zip,
+    enumerate,
+    list,
+    tuple,
+    itertools.chain,
+    itertools.cycle,
+    itertools.islice,
+    itertools.pairwise,
+):
     replaces(_function)(partial(_looping, _function))
 for _function in (map, filter, functools.reduce, itertools.starmap, itertools.takewhile):
     replaces(_function)(partial(_applying, _function))
@@ -159,14 +222,8 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
 
 @rule(json.dumps, json.dump)
 def _json(value: Any, *file: Any, **keywords: Any) -> Any:
-    if file:
-        return json.dump(stripped(value), *file, **keywords)
-    return Shown(json.dumps(stripped(value), **keywords))
-
-
-@replaces(json.loads)
-def _from_json(text: Any, **keywords: Any) -> Any:
-    return _float(text) if type(text) is Shown else json.loads(text, **keywords)
+    readback.note_values(value)
+    return (json.dump if file else json.dumps)(stripped(value), *file, **keywords)
 
 
 def _cached(wrapper: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -275,6 +332,13 @@ for _function, _like, _options in (
     (statistics.stdev, np.std, {"ddof": 1}),
 ):
     rule(_function)(partial(_statistic, _function, _like, _options))
+rule(statistics.harmonic_mean)(lambda data: 1 / call(statistics.mean, [1 / x for x in data]))
+
+
+@rule(statistics.NormalDist.inv_cdf)
+def _quantile(self: Any, p: Any) -> Any:
+    standard = _float(call(import_module("scipy.special").ndtri, p))
+    return self.mean + self.stdev * standard
 
 
 @method("item")

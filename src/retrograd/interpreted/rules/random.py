@@ -9,6 +9,8 @@ from retrograd.interpreted.calls import call
 from retrograd.interpreted.memory import holds_active, operand, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import on_values
+from retrograd.interpreted.rules.equations import with_value
+from retrograd.interpreted.rules.spectra import repeats
 from retrograd.interpreted.runs import refusal
 
 
@@ -41,11 +43,22 @@ def _gamma(draw: Any, rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) 
     return operand(scale) * draw(rng, shape, size=_size(size, shape, scale))
 
 
-def _multivariate(draw: Any, rng: Any, mean: Any, cov: Any, *args: Any, **keywords: Any) -> Any:
-    if holds_active(cov):
-        hint = "write mean + np.linalg.cholesky(cov) @ z, with z from standard_normal"
-        raise refusal("a draw's covariance is differentiated", hint)
-    return operand(mean) + draw(rng, np.zeros(len(mean)), cov, *args, **keywords)
+def _multivariate(
+    draw: Any, rng: Any, mean: Any, cov: Any, size: Any = None, **options: Any
+) -> Any:
+    centred = draw(rng, np.zeros(len(mean)), values_of(cov), size, **options)
+    if not holds_active(cov):
+        return operand(mean) + centred
+    if options.get("method") == "cholesky":
+        factor = np.linalg.cholesky(operand(cov))
+    else:
+        vectors, sizes, _ = np.linalg.svd(operand(cov))
+        factor = vectors * np.sqrt(sizes)
+        if repeats(values_of(sizes)).any() or values_of(sizes)[-1] <= 1e-12 * values_of(sizes)[0]:
+            hint = "write mean + np.linalg.cholesky(cov) @ z, with z from standard_normal"
+            raise refusal("a draw has no derivative by a covariance this special", hint)
+    standard = centred @ np.linalg.inv(values_of(factor)).T
+    return operand(mean) + with_value(centred, standard @ factor.T)
 
 
 def _choice(draw: Any, rng: Any, a: Any, **options: Any) -> Any:

@@ -17,7 +17,8 @@ from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import replaces, rule
 from retrograd.interpreted.rules import linalg as dense
-from retrograd.interpreted.rules.equations import corrected, dense_outer, solved
+from retrograd.interpreted.rules.arrays import underived
+from retrograd.interpreted.rules.equations import agreeing, corrected, dense_outer, solved
 from retrograd.interpreted.runs import refusal
 from retrograd.library import primitives
 from retrograd.library.linalg.triangular import row_order
@@ -104,6 +105,21 @@ def _lu_factor(a: Any) -> Any:
     return record(lu, (a,), pull, RESULT), pivots
 
 
+@rule(linalg.lu)
+def _lu(a: Any, permute_l: bool = False) -> Any:
+    if np.ndim(plain(a := asarray(a))) != 2 or a.shape[0] != a.shape[1]:
+        return NotImplemented
+    (lu, pivots), unit = _lu_factor(a), np.eye(len(a))
+    p, low = unit[:, row_order(pivots)], np.tril(lu, -1) + unit
+    return (p @ low, np.triu(lu)) if permute_l else (p, low, np.triu(lu))
+
+
+@rule(linalg.solve_toeplitz)
+def _solve_toeplitz(c_or_cr: Any, b: Any) -> Any:
+    edges = c_or_cr if type(c_or_cr) is tuple else (c_or_cr,)
+    return dense.solve(call(linalg.toeplitz, *edges), b)
+
+
 @rule(linalg.lu_solve)
 def _lu_solve(lu_and_piv: Any, b: Any, trans: int = 0) -> Any:
     (lu, pivots), b = lu_and_piv, asarray(b)
@@ -159,13 +175,16 @@ def _tridiagonal(
     return found if eigvals_only else (found[0], dense.signed_as(found[1], theirs))
 
 
+rule(linalg.eigvalsh_tridiagonal)(partial(_tridiagonal, eigvals_only=True))
+
+
 @rule(linalg.eig)
 def _eig(a: Any, b: Any = None, *, right: bool = True) -> Any:
     values, vectors = linalg.eig(values_of(a), values_of(b))
     matrix = asarray(a) if b is None else dense.solve(b, a)
-    if b is not None and is_complex(vectors) and right:
-        return NotImplemented  # LAPACK scales these in a way of its own
     found = dense.eigenpairs(matrix, values if is_complex(vectors) else values.real, vectors)
+    if b is not None and is_complex(vectors):  # LAPACK turns these in a way of its own
+        found = found[0], underived(vectors, matrix, "a complex vector of a generalised problem")
     return (found[0] + 0j, found[1]) if right else found[0] + 0j
 
 
@@ -185,6 +204,12 @@ def _of_matrix(function: Any, a: Any) -> Any:
 
 for _function in (linalg.expm, linalg.logm, linalg.sqrtm):
     rule(_function)(partial(_of_matrix, _function))
+
+
+@rule(linalg.fractional_matrix_power)
+def _fractional_power(A: Any, t: Any) -> Any:
+    value = linalg.fractional_matrix_power(values_of(A), values_of(t))
+    return agreeing(value, call(linalg.expm, t * call(linalg.logm, A)), "this power")
 
 
 def _sylvester_inverse(a: Any, b: Any) -> Any:

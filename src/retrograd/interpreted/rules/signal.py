@@ -4,15 +4,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import asarray, values_of, zeros
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.arrays import underived
-from retrograd.interpreted.rules.equations import solved
+from retrograd.interpreted.rules.equations import solved, with_value
 from retrograd.interpreted.rules.fourier import resized
 from retrograd.interpreted.rules.products import convolved
 
@@ -95,18 +94,42 @@ def _sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     return x if zi is None else (x, asarray(finals))
 
 
+@rule(signal.peak_prominences)
+def _prominences(x: Any, peaks: Any, wlen: Any = None) -> Any:
+    x, (_, left, right) = asarray(x), signal.peak_prominences(values_of(x), peaks, wlen)
+    return x[peaks] - call(np.maximum, x[left], x[right]), left, right
+
+
+@rule(signal.peak_widths)
+def _widths(
+    x: Any, peaks: Any, rel_height: Any = 0.5, prominence_data: Any = None, wlen: Any = None
+) -> Any:
+    x, data = asarray(x), prominence_data or _prominences(x, peaks, wlen)
+    heights, ends = x[peaks] - rel_height * data[0], []
+    for own in signal.peak_widths(*stripped((x, peaks, rel_height, data)))[2:]:
+        at = np.minimum(own.astype(int), len(x) - 2)
+        with np.errstate(all="ignore"):
+            crossing = at + (heights - x[at]) / (x[at + 1] - x[at])
+        ends.append(with_value(own, call(np.where, own % 1 == 0, own, crossing)))
+    return ends[1] - ends[0], heights, *ends
+
+
 @rule(signal.find_peaks)
 def _find_peaks(x: Any, **options: Any) -> Any:
-    peaks, properties = signal.find_peaks(values_of(x), **stripped(options))
-    for name, found in properties.items():
-        if name == "peak_heights":
-            properties[name] = asarray(x)[peaks]
-        elif name == "prominences":
-            bases = (asarray(x)[properties[f"{side}_bases"]] for side in ("left", "right"))
-            properties[name] = asarray(x)[peaks] - call(np.maximum, *bases)
-        elif found.dtype.kind == "f":
-            properties[name] = underived(found, asarray(x), f"`{name}` of `find_peaks`")
-    return peaks, properties
+    x, (peaks, found) = asarray(x), signal.find_peaks(values_of(x), **stripped(options))
+    own = {"peak_heights": x[peaks]}
+    own |= {"left_thresholds": x[peaks] - x[peaks - 1], "right_thresholds": x[peaks] - x[peaks + 1]}
+    if "prominences" in found:
+        data = _prominences(x, peaks, options.get("wlen"))
+        widths = _widths(x, peaks, options.get("rel_height", 0.5), data)
+        names = "prominences", "widths", "width_heights", "left_ips", "right_ips"
+        own |= zip(names, (data[0], *widths), strict=True)
+    return peaks, {name: own.get(name, value) for name, value in found.items()}
+
+
+@rule(signal.medfilt2d)
+def _medfilt2d(input: Any, kernel_size: Any = 3) -> Any:
+    return call(ndimage.median_filter, input, kernel_size, mode="constant")
 
 
 @rule(signal.upfirdn)

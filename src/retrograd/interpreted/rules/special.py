@@ -4,13 +4,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import legendre
 from scipy import special
+from scipy.special import _spherical_bessel
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import apply, is_complex, rule_for
 from retrograd.interpreted.memory import asarray, values_of
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.equations import order, with_value
+from retrograd.interpreted.rules.equations import agreeing, order, with_value
 from retrograd.interpreted.rules.ufuncs import choose, valued
 from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
 
@@ -71,3 +73,40 @@ def _logsumexp(
     with np.errstate(all="ignore"):
         log = np.log(abs(total) if return_sign else total)
     return (with_value(value[0], log), value[1]) if return_sign else with_value(value, log)
+
+
+rule(special.factorial)(lambda n: call(special.gamma, asarray(n) + 1) * (asarray(n) >= 0))
+valued(special.sindg, lambda x: np.sin(np.radians(x)))
+valued(special.cosdg, lambda x: np.cos(np.radians(x)))
+valued(special.tandg, lambda x: np.tan(np.radians(x)))
+
+
+def _spherical_slope(function: Any, below: int, above: int, n: Any, z: Any) -> Any:
+    lower, higher = (call(function, k, z) for k in (np.maximum(n - 1, 0), n + 1))
+    return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1)
+
+
+for _name, _signs in {"jn": (1, -1), "yn": (1, -1), "in": (1, 1), "kn": (-1, -1)}.items():
+    _own = vars(_spherical_bessel)[f"_spherical_{_name}"]
+    valued(
+        vars(_spherical_bessel)[f"_spherical_{_name}_d"], partial(_spherical_slope, _own, *_signs)
+    )
+
+
+def _harmonic(self: Any, n: Any, m: Any, theta: Any, phi: Any) -> Any:
+    """With the sine as a factor, so that it has its derivatives at the poles."""
+    if self is not special.sph_harm_y or np.ndim(n) or np.ndim(m):
+        return NotImplemented
+    value, k = self(n, m, values_of(theta), values_of(phi)), abs(m)
+    if k > n:
+        return value
+    norm = np.sqrt((2 * n + 1) / (4 * np.pi) / special.poch(n - k + 1, 2 * k)) * (-1) ** max(m, 0)
+    series = legendre.legder(np.eye(n + 1)[n], k)
+    polar = call(np.sin, theta) ** k * call(legendre.legval, call(np.cos, theta), series)
+    return agreeing(value, norm * polar * call(np.exp, 1j * m * asarray(phi)), "this harmonic")
+
+
+if hasattr(special, "sph_harm_y"):
+    rule(type(special.sph_harm_y).__call__)(
+        lambda *args: _harmonic(*args) if len(args) == 5 else NotImplemented
+    )

@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from scipy.special import _ufuncs as native
 
+from retrograd.interpreted.calls import call
+from retrograd.interpreted.memory import asarray
+from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.ufuncs import valued
 
 
@@ -40,3 +43,16 @@ _FORMULAS: dict[str, Any] = {
 for _name, _formula in _FORMULAS.items():
     if hasattr(native, _name):
         valued(getattr(native, _name), _formula)
+
+
+@rule(stats.gaussian_kde.logpdf)
+def _log_density(self: Any, x: Any) -> Any:
+    points, factor = np.atleast_2d(asarray(x)), asarray(self.cho_cov)
+    points = points if len(points) == self.d else points.reshape(self.d, 1)
+    data, points = (call(np.linalg.solve, factor, each) for each in (self.dataset, points))
+    squares = ((data[:, :, None] - points[:, None]) ** 2).sum(0)
+    total = call(special.logsumexp, -squares / 2, 0, asarray(self.weights)[:, None])
+    return total - np.log(factor.diagonal()).sum() - self.d * np.log(2 * np.pi) / 2
+
+
+rule(stats.gaussian_kde.evaluate)(lambda self, points: np.exp(_log_density(self, points)))

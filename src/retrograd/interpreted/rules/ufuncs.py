@@ -21,11 +21,12 @@ from retrograd.interpreted.elementwise import (
 )
 from retrograd.interpreted.graph import Array, Scalar, is_active, plain
 from retrograd.interpreted.memory import asarray, holds_active, is_foreign, lift, operand
-from retrograd.interpreted.operators import arithmetic, negative
+from retrograd.interpreted.operators import arithmetic, negative, special_method
 from retrograd.interpreted.reach import reaches
 from retrograd.interpreted.registry import find, method, replaces, rule
 from retrograd.interpreted.rules.arrays import delivered, named
 from retrograd.interpreted.runs import refusal
+from retrograd.interpreted.subclasses import has_subclassed, with_classes
 
 _SAME_NAME = """add sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
     cosh tanh asinh acosh atanh atan2 hypot copysign fmod mod pow minimum maximum"""
@@ -53,7 +54,14 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
             return ufunc(*args, **keywords)
     elif (other := next(filter(is_foreign, args), None)) is not None:
         return call(type(other).__array_ufunc__, other, ufunc, "__call__", *args, **keywords)
+    elif not isinstance(args[0], np.ndarray) and (own := special_method(args[0], ufunc.__name__)):
+        return own(*args)  # NumPy asks an object for its own `sqrt`
+    if has_subclassed((*args, keywords.get("out"))):
+        return with_classes(partial(_ufunc, ufunc), ufunc, args, keywords)
     operands = list(map(operand, args[: ufunc.nin]))
+    if ufunc is np.vecdot:
+        operands = [np.moveaxis(each, keywords.get("axis", -1), -1) for each in operands]
+        keywords.pop("axis", None)
     out, where = keywords.pop("out", args[ufunc.nin :] or None), keywords.pop("where", True)
     out = lift(out[0] if type(out) is tuple and len(out) == 1 else out)
     if (dtype := keywords.pop("dtype", None)) is not None:

@@ -1,0 +1,69 @@
+"""Has the special methods of an object entered, where CPython itself would call them."""
+
+import operator
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from retrograd.interpreted.calls import call
+from retrograd.interpreted.elementwise import NUMBERS
+from retrograd.interpreted.graph import ACTIVE
+from retrograd.interpreted.memory import holds_active, is_subclassed, lift, plain_instance
+from retrograd.interpreted.reach import is_users
+
+_BUILT_IN = NUMBERS | ACTIVE | {str, list, tuple, dict, type(None)}
+
+
+def seen(value: Any) -> Any:
+    """What stands for an operand of a comparison, a test, a format, `+` or `~`."""
+    cls = type(value)
+    if cls in _BUILT_IN:
+        return value
+    if cls is np.ndarray:
+        return lift(value)
+    if is_subclassed(value):
+        return plain_instance(value) if holds_active(value) else value
+    return Entered(value) if is_users(cls) else value
+
+
+def entered_context(manager: Any) -> Any:
+    is_own = type(getattr(type(manager), "__enter__", None)) is FunctionType
+    return Entered(manager) if is_own and is_users(type(manager)) else manager
+
+
+class Entered:
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _passing_on(name: str, otherwise: Callable[..., Any] | None) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        given = [each.value if type(each) is Entered else each for each in operands]
+        own = getattr(type(given[0]), name, None)
+        if type(own) is FunctionType and (found := call(own, *given)) is not NotImplemented:
+            return found
+        return (otherwise or own)(*given)  # type: ignore[misc]
+
+    return method
+
+
+_NATIVE: dict[str, Any] = {"bool": bool, "format": format, "str": str, "repr": repr}
+_NATIVE |= {"enter": None, "exit": None}
+for _name in "lt le gt ge eq ne contains invert pos neg".split():  # noqa: SIM905
+    _NATIVE[_name] = getattr(operator, _name)
+for _name, _native in _NATIVE.items():
+    setattr(Entered, f"__{_name}__", _passing_on(f"__{_name}__", _native))
+
+
+def stepping(iterator: Any) -> Iterator[Any]:
+    """One whose `__next__` is written in Python."""
+    while True:
+        try:
+            item = call(type(iterator).__next__, iterator)
+        except StopIteration:
+            return
+        yield item
