@@ -56,6 +56,8 @@ class Run:
                     raise Lost(f"{lost}, while drawing seed {seed} of {name}") from None
                 if self.flags.simulated:
                     sample = replace(sample, options=sample.options | {"device": "cuda-sim"})
+                if self.flags.interpreted and FAMILIES[name].compiled:
+                    sample = replace(sample, compiles=False)
                 found = _outcome(worker, name, sample)
                 self.record(seed, name, sample, found, worker.cpu_seconds - start)
                 if found.verdict == "failed":
@@ -86,9 +88,8 @@ class Run:
                 found = again
             return alike
 
-        args = (
-            f"--family {name} --seed {sample.seed} --count 1{' --simulated' * self.flags.simulated}"
-        )
+        args = f"--family {name} --seed {sample.seed} --count 1"
+        args += " --simulated" * self.flags.simulated + " --interpreted" * self.flags.interpreted
         print(f"FAILED {found.reason}\n  make fuzz ARGS='{args}'")
         shrunk = shrink(sample, still_fails, self.flags.shrink)
         print(f"{'-' * 80}\n{shrunk}\n{found.detail}{'-' * 80}")
@@ -121,6 +122,7 @@ def main(argv=None):
     option("--workers", type=int, default=2)
     option("--family", choices=FAMILIES, action="append")
     option("--simulated", action="store_true", help="run every program on cuda-sim")
+    option("--interpreted", action="store_true", help="judge that tier alone, which is quicker")
     option("--shrink", type=float, default=120, help="seconds to spend on each failure")
     option("--patience", type=float, default=600, help="seconds after which a program has hung")
     run = Run(parser.parse_args(argv))

@@ -31,6 +31,7 @@ class Sample:
     wrt: tuple = ()
     calls: int = 1  # each with other inputs
     options: dict = field(default_factory=dict)
+    compiles: bool = True  # if not, only the interpreted tier is judged
     inline: bool = True  # if not, every helper is compiled and differentiated as a function
     threads: int = 1  # above one, even the shortest parallel loop is shared out
     thresholds: tuple = ()  # the names of those that are moved

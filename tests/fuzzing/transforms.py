@@ -1,4 +1,4 @@
-"""Compiles a sample under one transform, and compares each call of it with the oracle."""
+"""Runs a sample under one transform in both tiers, and compares them and the oracle."""
 
 import copy
 import gc
@@ -7,7 +7,8 @@ import math
 import os
 import tempfile
 import warnings
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
@@ -28,6 +29,8 @@ from retrograd.schedule.threads import chunks
 
 FIRST_ORDER = ("grad", "vjp", "lanes", "jvp", "jvp_lanes", "jacobian", "budget")
 CHECKS = ("jit", *FIRST_ORDER, "hvp", "nested", "inside")
+# The interpreted tier's check, where the sample's own is about the compiler.
+STAND_INS = {"jit": "grad", "budget": "grad", "nested": "inside"}
 
 
 def dot(first, second):
@@ -65,6 +68,7 @@ class Trial:
         self.program, self.loss, self.wrt = module.program, loss, sample.wrt
         self.options = dict(sample.options)
         self.rng = np.random.default_rng(sample.seed)  # every call makes the same choices
+        self.derivatives = []  # all that the check has been given, with the order of each
         if sample.check != "jit" and not self.oracle.error:
             self.along_u, self.along_w, self.along_both = self.oracle.slopes
 
@@ -103,12 +107,14 @@ class Trial:
             assert got == want, f"a type is wrong\n{got}, not\n{want}"
 
     def check_slope(self, got, want, what, order=1):
+        self.derivatives.append((got, order))
         agree(got, want, self.oracle.slope_tolerance(order), what)
 
     def check_gradient(self, gradient, seed):
         """The products are as exact as their largest terms, however those cancel."""
         for ours, u in zip(gradient, self.oracle.u, strict=True):
             assert np.shape(ours) == np.shape(u), "the gradient has the wrong shape"
+        self.derivatives.append((gradient, 1))
         seed, scale = flat(seed), np.abs(flat((self.along_u, self.along_w))).max()
         got = dot(gradient, self.oracle.u), dot(gradient, self.oracle.w), scale
         self.check_slope(got, (seed @ self.along_u, seed @ self.along_w, scale), "the gradient")
@@ -270,6 +276,31 @@ def loaded(sample):
         yield module, lambda *args: program(*args)[0]
 
 
+def interpreted(sample, module, loss, call):
+    """The finished trial of the call in the interpreted tier, or None if that cannot be judged."""
+    own = replace(sample, check=STAND_INS.get(sample.check, sample.check), options={})
+    with patch.dict(os.environ, RETROGRAD_DISABLE_JIT="1"), suppress(Unfit):
+        if own.wrt and not (trial := Trial(own, module, loss, call)).oracle.error:
+            try:
+                trial.run()
+            except rg.CompileError as error:  # a fair answer of the compiler's alone
+                raise AssertionError(f"the interpreted tier refuses: {error}") from error
+            return trial
+    return None
+
+
+def compare_tiers(sample, module, loss, call):
+    other = interpreted(sample, module, loss, call)
+    if not sample.compiles:
+        if other is None:
+            raise Unfit
+        return
+    (trial := Trial(sample, module, loss, call)).run()
+    if other and other.sample.check == sample.check:
+        for (ours, order), (theirs, _) in zip(other.derivatives, trial.derivatives, strict=True):
+            agree(ours, theirs, 2 * trial.oracle.slope_tolerance(order), "one of the two tiers")
+
+
 def judge(sample):
     """Returns only if some call was compared with the oracle, and every such call agreed."""
     compared, excuse = 0, Unfit()
@@ -277,7 +308,7 @@ def judge(sample):
         for call in range(sample.calls):
             before = live_blocks()
             try:
-                Trial(sample, module, loss, call).run()
+                compare_tiers(sample, module, loss, call)
                 compared += 1
             except (Unfit, rg.RaceError) as error:  # other inputs may do better
                 excuse = error
