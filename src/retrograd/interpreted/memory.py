@@ -376,7 +376,7 @@ def _is_basic(key: Any) -> bool:
 def _with_ellipsis(key: Any) -> tuple[Any, ...]:
     """A basic key that gives a view even of one element."""
     key = key if type(key) is tuple else (key,)
-    return key if ... in key else (*key, ...)  # type: ignore[no-any-return]
+    return key if ... in key else (*key, ...)
 
 
 def _positions(array: Array, key: Any) -> Any:
