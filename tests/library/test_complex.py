@@ -41,6 +41,23 @@ def test_writes_reach_the_callers_array():
     assert whole is ours and np.shares_memory(tail, ours)
 
 
+def test_later_calls_take_the_shortcut_only_where_it_holds(monkeypatch):
+    def turn(z, by, w):
+        z *= by
+        z += w[::-1]
+        return z
+
+    compiled, z = rg.jit(turn), Z.copy()
+    for _ in range(3):
+        compiled(z, 1j, Z)
+    with monkeypatch.context() as patch:
+        patch.setattr(compiled.dispatcher, "prepare", None)
+        z[:] = Z
+        assert compiled(z, 2j, Z) is z
+    np.testing.assert_allclose(z, turn(Z.copy(), 2j, Z))
+    np.testing.assert_allclose(compiled(z := Z.copy(), 1j, z), turn(z := Z.copy(), 1j, z))
+
+
 def test_the_sign_of_a_zero_picks_the_side_of_a_cut():
     def roots(z):
         return (

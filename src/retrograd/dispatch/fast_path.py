@@ -5,6 +5,7 @@ numbers, ndarrays and objects known in full: captured, passed, or in the contain
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from types import SimpleNamespace
@@ -22,10 +23,10 @@ from retrograd.dispatch.call import Call
 from retrograd.dispatch.eager import EagerCall
 from retrograd.dispatch.reverse import unit_seed
 from retrograd.dispatch.shadows import zeros_beside
-from retrograd.dispatch.unpacking import MISSED, Unpacker, slot_of
+from retrograd.dispatch.unpacking import MISSED, Unpacker, parts, slot_of
 from retrograd.dispatch.values import PythonValues
 from retrograd.ir.guesses import WrongGuess
-from retrograd.ir.types import LARGEST_STATIC_EXTENT
+from retrograd.ir.types import LARGEST_STATIC_EXTENT, Layout
 from retrograd.races.call_values import Measure
 from retrograd.runtime import call_guards
 from retrograd.runtime.call_guards import LARGEST, Range, Test
@@ -42,7 +43,7 @@ from retrograd.trees.kinds import (
     NumberKind,
     Static,
 )
-from retrograd.trees.sorts import TUPLE, InstanceSort, Sort
+from retrograd.trees.sorts import COMPLEX, TUPLE, InstanceSort, Sort
 from retrograd.trees.walk import fold, nodes
 
 # The first takes a call's leaves, and each later one the result of the one before.
@@ -68,7 +69,9 @@ def shortcut_for(
         return None
     passed, environment = len(call.names.all), translation.environment
     leaves = count()
-    atoms = (each for kind in flat.kinds[:passed] for each in nodes(kind) if each.children is None)
+    atoms = [
+        each for kind in flat.kinds[:passed] for each in nodes(kind, parts) if parts(each) is None
+    ]
     own = [_test(call, kind, leaves) for kind in atoms]
     tests = [*own, *(_test(call, kind, leaves) for kind in flat.kinds[passed:])]
     found = [test for test in tests if test is not None]
@@ -76,7 +79,8 @@ def shortcut_for(
         return None
     outside = [(getter, call_guards.is_object(value)) for getter, value in guards]
     outside += zip(environment.getters, found[len(own) :], strict=True)
-    has_containers = any(kind.children is not None for kind in flat.kinds)
+    stages = partial(_splitting, stages, [*atoms, *flat.kinds[passed:]])
+    has_containers = any(parts(kind) is not None for kind in flat.kinds)
     if shape == (passed, ()) and not has_containers:
         return call_guards.shortcut(found[:passed], outside, stages(call), otherwise)
 
@@ -91,6 +95,21 @@ def shortcut_for(
     return unpacker.finish(unpacked, inner, otherwise)
 
 
+def _splitting(stages: Callable[[Call], Stages], atoms: Sequence[Kind], call: Call) -> Stages:
+    """A complex value is tested whole, and then the first stage takes its two parts."""
+    first, *rest = stages(call)
+    passed_on = [kind for kind in atoms if not isinstance(kind, Static)]
+    places = [k for k, kind in enumerate(passed_on) if kind.children is not None][::-1]
+
+    def split(*values: Any) -> Any:
+        leaves = [*values]
+        for k in places:
+            leaves[k : k + 1] = values[k].real, values[k].imag
+        return first(*leaves)
+
+    return [split if places else first, *rest]
+
+
 def _unpack(
     unpacker: Unpacker, bind: Binder, shape: tuple[int, Sequence[str]], kinds: Sequence[Kind]
 ) -> list[str] | None:
@@ -101,32 +120,51 @@ def _unpack(
     values = [
         given.get(id(v)) or unpacker.known(v) for v in bind(tuple(stand_ins[: shape[0]]), named)[0]
     ]
-    parts = list(map(unpacker.atoms, values, kinds))
-    return None if None in parts else [atom for part in parts for atom in part or ()]
+    found = list(map(unpacker.atoms, values, kinds))
+    return None if None in found else [atom for part in found for atom in part or ()]
 
 
 def _test(call: Call, kind: Kind, leaves: Iterator[int]) -> Test | None:
     """What holds only of values of this kind, for which the race check's verdict also stands."""
     if isinstance(kind, Static):
         return call_guards.is_object(kind.object)
+    if isinstance(kind, CompoundKind) and kind.sort == COMPLEX:
+        return _complex_test(call, kind.items[0], (next(leaves), next(leaves)))
     if not isinstance(kind, NumberKind | ArrayKind):
         return None
     known, position = call.specialisation, next(leaves)
     leaf, measures = call.flat.leaves[position], known.races.measures
     if isinstance(kind, ArrayKind):
-        extents = [
-            _extent_range(axis, extent, Measure(position, "extent", axis) in measures)
-            for axis, extent in enumerate(leaf.shape)
-        ]
-        return call_guards.is_array(
-            leaf.dtype, kind.type.layout, extents, position in known.written
-        )
+        extents, is_written = _extent_ranges(call, [position]), position in known.written
+        return call_guards.is_array(leaf.dtype, kind.type.layout, extents, is_written)
     if Measure(position) in measures:
         fits = isinstance(leaf, int | np.integer) and int(leaf) <= LARGEST
         return call_guards.is_integer(type(leaf), (int(leaf), int(leaf))) if fits else None
     if type(leaf) is int:
         return call_guards.is_integer(int, (-LARGEST - 1, LARGEST))
     return call_guards.has_type(type(leaf))
+
+
+def _complex_test(call: Call, part: Kind, positions: Sequence[int]) -> Test | None:
+    """An array must be contiguous, so that its parts are plainly apart."""
+    dtype = np.result_type(call.flat.leaves[positions[0]], 0j)
+    if isinstance(part, NumberKind):
+        return call_guards.has_type(complex if part.weak else dtype.type)
+    if not isinstance(part, ArrayKind) or part.type.layout is not Layout.STRIDED:
+        return None
+    is_written = any(position in call.specialisation.written for position in positions)
+    return call_guards.is_array(
+        dtype, Layout.CONTIGUOUS, _extent_ranges(call, positions), is_written
+    )
+
+
+def _extent_ranges(call: Call, positions: Sequence[int]) -> list[Range]:
+    """For leaves of one shape."""
+    measures = call.specialisation.races.measures
+    return [
+        _extent_range(axis, extent, any(Measure(k, "extent", axis) in measures for k in positions))
+        for axis, extent in enumerate(call.flat.leaves[positions[0]].shape)
+    ]
 
 
 def _extent_range(axis: int, extent: int, measured: bool) -> Range:

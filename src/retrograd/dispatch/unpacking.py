@@ -15,9 +15,14 @@ from types import MemberDescriptorType
 from typing import Any
 
 from retrograd.trees.kinds import CompoundKind, InstanceKind, Kind
-from retrograd.trees.sorts import DictSort, ListSort, TupleSort
+from retrograd.trees.sorts import COMPLEX, DictSort, ListSort, TupleSort
 
 MISSED = object()  # what the shortcut gives if its own tests fail
+
+
+def parts(kind: Kind) -> Sequence[Kind] | None:
+    """The `children` of a walk to which a complex value is an atom."""
+    return None if isinstance(kind, CompoundKind) and kind.sort == COMPLEX else kind.children
 
 
 class Unpacker:
@@ -37,7 +42,7 @@ class Unpacker:
 
     def atoms(self, value: str, kind: Kind) -> list[str] | None:
         """Take a value apart, in the order of `trees.walk.nodes`. None if it has another sort."""
-        if kind.children is None:
+        if parts(kind) is None:
             return [value]
         if not isinstance(kind, CompoundKind | InstanceKind):
             return None
@@ -52,8 +57,8 @@ class Unpacker:
             items = self._take(value, len(kind.items))
         else:
             return None
-        parts = [self.atoms(*pair) for pair in zip(items, kind.items, strict=True)]
-        return None if None in parts else [atom for part in parts for atom in part or ()]
+        found = [self.atoms(*pair) for pair in zip(items, kind.items, strict=True)]
+        return None if None in found else [atom for part in found for atom in part or ()]
 
     def finish(
         self, atoms: Sequence[str], shortcut: Callable[..., Any], otherwise: Callable[..., Any]
