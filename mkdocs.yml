@@ -8,6 +8,7 @@ nav:
   - tutorial.md
   - language.md
   - numpy.md
+  - functions.md
   - derivatives.md
   - debugging.md
   - tiers.md

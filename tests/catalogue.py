@@ -9,6 +9,7 @@ import numpy as np
 import scipy.fft
 import scipy.fftpack
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
@@ -30,6 +31,7 @@ MODULES = {
     "sf": scipy.fft,
     "fp": scipy.fftpack,
     "si": scipy.integrate,
+    "ip": scipy.interpolate,
     "nd": scipy.ndimage,
     "sd": scipy.spatial.distance,
     "P": np.polynomial,
@@ -114,6 +116,9 @@ SHAPES = {
     "truncnorm": "-s, 3 * s, ",
     "binom": "5, s, ",
     "nbinom": "3 * s, s, ",
+    "betabinom": "5, s, 2 * s, ",
+    "loguniform": "s / 9, 3 * s, ",
+    **dict.fromkeys(["skewnorm", "genextreme", "genpareto"], "-s / 3, "),
     **dict.fromkeys(["poisson", "bernoulli", "geom"], "s, "),
     **dict.fromkeys(["lognorm", "weibull_min", "pareto"], "2 * s, "),
     **dict.fromkeys(["t", "gamma", "invgamma", "chi2"], "3 * s, "),
@@ -127,12 +132,17 @@ def distributions():
         point, density, place = "x + q", "pdf", "loc=-s, scale=2 * s"
         if family.ppf is None:
             point, density, place = "i", "pmf", "loc=0"
+        moments = f"stats.{name}.mean({shapes}{place}), stats.{name}({shapes}{place}).var()"
+        if name in ("cauchy", "halfcauchy", "pareto", "f"):  # differences cannot judge an infinity
+            moments = f"np.isnan([{moments}]), np.isposinf([{moments}])"
         yield ", ".join(
             [
                 f"stats.{name}.{density}({point}, {shapes}{place})",
                 f"stats.{name}.cdf({point}, {shapes}{place})",
                 f"stats.{name}({shapes}{place}).sf({point})",
                 f"stats.{name}.ppf(q, {shapes}{place})",
+                f"stats.{name}.isf(q, {shapes}{place})",
+                moments,
                 f"stats.{name}.rvs({shapes.replace('s', '0.7')}{place}, size=3, random_state=n)",
             ]
         )
@@ -151,6 +161,9 @@ sp.legendre(n)(x), sp.chebyt(n)(x), sp.chebyu(3)(s), sp.hermite(n)(x), sp.hermit
 sp.roots_legendre(5), sp.roots_hermite(3), sp.roots_hermitenorm(3), sp.roots_laguerre(3), sp.roots_jacobi(3, 1, 0.5)
 stats.zscore(A, 1), stats.sem(x), stats.skew(A), stats.kurtosis(x), stats.entropy(q, y, 2), stats.entropy(q), stats.t.interval(s, 3)
 np.random.seed(n); d = stats.multivariate_normal(x, np.diag(y)); d.logpdf(A), d.rvs(), stats.norm(s).rvs(2), stats.norm.rvs(x, 2), stats.norm.rvs(s, s, 3), stats.dirichlet.rvs([1, 2.5])
+sp.lambertw(3 * z), sp.lambertw(-q / 3, -1), sp.lambertw(s), sp.exp1(z), sp.expi(c), sp.jn_zeros(0, 2), sp.jnp_zeros(1, 2), sp.yn_zeros(0, 2), sp.ai_zeros(2)
+stats.gamma(y).std(), stats.t.median(3, s), stats.norm(s).interval(0.9), stats.moment(A, 3), stats.gmean(y), [d.pdf(x) for d, _ in zip([stats.norm(s), stats.t(df=3)], v)]
+e = stats.gaussian_kde(x); e(v), e.evaluate(s), e.pdf(y), stats.gaussian_kde(A[:2], s, y).logpdf(S[:2]), stats.multinomial.logpmf(i, 13, sp.softmax(x)), stats.multinomial.pmf([1, 2], n + 1, [s, 1 - s])
 stats.norm.logpdf(x, s), stats.norm.logcdf(30 * x), stats.t.logsf(x, 3), stats.poisson(s).logpmf(i)
 stats.multivariate_normal.logpdf(A, x, S @ S.T), stats.multivariate_normal.pdf(x, q, y)
 stats.multivariate_normal.entropy(x, S @ S.T), stats.dirichlet.logpdf(q / q.sum(), y), stats.dirichlet.pdf(q / q.sum(), y)
@@ -185,7 +198,7 @@ sf.fft2(A), sf.ifft2(A), sf.fftn(A), sf.ifftn(A), sf.fftshift(x), sf.ifftshift(x
 sf.rfft2(A), sf.irfft2(Z), sf.rfftn(A), sf.irfftn(Z), sf.hfft2(Z), sf.ihfft2(A), sf.hfftn(Z), sf.ihfftn(A)
 fp.fft(x, 8), fp.ifft(z), fp.fft2(A), fp.ifft2(Z), fp.fftn(A), fp.ifftn(A, axes=0)
 fp.dct(x), fp.idct(x), fp.dst(x, 1), fp.idst(x, norm="ortho")
-sf.dct(x), sf.dct(x, 1, norm="ortho"), sf.idct(A, axis=0, norm="ortho"), sf.dct(x, 4, 5)
+sf.dct(A, axis=0), sf.idct(x), sf.dct(x[:1], 3), sf.dct(x), sf.dct(x, 1, norm="ortho"), sf.idct(A, axis=0, norm="ortho"), sf.dct(x, 4, 5)
 sf.dst(x, norm="ortho"), sf.dst(x, 1), sf.idst(x), sf.idst(x, 4, norm="forward")
 sf.dctn(A, norm="ortho"), sf.idctn(A, 1), sf.dstn(A, 1), sf.idstn(A, 1, axes=0)
 """
@@ -203,6 +216,8 @@ g = np.random.RandomState(n); g.binomial(40 * i, 0.3), g.binomial(3, [0.0, 1.0, 
 g = np.random.RandomState(n); g.dirichlet([1, 2.5, 0.5], 2), g.multinomial(9, [0.2, 0.5, 0.3], 3), g.multivariate_normal(v[:2], [[2, s], [s, 1]], 3), g.noncentral_chisquare([0.5, 3], 1.5)
 g = np.random.default_rng(n); g.dirichlet([0.05, 0.02, 0.08], 2), g.multinomial(9, [0.5, 0.5]), g.multivariate_normal(x, S @ S.T), g.multivariate_normal(x, S @ S.T, 2, method="cholesky")
 g = np.random.default_rng(n); g.f(3, 4, 2), g.negative_binomial(3, 0.4), g.triangular(0, s, 1), g.noncentral_chisquare([0.5, 3], 1.5), g.dirichlet([1, 2])
+seeds = np.random.SeedSequence(n); seeds.spawn(1); [np.random.default_rng(e).normal(s) for e in seeds.spawn(n)], np.random.Generator(np.random.PCG64(n)).choice(A, 2, axis=1)
+random.seed(n); random.getrandbits(40), random.Random(n).getrandbits(3), random.sample(range(9), 3), random.betavariate(2, 3)
 random.seed(n); random.random(), random.uniform(s, 2), random.gauss(s, s), random.gauss(), random.normalvariate(s, s), random.expovariate(s), random.lognormvariate(0, s)
 g = random.Random(n); g.shuffle(x); x, g.randrange(3, 2**40, 7), g.randint(1, 6), g.choice(y)
 """
@@ -239,6 +254,12 @@ sg.cheby1(2, 1, 0.3), sg.cheby2(2, 20, [0.2, 0.4], btype="band"), sg.ellip(2, 1,
 sg.windows.hann(n + 3), sg.windows.hamming(5, False), sg.windows.blackman(1, False), sg.windows.bartlett(6), sg.windows.boxcar(n), sg.get_window("hann", 6), np.bartlett(n + 3), np.kaiser(5, 3)
 sg.windows.tukey(8), sg.windows.gaussian(5, 1), sg.windows.kaiser(5, 2), sg.windows.chebwin(5, 60), sg.windows.flattop(5), sg.windows.blackmanharris(5)
 sg.hilbert(A, axis=0), sg.detrend(A), sg.freqz(v, y[:2], 4), sg.freqz(v, worN=x, fs=3)
+sg.stft(A, s, nperseg=3), sg.spectrogram(x, nperseg=4), sg.spectrogram(z, s, ("gaussian", s), 4, 2, mode="magnitude")
+sg.chirp(x, s, 2, 3), sg.chirp(x, 1, s, 2, "quadratic"), sg.chirp(x, s, 2, 3, "log", 30), sg.sawtooth(9 * x, s), sg.square(9 * x), sg.savgol_filter(A, 5, 2), sg.savgol_filter(x, 4, 2, 1, s, mode="mirror")
+sg.resample(x, 4), sg.resample(A, 9, axis=1), sg.resample(z, 4), sg.resample(z, 9), nd.sobel(A, 0), nd.prewitt(x), nd.center_of_mass(A + 2)
+k = np.cumsum(y); ip.CubicSpline(k, x)(9 * q), ip.CubicSpline(k[:5], A, bc_type=("natural", (2, q)))(9 * s, 1), ip.CubicSpline(k[:3], v).derivative()(y)
+k = np.cumsum(y); ip.PchipInterpolator(k, x, extrapolate=False)(9 * q + 3), ip.CubicHermiteSpline(k, x, q)(A), ip.BSpline(k, v, 2)(9 * q)
+ip.interp1d(x, y, fill_value="extrapolate")(A), ip.interp1d(x, y, "cubic", bounds_error=False, fill_value=(s, 2))(v), ip.RegularGridInterpolator((np.arange(5), np.cumsum(y)), A)((3 * q, 3 + q))
 sg.welch(A, s, nperseg=4), sg.periodogram(z, nfft=5, scaling="spectrum")
 nd.convolve(A, S[:2, :3], mode="constant", cval=s), nd.correlate(A, S[:4, :2]), nd.convolve1d(x, y[:4], mode="wrap"), nd.correlate1d(A, v, 0, mode="mirror")
 nd.gaussian_filter(A, (s, 0.9), mode="nearest"), nd.gaussian_filter1d(x, s), nd.uniform_filter(x, n), nd.uniform_filter1d(x, 3), nd.laplace(x)
@@ -253,6 +274,8 @@ np.put(A, [1, -2], s); x.put(i[:2], v); np.place(y, m, v[:2]); np.putmask(q, m, 
 np.piecewise(x, [x < 0, x > 0.5], [lambda e: e**2, s, np.sin]), np.lib.stride_tricks.sliding_window_view(A, (2, n)), np.tril_indices_from(A), np.triu_indices_from(A, 1)
 np.gradient(A, np.cumsum(y[:5]), s, edge_order=2), np.gradient(z, np.cumsum(y)), np.linspace(v, s, 4), np.meshgrid(x, v, sparse=True), np.cross(A[:3], S[:3], axis=0), np.vecdot(z, Z), np.linalg.vecdot(x, A)
 np.cov(Z, aweights=y), np.histogram2d(x, q, (2, 3), [[-1, 1], [0, 1]], weights=y), np.add.reduceat(A, [0, 3, 1], 1), np.lexsort((x, i)), np.polymul(x, v), np.roots(x)
+np.poly(x), np.poly(z), np.poly1d(v)(z), np.poly1d(x).deriv()(s), np.poly1d(x).integ()(s), np.sinc(z), np.nansum(Z, 0), np.nanmean(z), np.corrcoef(z, w), np.sort_complex(z)
+np.sum(A, 1, where=m), np.prod(x, where=m), np.max(A, 0, initial=s, where=m), np.mean(A, where=m), np.std(A, 1, where=m), np.any(A > 0, 1, where=m), np.all(x > 0, where=m), np.mean(z, where=m)
 np.sort(z), Z.argsort(0), np.max(z), Z.min(1), np.argmax(Z, 0), np.argmin(z), np.real_if_close(z) * 1j, np.real_if_close(z * z.conj()) * 1j
 np.emath.sqrt(x) * c, np.emath.log(s) * c, np.emath.log2(z), np.emath.log10(-s) * c, np.emath.arcsin(3 * s) * c, np.emath.arccos(x) * c, np.emath.arctanh(x) * c
 P.polynomial.polyval(z, v), P.chebyshev.chebval(x, A), P.legendre.legval(s, x), P.hermite.hermval(x, y), P.hermite_e.hermeval(x, v), P.laguerre.lagval(x, y)
@@ -266,7 +289,7 @@ np.rot90(A), np.rollaxis(T, 2), np.matrix_transpose(T), np.linalg.matrix_transpo
 np.copyto(x, y, where=m); x, np.take_along_axis(A, np.argsort(A), 1), np.r_[s, x, 0:1:3j], np.c_[x, y], np.mgrid[0:n, 0:1:3j], np.ogrid[:n, 1:4], x[np.s_[1:]]
 np.indices((n, 3)), np.tril_indices(3), np.triu_indices(n, 1), np.diag_indices(n), np.diag_indices_from(S), np.ravel_multi_index((i, i), (5, 6))
 np.fromfunction(lambda j, k: j * s + k, (2, 3)), np.apply_along_axis(lambda e: e[:2] ** 2, 0, A), np.vectorize(lambda a, b: a * b if a > 0 else b)(x, s)
-np.isscalar(s), np.isscalar(x), np.asanyarray(x), x.itemsize, x.nbytes, np.real_if_close(x), np.asfortranarray(A), np.geomspace(s, 3, 4)
+x[0][()], x[1][..., None], np.isscalar(s), np.isscalar(x), np.asanyarray(x), x.itemsize, x.nbytes, np.real_if_close(x), np.asfortranarray(A), np.geomspace(s, 3, 4)
 np.zeros((2, 3), order="F"), np.array(x, copy=None, ndmin=2), np.array(A, order="F"), A.reshape(3, 10, order="F"), A.flatten("F"), np.asarray(A.T, order="C")
 a = x * 2; b = a; a.shape = 2, -1; b, np.vander(v), np.polyder(x, n), np.polyint(v), np.polyadd(x, v), np.polysub(v, x), np.polyfit(x, y, 2, w=q)
 np.percentile(A, [30, 75], 0), np.quantile(x, s), np.nanpercentile(x, 10), np.nanquantile(A, 0.3, 1, keepdims=True), np.nanmedian(x)

@@ -1,4 +1,4 @@
-"""The public functions of the registry, and the manual's table of them. Run this to rewrite it."""
+"""The registry's public functions, and the manual's tables of them. Run this to rewrite them."""
 
 import cmath
 import inspect
@@ -12,6 +12,7 @@ import numpy as np
 import scipy.fft
 import scipy.fftpack
 import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
@@ -25,7 +26,10 @@ from retrograd.library.constants import FROM_CONSTANTS
 from retrograd.library.registry import Arrays, Implementation, find
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
-HEADING = "## Supported functions\n"
+REFERENCE = PAGE.with_name("functions.md")
+OVERVIEW = "| Module or class | What compiles |"
+MOST_NAMES = 15  # in a row of the overview
+DISTRIBUTIONS = scipy.stats.rv_continuous, scipy.stats.rv_discrete
 OWNERS = {
     "np.": np,
     "ndarray.": np.ndarray,
@@ -38,12 +42,16 @@ OWNERS = {
         f"np.polynomial.{name}.": getattr(np.polynomial, name)
         for name in ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
     },
+    "poly1d.": np.poly1d,
     "np.random.": np.random,
+    "SeedSequence.": np.random.SeedSequence,
     "Generator.": np.random.Generator,
     "RandomState.": np.random.RandomState,
     "scipy.fft.": scipy.fft,
     "scipy.fftpack.": scipy.fftpack,
     "scipy.integrate.": scipy.integrate,
+    "scipy.interpolate.": scipy.interpolate,
+    "PPoly.": scipy.interpolate.PPoly,
     "scipy.linalg.": scipy.linalg,
     "scipy.ndimage.": scipy.ndimage,
     "scipy.signal.": scipy.signal,
@@ -53,13 +61,13 @@ OWNERS = {
     "scipy.stats.": scipy.stats,
     "multivariate_normal.": type(scipy.stats.multivariate_normal),
     "dirichlet.": type(scipy.stats.dirichlet),
+    "multinomial.": type(scipy.stats.multinomial),
+    "gaussian_kde.": scipy.stats.gaussian_kde,
     "cmath.": cmath,
     "operator.": operator,
     "random.": random,
     "random.Random.": random.Random,
 }
-# Those whose arguments are the usual ones, so that the table need not show them.
-BY_NAME_ALONE = "cmath.", "operator.", "scipy.stats.", "np.fft.", "scipy.fft.", "np.emath."
 
 
 class Entry(NamedTuple):
@@ -72,22 +80,27 @@ class Entry(NamedTuple):
         return isinstance(OWNERS[self.prefix], type)
 
     @property
-    def group(self):
-        target = self.implementation.target
-        if isinstance(target, np.ufunc) and self.implementation.arrays is Arrays.ELEMENTWISE:
-            return f"`{self.prefix}*`, ufuncs"
-        is_scalar = isinstance(target, type) and issubclass(target, np.generic)
-        return "Scalar types" if is_scalar else f"`{self.prefix}*`"
+    def is_ufunc(self):
+        is_elementwise = self.implementation.arrays is Arrays.ELEMENTWISE
+        return isinstance(self.implementation.target, np.ufunc) and is_elementwise
 
-    def __str__(self):
-        is_plain = self.group.endswith("*`") and self.prefix not in BY_NAME_ALONE
-        if id(self.implementation.target) in FROM_CONSTANTS:
-            return f"`{self.name}`‡"
-        if not (is_plain and callable(self.implementation.target)):
-            return f"`{self.name}`"
+    @property
+    def is_scalar_type(self):
+        target = self.implementation.target
+        return isinstance(target, type) and issubclass(target, np.generic)
+
+    @property
+    def arguments(self):
+        target = self.implementation.target
+        if id(target) in FROM_CONSTANTS:
+            return "All, as constants"
+        if self.is_ufunc or self.is_scalar_type or isinstance(target, DISTRIBUTIONS):
+            return "The usual"
         names = inspect.signature(self.implementation.function).parameters.values()
-        shown = ["*" * (each.kind is each.VAR_POSITIONAL) + each.name for each in names]
-        return f"`{self.name}({', '.join(shown[self.implementation.emits_ir + self.is_method :])})`"
+        stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+        shown = [stars.get(each.kind, "") + each.name for each in names]
+        shown = shown[self.implementation.emits_ir + self.is_method :]
+        return f"`{', '.join(shown)}`" if shown else ""
 
 
 def supported():
@@ -99,28 +112,42 @@ def supported():
                 yield Entry(prefix, name, implementation)
 
 
-def table():
-    """A row for each group, or for each run of initials in a long one."""
+def by_owner():
     groups = defaultdict(list)
     for entry in supported():
-        groups[entry.group].append(entry)
-    text = f"{HEADING}\nA `†` marks those that also take complex values, and a `‡` those whose "
-    text += "arguments must be known when\ncompiling. "
-    text += "`np.r_`, `np.c_`, `np.s_`, `np.mgrid` and `np.ogrid` can be indexed too.\n"
-    text += "\n| Group | Names, with the arguments that they take |\n| --- | --- |\n"
-    for group, entries in groups.items():
-        rows = defaultdict(list)
-        for entry in entries:
-            mark = "†" * (id(entry.implementation.target) in FORMS)
-            rows[entry.name[0] if group == "`np.*`" else ""].append(f"{entry}{mark}")
-        for initial, names in rows.items():
-            text += f"| {group.replace('*', initial + '*')} | {' '.join(names)} |\n"
+        groups[entry.prefix.rstrip(".")].append(entry)
+    return groups
+
+
+def overview():
+    text = f"{OVERVIEW}\n| --- | --- |\n"
+    for owner, entries in by_owner().items():
+        link = f"[`{owner}`]({REFERENCE.name}#{owner.replace('.', '').lower()})"
+        shown = ", ".join(f"`{each.name}`" for each in entries)
+        shown = shown if len(entries) <= MOST_NAMES else f"{len(entries)} functions"
+        text += f"| {link} | {shown} |\n"
+    return text
+
+
+def reference():
+    text = ""
+    for owner, entries in by_owner().items():
+        text += f"\n## {owner}\n\n| Name | Arguments | Complex |\n| --- | --- | --- |\n"
+        for each in entries:
+            takes_complex = "Yes" * (id(each.implementation.target) in FORMS)
+            text += f"| `{each.name}` | {each.arguments} | {takes_complex} |\n"
     return text
 
 
 def current():
-    return PAGE.read_text().partition(HEADING)[0] + table()
+    """Each page, with what follows its prose written afresh."""
+    prose = (
+        PAGE.read_text().partition(OVERVIEW)[0],
+        REFERENCE.read_text().partition("\n## ")[0],
+    )
+    return {PAGE: prose[0] + overview(), REFERENCE: prose[1] + reference()}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current())
+    for page, text in current().items():
+        page.write_text(text)

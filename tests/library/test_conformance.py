@@ -155,8 +155,8 @@ def test_the_catalogue_calls_every_function():
         for entry in supported()
         if id(entry.implementation.target) not in functions
         and not (entry.is_method and entry.name in methods)
-        and entry.group != "Scalar types"
         and entry.name not in OUTPUT
+        and not entry.is_scalar_type
     ]
     assert missing == []
 

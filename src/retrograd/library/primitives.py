@@ -67,3 +67,5 @@ pair = intrinsic("pair")  # (real, imaginary): a complex number or array that ho
 constant = intrinsic("constant")  # (floats): the same, with no derivative
 of_any_size = intrinsic("of_any_size")  # (array): the same, with no extent known when compiling
 in_shape = intrinsic("in_shape")  # (array, shape): `reshape`, where the sizes are known to agree
+# instance_of(cls, **attributes): stands for an object of NumPy's or SciPy's, which never changes.
+instance_of = intrinsic("instance_of")

@@ -45,15 +45,16 @@ DEFERRED = {
     "scipy.fft": "fourier.scipy",
     "scipy.fftpack": "fourier.fftpack",
     "scipy.integrate": "scipy.quadrature",
+    "scipy.interpolate": "scipy.interpolate",
     "scipy.linalg": "scipy.linalg",
     "scipy.ndimage": "scipy.ndimage",
     "scipy.optimize": "scipy.roots",
-    "scipy.signal": "scipy.signal scipy.spectral",
+    "scipy.signal": "scipy.signal scipy.spectral scipy.waveforms",
     "scipy.sparse": "scipy.sparse.functions",
     "scipy.sparse.linalg": "scipy.sparse.solving",
     "scipy.spatial": "scipy.distance",
     "scipy.special": "scipy.special scipy.legendre",
-    "scipy.stats": "scipy.stats scipy.multivariate",
+    "scipy.stats": "scipy.stats scipy.multivariate scipy.samples",
 }
 _waiting = dict(DEFERRED)
 _FOR_INSTANCES: dict[type, Callable[..., Any]] = {}

@@ -2,7 +2,7 @@
 
 Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
 the rest: `complexes`, `structured`, `iterables`, `objects` and `kernels`.
-The library's own: `natives`, `rolling` and `staging`.
+The library's own: `natives`, `rolling`, `staging` and `stand_ins`.
 NumPy's oddities: `special_objects` and `shape_assignment`.
 """
 
@@ -21,6 +21,7 @@ from retrograd.frontend.intrinsics import (
     shape_assignment,
     special_objects,
     staging,
+    stand_ins,
     structured,
     views,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "shape_assignment",
     "special_objects",
     "staging",
+    "stand_ins",
     "structured",
     "views",
 ]

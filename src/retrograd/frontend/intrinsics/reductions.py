@@ -21,11 +21,12 @@ from retrograd.frontend.core.conversions import as_dtype, cast, constant_truth
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import LazyArray, NdArray, Number, Object, literal
 from retrograd.frontend.core.view_or_copy import memory_order
+from retrograd.frontend.python.calls import call_lazily
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import BOOL, F32, F64, Scalar
 from retrograd.library.registry import Arrays, emits
-from retrograd.trees.kinds import NONE
+from retrograd.trees.kinds import NONE, Static
 
 _NO = literal(False)
 _BYTE = Scalar("u", 8)
@@ -127,6 +128,14 @@ def _axes(frame: Frame, source: Object, axis: Object) -> Sequence[int]:
     return range(rank) if axis == NONE else as_axes(frame, axis, rank)
 
 
+def _masked(frame: Frame, a: Object, where: Object, neutral: Object) -> NdArray | LazyArray:
+    source = as_array(frame, a)
+    if where == NONE:
+        return source
+    filler = Number(cast(frame, neutral, source.element), weak=False)
+    return as_array(frame, call_lazily(frame, Static(np.where), [where, source, filler], {}))
+
+
 def _arithmetic(
     operator: str,
     frame: Frame,
@@ -136,8 +145,9 @@ def _arithmetic(
     *,
     keepdims: Object = _NO,
     initial: Object = NONE,
+    where: Object = NONE,
 ) -> Object:
-    source = as_array(frame, a)
+    source = _masked(frame, a, where, literal(operator == "mul"))
     widened = Scalar.of(np.zeros(0, source.element.dtype).sum().dtype)
     element = widened if dtype == NONE else as_dtype(frame, dtype)
     operator = _ON_BOOLS[operator] if element == BOOL else operator
@@ -153,8 +163,12 @@ def _extreme(
     *,
     keepdims: Object = _NO,
     initial: Object = NONE,
+    where: Object = NONE,
 ) -> Object:
-    b, source = frame.b, as_array(frame, a)
+    if where != NONE and initial == NONE:
+        message = f"reduction operation '{operator}' does not have an identity"
+        frame.fail(ValueError, f"{message}, so to use a where mask one has to specify 'initial'")
+    b, source = frame.b, _masked(frame, a, where, initial)
     axes = _axes(frame, source, axis)
     message = f"zero-size array to reduction operation {operator} which has no identity"
     for each in axes if initial == NONE else ():

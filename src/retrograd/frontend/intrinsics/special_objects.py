@@ -8,10 +8,11 @@ import numpy as np
 
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.globals import read_attribute
-from retrograd.frontend.core.values import Object
+from retrograd.frontend.core.values import Number, Object, is_sequence
 from retrograd.frontend.objects.strings import on_text
 from retrograd.frontend.python import actions
 from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.operators import subscript
 from retrograd.library.numpy import blocks, positions
 from retrograd.library.registry import OVERRIDES, emits, emits_for_instances
 from retrograd.trees.kinds import NONE, Static
@@ -24,6 +25,10 @@ def _subscript(
 ) -> Object | None:
     if target is ast.Subscript and isinstance(args[0], Static) and args[0] in _SUBSCRIPTS:
         return call(frame, _SUBSCRIPTS[args[0]], [args[1]])
+    if target is ast.Subscript and isinstance(args[0], Number) and not args[0].weak:
+        key = args[1]
+        if all(k in (NONE, Static(...)) for k in (key.items if is_sequence(key) else [key])):
+            return subscript(frame, call(frame, Static(np.asarray), [args[0]]), key)
     return None
 
 

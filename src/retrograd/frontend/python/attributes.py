@@ -221,7 +221,7 @@ def _is_data_descriptor(frame: Frame, member: Any) -> bool:
     if isinstance(member, DynamicClassAttribute):  # as the `value` of an enum is
         return False
     if isinstance(member, property):
-        return not str(getattr(member.fget, "__module__", "")).startswith("numpy")
+        return not str(getattr(member.fget, "__module__", "")).startswith(("numpy", "scipy"))
     setter = (
         read_member(frame, type(member).__mro__, "__set__") if hasattr(member, "__get__") else None
     )

@@ -210,6 +210,8 @@ def _call_known(frame: Frame, known: Any, args: list[Object], keywords: Keywords
             known, args = is_progress_bar, [Static(known), *args]
         elif isinstance(known, type) and _can_construct(known):
             known, args = type.__call__, [Static(known), *args]
+        elif not isinstance(known, type) and find(type(known).__call__):
+            known, args = type(known).__call__, [Static(known), *args]
     if (implementation := find(known)) is not None:
         return _call_library(frame, what(Static(known)), implementation, args, keywords)
     if _package_of(known) not in FOREIGN_PACKAGES:

@@ -371,6 +371,10 @@ class _Complex:
     def plus(self, real: float, imag: float) -> "_Complex":
         return _Complex(self.real + real, self.imag + imag)
 
+    def reciprocal(self) -> "_Complex":
+        square = self.real * self.real + self.imag * self.imag
+        return _Complex(self.real / square, -self.imag / square)
+
     def exp(self) -> "_Complex":
         return _Complex(*(_exp(self.real) * self.imag.op(name) for name in ("cos", "sin")))
 
@@ -408,6 +412,8 @@ _analytic("erfc", lambda z, out: (z * z * -1).exp() * (-2 / _ROOT_PI))
 _analytic("erfcx", lambda z, out: (z * out * 2).plus(-2 / _ROOT_PI, 0))
 _analytic("gamma", lambda z, out: out * z.through("psi"))
 _analytic("loggamma", lambda z, out: z.through("psi"))
+_analytic("exp1", lambda z, out: (z * -1).exp() * z.reciprocal() * -1)
+_analytic("expi", lambda z, out: z.exp() * z.reciprocal())
 _analytic("psi", lambda z, out: ...)
 for _name in ("jv", "yv", "hankel1", "hankel2"):
     _cylindrical(_name, 1, -1)

@@ -38,6 +38,7 @@ takes_complex(
     *_named(np, "concatenate stack hstack vstack column_stack append pad atleast_1d atleast_2d"),
     *_named(np, "outer kron polyval trapezoid diff gradient cumprod meshgrid fill_diagonal"),
     *_named(np, "allclose array_equal average count_nonzero cov ediff1d dtype finfo issubdtype"),
+    *_named(np, "nansum nanmean"),
     *_named(np.ufunc, "accumulate reduce outer at"),
 )
 
@@ -191,12 +192,34 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype:
     return points if dtype is None else points.astype(dtype)
 
 
+@complex_form(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * np.asarray(x)
+    squared, is_small = angle * angle, np.abs(angle) < 0.1  # where the quotient's slopes cancel
+    series = 1 - squared / 6 * (1 - squared / 20 * (1 - squared / 42 * (1 - squared / 72)))
+    return np.where(is_small, series, np.sin(angle) / np.where(is_small, 1, angle))[()]
+
+
+@complex_form(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = np.cov(x, y, rowvar)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    spread = np.sqrt(np.diag(covariance.real))
+    return covariance / spread[:, None] / spread
+
+
 @complex_form(np.interp)
 def interp(x: Any, xp: Any, fp: Any) -> Any:
     return pair(np.interp(x, xp, np.real(fp)), np.interp(x, xp, np.imag(fp)))
 
 
 # Order, which is by the real part and then by the imaginary part
+
+
+@generic(np.sort_complex)
+def sort_complex(a: Any) -> Any:
+    return np.sort(a).astype(np.result_type(np.asarray(a), complex if np.isrealobj(a) else 0j))
 
 
 @complex_form(np.argsort)

@@ -1,4 +1,4 @@
-"""The four types of cosine and sine transform, as Fourier transforms of extended lines."""
+"""The four types of cosine and sine transform, as Fourier transforms of rearranged lines."""
 
 import math
 from typing import Any
@@ -39,9 +39,16 @@ def _cosines(x: Any, kind: int, orthogonal: bool) -> Any:
             raise ValueError("a cosine transform of type 1 needs at least two points")
         y = np.fft.rfft(np.concatenate((x, x[..., n - 2 : 0 : -1]), -1)).real
     elif kind == 2:
-        y = 2 * (np.fft.rfft(x, 2 * n)[..., :n] * _turns(k, n, x)).real
+        folded = np.concatenate((x[..., ::2], x[..., 1::2][..., ::-1]), -1)  # as Makhoul has it
+        half, y = np.fft.rfft(folded) * (2 * _turns(k[: n // 2 + 1], n, x)), np.empty_like(x)
+        y[..., : n // 2 : -1] = -half.imag[..., 1 : (n + 1) // 2]
+        y[..., : n // 2 + 1] = half.real
     elif kind == 3:
-        y = np.fft.irfft(x * _turns(-k, n, x), 2 * n, norm="forward")[..., :n]
+        mirrored, y = np.zeros_like(x[..., : n // 2 + 1]), np.empty_like(x)
+        mirrored[..., 1:] = x[..., : (n - 1) // 2 : -1]
+        half = (x[..., : n // 2 + 1] - 1j * mirrored) * _turns(-k[: n // 2 + 1], n, x)
+        folded = np.fft.irfft(half, n, norm="forward")
+        y[..., ::2], y[..., 1::2] = folded[..., : (n + 1) // 2], folded[..., : (n - 1) // 2 : -1]
     else:
         y = 2 * (np.fft.fft(x * _turns(k, n, x), 2 * n)[..., :n] * _turns(k + 0.5, n, x)).real
     if orthogonal and kind in (1, 2):

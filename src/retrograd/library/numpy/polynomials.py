@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.complex_forms import generic
+from retrograd.library.primitives import instance_of
 from retrograd.library.registry import implements, internal
 
 
@@ -81,3 +82,38 @@ def roots(p: Any) -> Any:
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[0]
     return np.linalg.eigvals(companion)
+
+
+@generic(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    """Of complex zeros it is complex, even where NumPy's is real."""
+    given = np.atleast_1d(seq_of_zeros) * 1.0
+    if given.ndim == 2:
+        characteristic = np.poly(np.linalg.eigvals(given))
+        return characteristic if np.iscomplexobj(given) else characteristic.real.copy()
+    terms = np.zeros(len(given) + 1, given.dtype)
+    terms[0] = 1
+    for zero in given:
+        terms[1:] -= zero * terms[:-1]
+    return terms
+
+
+@generic(np.poly1d)
+def poly1d(c_or_r: Any) -> Any:
+    """It keeps leading zeros, since the value has a derivative by them."""
+    return instance_of(np.poly1d, _coeffs=np.atleast_1d(c_or_r))
+
+
+@generic(np.poly1d.__call__)
+def _value(p: Any, val: Any) -> Any:
+    return np.polyval(p._coeffs, val)
+
+
+@implements(np.poly1d.deriv)
+def deriv(p: Any, m: int = 1) -> Any:
+    return np.poly1d(np.polyder(p._coeffs, m))
+
+
+@implements(np.poly1d.integ)
+def integ(p: Any) -> Any:
+    return np.poly1d(np.polyint(p._coeffs))

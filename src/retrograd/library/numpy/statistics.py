@@ -10,26 +10,35 @@ from retrograd.library.registry import Arrays, implements, internal, internal_on
 
 
 @internal_on(Arrays.FUSED)
-def _count(a: Any, axis: Any) -> Any:
+def _count(a: Any, axis: Any, where: Any, keepdims: bool) -> Any:
     """How many elements go into each result."""
+    if where is not None:
+        return np.sum(np.ones(np.shape(a), bool), axis, keepdims=keepdims, where=where)
     if isinstance(axis, tuple):
         return math.prod(tuple(np.size(a, each) for each in axis))
     return np.size(a, axis)
 
 
 @implements(np.mean, np.ndarray.mean, arrays=Arrays.FUSED)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = None
+) -> Any:
     if dtype is None and np.asarray(a).dtype.kind != "f":
         dtype = np.float64
-    total = np.sum(a, axis, dtype, keepdims=keepdims)
-    return (total / _count(a, axis)).astype(total.dtype)
+    total = np.sum(a, axis, dtype, keepdims=keepdims, where=where)
+    return (total / _count(a, axis, where, keepdims)).astype(total.dtype)
 
 
 @implements(np.var, np.ndarray.var, arrays=Arrays.FUSED)
-def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    centre = np.mean(a, axis, keepdims=axis is not None)
-    squares = np.sum(np.square(np.subtract(a, centre)), axis, keepdims=keepdims)
-    return squares / float(max(_count(a, axis) - ddof, 0))
+def var(
+    a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = None
+) -> Any:
+    centre = np.mean(a, axis, keepdims=axis is not None, where=where)
+    squares = np.sum(np.square(np.subtract(a, centre)), axis, keepdims=keepdims, where=where)
+    freedom = _count(a, axis, where, keepdims) - ddof
+    if where is None:
+        return squares / float(max(freedom, 0))
+    return (squares / np.maximum(freedom, 0)).astype(squares.dtype)
 
 
 @internal
@@ -39,8 +48,10 @@ def root_of_squares(squares: Any) -> Any:
 
 
 @implements(np.std, np.ndarray.std, arrays=Arrays.FUSED)
-def std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return root_of_squares(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+def std(
+    a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = None
+) -> Any:
+    return root_of_squares(np.var(a, axis, ddof=ddof, keepdims=keepdims, where=where))
 
 
 @implements(np.average)
@@ -94,13 +105,13 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.any, np.ndarray.any, arrays=Arrays.FUSED)
-def any_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(a, axis, bool, keepdims=keepdims)
+def any_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = None) -> Any:
+    return np.sum(a, axis, bool, keepdims=keepdims, where=where)
 
 
 @implements(np.all, np.ndarray.all, arrays=Arrays.FUSED)
-def all_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.prod(a, axis, bool, keepdims=keepdims)
+def all_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = None) -> Any:
+    return np.prod(a, axis, bool, keepdims=keepdims, where=where)
 
 
 @implements(np.allclose, arrays=Arrays.FUSED)

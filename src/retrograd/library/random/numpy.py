@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator, RandomState
+from numpy.random import PCG64, Generator, RandomState, SeedSequence
 
-from retrograd.library.primitives import flat, generator, refuse, state_of
+from retrograd.library.primitives import flat, generator, instance_of, refuse, state_of
 from retrograd.library.random import legacy
 from retrograd.library.random.draws import (
     affine,
@@ -20,7 +20,14 @@ from retrograd.library.random.draws import (
     shuffle_tail,
     shuffled_range,
 )
-from retrograd.library.random.seeding import require_seed, seed_as_numpy, seeded_pcg
+from retrograd.library.random.seeding import (
+    POOL,
+    keyed,
+    require_seed,
+    seed_as_numpy,
+    seeded_pcg,
+    words_of,
+)
 from retrograd.library.random.states import KEY, KEY_WORDS
 from retrograd.library.registry import Function, implements, internal
 
@@ -39,8 +46,37 @@ def in_both(name: str) -> Callable[[Function], Function]:
 def default_rng(seed: Any = None) -> Any:
     if isinstance(seed, Generator):
         return seed
+    return Generator(seed if isinstance(seed, PCG64) else PCG64(seed))
+
+
+@implements(Generator)
+def new_generator(bit_generator: Any) -> Any:
+    return generator(Generator, bit_generator.words)
+
+
+@implements(PCG64)
+def new_pcg(seed: Any = None) -> Any:
     require_seed(seed)
-    return generator(Generator, seeded_pcg(seed))
+    if not isinstance(seed, SeedSequence):
+        return instance_of(PCG64, words=seeded_pcg(words_of(seed)))
+    if seed.pool_size != POOL:
+        raise NotImplementedError("a SeedSequence must have the usual `pool_size`")
+    return instance_of(PCG64, words=seeded_pcg(keyed(words_of(seed.entropy), seed.spawn_key)))
+
+
+@implements(SeedSequence)
+def seed_sequence(entropy: Any = None, *, spawn_key: Any = ()) -> Any:
+    require_seed(entropy)
+    own = {"entropy": entropy, "spawn_key": tuple(spawn_key), "pool_size": POOL}
+    return instance_of(SeedSequence, spawned=np.zeros(1, int), **own)
+
+
+@implements(SeedSequence.spawn)
+def spawn(parent: Any, n_children: int) -> Any:
+    first = int(parent.spawned[0])
+    parent.spawned[0] += n_children
+    keys = range(first, first + n_children)
+    return [SeedSequence(parent.entropy, spawn_key=(*parent.spawn_key, key)) for key in keys]
 
 
 @implements(RandomState)
@@ -250,8 +286,10 @@ def shuffle(rng: Any, x: Any) -> None:
 
 
 @in_both("choice")
-def choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-    count, shape = len(a) if np.ndim(a) else int(a | 0), result_shape(size)
+def choice(
+    rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
+) -> Any:
+    count, shape = np.size(a, axis) if np.ndim(a) else int(a | 0), result_shape(size)
     wanted = math.prod(shape or ())
     if count < 1 and wanted:
         raise ValueError("a cannot be empty unless no samples are taken")
@@ -268,7 +306,7 @@ def choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = No
     else:
         places = rng.permutation(count)[:wanted]
     chosen = int(places[0]) if shape is None else flat(places).reshape(shape)
-    return np.asarray(a)[chosen] if np.ndim(a) else chosen
+    return np.take(a, chosen, axis) if np.ndim(a) else chosen
 
 
 @internal

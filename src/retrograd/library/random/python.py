@@ -69,6 +69,23 @@ def expovariate(rng: Any, lambd: Any = 1.0) -> Any:
     return draw(rng, "own_exponential", float, None) / lambd
 
 
+@implements(Random.getrandbits)
+def getrandbits(rng: Any, k: int) -> int:
+    if k < 0:
+        raise ValueError("number of bits must be non-negative")
+    if k > 63:
+        raise OverflowError("so many bits do not fit in a 64-bit integer")
+    value: int = draw(rng, "own_word", int, None) >> max(32 - k, 0) if k else 0
+    if k > 32:
+        value |= draw(rng, "own_word", int, None) >> (64 - k) << 32
+    return value
+
+
+@implements(random.getrandbits)
+def global_bits(k: int) -> Any:
+    return _GLOBAL.getrandbits(k)
+
+
 @internal
 def _below(rng: Any, count: int) -> int:
     """As many random bits as `count` has, drawn again until they are below it."""
@@ -76,10 +93,7 @@ def _below(rng: Any, count: int) -> int:
     while count >> bits:
         bits += 1
     while True:
-        value: int = draw(rng, "own_word", int, None) >> max(32 - bits, 0)
-        if bits > 32:
-            value |= draw(rng, "own_word", int, None) >> (64 - bits) << 32
-        if value < count:
+        if (value := getrandbits(rng, bits)) < count:
             return value
 
 

@@ -9,7 +9,7 @@ from retrograd.library.random.states import ENGINE, KEY, KEY_WORDS, MT19937, PCG
 from retrograd.library.registry import internal
 
 _MASK = 2**32 - 1
-_POOL = 4  # words, in NumPy's SeedSequence
+POOL = 4  # words, in NumPy's SeedSequence
 
 
 @internal
@@ -22,7 +22,7 @@ def require_seed(seed: Any) -> None:
 
 
 @internal
-def _words(seed: Any) -> Any:
+def words_of(seed: Any) -> Any:
     """Each integer as the fewest words that hold it, the lowest first."""
     integers = flat(np.asarray(seed) | 0)  # which a float refuses
     words, count = np.empty(2 * len(integers), np.int64), 0
@@ -45,15 +45,15 @@ def _hashed(word: int, constant: int, multiplier: int) -> Any:
 
 @internal
 def _pool(entropy: Any) -> Any:
-    pool, constant = np.empty(_POOL, np.int64), 0x43B0D7E5
-    for k in range(_POOL):
+    pool, constant = np.empty(POOL, np.int64), 0x43B0D7E5
+    for k in range(POOL):
         pool[k], constant = _hashed(
             int(entropy[k]) if k < len(entropy) else 0, constant, 0x931E8875
         )
-    for source in range(max(len(entropy), _POOL)):
-        for target in range(_POOL):
+    for source in range(max(len(entropy), POOL)):
+        for target in range(POOL):
             if source != target:
-                given = int(pool[source] if source < _POOL else entropy[source])
+                given = int(pool[source] if source < POOL else entropy[source])
                 word, constant = _hashed(given, constant, 0x931E8875)
                 mixed = (0xCA01F9DD * pool[target] - 0x4973F715 * word) & _MASK
                 pool[target] = mixed ^ mixed >> 16
@@ -61,10 +61,18 @@ def _pool(entropy: Any) -> Any:
 
 
 @internal
-def seeded_pcg(seed: Any) -> Any:
-    pool, constant, halves = _pool(_words(seed)), 0x8B51F9DD, np.zeros(4, np.uint64)
+def keyed(words: Any, spawn_key: Any) -> Any:
+    """The entropy of a spawned sequence."""
+    if not spawn_key:
+        return words
+    return np.concatenate((np.pad(words, (0, max(POOL - len(words), 0))), words_of(spawn_key)))
+
+
+@internal
+def seeded_pcg(words: Any) -> Any:
+    pool, constant, halves = _pool(words), 0x8B51F9DD, np.zeros(4, np.uint64)
     for k in range(8):
-        word, constant = _hashed(int(pool[k % _POOL]), constant, 0x58F38DED)
+        word, constant = _hashed(int(pool[k % POOL]), constant, 0x58F38DED)
         halves[k // 2] |= np.uint64(word) << np.uint64(32 * (k % 2))
     step_low, step_high = halves[3] << 1 | 1, halves[2] << 1 | halves[3] >> 63
     low = halves[1] + step_low
@@ -112,4 +120,4 @@ def seed_as_numpy(state: Any, seed: Any) -> None:
 @internal
 def seed_as_python(state: Any, seed: Any) -> None:
     require_seed(seed)
-    twister_from_words(state, _words(abs(seed)))
+    twister_from_words(state, words_of(abs(seed)))

@@ -53,11 +53,12 @@ class Family(NamedTuple):
     is_open: bool = False  # the density at the support's ends is zero, whatever the formula says
     logcdf: Formula | None = None  # where the logarithm of the other would lose the tail
     logsf: Formula | None = None
+    isf: Formula | None = None  # where `ppf` of the complement would lose it
     draw: Formula | None = None  # of a generator, a size and the shapes; if None, by way of `ppf`
 
 
 @internal
-def _normal_mass(a: Any, b: Any) -> Any:
+def normal_mass(a: Any, b: Any) -> Any:
     """The logarithm of the probability between two points, taken in the tail that they lie in."""
     low, high = (-b, -a) if a > 0 else (a, b)
     top = sp.log_ndtr(high)
@@ -66,7 +67,7 @@ def _normal_mass(a: Any, b: Any) -> Any:
 
 @internal
 def _truncated_quantile(q: Any, a: Any, b: Any) -> Any:
-    mass = np.exp(_normal_mass(a, b))
+    mass = np.exp(normal_mass(a, b))
     return -sp.ndtri(sp.ndtr(-b) + (1 - q) * mass) if a > 0 else sp.ndtri(sp.ndtr(a) + q * mass)
 
 
@@ -78,6 +79,58 @@ def _log_choose(n: Any, k: Any) -> Any:
 @internal
 def _f_quantile(q: Any, m: Any, n: Any) -> Any:
     return n * sp.betaincinv(m / 2, n / 2, q) / (m * sp.betaincinv(n / 2, m / 2, 1 - q))
+
+
+@internal
+def _anything(*shapes: Any) -> Any:
+    return all(np.isfinite(each) for each in shapes)
+
+
+@internal
+def _stretched(x: Any, c: Any) -> Any:
+    """`log1p(c * x) / c`, with its slopes where `c` is near zero."""
+    t = c * x
+    return x * (1 - t * (1 / 2 - t * (1 / 3 - t / 4))) if abs(t) < 1e-4 else np.log1p(t) / c
+
+
+@internal
+def _unstretched(y: Any, c: Any) -> Any:
+    return y * sp.exprel(c * y)
+
+
+@internal
+def _skew_normal_mass(x: Any, a: Any) -> Any:
+    """It is exact to about 1e-16 of the whole, so the thin tail has few digits."""
+    return max(sp.ndtr(x) - 2 * sp.owens_t(x, a), 0.0)
+
+
+@internal
+def _skew_normal_quantile(q: Any, a: Any) -> Any:
+    """By bisection. Newton's steps from there carry the first three derivatives."""
+    x, step = 0.0, 16.0
+    while step > 1e-10:
+        x, step = x + (step if _skew_normal_mass(x, a) < q else -step), step / 2
+    for _ in range(2):
+        density = 2 * np.exp(-x * x / 2 - _LOG_ROOT_TAU) * sp.ndtr(a * x)
+        x -= (_skew_normal_mass(x, a) - q) / density
+    return x
+
+
+@internal
+def _skew_normal_draw(rng: Any, size: Any, a: Any) -> Any:
+    first, second = rng.normal(size=size), rng.normal(size=size)
+    value = (a * first + second) / np.sqrt(1 + np.square(a))
+    return np.where(first >= 0, value, -value)[()]
+
+
+@internal
+def _beta_binomial(k: Any, n: Any, a: Any, b: Any) -> Any:
+    return _log_choose(n, k) + sp.betaln(k + a, n - k + b) - sp.betaln(a, b)
+
+
+@internal
+def _beta_binomial_mass(first: Any, last: Any, n: Any, a: Any, b: Any) -> Any:
+    return sum(np.exp(_beta_binomial(k, n, a, b)) for k in range(int(first), int(last) + 1))
 
 
 FAMILIES = {
@@ -106,12 +159,20 @@ FAMILIES = {
         lambda q: math.sqrt(2) * sp.erfinv(q),
     ),
     "truncnorm": Family(
-        lambda x, a, b: -x * x / 2 - _LOG_ROOT_TAU - _normal_mass(a, b),
-        lambda x, a, b: np.exp(_normal_mass(a, x) - _normal_mass(a, b)),
-        lambda x, a, b: np.exp(_normal_mass(x, b) - _normal_mass(a, b)),
+        lambda x, a, b: -x * x / 2 - _LOG_ROOT_TAU - normal_mass(a, b),
+        lambda x, a, b: np.exp(normal_mass(a, x) - normal_mass(a, b)),
+        lambda x, a, b: np.exp(normal_mass(x, b) - normal_mass(a, b)),
         _truncated_quantile,
         lambda a, b: (a, b),
         lambda a, b: a < b,
+    ),
+    "skewnorm": Family(
+        lambda x, a: _LOG_TWO - x * x / 2 - _LOG_ROOT_TAU + sp.log_ndtr(a * x),
+        _skew_normal_mass,
+        lambda x, a: _skew_normal_mass(-x, -a),
+        _skew_normal_quantile,
+        _everywhere,
+        _anything,
     ),
     "t": Family(
         lambda x, df: (
@@ -158,6 +219,41 @@ FAMILIES = {
         lambda q: -np.log(-np.log(q)),
         _everywhere,
         logcdf=lambda x: -np.exp(-x),
+    ),
+    "gumbel_l": Family(
+        lambda x: x - np.exp(x),
+        lambda x: -np.expm1(-np.exp(x)),
+        lambda x: np.exp(-np.exp(x)),
+        lambda q: np.log(-np.log1p(-q)),
+        _everywhere,
+        logsf=lambda x: -np.exp(x),
+    ),
+    "genextreme": Family(
+        lambda x, c: (c - 1) * _stretched(x, -c) - np.exp(-_stretched(x, -c)),
+        lambda x, c: np.exp(-np.exp(-_stretched(x, -c))),
+        lambda x, c: -np.expm1(-np.exp(-_stretched(x, -c))),
+        lambda q, c: _unstretched(-np.log(-np.log(q)), -c),
+        lambda c: (1 / c if c < 0 else -_INF, 1 / c if c > 0 else _INF),
+        _anything,
+        is_open=True,
+        logcdf=lambda x, c: -np.exp(-_stretched(x, -c)),
+    ),
+    "genpareto": Family(
+        lambda x, c: -(c + 1) * _stretched(x, c),
+        lambda x, c: -np.expm1(-_stretched(x, c)),
+        lambda x, c: np.exp(-_stretched(x, c)),
+        lambda q, c: _unstretched(-np.log1p(-q), c),
+        lambda c: (0.0, -1 / c if c < 0 else _INF),
+        _anything,
+        logsf=lambda x, c: -_stretched(x, c),
+    ),
+    "loguniform": Family(
+        lambda x, a, b: -np.log(x * np.log(b / a)),
+        lambda x, a, b: np.log(x / a) / np.log(b / a),
+        lambda x, a, b: np.log(b / x) / np.log(b / a),
+        lambda q, a, b: a * (b / a) ** q,
+        lambda a, b: (a, b),
+        lambda a, b: 0 < a < b,
     ),
     "uniform": Family(lambda x: 0.0 * x, lambda x: x, lambda x: 1 - x, lambda q: q, _unit_interval),
     "expon": Family(
@@ -247,6 +343,14 @@ FAMILIES = {
         lambda n, p: (0.0, n),
         lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
     ),
+    "betabinom": Family(
+        _beta_binomial,
+        lambda k, n, a, b: _beta_binomial_mass(0, k, n, a, b),
+        lambda k, n, a, b: _beta_binomial_mass(k + 1, n, n, a, b),
+        None,
+        lambda n, a, b: (0.0, n),
+        lambda n, a, b: n >= 0 and n == np.floor(n) and a > 0 and b > 0,
+    ),
     "nbinom": Family(
         lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + sp.xlog1py(k, -p),
         lambda k, n, p: sp.betainc(n, k + 1, p),
@@ -270,6 +374,7 @@ _DRAWS: dict[str, Formula] = {
     "norm": lambda rng, size: rng.standard_normal(size),
     "lognorm": lambda rng, size, s: np.exp(s * rng.standard_normal(size)),
     "halfnorm": lambda rng, size: abs(rng.standard_normal(size)),
+    "skewnorm": _skew_normal_draw,
     "t": lambda rng, size, df: rng.standard_t(df, size),
     "laplace": lambda rng, size: rng.laplace(size=size),
     "logistic": lambda rng, size: rng.logistic(size=size),
@@ -282,10 +387,37 @@ _DRAWS: dict[str, Formula] = {
     "poisson": lambda rng, size, mu: rng.poisson(mu, size),
     "bernoulli": lambda rng, size, p: rng.binomial(1, p, size),
     "binom": lambda rng, size, n, p: rng.binomial(n, p, size),
+    "betabinom": lambda rng, size, n, a, b: rng.binomial(n, rng.beta(a, b, size), size),
     "nbinom": lambda rng, size, n, p: rng.negative_binomial(n, p, size),
     "geom": lambda rng, size, p: rng.geometric(p, size),
 }
 FAMILIES |= {name: FAMILIES[name]._replace(draw=draw) for name, draw in _DRAWS.items()}
+
+_UPPER_QUANTILES: dict[str, Formula] = {
+    "norm": lambda q: -sp.ndtri(q),
+    "lognorm": lambda q, s: np.exp(-s * sp.ndtri(q)),
+    "halfnorm": lambda q: -sp.ndtri(q / 2),
+    "truncnorm": lambda q, a, b: -_truncated_quantile(q, -b, -a),
+    "t": lambda q, df: -sp.stdtrit(df, q),
+    "cauchy": lambda q: np.cos(math.pi * q) / np.sin(math.pi * q),
+    "halfcauchy": lambda q: 1 / np.tan(math.pi / 2 * q),
+    "laplace": lambda q: -np.log(2 * q) if q < 0.5 else np.log(2 * (1 - q)),
+    "logistic": lambda q: -sp.logit(q),
+    "gumbel_r": lambda q: -np.log(-np.log1p(-q)),
+    "gumbel_l": lambda q: np.log(-np.log(q)),
+    "genextreme": lambda q, c: _unstretched(-np.log(-np.log1p(-q)), -c),
+    "genpareto": lambda q, c: _unstretched(-np.log(q), c),
+    "expon": lambda q: -np.log(q),
+    "rayleigh": lambda q: np.sqrt(-2 * np.log(q)),
+    "weibull_min": lambda q, c: (-np.log(q)) ** (1 / c),
+    "pareto": lambda q, b: q ** (-1 / b),
+    "gamma": lambda q, a: sp.gammainccinv(a, q),
+    "invgamma": lambda q, a: 1 / sp.gammaincinv(a, q),
+    "chi2": lambda q, df: 2 * sp.gammainccinv(df / 2, q),
+    "beta": lambda q, a, b: 1 - sp.betaincinv(b, a, q),
+    "f": lambda q, m, n: 1 / _f_quantile(q, n, m),
+}
+FAMILIES |= {name: FAMILIES[name]._replace(isf=isf) for name, isf in _UPPER_QUANTILES.items()}
 
 for _family in FAMILIES.values():
     for _formula in _family:

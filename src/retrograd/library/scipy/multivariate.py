@@ -1,17 +1,19 @@
-"""The distributions of vectors in `scipy.stats`, and its statistics of samples."""
+"""The distributions of vectors in `scipy.stats`."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.special as sp
 from scipy import stats
 
-from retrograd.library.linalg.tools import named
+from retrograd.library.primitives import instance_of
 from retrograd.library.registry import implements, internal
 from retrograd.library.scipy.stats import generator_for
 
 _NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
+_FROZEN_NORMAL, _MULTINOMIAL = type(stats.multivariate_normal()), type(stats.multinomial)
+_UNIT_SUM = 1e-9  # how far from one the sum of a point of the simplex may be
 
 
 @internal
@@ -56,27 +58,18 @@ def normal_rvs(
     return np.squeeze(generator_for(dist, random_state).multivariate_normal(centre, spread, size))
 
 
-class _FrozenNormal(NamedTuple):
-    """One that compiled code has frozen."""
-
-    mean: Any
-    cov: Any
-
-
 @implements(stats.multivariate_normal)
 def freeze_normal(mean: Any = None, cov: Any = 1) -> Any:
-    return named(_FrozenNormal, (mean, cov))
+    return instance_of(_FROZEN_NORMAL, mean=mean, cov=cov)
 
 
 def _frozen_method(name: str) -> None:
-    @implements(getattr(type(stats.multivariate_normal()), name))
+    @implements(getattr(_FROZEN_NORMAL, name))
     def method(frozen: Any, *args: Any, **keywords: Any) -> Any:
         generic = getattr(stats.multivariate_normal, name)
         if name == "rvs":
             return generic(frozen.mean, frozen.cov, *args, **keywords)
         return generic(*args, frozen.mean, frozen.cov, **keywords)
-
-    setattr(_FrozenNormal, name, internal(method))
 
 
 for _name in ("logpdf", "pdf", "entropy", "rvs"):
@@ -89,7 +82,7 @@ def dirichlet_logpdf(_: Any, x: Any, alpha: Any) -> Any:
     x, alpha = np.asarray(x), np.asarray(alpha)
     if len(x) != len(alpha) or np.any(alpha <= 0) or np.any((x < 0) | (x > 1)):
         raise ValueError("alpha must be positive, with a component of x from 0 to 1 for each")
-    if np.any(np.abs(np.sum(x, 0) - 1) > 1e-9):
+    if np.any(np.abs(np.sum(x, 0) - 1) > _UNIT_SUM):
         raise ValueError("The input vector 'x' must lie within the normal simplex")
     return np.sum(sp.xlogy(alpha - 1, x.T), -1) + sp.gammaln(alpha.sum()) - sp.gammaln(alpha).sum()
 
@@ -104,33 +97,16 @@ def dirichlet_rvs(dist: Any, alpha: Any, size: Any = 1, random_state: Any = None
     return generator_for(dist, random_state).dirichlet(alpha, size)
 
 
-# Samples
+@implements(_MULTINOMIAL.logpmf)
+def multinomial_logpmf(_: Any, x: Any, n: Any, p: Any) -> Any:
+    x, p = np.asarray(x), np.array(p, float)
+    if np.any(np.abs(np.sum(p, -1) - 1) > _UNIT_SUM):
+        raise NotImplementedError("the probabilities must sum to one")
+    density = sp.gammaln(np.add(n, 1)) + np.sum(sp.xlogy(x, p) - sp.gammaln(x + 1), -1)
+    is_possible = np.all((x >= 0) & (x == np.floor(x * 1.0)), -1) & (np.sum(x, -1) == n)
+    return np.where(np.any(p < 0, -1), math.nan, np.where(is_possible, density, -math.inf))[()]
 
 
-@implements(stats.zscore)
-def zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
-    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
-
-
-@implements(stats.sem)
-def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Any:
-    return np.std(a, axis, ddof=ddof) / math.sqrt(np.size(a, axis))
-
-
-@implements(stats.skew)
-def skew(a: Any, axis: Any = 0) -> Any:
-    return np.mean(stats.zscore(a, axis) ** 3, axis)
-
-
-@implements(stats.kurtosis)
-def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
-    return np.mean(stats.zscore(a, axis) ** 4, axis) - (3 if fisher else 0)
-
-
-@implements(stats.entropy)
-def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
-    if qk is not None:
-        pk, qk = np.broadcast_arrays(pk, qk)
-    p = pk / np.sum(pk, axis, keepdims=True)
-    terms = sp.entr(p) if qk is None else sp.rel_entr(p, qk / np.sum(qk, axis, keepdims=True))
-    return np.sum(terms, axis) / (1.0 if base is None else math.log(base))
+@implements(_MULTINOMIAL.pmf)
+def multinomial_pmf(dist: Any, x: Any, n: Any, p: Any) -> Any:
+    return np.exp(dist.logpmf(x, n, p))

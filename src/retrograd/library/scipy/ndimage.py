@@ -119,6 +119,26 @@ def laplace(input: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
     return sum([ndimage.correlate1d(input, (1, -2, 1), k, mode=mode, cval=cval) for k in axes])
 
 
+def _edge_filter(target: Any, centre: int) -> None:
+    @implements(target)
+    def slope(input: Any, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+        a = ndimage.correlate1d(input, (-1, 0, 1), axis, mode=mode, cval=cval)
+        for other in tuple(range(a.ndim)):
+            if other != axis % a.ndim:
+                a = ndimage.correlate1d(a, (1, centre, 1), other, mode=mode, cval=cval)
+        return a
+
+
+_edge_filter(ndimage.prewitt, 1)
+_edge_filter(ndimage.sobel, 2)
+
+
+@implements(ndimage.center_of_mass)
+def center_of_mass(input: Any) -> Any:
+    a = np.asarray(input)
+    return tuple(np.sum(a * at) / np.sum(a) for at in np.ogrid[tuple(map(slice, a.shape))])
+
+
 @implements(ndimage.map_coordinates)
 def map_coordinates(
     input: Any, coordinates: Any, *, order: int = 3, mode: str = "constant", cval: Any = 0.0

@@ -22,7 +22,7 @@ _WINDOWS: dict[str, Any] = {
 }
 
 from_constants(sg, "butter cheby1 cheby2 ellip bessel iirnotch firwin savgol_coeffs")
-from_constants(sg.windows, "tukey gaussian kaiser chebwin flattop blackmanharris")
+from_constants(sg.windows, "kaiser chebwin flattop blackmanharris")
 
 
 def _window(name: str) -> None:
@@ -37,15 +37,30 @@ for _name in _WINDOWS:
     _window(_name)
 
 
-def _window_named(window: Any) -> Any:
-    if window not in _WINDOWS:
-        raise NotImplementedError(f"the window {window!r} is not supported in compiled code")
-    return getattr(sg.windows, window)
+@implements(sg.windows.tukey)
+def tukey(M: int, alpha: Any = 0.5, sym: bool = True) -> Any:
+    if M <= 1 or alpha <= 0:
+        return np.ones(M)
+    share = np.arange(M) / (M - int(sym))
+    rise = 2 * np.minimum(share, 1 - share) / min(alpha, 1.0)
+    return np.where(rise < 1, 0.5 - 0.5 * np.cos(math.pi * rise), 1.0)
+
+
+@implements(sg.windows.gaussian)
+def gaussian(M: int, std: Any, sym: bool = True) -> Any:
+    return np.exp(-0.5 * ((np.arange(M) - (M - int(sym or M == 1)) / 2) / std) ** 2)
+
+
+def _window_named(name: Any) -> Any:
+    if name not in (*_WINDOWS, "tukey", "gaussian"):
+        raise NotImplementedError(f"the window {name!r} is not supported in compiled code")
+    return getattr(sg.windows, name)
 
 
 @implements(sg.get_window)
 def get_window(window: Any, Nx: int, fftbins: bool = True) -> Any:
-    return known(_window_named, window)(Nx, not fftbins)
+    name, *parameters = window if isinstance(window, tuple) else (window,)
+    return known(_window_named, name)(Nx, *parameters, sym=not fftbins)
 
 
 @implements(sg.hilbert)
@@ -82,22 +97,36 @@ def freqz(b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, *, fs: Any =
 
 
 @internal
-def _mean_spectrum(
+def _taper(window: Any, nperseg: Any, length: int) -> Any:
+    if isinstance(window, str | tuple):
+        return sg.get_window(window, min(_SEGMENT if nperseg is None else nperseg, length))
+    if nperseg is not None and nperseg != len(window):
+        raise ValueError("value specified for nperseg is different from length of window")
+    return np.asarray(window, float)
+
+
+@internal
+def _spectra(
     x: Any, fs: Any, taper: Any, overlap: int, nfft: Any, trend: Any, one_sided: Any, scaling: str
 ) -> Any:
-    """Of the segments along the last axis."""
+    """Of the segments along the last axis.
+
+    It gives the frequencies, the segments' middles, their scaled spectra as rows, and how many
+    frequencies each column stands for.
+    """
     width, n = len(taper), len(taper) if nfft is None else nfft
     if scaling not in ("density", "spectrum") or n < width or not overlap < width <= x.shape[-1]:
         raise ValueError("expected a known scaling, and noverlap < nperseg <= nfft and len(x)")
     starts = np.arange(0, x.shape[-1] - width + 1, width - overlap)
-    segments = x[..., starts[:, None] + np.arange(width)]
-    segments = (sg.detrend(segments, type=trend) if trend else segments) * taper
-    scale = 1 / (fs * np.sum(taper * taper)) if scaling == "density" else 1 / np.sum(taper) ** 2
+    segments, times = x[..., starts[:, None] + np.arange(width)], (starts + width / 2) / fs
+    size = np.sqrt(fs * np.sum(taper * taper)) if scaling == "density" else abs(np.sum(taper))
+    segments = sg.detrend(segments, type=trend) if trend else segments
+    segments = segments * (taper / size).astype(x.real.dtype)
     if np.iscomplexobj(x) or not one_sided:
-        return np.fft.fftfreq(n, 1 / fs), np.mean(np.abs(np.fft.fft(segments, n)) ** 2, -2) * scale
-    power = np.mean(np.abs(np.fft.rfft(segments, n)) ** 2, -2) * scale
-    power[..., 1 : (n + 1) // 2] *= 2
-    return np.fft.rfftfreq(n, 1 / fs), power
+        return np.fft.fftfreq(n, 1 / fs), times, np.fft.fft(segments, n), np.ones(n, x.real.dtype)
+    counts = np.ones(n // 2 + 1, x.dtype)
+    counts[1 : (n + 1) // 2] = 2
+    return np.fft.rfftfreq(n, 1 / fs), times, np.fft.rfft(segments, n), counts
 
 
 @generic(sg.welch)
@@ -114,14 +143,58 @@ def welch(
     axis: int = -1,
 ) -> Any:
     x = np.moveaxis(inexact(x), axis, -1)
-    if isinstance(window, str | tuple):
-        window = sg.get_window(window, min(_SEGMENT if nperseg is None else nperseg, x.shape[-1]))
-    elif nperseg is not None and nperseg != len(window):
-        raise ValueError("value specified for nperseg is different from length of window")
-    overlap = len(window) // 2 if noverlap is None else noverlap
-    settings = np.asarray(window, float), overlap, nfft, detrend, return_onesided, scaling
-    frequencies, power = _mean_spectrum(x, fs, *settings)
-    return frequencies, np.moveaxis(power.astype(x.real.dtype), -1, axis)
+    taper = _taper(window, nperseg, x.shape[-1])
+    overlap = len(taper) // 2 if noverlap is None else noverlap
+    f, _, spectra, counts = _spectra(x, fs, taper, overlap, nfft, detrend, return_onesided, scaling)
+    return f, np.moveaxis(np.mean(np.abs(spectra) ** 2, -2) * counts, -1, axis)
+
+
+@generic(sg.spectrogram)
+def spectrogram(
+    x: Any,
+    fs: Any = 1.0,
+    window: Any = ("tukey", 0.25),
+    nperseg: Any = None,
+    noverlap: Any = None,
+    nfft: Any = None,
+    detrend: Any = "constant",
+    return_onesided: bool = True,
+    scaling: str = "density",
+    *,
+    mode: str = "psd",
+) -> Any:
+    if mode not in ("psd", "complex", "magnitude"):
+        refuse("this `mode` is not supported", 'pass "complex", and take np.angle')
+    x, taper = inexact(x), _taper(window, nperseg, np.shape(x)[-1])
+    overlap = len(taper) // 8 if noverlap is None else noverlap
+    f, t, spectra, counts = _spectra(x, fs, taper, overlap, nfft, detrend, return_onesided, scaling)
+    if mode != "complex":
+        spectra = np.abs(spectra) ** 2 * counts if mode == "psd" else np.abs(spectra)
+    return f, t, np.swapaxes(spectra, -1, -2)
+
+
+@generic(sg.stft)
+def stft(
+    x: Any,
+    fs: Any = 1.0,
+    window: Any = "hann",
+    nperseg: Any = _SEGMENT,
+    noverlap: Any = None,
+    nfft: Any = None,
+    detrend: Any = False,
+    return_onesided: bool = True,
+    boundary: Any = "zeros",
+    padded: bool = True,
+) -> Any:
+    if boundary not in ("zeros", None):
+        refuse("this `boundary` is not supported", 'pass "zeros" or None')
+    x, taper = inexact(x), _taper(window, nperseg, np.shape(x)[-1])
+    width, edge = len(taper), 0 if boundary is None else len(taper) // 2
+    overlap = width // 2 if noverlap is None else noverlap
+    spare = (width - x.shape[-1] - 2 * edge) % max(width - overlap, 1) % width if padded else 0
+    x = np.pad(x, (*((0, 0),) * (x.ndim - 1), (edge, edge + spare)))
+    f, t, spectra, _ = _spectra(x, fs, taper, overlap, nfft, detrend, return_onesided, "spectrum")
+    return f, t - (0.0 if boundary is None else width / 2 / fs), np.swapaxes(spectra, -1, -2)
 
 
 @generic(sg.periodogram)

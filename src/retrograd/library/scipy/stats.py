@@ -3,19 +3,21 @@
 import math
 from functools import cache
 from inspect import Parameter, Signature
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from retrograd.library.linalg.tools import named
-from retrograd.library.primitives import arguments, constant, known
+from retrograd.library.primitives import arguments, constant, instance_of, known
 from retrograd.library.random.draws import result_shape
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 from retrograd.library.scipy.families import FAMILIES, Family
+from retrograd.library.scipy.moments import MOMENTS
 
-METHODS = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf"
+METHODS = "pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"
+SUMMARIES = "mean", "var", "std", "median"
 
+_GENERIC = stats.rv_continuous, stats.rv_discrete
 _FROZEN = type(stats.norm()), type(stats.poisson(1))
 _BY_CLASS = {type(getattr(stats, name)): family for name, family in FAMILIES.items()}
 
@@ -26,6 +28,10 @@ def _family_of(dist: Any) -> Family:
             f"the distribution `{dist.name}` is not supported in compiled code"
         )
     return _BY_CLASS[type(dist)]
+
+
+def _moments_of(dist: Any) -> Any:
+    return next(MOMENTS[name] for name, each in FAMILIES.items() if each is _family_of(dist))
 
 
 @cache
@@ -55,6 +61,8 @@ def _evaluate(method: str, dist: Any, x: Any, *parameters: Any) -> Any:
         return np.float64(math.nan)
     if method == "ppf":
         return loc + scale * _quantile(family, x, shapes)
+    if method == "isf":
+        return loc + scale * _upper_quantile(family, x, shapes)
     if method in ("pdf", "pmf"):
         return np.exp(_log_density(family, (x - loc) / scale, shapes)) / scale
     if method in ("logpdf", "logpmf"):
@@ -104,28 +112,46 @@ def _quantile(family: Any, q: Any, shapes: Any) -> Any:
     return below + 1
 
 
-class Frozen(NamedTuple):
-    """A distribution that compiled code has frozen. It has the attributes of SciPy's."""
+@internal
+def _upper_quantile(family: Any, q: Any, shapes: Any) -> Any:
+    if family.isf is not None and 0 < q < 1:
+        return family.isf(q, *shapes)
+    return _quantile(family, 1 - q, shapes)
 
-    dist: Any
-    args: Any
-    kwds: Any
+
+@internal_on(Arrays.ELEMENTWISE)
+def _summary(method: str, dist: Any, *parameters: Any) -> Any:
+    *shapes, loc, scale = [np.float64(each) for each in parameters]
+    if method == "median":
+        return _evaluate("ppf", dist, 0.5, *parameters)
+    if not (scale > 0 and known(_family_of, dist).is_valid(*shapes)):
+        return np.float64(math.nan)
+    mean, variance = known(_moments_of, dist)(*shapes)
+    if method == "mean":
+        return loc + scale * mean
+    return scale * scale * variance if method == "var" else scale * np.sqrt(variance)
 
 
-def _method(name: str) -> None:
-    generic = [
-        getattr(cls, name) for cls in (stats.rv_continuous, stats.rv_discrete) if hasattr(cls, name)
-    ]
+def _owned(name: str, classes: Any) -> list[Any]:
+    return [getattr(cls, name) for cls in classes if hasattr(cls, name)]
 
-    @implements(*generic, arrays=Arrays.FUSED)
-    def of_generic(dist: Any, x: Any, *args: Any, **kwds: Any) -> Any:
+
+def _at_points(name: str) -> None:
+    @implements(*_owned(name, _GENERIC), arrays=Arrays.FUSED)
+    def method(dist: Any, x: Any, *args: Any, **kwds: Any) -> Any:
         return _evaluate(name, dist, x, *arguments(known(_signature_of, dist), args, kwds))
 
-    @implements(*(getattr(c, name) for c in _FROZEN if hasattr(c, name)), arrays=Arrays.FUSED)
-    def of_frozen(frozen: Any, x: Any) -> Any:
-        return getattr(frozen.dist, name)(x, *frozen.args, **frozen.kwds)
 
-    setattr(Frozen, name, internal_on(Arrays.FUSED)(of_frozen))
+def _of_whole(name: str) -> None:
+    @implements(*_owned(name, _GENERIC), arrays=Arrays.FUSED)
+    def method(dist: Any, *args: Any, **kwds: Any) -> Any:
+        return _summary(name, dist, *arguments(known(_signature_of, dist), args, kwds))
+
+
+def _of_frozen(name: str) -> None:
+    @implements(*_owned(name, _FROZEN), arrays=Arrays.FUSED)
+    def method(frozen: Any, *point: Any) -> Any:
+        return getattr(frozen.dist, name)(*point, *frozen.args, **frozen.kwds)
 
 
 @implements(stats.rv_continuous.interval)
@@ -176,16 +202,19 @@ def _rvs_of_frozen(frozen: Any, size: Any = None, random_state: Any = None) -> A
     return frozen.dist.rvs(*frozen.args, size=size, random_state=random_state, **frozen.kwds)
 
 
-Frozen.rvs = internal(_rvs_of_frozen)  # type: ignore[attr-defined]
-
-
 def _freezing(dist: Any) -> None:
+    cls = _FROZEN[isinstance(dist, stats.rv_discrete)]
+
     @implements(dist)
     def freeze(*args: Any, **kwds: Any) -> Any:
-        return named(Frozen, (dist, args, kwds))
+        return instance_of(cls, dist=dist, args=args, kwds=kwds)
 
 
 for _name in METHODS:
-    _method(_name)
+    _at_points(_name)
+for _name in SUMMARIES:
+    _of_whole(_name)
+for _name in (*METHODS, *SUMMARIES, "interval"):
+    _of_frozen(_name)
 for _name in FAMILIES:
     _freezing(getattr(stats, _name))
