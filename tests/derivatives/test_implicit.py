@@ -85,6 +85,68 @@ def test_a_search_is_warned_of():
         rg.grad(bisected)(2.0)
 
 
+def by_signs(a):
+    low, high = 0.0, 3.0
+    while high - low > 1e-9:
+        middle = (low + high) / 2
+        if np.sign(middle**3 - a) == np.sign(low**3 - a):
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def by_halving_steps(a):
+    x, step = 0.0, 3.0
+    for _ in range(50):
+        step *= 0.5
+        if (x + step) ** 3 < a:
+            x += step
+    return x
+
+
+def many_at_once(a):
+    low, high = np.zeros(int(a) + 9), np.full(int(a) + 9, 3.0)
+    for _ in range(50):
+        middle = 0.5 * (low + high)
+        is_short = middle**3 < a
+        low = np.where(is_short, middle, low)
+        high = np.where(is_short, high, middle)
+    return low.sum()
+
+
+def to_a_relative_tolerance(a):
+    x = 1.0
+    for _ in range(50):
+        step = (x**3 + x - a) / (3 * x * x + 1)
+        if abs(step) < 1e-12 * abs(x):
+            break
+        x -= step
+    return x
+
+
+def until_a_flag(a):
+    x, is_done = np.ones(int(a) + 9), False
+    while not is_done:
+        miss = x**3 + x - a
+        if np.dot(miss, miss) < 1e-24:
+            is_done = True
+        else:
+            x = x - miss / (3 * x * x + 1)
+    return x.sum()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("interpreted", ["", "1"])
+@pytest.mark.parametrize(
+    "f", [by_signs, by_halving_steps, many_at_once, to_a_relative_tolerance, until_a_flag]
+)
+def test_other_ways_to_write_them(monkeypatch, f, interpreted):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", interpreted)
+    with pytest.warns(rg.DerivativeWarning):
+        rg.grad(f)(2.0)
+
+
 def test_a_warm_start_is_warned_of_and_a_cold_one_is_not():
     with pytest.warns(rg.DerivativeWarning, match=r"(?s)within one trip.*while abs"):
         rg.grad(by_newton)(2.0, 1.0)

@@ -70,7 +70,7 @@ def assignments(p):
         a[ROWS[k], COLUMNS[k]] += p[k]
     a[1, :] = 0
     a[1, 1] = p[5]
-    a[2:4, 3] = p[6:8]
+    a[np.ix_(ROWS[2:4], ROWS[3:5])] += np.outer(p[6:8], p[:2])
     return score(a.toarray())
 
 

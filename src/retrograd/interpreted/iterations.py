@@ -5,8 +5,10 @@ that narrows a bracket must be steered by a differentiated value.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from retrograd.autodiff import iterations as compilers
 from retrograd.interpreted.graph import is_active, plain
@@ -24,9 +26,13 @@ def iteration_in(body: Body, loop: Any) -> "Iteration | None":
     return found if is_telling and not body.looks_at_locals else None
 
 
-def _comparisons(test: Any) -> Iterator[Any]:
+def _comparisons(test: Any, loop: Any = None) -> Iterator[Any]:
+    """In a test, and in the flags that the loop sets for it."""
     if isinstance(test, ast.BoolOp):
         for each in test.values:
+            yield from _comparisons(each, loop)
+    elif isinstance(test, ast.Name) and loop:
+        for each in _definitions(loop, test.id):
             yield from _comparisons(each)
     elif isinstance(test, ast.Compare) and len(test.ops) == 1:
         yield test
@@ -46,11 +52,16 @@ def _assigned(node: Any) -> list[tuple[str, Any]]:
     return [(name.id, each) for name, each in pairs if isinstance(name, ast.Name)]
 
 
+def _called(node: Any) -> str:
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+
+
 def _is_size(node: Any, loop: Any) -> bool:
     for each in walk(_definitions(loop, node.id) if isinstance(node, ast.Name) else [node]):
-        is_call = isinstance(each, ast.Call)
-        if is_call and ast.unparse(each.func).rpartition(".")[2] in _SIZES:
+        if _called(each) in _SIZES:
             return True
+        if _called(each) in ("dot", "vdot") and len(each.args) == 2:
+            return ast.dump(each.args[0]) == ast.dump(each.args[1])
         if isinstance(each, ast.BinOp) and isinstance(each.op, ast.MatMult):
             return ast.dump(each.left) == ast.dump(each.right)
     return False
@@ -59,15 +70,19 @@ def _is_size(node: Any, loop: Any) -> bool:
 def _tolerances(loop: Any) -> Iterator[tuple[Any, bool, int]]:
     """Comparisons that end the loop on a small size; whether that is on the left; and how many
     times the first trip may make each."""
-    exits = [
-        x
-        for x in loop.body
-        if isinstance(x, ast.If) and isinstance(x.body[-1], ast.Break | ast.Return)
-    ]
-    tests: list[Any] = [(each.test, _LESS, _GREATER, 1) for each in exits]
-    tests += [(loop.test, _GREATER, _LESS, 2)] if isinstance(loop, ast.While) else []
+    choices = [each for each in loop.body if isinstance(each, ast.If)]
+    own = loop.test if isinstance(loop, ast.While) else ast.Constant(True)
+    denied = [x.operand for x in ast.walk(own) if isinstance(getattr(x, "op", 0), ast.Not)]
+    flags = names_in(denied)
+
+    def ends_it(last: Any) -> bool:
+        is_flag = any(name in flags for name, _ in _assigned(last))
+        return is_flag or isinstance(last, ast.Break | ast.Return)
+
+    exits = [*denied, *(each.test for each in choices if ends_it(each.body[-1]))]
+    tests: list[Any] = [(own, _GREATER, _LESS, 2), *((x, _LESS, _GREATER, 1) for x in exits)]
     for test, of_left, of_right, count in tests:
-        for each in _comparisons(test):
+        for each in _comparisons(test, loop):
             is_left = isinstance(each.ops[0], of_left)
             size = each.left if is_left else each.comparators[0]
             if (is_left or isinstance(each.ops[0], of_right)) and _is_size(size, loop):
@@ -75,17 +90,40 @@ def _tolerances(loop: Any) -> Iterator[tuple[Any, bool, int]]:
 
 
 def _brackets(loop: Any) -> Iterator[tuple[Any, str]]:
-    """Choices that move one of two ends to a fixed mixture of them; and the name of an end."""
+    """Tests that move an end to a fixed mixture of the ends, and the name of that; or that move it
+    by a width that is always halved, and the name of the end."""
     changed = names_in(loop.body, ast.Store)
+    widths = {x.target.id for x in loop.body if _is_halving(x)}
+
+    def is_middle(middle: str, ends: Iterable[set[str]]) -> bool:
+        mixed = [names_in([each]) & changed for each in _definitions(loop, middle)]
+        return any(each in mixed for each in ends)
+
     for choice in (each for each in walk(loop.body) if isinstance(each, ast.If)):
         arms = [
             {name: x.id for each in arm for name, x in _assigned(each) if isinstance(x, ast.Name)}
             for arm in (choice.body, choice.orelse)
         ]
         for low, middle in arms[0].items():
-            mixed = [names_in([each]) & changed for each in _definitions(loop, middle)]
-            if any({low, high} in mixed for high in arms[1].keys() - arms[0].keys()):
-                yield choice, middle
+            if is_middle(middle, ({low, x} for x in arms[1].keys() - arms[0].keys() | widths)):
+                yield choice.test, middle
+        match choice.body:
+            case [ast.AugAssign(ast.Name(low), ast.Add(), ast.Name(width))] if width in widths:
+                yield choice.test, low
+    chosen = [(k, x) for each in loop.body for k, x in _assigned(each) if _called(x) == "where"]
+    for low, choice in chosen:
+        for middle in names_in(choice.args[1:]) - {low}:
+            if is_middle(middle, ({low, high} for high, _ in chosen if high != low)):
+                yield choice.args[0], low
+
+
+def _is_halving(node: Any) -> bool:
+    match node:
+        case ast.AugAssign(ast.Name(), ast.Mult(), ast.Constant(0.5)):
+            return True
+        case ast.AugAssign(ast.Name(), ast.Div(), ast.Constant(2)):
+            return True
+    return False
 
 
 class Iteration:
@@ -96,10 +134,12 @@ class Iteration:
         return _Watch(self.at)
 
     def instrument(self, loop: Any) -> None:
-        for choice, middle in list(_brackets(loop)):
-            for test in _comparisons(choice.test):
-                test.left = self._through("steers", test.left, middle)
-                test.comparators = [self._through("steers", test.comparators[0], middle)]
+        steering = {x: end for test, end in _brackets(loop) for x in _comparisons(test, loop)}
+        for test, end in steering.items():
+            for sign in [x for x in ast.walk(test) if _called(x) in ("sign", "signbit") and x.args]:
+                sign.args[0] = self._through("steers", sign.args[0], end)
+            test.left = self._through("steers", test.left, end)
+            test.comparators = [self._through("steers", test.comparators[0], end)]
         for test, is_left, count in list(_tolerances(loop)):
             test.left = self._through("left", test.left)
             given = f"{is_left}, {count}, {test.lineno}"
@@ -118,7 +158,8 @@ class _Watch:
         self._at, self._counts = at, dict[int, int]()
 
     def steers(self, compared: Any, middle: Any) -> Any:
-        if is_active(compared) and isinstance(middle, float):
+        is_numbers = isinstance(middle, float | np.ndarray)
+        if is_active(compared) and is_numbers and np.result_type(plain(middle)).kind == "f":
             self._doubt(compilers.SEARCHED)
         return compared
 

@@ -153,5 +153,7 @@ def _get(frame: Frame, a: Compound, key: Object) -> Object:
 @set_item.register(SparseSort, BuilderSort)
 def _set(frame: Frame, a: Compound, key: Object, value: Object) -> None:
     """Only a constant zero is no entry. One that is computed may have a derivative."""
+    if isinstance(value, Compound) and isinstance(value.sort, DenseSort):
+        (value,) = value.items
     is_zero = isinstance(value, Number) and isinstance(value.value, Const) and not value.value.value
     _member(frame, "__setitem__", a, as_data(frame, key), value, literal(is_zero))
