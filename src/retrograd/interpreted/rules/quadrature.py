@@ -1,9 +1,10 @@
 """`quad` and `quad_vec`. The value is SciPy's, and the derivative is that of Gauss's rule."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from retrograd.interpreted.graph import plain
 from retrograd.interpreted.memory import values_of
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.callbacks import Callback, holds_zeros, in_both_tiers
-from retrograd.interpreted.rules.equations import agreeing
+from retrograd.interpreted.rules.callbacks import Callback, holds_zeros, in_both_tiers, on_plain
+from retrograd.interpreted.rules.equations import agreeing, with_value
 from retrograd.interpreted.runs import refusal
 
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(21)
+_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(21)  # as many as `quad` uses
+_TOLERANCE = 1e-10
 
 
 @in_both_tiers
@@ -43,7 +45,7 @@ def _substitution(a: Any, b: Any, u: Any) -> tuple[list[Any], Any]:
     """The points that stand for `u` in [0, 1], and their weight. It allows singular ends."""
     t, slope = u * u * (3 - 2 * u), 6 * u * (1 - u)
     low, high, sign = (a, b, 1) if a < b else (b, a, -1)
-    has_low, has_high = np.isfinite(plain(low)), np.isfinite(plain(high))
+    has_low, has_high = math.isfinite(plain(low)), math.isfinite(plain(high))
     if has_low and has_high:
         return [a + (b - a) * t], (b - a) * slope
     far = t / (1 - t)
@@ -56,10 +58,12 @@ def _cuts(function: Callable[[float], Any], a: float, b: float) -> Any:
 
     def integrand(u: float) -> Any:
         points, weight = _substitution(a, b, u)
-        parts = np.ravel(weight * sum(map(function, points))).astype(complex).view(float)
+        if isinstance(found := weight * sum(map(function, points)), float):
+            return found
+        parts = np.ravel(found).astype(complex).view(float)
         return parts @ np.sqrt(np.arange(1, len(parts) + 1))  # which is rough wherever a part is
 
-    record = integrate.quad(integrand, 0, 1, (), 1, 0, 1e-10, 200)[2]
+    record = integrate.quad(integrand, 0, 1, (), 1, 0, _TOLERANCE, 200)[2]
     return np.union1d(record["alist"][: record["last"]], 1.0)
 
 
@@ -71,8 +75,19 @@ def _quad(
     (low, high), weight = values_of((a, b)), options.get("weight")
     if weight and not (weight in ("sin", "cos") and np.isfinite([low, high]).all()):
         return NotImplemented
-    plain_options = stripped(options) | {"complex_func": complex_func}
-    value, error, *rest = integrate.quad(Callback(whole).plain(), low, high, **plain_options)
+    own, calls = on_plain(whole), count()
+    value, error, *rest = integrate.quad(
+        lambda x: (next(calls), own(x))[1],
+        low,
+        high,
+        complex_func=complex_func,
+        **stripped(options),
+    )
+    is_smooth = next(calls) == len(_GAUSS_NODES) and abs(error) < _TOLERANCE * abs(value)
+    if is_smooth and not weight and np.isfinite([low, high]).all() and not holds_zeros(whole):
+        points = a + (b - a) * ((_GAUSS_NODES + 1) / 2)
+        total = (b - a) * Callback(whole).recorded(_weighted_sum, points, _GAUSS_WEIGHTS / 2)
+        return call(float, with_value(value, total)), error, *rest
     if weight:
         whole = partial(_waving, whole, options["wvar"], np.pi / 2 * (weight == "sin"))
     found = _integral(whole, a, b, options.get("points"), value, error)
@@ -83,7 +98,7 @@ def _quad(
 def _quad_vec(f: Any, a: Any, b: Any, args: Any = (), **options: Any) -> Any:
     whole = partial(_at_point, f, args if isinstance(args, tuple) else (args,))
     ends = values_of((a, b))
-    value, error, *rest = integrate.quad_vec(Callback(whole).plain(), *ends, **stripped(options))
+    value, error, *rest = integrate.quad_vec(on_plain(whole), *ends, **stripped(options))
     return _integral(whole, a, b, options.get("points"), value, error), error, *rest
 
 
