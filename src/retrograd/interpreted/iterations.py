@@ -72,7 +72,8 @@ def _tolerances(loop: Any) -> Iterator[tuple[Any, bool, int]]:
     times the first trip may make each."""
     choices = [each for each in loop.body if isinstance(each, ast.If)]
     own = loop.test if isinstance(loop, ast.While) else ast.Constant(True)
-    denied = [x.operand for x in ast.walk(own) if isinstance(getattr(x, "op", 0), ast.Not)]
+    unary = (each for each in ast.walk(own) if isinstance(each, ast.UnaryOp))
+    denied = [each.operand for each in unary if isinstance(each.op, ast.Not)]
     flags = names_in(denied)
 
     def ends_it(last: Any) -> bool:
@@ -136,7 +137,8 @@ class Iteration:
     def instrument(self, loop: Any) -> None:
         steering = {x: end for test, end in _brackets(loop) for x in _comparisons(test, loop)}
         for test, end in steering.items():
-            for sign in [x for x in ast.walk(test) if _called(x) in ("sign", "signbit") and x.args]:
+            calls = [each for each in ast.walk(test) if isinstance(each, ast.Call) and each.args]
+            for sign in (each for each in calls if _called(each) in ("sign", "signbit")):
                 sign.args[0] = self._through("steers", sign.args[0], end)
             test.left = self._through("steers", test.left, end)
             test.comparators = [self._through("steers", test.comparators[0], end)]
