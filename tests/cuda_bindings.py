@@ -5,6 +5,7 @@ before it looks for a driver. Queued work runs only once something waits for its
 """
 
 import ctypes
+import gc
 from collections import defaultdict
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -41,9 +42,7 @@ class Bindings:
 
     def __getattr__(self, name):
         def call(*args):
-            if not _has_driver():
-                with suppress(RuntimeError):
-                    getattr(real, name)(*args)
+            _check_signature(name, args)
             assert self.contexts or name.startswith(_NEED_NO_CONTEXT), f"{name} has no context"
             self.calls.append((name, args))
             try:
@@ -199,6 +198,24 @@ class Libraries:
         given, made = (self.matrix(at, dtype, known.shape, known.steps) for at in (source, target))
         transform = np.fft.fft if sign == -1 else partial(np.fft.ifft, norm="forward")
         self.queue("fft", plan, lambda: np.copyto(made, transform(given)))
+
+
+_checked = set()
+
+
+def _check_signature(name, args):
+    """Once for each, since a binding searches for the driver on every call, holding a lock. A
+    module's finaliser calls a binding too, so nothing may be collected meanwhile."""
+    if (key := (name, *map(type, args))) in _checked:
+        return
+    _checked.add(key)
+    gc.disable()
+    try:
+        if not _has_driver():
+            with suppress(RuntimeError):
+                getattr(real, name)(*args)
+    finally:
+        gc.enable()
 
 
 def _has_driver():
