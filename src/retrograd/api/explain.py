@@ -32,7 +32,7 @@ def explain(
     """A report on `f` for these arguments, or on its gradient if `argnums` is given.
 
     To measure its tapes, a gradient is run, on copies. `args` are left untouched. With `profile`,
-    the call is repeated for about a second, to find the time that each line takes.
+    the call is repeated for about two seconds, to find the time that each line takes.
     """
     chosen = replace(options_for(f, options), check_nans=False)
     name, definition = getattr(f, "__name__", repr(f)), definition_of(f)

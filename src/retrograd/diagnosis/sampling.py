@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.diagnosis.line_table import ENTRY, LIBRARY, LinedCode
-from retrograd.diagnosis.profile import Shares, repeated, scaled
+from retrograd.diagnosis.profile import Shares, repeated
 from retrograd.language.position import NOWHERE, Position
 from retrograd.runtime import loader
 
@@ -51,10 +51,10 @@ class Sampler:
         self._state = np.zeros(_ROWS + _ROW * _MOST_SAMPLES, np.int64)
         self.marker = int(self._state[_MARKER:].ctypes.data)
 
-    def seconds(
+    def shares(
         self, code: LinedCode, prepare: Callable[[], Callable[[], Any]], definition: Position
     ) -> Shares:
-        """By line, for one of the calls that `prepare` gives. The rest goes to the `definition`."""
+        """Samples by line, in the calls that `prepare` gives. The rest goes to the `definition`."""
         state = self._state
 
         def timed_call() -> float:
@@ -66,11 +66,11 @@ class Sampler:
 
         period = max(_PERIOD, 2 * timed_call() / _MOST_SAMPLES)
         with _one_at_a_time, _sampling(state, period):
-            seconds = repeated(timed_call)
+            repeated(timed_call)
         rows = state[_ROWS:].reshape(-1, _ROW)[: state[_COUNT]]
         places = (code.places[number] for number in _numbers(code, rows) if number)
         shares = Counter((definition if at == NOWHERE else at, reverse) for at, reverse in places)
-        return scaled(shares or {(definition, False): 1}, seconds)
+        return shares or {(definition, False): 1}
 
 
 def _numbers(code: LinedCode, rows: Any) -> list[int]:

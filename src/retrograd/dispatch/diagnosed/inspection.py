@@ -1,6 +1,7 @@
 """What `explain` finds out by running a compiled gradient: its tapes, cautions and profile."""
 
 import operator
+import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +20,7 @@ from retrograd.diagnosis.ledger import Ledger
 from retrograd.diagnosis.line_table import LinedCode
 from retrograd.diagnosis.losses import Watch, bit_of, inputs_in
 from retrograd.diagnosis.names import argument_names
-from retrograd.diagnosis.profile import LineProfile, Shares, line_profiles
+from retrograd.diagnosis.profile import LineProfile, Shares, line_profiles, repeated, scaled
 from retrograd.diagnosis.sampling import Sampler
 from retrograd.dispatch.budget import evaluate, output_shapes
 from retrograd.dispatch.call import Call
@@ -143,7 +144,15 @@ def _seconds(call: Call, run: Callable[[Call], Any], definition: Position) -> Sh
     sampler = Sampler()
     same = {each.name: getattr(call, each.name) for each in fields(Call)}
     sampled = _SampledCall(**same, marker=sampler.marker)
+
+    def unsampled() -> float:
+        """Signals slow a call, so its total is taken without them."""
+        fresh, start = call.dry_run(), time.perf_counter()
+        run(fresh)
+        return time.perf_counter() - start
+
     with warnings.catch_warnings(action="ignore"):
         run(sampled.dry_run())  # which also settles whether it needs checkpoints
         *_, twin = sampled.twins.values()
-        return sampler.seconds(twin, lambda: partial(run, sampled.dry_run()), definition)
+        shares = sampler.shares(twin, lambda: partial(run, sampled.dry_run()), definition)
+        return scaled(shares, repeated(unsampled))
