@@ -12,11 +12,9 @@ THRESHOLDS = {
     "lockstep": {
         "schedule.simd.lockstep.WORTHWHILE": math.inf,
         "schedule.simd.lockstep.LEAST_WORK": 1e-9,
+        "schedule.simd.lockstep.LEAST_BESIDE_ROWS": 1e-9,
     },
-    "lockstep if short": {
-        "schedule.simd.lockstep.WORTH_A_COPY": math.inf,
-        "schedule.simd.lockstep.LEAST_WORK": 1e-9,
-    },
+    "rows": {"schedule.simd.costs.FEW_TRIPS": 2, "schedule.simd.widening.FEW_TRIPS": 2},
     "masks": {"schedule.simd.widening._MOST_SPECULATED": 0},
     "boundaries": {"schedule.simd.boundaries._FEW_TRIPS": 1},
     "branches": {"optimize.predication.MOST_WORK": 0.0, "optimize.control.SPECULATED_OPS": 0},
@@ -49,7 +47,7 @@ THRESHOLDS = {
     },
     "growth": {
         "autodiff.reverse.emit_forward.FIRST_ROWS": 1,
-        "autodiff.reverse.pools.FIRST_CAPACITY": 1,
+        "autodiff.reverse.pools.FIRST_CAPACITY": 5,  # a smaller extent would be part of its type
         "autodiff.reverse.checkpoints.loops.FIRST_HORIZON": 4,
     },
     "routines": {

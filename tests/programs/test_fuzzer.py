@@ -15,6 +15,7 @@ from fuzzing.shrinking import shrink
 from fuzzing.workers import Lost, Worker
 
 import retrograd as rg
+from retrograd.compiler import parts
 from retrograd.ir import ops
 
 SOURCE = """\
@@ -86,6 +87,12 @@ def test_a_run_that_compares_too_little_stops_and_fails(verdict):
     assert run.unfinished() and not run.excesses()
     run.tally["arrays", verdict] = 100
     assert not run.unfinished() and verdict in run.excesses()[0]
+
+
+def test_every_threshold_exists():
+    with thresholds.moved(thresholds.THRESHOLDS):
+        assert parts.LEAST_OPS == 1
+    assert parts.LEAST_OPS > 1
 
 
 def shifted(a):

@@ -51,7 +51,10 @@ statement:
     $simple | if $test: {$block} | if $test: {$block} else: {$block}
     for j in range($trips): {$trip} | for j in range($trips): {$trip}
     while fuel < 5 and $test:  # keep{fuel += 1  # keep; $trip}
+    for j in range(m): {$row}; u = math.sin(u) | for j in range(m): {$row; $row}; v = math.cos(v)
     for j in range(m): {$trip} else: {$simple} | assert u < 0.97 or $test
+row:
+    u += 0.3 * A[i, j] * table[j] | v += 0.1 * u * A[i, j] | A[i, j] *= v | sums[j] += u * A[i, j]
 block:
     $statement | $statement; $statement
 trip:
@@ -88,7 +91,7 @@ def draw(seed):
     wrt = tuple(k for k in range(4) if rng.random() < 0.7) or (0,)
     sample = Sample(seed, "", wrt=wrt, calls=4, orderly=True).varied(jit=8, **DERIVATIVES)
     source = Grammar(rng, RULES).source(PROGRAM, 2 if sample.costly else rng.choice([3, 3, 4]))
-    moved = {*sample.thresholds, *rng.choice([["lockstep"]] * 3 + [["lockstep if short"], []])}
+    moved = {*sample.thresholds, *rng.choice([["lockstep"], ["lockstep", "rows"]] * 2 + [[]])}
     orderly = "prange(" not in source
     sample = replace(sample, source=source, thresholds=tuple(sorted(moved)), orderly=orderly)
     return sometimes_within(sample)
