@@ -2,6 +2,8 @@
 
 import time
 import timeit
+from dataclasses import dataclass
+from functools import partial
 
 import jax
 import numba
@@ -40,6 +42,24 @@ def product(x):
     return x[0] * x[1]
 
 
+@dataclass
+class Spring:
+    stiffness: float
+    rest: np.ndarray
+
+
+def scaled(x, by=2.0):
+    return by * x[0]
+
+
+def stretch(spring):
+    return spring.stiffness * spring.rest[0]
+
+
+def keyed(items):
+    return items["k"] * items["pair"][0][0] * items["pair"][1]
+
+
 def nanoseconds(*contenders):
     """The best time of each (function, arguments), taking turns."""
     timers = []
@@ -65,6 +85,14 @@ def main():
             ours = getattr(rg, name)(f), (arg,)
             theirs = jax.jit(getattr(jax, name)(f)), (jax.numpy.asarray(arg),)
             show(f"{name} of {f.__name__}", "JAX", *nanoseconds(ours, theirs))
+    for name, f, arg, named in (
+        ("a default", scaled, x, {}),
+        ("a keyword", scaled, x, {"by": 3.0}),
+        ("a dataclass", stretch, Spring(2.0, x), {}),
+        ("a tuple in a dict", keyed, {"k": 2.0, "pair": (x, 3.0)}, {}),
+    ):
+        times = nanoseconds(*((partial(each(f), **named), (arg,)) for each in (rg.jit, rg.grad)))
+        print(f"{name:25} jit {times[0]:6.0f} ns   grad {times[1]:6.0f} ns")
 
 
 if __name__ == "__main__":

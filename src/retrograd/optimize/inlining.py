@@ -21,6 +21,7 @@ from retrograd.language.position import Position
 ALWAYS_INLINED = 40  # ops
 GROWTH_PER_CALLEE = 1500  # ops that the extra copies of one function may add
 GROWTH_WITH_LOOPS = 700  # the same, where a call costs next to nothing
+OPS_PER_LOOP = 10  # what its threads and vectors will add
 GROWTH_FOR_KERNELS = 50_000
 LARGE_PROGRAM = 1200  # ops; five times as many, for a callee that returns arrays
 
@@ -55,7 +56,8 @@ def is_worth_inlining(name: str, body: Region, calls: int, growth: int | None, w
         is_alone = body.size * (calls + 1) > whole  # then nothing would be spared
         if not is_alone and whole > LARGE_PROGRAM * (5 if gives_arrays else 1):
             return body.size <= ALWAYS_INLINED * (5 if gives_arrays else 1)
-        growth = GROWTH_WITH_LOOPS
+        cost = body.size + OPS_PER_LOOP * sum(op.code is ops.FOR for op in body.walk())
+        return body.size <= ALWAYS_INLINED or cost * (calls - 1) <= GROWTH_WITH_LOOPS
     return body.size <= ALWAYS_INLINED or body.size * (calls - 1) <= (growth or GROWTH_PER_CALLEE)
 
 
