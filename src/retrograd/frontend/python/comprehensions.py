@@ -55,6 +55,7 @@ class Consumer:
 
 _ALWAYS_COPIED, _CHEAP_ITEM = 8, 24  # items, and ops
 _COLLECT = Consumer("_total = (*_total, _item)")
+_ONLY = Consumer("return (_item,)", "")  # of a single trip, which then needs no loop
 
 
 def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Object) -> Object:
@@ -203,7 +204,10 @@ def _items_at(frame: Frame, generator: Compound, position: int) -> list[Object]:
     """Those that one trip of its outermost `for` gives."""
     first, function = generator.items
     one = generator.rebuild([tuple_of([items_of(frame, first).item(const(position))]), function])
-    return unpack(frame, consume(frame, one, _COLLECT, tuple_of(())))
+    assert isinstance(generator.sort, Generator)
+    clause, *others = generator.sort.node.generators
+    consumer = _COLLECT if others or clause.ifs else _ONLY
+    return unpack(frame, consume(frame, one, consumer, tuple_of(())))
 
 
 def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:
@@ -237,7 +241,11 @@ def _as_function(
         for test in reversed(clause.ifs):
             body = [ast.If(test, body, [])]
         source = ast.Name("_first", ast.Load()) if clause is node.generators[0] else clause.iter
-        body = [ast.For(clause.target, source, body, [])]
+        if each == _ONLY.each:
+            only = ast.Subscript(source, ast.Constant(0), ast.Load())
+            body = [ast.Assign([clause.target], only), *body]
+        else:
+            body = [ast.For(clause.target, source, body, [])]
     (function,) = parsed(f"def comprehension(_first, _total, {helpers}): pass")
     assert isinstance(function, ast.FunctionDef)
     function.body = [*body, *parsed(end)]
