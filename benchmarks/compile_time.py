@@ -2,7 +2,7 @@
 
 python benchmarks/compile_time.py [--quick]
 
-The times are CPU seconds. `--quick` leaves out the kernel of 10,000 statements.
+The times are CPU seconds, summed over threads. `--quick` leaves out the kernel of 10,000 statements.
 """
 
 import multiprocessing
@@ -50,6 +50,16 @@ def our_kernel(statements, folder):
     return seconds(rg.value_and_grad(kernel, (0, 1)), *args)
 
 
+def our_robot():
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    import numpy as np
+    from walking_robot import Robot, cost
+
+    import retrograd as rg
+
+    return seconds(rg.grad(cost), np.zeros((3, 21)), Robot(5))
+
+
 def afresh(function, *args):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *args).result()
@@ -66,6 +76,7 @@ def main():
         peer = afresh(numba_mpm), "Numba's mpm"
         show("mpm's gradient, cold", afresh(our_mpm), *peer)
         show("mpm's gradient, from disk", afresh(our_mpm), *peer)
+        show("the walking robot", afresh(our_robot), *peer)
         show("1,000 statements", small := afresh(our_kernel, 1_000, folder), *peer)
         if "--quick" not in sys.argv:
             show("10,000 statements", large := afresh(our_kernel, 10_000, folder), *peer)

@@ -1,14 +1,16 @@
-"""Counts and times the sizing of stacks in the gradient of `examples/walking_robot.py`.
+"""Counts and times the sizing of stacks in gradients of the walking robot and of a long kernel.
 
 The peer is queue-based Bellman-Ford, on the same graphs.
 """
 
 import sys
+import tempfile
 import time
 from collections import deque
 from pathlib import Path
 from unittest import mock
 
+import generated
 import numpy as np
 
 import retrograd as rg
@@ -39,21 +41,26 @@ def timed(function):
     return function(), time.process_time() - start
 
 
-def main():
-    sys.path.append(str(Path(__file__).parents[1] / "examples"))
-    from walking_robot import Robot, cost
-
+def show(name, function, *args):
     with mock.patch.object(stack_depth, "max_depths", wraps=stack_depth.max_depths) as sizer:
-        report = rg.explain(cost, np.zeros((3, 21)), Robot(5), argnums=0)
-        sizing = report._compiled.derivatives[0].sizing
+        sizing = rg.explain(function, *args, argnums=0)._compiled.derivatives[0].sizing
     graphs = [call.args for call in sizer.call_args_list]
     depths, ours = timed(lambda: [stack_depth.max_depths(*graph) for graph in graphs])
     expected, theirs = timed(lambda: [[bellman_ford(g, s) for s in each] for g, each in graphs])
     assert depths == expected
-    print(*(f"{sizing[name]:,} {name}" for name in ("nodes", "cycles", "stacks")), sep=", ")
-    print(f"{sum(each.count(None) for each in depths):,} of the stacks have no bound")
-    print(f"max_depths    {ours * 1000:8.1f} ms")
-    print(f"Bellman-Ford  {theirs * 1000:8.1f} ms  ({theirs / ours:.0f} times as long)")
+    counts = ", ".join(f"{sizing[each]:,} {each}" for each in ("nodes", "cycles", "stacks"))
+    print(f"{name}: {counts}, {sum(each.count(None) for each in depths):,} of them unbounded")
+    print(f"    max_depths {ours * 1000:.1f} ms, Bellman-Ford {theirs * 1000:.1f} ms")
+
+
+def main():
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    from walking_robot import Robot, cost
+
+    show("walking robot", cost, np.zeros((3, 21)), Robot(5))
+    with tempfile.TemporaryDirectory() as folder:
+        kernel, args = generated.load(1_000, Path(folder))
+        show("1,000 statements", kernel, *args)
 
 
 if __name__ == "__main__":
