@@ -2,7 +2,7 @@
 
 python benchmarks/compile_time.py [--quick]
 
-The times are CPU seconds, summed over threads. `--quick` leaves out the kernel of 10,000 statements.
+The times are CPU seconds, summed over threads. `--quick` leaves out the longest kernel.
 """
 
 import multiprocessing

@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
 from retrograd.backends.cpu.objects import Function, ObjectCode
-from retrograd.backends.cpu.shards import Shard, shards_of, side_by_side
+from retrograd.backends.cpu.shards import Effort, Shard, shards_of, side_by_side
 from retrograd.backends.llvm.elementary import inline_fixups
 from retrograd.backends.llvm.function import Writer, write_function
 from retrograd.backends.llvm.loops import vectorised_loops
@@ -49,7 +49,7 @@ class Executable:
             for name in () if linked_as else unit.exports:
                 write_entry(unit, name)
             threads = get_num_threads()
-            most = 0 if self.hasty else min(2 * threads - 1, self.most_shards)
+            most = 0 if self.hasty else min(threads + (threads > 1), self.most_shards)
             self._shards = shards_of(self._text_of(unit), most)
         self._loops, self._twins = unit.loops.numbered, unit.module.twins
         self._light = (
@@ -70,7 +70,7 @@ class Executable:
         start = time.perf_counter()
         module = _optimised(shard, self._light)
         optimised = time.perf_counter()
-        image = loader.emit_object(module, 0 if self.hasty or shard.is_glue else 2)
+        image = loader.emit_object(module, 0 if self.hasty or shard.effort is Effort.NONE else 2)
         return image, (optimised - start) / (time.perf_counter() - start)
 
     def _write_functions(self, program: Program, strict_float: bool) -> Unit:
@@ -157,10 +157,10 @@ def _loop_depth(region: Region) -> int:
 def _optimised(shard: Shard, light: bool) -> Any:
     context = llvm.create_context()
     module = loader.parse(shard.text, context)
-    if shard.is_glue:
+    if shard.effort is not Effort.FULL:
         loader.inline_marked(module)
-    else:
-        _run_optimiser(module, light)
+    if shard.effort is not Effort.NONE:
+        _run_optimiser(module, light or shard.effort is Effort.LIGHT)
     inline_fixups(module, context)
     return module
 

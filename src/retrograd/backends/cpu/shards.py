@@ -6,11 +6,13 @@
 A function that may be inlined goes into every shard, and is dropped where nothing calls it.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
+from retrograd.backends.llvm.function import SERIAL
 from retrograd.runtime.loader import start_thread
 
 T = TypeVar("T")
@@ -18,18 +20,27 @@ T = TypeVar("T")
 LEAST_LINES = 400  # of a shard, whose own passes take as long to set up as about a hundred
 
 
+class Effort(Enum):
+    """What LLVM spends on a function. See Note [Glue]."""
+
+    FULL = auto()
+    LIGHT = auto()
+    NONE = auto()
+
+
 class Shard(NamedTuple):
     text: str
-    is_glue: bool = False  # none of it is to be optimised; see Note [Glue]
+    effort: Effort = Effort.FULL
 
 
 def shards_of(text: str, most: int) -> list[Shard]:
-    """Modules that link to give this one: up to `most`, and one more for glue.
+    """Modules that link to give this one: up to `most` for each effort.
 
     Their code is the same for any `most` but zero, which leaves the module whole.
     """
     first, *definitions = f"\n{text}".split("\ndefine ")
-    common, lines, glue = [first], dict[str, int](), list[str]()
+    common, lines = [first], dict[str, int]()
+    by_effort: dict[Effort, list[str]] = {effort: [] for effort in Effort}
     for each in definitions:
         body, end, rest = each.partition("\n}")
         head, function = body.partition("\n")[0], body.removeprefix("internal ") + end
@@ -37,22 +48,30 @@ def shards_of(text: str, most: int) -> list[Shard]:
             common.append(f"define {each}")
             continue
         common.append(rest)
-        if " optnone" in head:
-            glue.append(function)
-        else:
-            lines[function] = body.count("\n")
-    count = min(sum(lines.values()) // LEAST_LINES, len(lines))
-    if not most or (count < 2 and sum(each.count("\n") for each in glue) < LEAST_LINES):
+        lines[function] = body.count("\n")
+        lesser = Effort.NONE if " optnone" in head else Effort.LIGHT if SERIAL in head else None
+        by_effort[lesser or Effort.FULL].append(function)
+    if not most or sum(lines.values()) < 2 * LEAST_LINES:
         return [Shard(text)]
-    groups: list[list[str]] = [[] for _ in range(min(max(count, 1), most))]
-    for function in sorted(lines, key=lines.__getitem__, reverse=True):
-        min(groups, key=lambda group: sum(map(lines.__getitem__, group))).append(function)
 
     def module(own: Collection[str]) -> str:
-        functions = (f"define {f}" if f in own else _declared(f) for f in (*lines, *glue))
-        return "\n".join([*functions, *common])
+        return "\n".join([*(f"define {f}" if f in own else _declared(f) for f in lines), *common])
 
-    return [Shard(module(set(own)), own is glue) for own in (*groups, glue) if own]
+    return [
+        Shard(module(set(group)), effort)
+        for effort, functions in by_effort.items()
+        for group in _dealt(functions, lines, 1 if effort is Effort.NONE else most)
+    ]
+
+
+def _dealt(functions: Sequence[str], lines: Mapping[str, int], most: int) -> list[list[str]]:
+    """In groups of about equal length."""
+    count = min(max(sum(map(lines.__getitem__, functions)) // LEAST_LINES, 1), most, len(functions))
+    groups, loads = [list[str]() for _ in range(count)], [0] * count
+    for function in sorted(functions, key=lines.__getitem__, reverse=True):
+        groups[least := loads.index(min(loads))].append(function)
+        loads[least] += lines[function]
+    return groups
 
 
 def _declared(function: str) -> str:

@@ -27,6 +27,7 @@ from retrograd.ir.types import I64, Record, Scalar, element_of, is_reference
 from retrograd.runtime.context import HEADER_BYTES, WORD, Context
 
 _ATTRIBUTES = "nounwind noinline"
+SERIAL = '"retrograd-serial"'  # see Note [Glue]
 
 
 def write_function(
@@ -469,7 +470,8 @@ class Writer:
         types = inner.finish(inner.flatten(loop.results))
         regs, params = self._passed_to(inner, loop, captured)
         stem = f"{self.unit.symbols[self.name]}.loop"
-        symbol = inner.code.share(_returned(types), stem, [CONTEXT_PARAM, *params], _ATTRIBUTES)
+        attributes = _ATTRIBUTES + f" {SERIAL}" * (loop in self.unit.outlining.serial)
+        symbol = inner.code.share(_returned(types), stem, [CONTEXT_PARAM, *params], attributes)
         failed, *results = _call(self.code, symbol, types, regs)
         self.frame.unwind_if(failed)
         self.bind(loop.results, results)

@@ -2,7 +2,8 @@
 
 Note [Glue]. Array code is loop nests, with allocations and checks between them. Each nest becomes
 a function, so nests that are alike are compiled once. What is left often does little but call, and
-then LLVM does not optimise it, which would take longer than all the nests.
+then LLVM does not optimise it, which would take longer than all the nests. In a large program, a
+nest of recurrences gets only the light passes: the others could neither vectorise nor unroll it.
 """
 
 from __future__ import annotations
@@ -11,16 +12,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from retrograd.analysis.flow import named_functions, reachable_functions
+from retrograd.analysis.flow import named_functions, reach, reachable_functions
+from retrograd.analysis.reductions import reductions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
-from retrograd.ir.types import Scalar, is_float, is_reference
+from retrograd.ir.types import F32, F64, Scalar, is_float, is_reference
 
 LARGEST_REGION = 6000  # in ops, at any depth
 LARGEST_NEST = 1000  # a larger loop is cut into the nests that it holds
 LEFT_WHOLE = 200  # a function of no more ops is not worth cutting
+LARGE_PROGRAM = 3000
 _WORK_PER_CALL = 8  # ops of arithmetic or memory, beside which a call is no longer what counts
 _HUGE, _WORK_PER_CALL_IF_HUGE = 2000, 32  # optimising such a function takes seconds
 _CALLS = ops.ALLOC, ops.LAUNCH
@@ -31,6 +34,7 @@ class Outlining:
     """See Note [Glue]."""
 
     nests: set[Op] = field(default_factory=set)
+    serial: set[Op] = field(default_factory=set)  # those of them that get the light passes
     glue: set[str] = field(default_factory=set)
 
 
@@ -51,7 +55,30 @@ def plan_outlining(program: Program, is_callee: bool = False) -> Outlining:
             plan.glue.add(name)
         if name in plan.glue or body.size > LARGEST_NEST:
             plan.nests.update(survey.nests)
+    if sum(body.size for body in program.functions.values()) > LARGE_PROGRAM:
+        plan.serial.update(filter(_is_serial, plan.nests))
     return plan
+
+
+def _is_serial(nest: Op) -> bool:
+    """Whether each innermost loop has an unknown count, and a trip that needs the one before."""
+    loops = (op for op in (nest, *nest.regions[0].walk()) if op.code in ops.LOOPS)
+    innermost = (loop for loop in loops if loop.regions[0].codes.isdisjoint(ops.LOOPS))
+    return all(not isinstance(loop.args[0], Const) and _has_recurrence(loop) for loop in innermost)
+
+
+def _has_recurrence(loop: Op) -> bool:
+    """Whether a float that it carries is made from its own last value, and is no reduction."""
+    sources: dict[Value, list[Value]] = {}
+    for op in loop.regions[0].walk():
+        for k, result in enumerate(op.results):
+            sources[result] = [*op.args, *(arm.yields[k] for arm in op.regions)]
+    reduced = reductions(loop)
+    return any(
+        each.param in reach([each.next], sources)
+        for each in ops.carried(loop)
+        if each.param.type in (F32, F64) and each.param not in reduced
+    )
 
 
 class _Survey:
