@@ -56,6 +56,7 @@ def listed(items: Iterable[object]) -> str:
 _LOCAL_NAME = re.compile(r"(?<=%)[a-z]+\d+|(?<=\n)[a-z]+\d+(?=:)|!\d+")
 _LOOP_NUMBER = re.compile(r'"retrograd\.loop", i32 (\d+)')
 _CLASS_NAME = re.compile(r'"class \d+"')
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _REGISTER = re.compile(r"%v\d+")
 
 
@@ -72,6 +73,7 @@ class Module:
         self.twins: list[tuple[int, int]] = []  # by number, loops that share their code
         self._metadata: dict[str, str] = {}
         self._nodes: dict[str, str] = {}  # the operands of each piece of metadata
+        self._first: dict[str, tuple[str, str] | None] = {}  # by text less digits, until outlined
         self._shared: dict[str, tuple[str, list[int]]] = {}  # by outline: a symbol, and its loops
 
     def metadata(self, *operands: str) -> str:
@@ -92,11 +94,23 @@ class Module:
 
     def share(self, head: str, symbol: str, rest: str) -> str:
         """Define a function, unless one differs from it only in names. Gives the one to call."""
-        outline, loops = self._outline(head + rest)
-        known, its_loops = self._shared.setdefault(outline, (symbol, loops))
+        skeleton, known = (head + rest).translate(_NO_DIGITS), symbol
+        if skeleton not in self._first:  # an outline is slow, and is made only to compare two
+            self._first[skeleton] = symbol, head + rest
+        else:
+            if waiting := self._first[skeleton]:
+                self._first[skeleton] = None
+                self._match(*waiting)
+            known = self._match(symbol, head + rest)
         if known == symbol:
             self.definitions.append(f"define {head} @{symbol}{rest}")
-        else:
+        return known
+
+    def _match(self, symbol: str, text: str) -> str:
+        """The first function with the same outline."""
+        outline, loops = self._outline(text)
+        known, its_loops = self._shared.setdefault(outline, (symbol, loops))
+        if known != symbol:
             self.twins += zip(its_loops, loops, strict=True)
         return known
 

@@ -6,18 +6,22 @@ import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from inspect import Parameter, Signature
 
 from retrograd.frontend.source.definitions import Definition
 
 OUTER = "<outer>"  # begins the names of a loop's variables, while a generator carries them
+_NAMING = {ast.Name, ast.AugAssign, ast.NamedExpr, ast.FunctionDef, ast.ExceptHandler, ast.alias}
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes that are evaluated in the scope of `roots`, so not the bodies of functions."""
     pending = list(roots)
     while pending:
+        if isinstance(pending[-1], ast.Assign | ast.AugAssign):
+            yield from _in_assignment(pending.pop())
+            continue
         yield (node := pending.pop())
         if isinstance(node, ast.Name | ast.Constant):
             continue
@@ -27,6 +31,12 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += [node.iter, *node.ifs]
         else:
             pending += ast.iter_child_nodes(node)
+
+
+@lru_cache(maxsize=1 << 14)
+def _in_assignment(statement: ast.AST) -> list[ast.AST]:
+    """Each loop around a statement asks for its nodes, and so does each analysis."""
+    return [statement, *own_nodes(ast.iter_child_nodes(statement))]
 
 
 def default_nodes(node: Definition) -> dict[str, ast.expr]:
@@ -52,6 +62,8 @@ class _Names:
 def _names_in(nodes: Iterable[ast.AST]) -> _Names:
     names = _Names(set(), [], set())
     for node in nodes:
+        if type(node) not in _NAMING:
+            continue
         match node:
             case ast.Name(name, context):
                 if not isinstance(context, ast.Store):
