@@ -149,15 +149,19 @@ def cost(gait, robot):
 
 
 def learn(robot, iterations):
-    """By Adam."""
+    """By Adam. Contact makes the cost rough, so the steps shrink and the best gait is kept."""
     gait = 0.05 * np.random.default_rng(0).standard_normal((3, len(robot.links)))
-    slope, mean, square = rg.grad(cost), 0.0, 0.0
+    slope, mean, square = rg.value_and_grad(cost), 0.0, 0.0
+    least, best = math.inf, gait
     for k in range(1, iterations + 1):
-        gradient = slope(gait, robot)
+        value, gradient = slope(gait, robot)
+        if value < least:
+            least, best = value, gait
         gradient /= max(np.linalg.norm(gradient), 1.0)
         mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * gradient**2
-        gait -= 0.02 * mean / (1 - 0.8**k) / np.sqrt(square / (1 - 0.95**k) + 1e-12)
-    return gait
+        step = mean / (1 - 0.8**k) / np.sqrt(square / (1 - 0.95**k) + 1e-12)
+        gait = gait - 0.02 / (1 + k / 25) * step
+    return best
 
 
 def animate(path, robot, frames):
