@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from checks import Case, check_gradient, check_value, wiggle
 
+import retrograd as rg
 from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
@@ -93,3 +94,34 @@ def test_items_become_rows(function):
 )
 def test_sharing_is_kept(function):
     check_value(case_of(function))
+
+
+def built_on_each_step(x, steps):
+    total = 0.0
+    for _ in range(steps):
+        values = [total]
+        for value in x:
+            values.append(value + total)
+        for a in values:
+            for b in values:
+                total += 1e-3 * a * b
+    return total
+
+
+def kept_between_steps(x):
+    total, values = 0.0, []
+    for p in x:
+        if p[0] > 0:
+            values = [p[1]]
+        values.append(p[2])
+        total += values[0] * values[-1]
+        values[0] = total
+    return total
+
+
+@pytest.mark.heavy(keep=0)
+def test_a_later_step_does_not_overwrite_a_list_of_its_own():
+    x = 0.1 * wiggle(60)
+    assert rg.explain(built_on_each_step, x, 3, argnums=0).tape_bytes < 8 * len(x) ** 2
+    check_gradient(Case(built_on_each_step, lambda: (x[:10].copy(), 3), (0,)))
+    check_gradient(case_of(kept_between_steps))

@@ -1,20 +1,26 @@
 """The one test of whether the reverse sweep may read memory again. It denies by default."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from retrograd.analysis.aliases import Aliases, accessed_field, base
 from retrograd.analysis.dependence.last_writes import LastWrites
 from retrograd.analysis.dependence.loops import Dependence
+from retrograd.analysis.flow import reach, transfers
+from retrograd.analysis.nesting import Nesting
 from retrograd.ir import ops
-from retrograd.ir.nodes import Effect, Op, Program, Region, Value
+from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value
+from retrograd.ir.types import is_reference
 
 
 class _Write(NamedTuple):
     site: Value
     field: int | None  # None: any
     direct: bool  # through the result of the site's own `alloc`, so only to its latest buffer
+    within: Region | None = None  # one whose present run has made the buffer
 
 
 Loops: TypeAlias = tuple[tuple[Op, frozenset[_Write]], ...]  # each with the writes after it
@@ -26,6 +32,8 @@ class Overwrites:
     It walks backwards with the set of writes that are still to come. A direct write leaves that
     set at its `alloc`: it cannot change a buffer that an earlier trip made. Nor can it
     change one that had its name before that `alloc`, as the old state has in `u = step(u)`.
+    A write through a name that holds only this trip's buffers, as that of a growing list does,
+    spares those of earlier trips too.
     """
 
     def __init__(self, dependence: Dependence, reusable: bool) -> None:
@@ -37,6 +45,7 @@ class Overwrites:
             for position, op in enumerate(program.walk())
             for value in (*op.results, *(param for each in op.regions for param in each.params))
         }
+        self._lifetimes = _Lifetimes(program)
         self._summaries: dict[Op, frozenset[_Write]] = {}
         self._unchanged: dict[Op, bool] = {}
         self._changing: dict[Op, set[Value]] = {}
@@ -106,15 +115,52 @@ class Overwrites:
         if op.code.effect is Effect.WRITE:
             target = base(op.args[0])
             direct = target.op is not None and target.op.code is ops.ALLOC
-            return frozenset(_Write(*slot, direct) for slot in self.aliases.slots(op))
+            within = None if direct else self._lifetimes.region_of(target)
+            return frozenset(_Write(*slot, direct, within) for slot in self.aliases.slots(op))
         if not op.regions:
             return frozenset(_Write(site, None, False) for site in self.aliases.written(op))
         if op not in self._summaries:
             inner = [each for region in op.regions for each in region.ops]
             made = {each.result for each in inner if each.code is ops.ALLOC}
             writes = (write for each in inner for write in self._summary(each))
-            self._summaries[op] = frozenset(w for w in writes if not (w.direct and w.site in made))
+            self._summaries[op] = frozenset(
+                w for w in writes if not (w.site in made if w.direct else w.within in op.regions)
+            )
         return self._summaries[op]
+
+
+class _Lifetimes:
+    """Follows the references that loops and branches hand on back to their `alloc` ops."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.sources: dict[Value, list[Value]] = defaultdict(list)
+        self.regions: dict[Value, Region | None] = {}
+        for op in program.walk():
+            for source, target in transfers(op, program) if op.regions else ():
+                if is_reference(target.type) and not isinstance(source, Const):
+                    self.sources[target].append(base(source))
+
+    @cached_property
+    def nesting(self) -> Nesting:
+        return Nesting(self.program.functions.values())
+
+    def region_of(self, name: Value) -> Region | None:
+        """The innermost one whose present run has made whatever this name holds, if any has."""
+        if name in self.sources and name not in self.regions:
+            names = reach([name], self.sources)
+            origins = (each.op for each in names if each not in self.sources)
+            is_new = all(op is not None and op.code is ops.ALLOC for op in origins)
+            self.regions[name] = min(map(self.home, names), key=self.depth) if is_new else None
+        return self.regions.get(name)
+
+    def home(self, name: Value) -> Region:
+        """What a loop carries may come from an earlier trip, so it belongs outside."""
+        home = self.nesting.home
+        return home[name.op or self.nesting.owner[home[name]]]
+
+    def depth(self, region: Region) -> int:
+        return sum(1 for _ in self.nesting.enclosing(region))
 
 
 def exposed(program: Program, aliases: Aliases) -> frozenset[Value]:
