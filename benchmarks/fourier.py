@@ -114,7 +114,7 @@ def measure(tool, program, size):
     else:
         run = partial(rg.value_and_grad(rg.jit(program), wrt), *inputs(size))
     gradient = np.concatenate([np.ravel(part) for part in run()[1]])
-    return seconds_of(run, 25), gradient
+    return seconds_of(run, 15), gradient
 
 
 def gradients():
