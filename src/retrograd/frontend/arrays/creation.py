@@ -57,9 +57,9 @@ def from_sequence(frame: Frame, value: Object, element: Scalar | None = None) ->
         return _from_items(frame, items_of(frame, value), element)
     shape: list[Value] = []
     level: list[tuple[tuple[int, ...], Object]] = [((), value)]
-    while level and is_sequence(first := level[0][1]):
-        rows = [(at, row) for at, row in level if is_sequence(row)]
-        if len(rows) < len(level) or any(len(row.items) != len(first.items) for _, row in rows):
+    while level and len(rows := [(at, row) for at, row in level if is_sequence(row)]) == len(level):
+        first = rows[0][1]
+        if any(len(row.items) != len(first.items) for _, row in rows):
             raise frame.refusal("the rows differ in shape", "give every row the same length")
         shape.append(const(len(first.items)))
         level = [((*at, k), item) for at, row in rows for k, item in enumerate(row.items)]

@@ -10,7 +10,7 @@ from retrograd.library.complexes.elementary import squared_magnitude
 from retrograd.library.linalg.tools import floating, leading, moved_last
 from retrograd.library.numpy.scans import fold
 from retrograd.library.numpy.statistics import root_of_squares
-from retrograd.library.primitives import constant, flat, pair, stand_in
+from retrograd.library.primitives import constant, flat, known, pair, refuse, stand_in
 from retrograd.library.registry import Arrays, implements, internal
 
 
@@ -99,6 +99,26 @@ def imag(val: Any) -> Any:
 @implements(float.conjugate, int.conjugate)
 def conjugate(a: Any) -> Any:
     return a
+
+
+@complex_form(np.ndarray.view)
+@implements(np.ndarray.view)
+def view(a: Any, dtype: Any = None) -> Any:
+    """Complex numbers as pairs of floats on the last axis, or the reverse."""
+    if dtype is None or np.dtype(dtype) == a.dtype:
+        return a[...]
+    if a.ndim == 0 or not known(_are_pair_and_part, a.dtype, np.dtype(dtype)):
+        refuse("a view can change the dtype only between complex and float", "use astype")
+    if not np.iscomplexobj(a):
+        if a.shape[-1] % 2:
+            raise ValueError("the last axis must hold a whole number of complex values")
+        return pair(a[..., ::2], a[..., 1::2])
+    floats = np.stack((a.real, a.imag), -1).reshape((*a.shape[:-1], 2 * a.shape[-1]))
+    return stand_in(stand_in(floats, a.real), a.imag)
+
+
+def _are_pair_and_part(*dtypes: Any) -> bool:
+    return {each.char for each in dtypes} in ({"f", "F"}, {"d", "D"})
 
 
 @generic(np.angle)

@@ -146,14 +146,22 @@ def copyto(dst: Any, src: Any, *, where: Any = None) -> None:
     dst[...] = src if where is None else np.where(where, src, dst)
 
 
-@generic(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    if axis is None:
-        return flat(arr)[indices]
+@internal
+def _along_axis(arr: Any, indices: Any, axis: int) -> Any:
     if indices.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     axis, grids = axis_number(axis, arr.ndim), np.indices(arr.shape, sparse=True)
-    return arr[(*grids[:axis], indices, *grids[axis + 1 :])]
+    return *grids[:axis], indices, *grids[axis + 1 :]
+
+
+@generic(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    return flat(arr)[indices] if axis is None else arr[_along_axis(arr, indices, axis)]
+
+
+@generic(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    arr[_along_axis(arr, indices, axis)] = values
 
 
 @generic(np.select)

@@ -22,15 +22,22 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
 
 @implements(np.polyfit)
 def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
-    x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
-    if deg < 0 or len(x) == 0 or len(x) != len(y):
-        raise ValueError("expected deg >= 0, and x and y of the same length, not empty")
-    powers = np.vander(x, deg + 1)
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    return fitted(np.vander(np.asarray(x) + 0.0, deg + 1), y, rcond, w)
+
+
+@internal
+def fitted(basis: Any, y: Any, rcond: Any, w: Any) -> Any:
+    """The weights of the columns, by least squares."""
+    y = np.asarray(y) + 0.0
+    if len(basis) == 0 or len(basis) != len(y):
+        raise ValueError("expected x and y of the same length, not empty")
     if w is not None:
-        powers, y = powers * np.asarray(w)[:, None], (y.T * w).T
-    scales = np.sqrt(np.sum(powers * powers, 0))
-    cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
-    return (np.linalg.lstsq(powers / scales, y, cutoff)[0].T / scales).T
+        basis, y = basis * np.asarray(w)[:, None], (y.T * w).T
+    scales = np.sqrt(np.sum(np.abs(basis) ** 2, 0))
+    cutoff = len(y) * np.finfo(basis.dtype).eps if rcond is None else rcond
+    return (np.linalg.lstsq(basis / scales, y, cutoff)[0].T / scales).T
 
 
 @generic(np.polyder)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.primitives import axis_number, flat, stand_in
+from retrograd.library.primitives import axis_number, flat, refuse, stand_in
 from retrograd.library.registry import internal
 
 
@@ -62,7 +62,7 @@ def resize(a: Any, new_shape: Any) -> Any:
 @generic(np.trim_zeros)
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
     if np.ndim(filt) != 1 or trim not in ("fb", "bf", "f", "b"):
-        raise NotImplementedError("trim_zeros takes a vector, and 'f', 'b' or 'fb'")
+        refuse("only a vector can be trimmed", "pass one, with 'f', 'b' or 'fb'")
     kept = np.flatnonzero(np.not_equal(filt, 0))
     if len(kept) == 0:
         return filt[:0]
@@ -98,3 +98,24 @@ def _windows(x: Any, widths: Any, axes: Any) -> Any:
     places = np.arange(x.shape[axes[0]] - widths[0] + 1)[:, None] + np.arange(widths[0])
     windows = np.moveaxis(np.take(x, places, axes[0]), axes[0] + 1, -1).copy()
     return _windows(windows, widths[1:], axes[1:])
+
+
+@internal
+def _flat_places(a: Any, key: Any) -> Any:
+    if not isinstance(key, int | np.integer):
+        return np.unravel_index(np.arange(a.size)[key], a.shape)
+    if not -a.size <= key < a.size:
+        raise IndexError(f"index {key} is out of bounds for size {a.size}")
+    return np.unravel_index(int(key) % a.size, a.shape)
+
+
+@internal
+def flat_item(a: Any, key: Any) -> Any:
+    return a[_flat_places(a, key)]
+
+
+@internal
+def set_flat_item(a: Any, key: Any, value: Any) -> None:
+    """Values are repeated, or cut short, to fit."""
+    places = _flat_places(a, key)
+    a[places] = np.resize(value, np.shape(places[0])) if np.ndim(value) else value

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import axis_number, flat, is_static, rolled, stand_in
+from retrograd.library.primitives import axis_number, flat, is_static, refuse, rolled, stand_in
 from retrograd.library.registry import Arrays, implements, internal
 
 
@@ -223,7 +223,7 @@ def _folded(places: Any, extent: int, mode: str) -> Any:
     if mode == "reflect":
         period = max(2 * extent - 2, 1)
         return np.minimum(places % period, -places % period)
-    raise NotImplementedError("pad with constant, edge, wrap, symmetric or reflect")
+    return refuse("this mode is not supported", "use constant, edge, wrap, symmetric or reflect")
 
 
 @implements(np.take, np.ndarray.take)

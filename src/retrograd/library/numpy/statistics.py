@@ -55,9 +55,16 @@ def std(
 
 
 @implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False) -> Any:
     if weights is None:
-        return np.mean(a, axis)
+        centre, total = np.mean(a, axis), _count(a, axis, None, False)
+    else:
+        centre, total = _weighted_mean(a, axis, weights)
+    return (centre, np.full_like(centre, total)[()]) if returned else centre
+
+
+@internal
+def _weighted_mean(a: Any, axis: Any, weights: Any) -> Any:
     a, weights = np.asarray(a), np.asarray(weights)
     if weights.ndim != a.ndim and axis is not None:
         last = tuple(range(-np.size(axis), 0))
@@ -70,7 +77,7 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     total = np.sum(weights, axis)
     if np.any(total == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return np.sum(weights * a, axis) / total
+    return np.sum(weights * a, axis) / total, total
 
 
 @implements(np.nansum, arrays=Arrays.FUSED)

@@ -246,14 +246,16 @@ def geometric(rng: Any, p: Any, size: Any = None) -> Any:
 
 @internal
 def _between(rng: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
-    if np.dtype(dtype) != np.int64:  # narrower types have streams of their own
-        refuse("random integers are drawn only as int64", "convert them afterwards with astype")
+    if np.dtype(dtype).itemsize < 4:  # which have streams of their own
+        refuse("random integers are drawn only in 32 or 64 bits", "convert them with astype")
     first = np.asarray(0 if high is None else low, int)
     last = np.asarray(low if high is None else high, int) - int(not endpoint)
     if np.any(first > last):
         raise ValueError("low >= high")
+    if np.any(first < np.iinfo(dtype).min) or np.any(last > np.iinfo(dtype).max):
+        raise ValueError("low or high is out of bounds for the dtype")
     name = "own_bounded" if isinstance(rng, Generator) else "own_masked"
-    return first + draw(rng, name, int, size, last - first)
+    return (first + draw(rng, name, int, size, last - first)).astype(dtype)
 
 
 @implements(Generator.integers)
@@ -266,7 +268,7 @@ def integers(
 @implements(RandomState.randint)
 def randint(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
     values = _between(rng, low, high, size, dtype, False)
-    return values if np.ndim(values) else int(values)
+    return values if np.ndim(values) or dtype is not int else int(values)
 
 
 # Orders and choices
@@ -293,9 +295,9 @@ def choice(
     wanted = math.prod(shape or ())
     if count < 1 and wanted:
         raise ValueError("a cannot be empty unless no samples are taken")
-    if p is not None:
-        if not replace:
-            refuse("a weighted choice without replacement is not supported", "draw it outside")
+    if p is not None and not replace:
+        places = _distinct_by_weight(rng, p, count, wanted)
+    elif p is not None:
         places = np.searchsorted(_cumulative(p, count), rng.random(wanted), "right")
     elif replace:
         places = _between(rng, max(count, 1), None, wanted, int, False)
@@ -318,6 +320,21 @@ def _cumulative(p: Any, count: int) -> Any:
     if np.any(np.less(p, 0)) or not abs(sums[-1] - 1) <= tolerance:
         raise ValueError("Probabilities must not be negative, and must sum to 1")
     return sums / sums[-1]
+
+
+@internal
+def _distinct_by_weight(rng: Any, p: Any, count: int, wanted: int) -> Any:
+    """Each round draws as many as are missing, from those not yet taken."""
+    sums, weights = _cumulative(p, count), np.array(p, float)
+    if np.count_nonzero(weights) < wanted:
+        raise ValueError("Fewer non-zero entries in p than size")
+    places, found = np.empty(wanted, int), 0
+    while found < wanted:
+        for place in np.searchsorted(sums / sums[-1], rng.random(wanted - found), "right"):
+            if weights[place]:
+                places[found], weights[place], found = place, 0.0, found + 1
+        sums = np.cumsum(weights)
+    return places
 
 
 @internal

@@ -275,12 +275,14 @@ def new_grid(
     bounds_error: bool = True,
     fill_value: Any = math.nan,
 ) -> Any:
-    grid, values = tuple(np.asarray(each, float) for each in points), np.asarray(values) * 1.0
+    grid, values = tuple(np.array(each, float) for each in points), np.asarray(values) * 1.0
     if tuple(len(each) for each in grid) != values.shape[: len(grid)]:
         raise ValueError("The points and the values differ in shape")
-    for each in grid:
-        if not np.all(np.diff(each) > 0):
-            raise NotImplementedError("the points on each axis must increase")
+    for axis in tuple(range(len(grid))):
+        if (line := grid[axis])[-1] < line[0]:
+            line[:], values = line[::-1], np.flip(values, axis).copy()
+        if not np.all(np.diff(line) > 0):
+            raise ValueError("The points on each axis must be strictly ascending or descending")
     settings = {"method": method, "bounds_error": bounds_error, "fill_value": fill_value}
     return instance_of(RegularGridInterpolator, grid=grid, values=values, **settings)
 

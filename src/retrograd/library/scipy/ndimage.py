@@ -73,26 +73,39 @@ def gaussian_filter1d(
     input: Any,
     sigma: Any,
     axis: int = -1,
+    order: int = 0,
     *,
     mode: str = "reflect",
     cval: Any = 0.0,
     truncate: Any = 4.0,
 ) -> Any:
     radius = int(truncate * float(sigma) + 0.5)
-    bell = np.exp(-0.5 / (float(sigma) ** 2) * np.arange(-radius, radius + 1) ** 2)
-    return ndimage.correlate1d(_floats(input), bell / bell.sum(), axis, mode=mode, cval=cval)
+    if order < 0:
+        raise ValueError("order must be non-negative")
+    places = np.arange(-radius, radius + 1) / float(sigma)
+    earlier, weights = np.zeros_like(places), np.exp(-0.5 * places**2)
+    weights /= weights.sum()
+    for n in range(order):  # Hermite's polynomials, times the bell
+        earlier, weights = weights, (places * weights - n * earlier / sigma) / sigma
+    return ndimage.correlate1d(_floats(input), weights, axis, mode=mode, cval=cval)
 
 
 @implements(ndimage.gaussian_filter)
 def gaussian_filter(
-    input: Any, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0, truncate: Any = 4.0
+    input: Any,
+    sigma: Any,
+    order: Any = 0,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    truncate: Any = 4.0,
 ) -> Any:
     a = _floats(input).copy()
-    widths = np.full(a.ndim, sigma, float)
+    widths, orders = np.full(a.ndim, sigma, float), np.full(a.ndim, order)
     for axis in tuple(range(a.ndim)):
         if widths[axis] > 1e-15:
             a = ndimage.gaussian_filter1d(
-                a, widths[axis], axis, mode=mode, cval=cval, truncate=truncate
+                a, widths[axis], axis, orders[axis], mode=mode, cval=cval, truncate=truncate
             )
     return a
 

@@ -8,9 +8,9 @@ import scipy.fft
 import scipy.signal as sg
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.fourier.transforms import inexact
+from retrograd.library.fourier.transforms import chosen_axes, inexact
 from retrograd.library.numpy.shapes import with_extent
-from retrograd.library.primitives import flat
+from retrograd.library.primitives import axis_number, flat
 from retrograd.library.registry import internal
 
 _TERMS_WORTH_A_TRANSFORM = 200  # for each element of the result
@@ -60,19 +60,27 @@ def _directly(a: Any, b: Any) -> Any:
 
 
 @internal
-def _by_transforms(a: Any, b: Any) -> Any:
-    shape, axes = _full_shape(a, b), tuple(range(a.ndim))
+def _by_transforms(a: Any, b: Any, axes: Any) -> Any:
+    """The other axes broadcast."""
+    lengths = tuple(_full_shape(a, b)[axis] for axis in axes)
     is_real = not (np.iscomplexobj(a) or np.iscomplexobj(b))
     there, back = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
-    padded = tuple(scipy.fft.next_fast_len(n, is_real) for n in shape)
+    padded = tuple(scipy.fft.next_fast_len(n, is_real) for n in lengths)
     full = back(there(a, padded, axes) * there(b, padded, axes), padded, axes)
-    return full[_window((0,) * a.ndim, shape)].copy()
+    kept = (n if axis in axes else None for axis, n in enumerate(_full_shape(a, b)))
+    return full[tuple(map(slice, kept))].copy()
 
 
 @generic(sg.fftconvolve, sg.oaconvolve)
-def fftconvolve(in1: Any, in2: Any, mode: str = "full") -> Any:
+def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
     a, b = _operands(inexact(in1), inexact(in2))
-    return _cropped(_by_transforms(a, b), a.shape, b.shape, mode)
+    axes = tuple(axis_number(axis, a.ndim) for axis in chosen_axes(a, None, axes)[0])
+    full = _by_transforms(a, b, axes)
+    if mode == "same":
+        return _cropped(full, a.shape, b.shape, mode)
+    first = tuple(n if axis in axes else full.shape[axis] for axis, n in enumerate(a.shape))
+    second = tuple(n if axis in axes else 1 for axis, n in enumerate(b.shape))
+    return _cropped(full, first, second, mode)
 
 
 @generic(sg.convolve)

@@ -45,7 +45,7 @@ _MEASURES = {
     "T": np.transpose,
     "mT": np.matrix_transpose,
 }
-_OWN_METHODS = ("reshape", "transpose", "copy", "flatten", "astype", "fill", "item")
+_OWN_METHODS = ("reshape", "transpose", "copy", "flatten", "astype", "fill", "item", "view")
 
 
 def _takes_over(*targets: object) -> Callable[[Emitter], Emitter]:
