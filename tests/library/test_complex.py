@@ -139,6 +139,17 @@ def test_what_would_lose_a_part_is_refused(function, words):
         rg.jit(function)(Z, Z.real.copy())
 
 
+@pytest.mark.parametrize("written", ["real", "imag", "view"])
+def test_a_write_that_would_miss_a_view_as_floats_is_refused(written):
+    def write(z):
+        floats = z.view(float)
+        (floats if written == "view" else getattr(z, written))[0] = 7.0
+        return floats.sum()
+
+    with pytest.raises(rg.CompileError, match="a view or a copy"):
+        rg.jit(write)(Z.copy())
+
+
 def test_a_complex_block_of_a_jacobian_is_refused():
     with pytest.raises(TypeError, match="not one complex number"):
         rg.jacobian(rg.jit(lambda z: z * z))(1j)

@@ -15,9 +15,8 @@ def test_the_tables_are_current():
 def test_the_language_page_names_the_other_functions():
     listed = {id(entry.implementation.target) for entry in manual.supported()}
     others = [each.target for key, each in IMPLEMENTATIONS.items() if key not in listed]
-    pages = (
-        manual.PAGE.with_name(name).read_text() for name in ("language.md", "numpy.md", "sparse.md")
-    )
+    names = "language", "numpy", "functions", "sparse", "solvers"
+    pages = (manual.PAGE.with_name(f"{name}.md").read_text() for name in names)
     words = set(re.findall(r"\w+", " ".join(pages)))
     public = [f for f in others if not (getattr(f, "__module__", "") or "").startswith("retrograd")]
     assert {target.__name__ for target in public} - words == set()

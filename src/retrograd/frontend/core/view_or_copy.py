@@ -21,7 +21,7 @@ from retrograd.language.errors import CompileError
 class Reshapes:
     """What a translation notes for the check."""
 
-    sources: dict[Value, Value] = field(default_factory=dict)  # by the result of each `reshape`
+    sources: dict[Value, list[Value]] = field(default_factory=dict)  # by each `reshape`'s result
     models: dict[Value, list[Value]] = field(default_factory=dict)  # whose order an `alloc` takes
     permuted: set[Value] = field(default_factory=set)  # allocations that NumPy orders otherwise
 
@@ -31,8 +31,7 @@ class Reshapes:
             return
         timeline = _Timeline(program)
         sites, permuted = timeline.aliases.sites, self._all_permuted(timeline.aliases)
-        for op in made:
-            source = self.sources[op.result]
+        for op, source in ((view, each) for view in made for each in self.sources[view.result]):
             is_copy = source is not op.args[0]
             if not (is_copy or (_long_axes(source) > 1 and sites(source) & permuted)):
                 continue

@@ -209,7 +209,7 @@ def _dense(frame: Frame, array: NdArray) -> NdArray:
 def _reshaped(frame: Frame, dense: NdArray, source: NdArray, extents: Sequence[Value]) -> NdArray:
     """`dense` is the source itself, or a copy of it."""
     view = frame.b.emit(ops.RESHAPE, dense.value, *extents)
-    frame.session.reshapes.sources[view] = source.value
+    frame.session.reshapes.sources.setdefault(view, []).append(source.value)
     return NdArray(view)
 
 

@@ -113,8 +113,9 @@ def view(a: Any, dtype: Any = None) -> Any:
         if a.shape[-1] % 2:
             raise ValueError("the last axis must hold a whole number of complex values")
         return pair(a[..., ::2], a[..., 1::2])
-    floats = np.stack((a.real, a.imag), -1).reshape((*a.shape[:-1], 2 * a.shape[-1]))
-    return stand_in(stand_in(floats, a.real), a.imag)
+    floats = np.stack((a.real, a.imag), -1).reshape((*a.shape[:-1], 2 * a.shape[-1])).copy()
+    stand_in(floats, a.imag)
+    return stand_in(floats, a.real)
 
 
 def _are_pair_and_part(*dtypes: Any) -> bool:
