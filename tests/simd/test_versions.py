@@ -19,3 +19,13 @@ def test_both_versions(width):
 
 def test_one_is_in_lockstep():
     assert "pack(" in rg.explain(kernel, wiggle((11, 5))).ir
+
+
+def in_parts(y):
+    return np.sum(y[:3] ** 2) * np.sum(np.sin(y[3:6]))
+
+
+@pytest.mark.heavy
+def test_slices_that_turn_out_to_be_cut_short():
+    for n in 7, 6, 4, 2, 7:
+        check_gradient(Case(in_parts, lambda n=n: (wiggle(n),), (0,)))

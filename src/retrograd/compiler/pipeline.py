@@ -50,7 +50,7 @@ from retrograd.optimize.rows import store_items_as_rows
 from retrograd.optimize.scalar_replacement import replace_with_scalars
 from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
 from retrograd.optimize.slabs import lay_tapes_in_slabs
-from retrograd.optimize.speculation import guess_equal_shapes
+from retrograd.optimize.speculation import guess_equal_shapes, guess_slices_fit
 from retrograd.races.check import RaceCheck
 from retrograd.races.kernel_limits import check_kernels
 from retrograd.runtime.cuda.driver import Driver
@@ -362,7 +362,7 @@ class Pipeline:
             program = self.run(BEFORE_RACE_CHECK, inlined)
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
         if _is_guessing(steps, inner):
-            program = self.run([guess_equal_shapes, remove_dead_code], program)
+            program = self.run([guess_slices_fit, guess_equal_shapes, remove_dead_code], program)
         program = self.timed(mend_special_points, program, len(steps))
         program, on_device = self.run(PROVING, program), device != "cpu"
         if not on_device:

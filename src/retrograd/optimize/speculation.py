@@ -1,4 +1,4 @@
-"""Guesses that the extents which array statements bring together are equal.
+"""Guesses that extents which array statements bring together are equal, and that slices fit.
 
     n = len(b) if len(a) == 1 else len(a)           guess(len(b) == len(a))
     if len(a) == n and len(b) == n: t = a + b   ->  t = a + b, of len(a)
@@ -18,6 +18,26 @@ from retrograd.ir.guesses import guess
 from retrograd.ir.nodes import Const, Effect, Op, Program, Region, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
+
+_LONGEST_SLICE = 16  # a constant length gains nothing beyond this
+
+
+def guess_slices_fit(program: Program) -> Program:
+    """So that `y[3:6]` has three elements, and its loops unroll into registers."""
+
+    def rewrite(body: Region) -> Region:
+        stops = {op.result: stop for op in body.walk() if (stop := _clamped_stop(op))}
+        return _Guesser(stops).function(body) if stops else body
+
+    return program.map(rewrite, ops.MIN)
+
+
+def _clamped_stop(op: Op) -> Value | None:
+    """The `stop` of `min(stop, extent)`, if it is a small constant."""
+    if op.code is not ops.MIN or not isinstance(stop := op.args[0], Const):
+        return None
+    is_extent = op.args[1].op is not None and op.args[1].op.code is ops.DIM
+    return stop if is_extent and 1 < stop.value <= _LONGEST_SLICE else None
 
 
 def guess_equal_shapes(program: Program) -> Program:

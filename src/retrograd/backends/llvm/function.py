@@ -226,11 +226,11 @@ class Writer:
         for extent in extents:
             size = memory.saturating_product(code, extent, size)
         self.stack_depths[op.result] = code.loop_depth
-        spare = code.reserve(SPARE_BYTES, align=64)
+        spare = code.reserve(room := self.ownership.on_stack_if_small[op.result], align=64)
         small, large, done = map(code.label, ("small", "large", "allocated"))
-        code.branch(code.compare("ule", size, i64(SPARE_BYTES)), small, large)
+        code.branch(code.compare("ule", size, i64(room)), small, large)
         code.begin(small)
-        code.clear(spare, SPARE_BYTES)
+        code.clear(spare, room if room == SPARE_BYTES else size)
         code.jump(done)
         code.begin(large)
         header = self._allocate(op, extents)

@@ -20,7 +20,7 @@ from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.ir.types import Array, Record, Type, is_reference
 
 LARGEST_ON_STACK = 1024  # bytes; such a buffer is always cleared. A fixed tape may be larger.
-SPARE_BYTES = 256  # set aside for a buffer of unknown size, in case it turns out to be small
+SPARE_BYTES = 256  # for each lane of a buffer of unknown size, in case it turns out to be small
 STACK_BUDGET = 32 * 1024  # for all those of one function
 
 
@@ -53,8 +53,11 @@ class Ownership:
         allocations = (op for op in body.walk() if op.code is ops.ALLOC)
         local = [op for op in allocations if op.result not in self.escaping]
         self.on_stack = _stack_sizes(local)
-        room = (STACK_BUDGET - sum(self.on_stack.values())) // SPARE_BYTES
-        self.on_stack_if_small = set([op.result for op in local if _may_be_small(op)][:room])
+        room = STACK_BUDGET - sum(self.on_stack.values())
+        self.on_stack_if_small: dict[Value, int] = {}  # with the bytes set aside for each
+        for op in filter(_may_be_small, local):
+            if (room := room - (spare := SPARE_BYTES * op.attr.type.element.lanes)) >= 0:
+                self.on_stack_if_small[op.result] = spare
 
     def root(self, reference: Value) -> Value:
         while reference in self._lenders:

@@ -271,8 +271,9 @@ class Code:
         self.store_words(values, memory)
         return memory
 
-    def clear(self, pointer: Reg, size: int) -> None:
-        self.do(f"call void @llvm.memset.p0.i64({pointer}, i8 0, i64 {size}, i1 false)")
+    def clear(self, pointer: Reg, size: int | Reg) -> None:
+        count = size if isinstance(size, Reg) else i64(size)
+        self.do(f"call void @llvm.memset.p0.i64({pointer}, i8 0, {count}, i1 false)")
 
     # Control
 
