@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from scipy import integrate, linalg
+from scipy import integrate, interpolate, linalg
 
 import retrograd as rg
 from retrograd.interpreted.rules.callbacks import Callback
@@ -147,6 +147,20 @@ def test_complex_states(uncompiled, method):
         return integrate.solve_ivp(slope, (0, 1), [1 + 1j], method, rtol=1e-7).y[0, -1].real
 
     assert rg.grad(phase)(0.4) == pytest.approx((2j * (1 + 1j) * np.exp(0.8j)).real, rel=1e-4)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("callbacks", ["compiled"], indirect=True)
+def test_a_forcing_that_is_interpolated_compiles(callbacks):
+    def total(u):
+        line, spline = interpolate.interp1d(T, u), interpolate.CubicSpline(T, u * u)
+        return integrate.odeint(lambda y, t: [line(t) + spline(t)], 0.0, [0, 1.5])[-1, 0]
+
+    def exact(u):
+        curves = interpolate.make_interp_spline(T, u, 1), interpolate.CubicSpline(T, u * u)
+        return sum(each.integrate(0, 1.5) for each in curves)
+
+    np.testing.assert_allclose(rg.grad(total)(np.cos(T)), differences(exact, np.cos(T)), atol=1e-3)
 
 
 def lockdown(p):

@@ -43,6 +43,10 @@ from retrograd.library.registry import emits, internal
 from retrograd.trees.kinds import Static
 from retrograd.trees.sorts import set_stored
 
+# Each gives a library's callable object as a function of its arrays, or else None. The compiler
+# would know the object by its identity, and so compile again for each one.
+openers: list[Callable[[Any], "partial[Any] | None"]] = []
+
 _NUDGE = 1e-3
 
 _with_captures = intrinsic("_with_captures")  # (function, cells, defaults, *args): its call
@@ -149,6 +153,9 @@ class _Opener(_Copier):
     def changed(self, value: Any) -> Any:
         if type(value) is MethodType:
             return partial(self.of(value.__func__), self.of(value.__self__))
+        if (opened := next(filter(None, (each(value) for each in openers)), None)) is not None:
+            self.codes.append(opened.func.__code__)
+            return opened
         if type(value) is not FunctionType:
             if callable(value) and type(method := type(value).__call__) is FunctionType:
                 self.codes.append(method.__code__)

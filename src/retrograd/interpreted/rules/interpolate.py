@@ -11,12 +11,15 @@ from scipy.interpolate import _interpnd, _ppoly, _rgi_cython
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.graph import plain
+from retrograd.interpreted.hooks import attribute
 from retrograd.interpreted.memory import asarray, assign, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.arrays import delivered
-from retrograd.interpreted.rules.callbacks import plain_copy
+from retrograd.interpreted.rules.callbacks import openers, plain_copy
 from retrograd.interpreted.rules.linalg import solve
 from retrograd.interpreted.rules.splines import crossings
+from retrograd.library.primitives import instance_of
+from retrograd.library.registry import internal
 
 
 def _interval(knots: Any, x: Any) -> Any:
@@ -161,3 +164,27 @@ with suppress(ImportError):
 
     for _name in ("_build_and_solve_system", "compute_interpolation"):
         rule(getattr(_rbfinterp_np, _name))(partial(call, getattr(_rbfinterp_xp, _name)))
+
+
+@internal
+def _on_line(x: Any, y: Any, bounds_error: bool, fill: Any, at: Any) -> Any:
+    ends = {"bounds_error": bounds_error, "fill_value": fill}
+    return instance_of(interpolate.interp1d, x=x, y=y, axis=0, _kind="linear", **ends)(at)
+
+
+@internal
+def _on_pieces(c: Any, x: Any, extrapolate: Any, *args: Any) -> Any:
+    return instance_of(interpolate.PPoly, c=c, x=x, extrapolate=extrapolate, axis=0)(*args)
+
+
+@openers.append
+def _opened(curve: Any) -> "partial[Any] | None":
+    """A curve such as the forcing of a differential equation."""
+    if type(curve) is interpolate.interp1d and curve._kind == "linear" and curve.y.ndim == 1:
+        fill = curve.fill_value
+        fill = fill[()] if isinstance(fill, np.ndarray) else fill
+        return partial(_on_line, curve.x, curve.y, curve.bounds_error, fill)
+    is_pieces = isinstance(curve, interpolate.PPoly) and curve.axis == 0
+    if is_pieces and type(curve).__call__ is interpolate.PPoly.__call__:
+        return partial(_on_pieces, attribute(curve, "c"), attribute(curve, "x"), curve.extrapolate)
+    return None
