@@ -22,6 +22,7 @@ THRESHOLDS = {
         "optimize.fusion.grouping.MOST_OPS": 30,
         "optimize.fusion.grouping._LOOKBACK": 6,
     },
+    "slabs": {"optimize.slabs.SLAB": 16},
     "rolled": {"optimize.control.UNROLLED_OPS": 0, "frontend.arrays.loop_nests._MOST_UNROLLED": 1},
     "arrays in memory": {"optimize.scalar_replacement._MOST_ELEMENTS": 1},
     "array threads": {
