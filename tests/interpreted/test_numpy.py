@@ -144,3 +144,16 @@ def test_values_and_derivatives(agrees, f):
 @pytest.mark.parametrize("f", COMPILED_LEAVES)
 def test_the_compilers_rules_serve_the_tier(agrees, f):
     agrees(f, np.random.default_rng(1).uniform(0.3, 1.3, (4, 4)) + np.eye(4))
+
+
+def test_a_store_into_one_part_of_a_complex_array(agrees):
+    def f(x):
+        z, plain = x * (1 + 2j), np.full(3, 1j)
+        z.real[1] *= z.imag[2]
+        z[::-1].imag[:2] = np.sin(x[1:])
+        plain.real[0] = 2.0
+        plain.imag[1:] += x[:2] ** 2
+        x.real[0] = x[1] * x[2]
+        return z * plain + x
+
+    agrees(f, np.array([0.3, 0.5, 0.9]))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.interpreted.calls import call, callee
-from retrograd.interpreted.elementwise import NUMBERS
+from retrograd.interpreted.elementwise import NUMBERS, is_complex
 from retrograd.interpreted.formulas import Formula, Step
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar
 from retrograd.interpreted.memory import (
@@ -198,6 +198,30 @@ class _Items:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         set_item(self.owner, key, value)
+
+
+def part(whole: Any, name: str) -> Any:
+    """`part(z, "real")[key] = value`, for which the attribute would be a read-only copy."""
+    is_array = type(whole) is Array or type(whole) is np.ndarray
+    return _Part(whole, name) if is_array and is_complex(whole) else attribute(whole, name)
+
+
+class _Part:
+    __slots__ = ("name", "whole")
+
+    def __init__(self, whole: Any, name: str) -> None:
+        self.whole, self.name = whole, name
+
+    def __getitem__(self, key: Any) -> Any:
+        return attribute(item(self.whole, key), self.name) * 1
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not holds_active([self.whole, value]):
+            getattr(self.whole, self.name)[key] = value
+            return
+        old, value = item(self.whole, key), asarray(value)
+        real, imaginary = (value, old.imag) if self.name == "real" else (old.real, value)
+        put(real + 1j * imaginary, self.whole, key)
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:

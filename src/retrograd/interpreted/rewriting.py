@@ -300,6 +300,13 @@ class _Rewriter(ast.NodeTransformer):
             node.value = _hook("items", node, node.value)
         return node
 
+    def _owner(self, target: Any) -> Any:
+        """What an assignment stores into."""
+        match target:
+            case ast.Subscript(ast.Attribute(whole, "real" | "imag" as name)):
+                return _hook("part", target, self.visit(whole), name)
+        return self.visit(target.value)
+
     def _key(self, node: Any) -> Any:
         if isinstance(node, ast.Slice):
             return _hook("Slice", node, node.lower, node.upper, node.step)
@@ -319,7 +326,7 @@ class _Rewriter(ast.NodeTransformer):
             place = _hook("attribute_of", node, self.visit(target.value), target.attr)
         else:
             key = self._key(self.visit(target.slice))
-            place = _hook("item_of", node, self.visit(target.value), key)
+            place = _hook("item_of", node, self._owner(target), key)
         run = _hook("run", node, on=formula).func
         return ast.copy_location(ast.Expr(_hook("update", node, place, run, *operands[1:])), node)
 
@@ -327,7 +334,7 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.targets) == 1 and isinstance(
             target := node.targets[0], ast.Subscript | ast.Attribute
         ):
-            given = self.visit(node.value), self.visit(target.value)
+            given = self.visit(node.value), self._owner(target)
             if isinstance(target, ast.Attribute):
                 store = _hook("put_attribute", node, *given, target.attr)
             else:
