@@ -192,3 +192,17 @@ def test_a_solver_that_does_no_work_still_has_a_derivative(agrees):
     np.testing.assert_allclose(found, np.linalg.solve(a.toarray(), np.ones(5)))
     decay = rg.grad(lambda y: integrate.solve_ivp(lambda t, y: -3 * y, (0, 2), [y]).y[0, -1])
     assert decay(0.0) == pytest.approx(np.exp(-6), rel=1e-3)
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: special.gammainc(x[0], 2 * x[1]) + special.gammainccinv(x[0, 0], x[1] / 2),
+        lambda x: stats.beta.logcdf(x[1] / 2, 2 + x[0], x[0, 0]),
+        lambda x: special.betaincinv(x[0, 0], x[0, 1], x[1, 0] / 2),
+        lambda x: stats.t.cdf(x[1], 3 * x[0]) + special.stdtrit(1 + x[0, 0], x[1, 1] / 2),
+    ],
+)
+def test_incomplete_functions_by_their_shapes(f, agrees):
+    agrees(f, X[:2, :2])

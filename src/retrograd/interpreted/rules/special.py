@@ -1,6 +1,6 @@
 """`scipy.special`, whose slopes are in the compiler's table."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from scipy import special
 from scipy.special import _spherical_bessel
 
 from retrograd.interpreted.calls import call
-from retrograd.interpreted.elementwise import apply, is_complex, rule_for
-from retrograd.interpreted.memory import asarray, values_of
+from retrograd.interpreted.elementwise import Rule, apply, is_complex, rule_for, times
+from retrograd.interpreted.memory import asarray, holds_active, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import agreeing, order, with_value
 from retrograd.interpreted.rules.ufuncs import choose, valued
 from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
+from retrograd.library.scipy.incomplete import SHAPE_SLOPES
 
 # Their slopes are written with one another alone, and hold for complex operands too.
 _ANALYTIC = frozenset({"jv", "yv", "iv", "kv", "expi", "exp1", "erfi", "erfcx", "dawsn", "airy"})
@@ -23,6 +24,8 @@ _ANALYTIC = frozenset({"jv", "yv", "iv", "kv", "expi", "exp1", "erfi", "erfcx", 
 def _from_table(ufunc: Any, names: list[str], *operands: Any) -> Any:
     if any(map(is_complex, operands)) and ufunc.__name__ not in _ANALYTIC:
         return NotImplemented
+    if ufunc.__name__ in SHAPE_SLOPES and holds_active(operands[:-1]):
+        return apply(_with_shape_slopes(ufunc), ufunc, *operands)
     if ufunc.nout == 1:
         return apply(rule_for(names[0], ufunc.nin), ufunc, *operands)
     outputs = (partial(_output, ufunc, k) for k in range(ufunc.nout))
@@ -30,6 +33,29 @@ def _from_table(ufunc: Any, names: list[str], *operands: Any) -> Any:
         apply(rule_for(name, ufunc.nin), f, *operands)
         for name, f in zip(names, outputs, strict=True)
     )
+
+
+@cache
+def _with_shape_slopes(ufunc: Any) -> Rule:
+    """The table's rule, with the library's series for the shapes, run for each element."""
+    by_shape, sign, is_inverse = SHAPE_SLOPES[ufunc.__name__]
+    last: Any = rule_for(special_ops(ufunc.__name__)[0].name, ufunc.nin).shares[-1]
+
+    def share(k: int, adjoint: Any, *known: Any) -> Any:
+        *shapes, x, result = known
+        values = np.asarray(values_of(result))
+        given = call(np.broadcast_arrays, *shapes, result if is_inverse else x)
+        slopes = [
+            call(by_shape, k, *(each[at] for each in given))
+            if np.isfinite(value)
+            else (0.0 if np.isinf(value) else np.nan)
+            for at, value in np.ndenumerate(values)
+        ]
+        found = times(adjoint, sign * asarray(slopes).reshape(values.shape)[()])
+        return last(-found, *known) if is_inverse else found
+
+    shares = [*(partial(share, k) for k in range(ufunc.nin - 1)), last]
+    return Rule(shares, [range(ufunc.nin + 1)] * ufunc.nin)
 
 
 def _output(ufunc: Any, k: int, *operands: Any) -> Any:

@@ -99,7 +99,8 @@ def _student_slope(df: float, t: float) -> Any:
         by_shape = (sp.stdtr(df, t) - 0.5) * _beta_rate(0.5, df / 2, inner, 0, 1)
     else:
         by_shape = math.copysign(mass, -t) * _beta_rate(df / 2, 0.5, df / (df + t * t), 1, 0)
-    return by_shape / 2 - t * last_slope("stdtr", df, t, mass) / (2 * df)
+    log_density = -(df + 1) / 2 * math.log1p(t * t / df) - sp.betaln(df / 2, 0.5)
+    return by_shape / 2 - t * math.exp(log_density) / (2 * df**1.5)
 
 
 _OF_GAMMA = internal(lambda k, a, x: _gamma_slope(a, x))
