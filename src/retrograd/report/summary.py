@@ -11,7 +11,7 @@ from retrograd.diagnosis.profile import LineProfile
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op
 from retrograd.ir.printer import format_program
-from retrograd.language.position import Position
+from retrograd.language.position import NOWHERE, Position
 from retrograd.report.barriers import barriers, flags
 from retrograd.report.findings import Findings
 from retrograd.report.loops import LoopNote, loop_notes, usual_path
@@ -103,7 +103,7 @@ class Report(Findings):
 
 
 def _positions(found: Iterable[Op]) -> list[Position]:
-    return sorted({op.at for op in found})
+    return sorted({op.at for op in found} - {NOWHERE})
 
 
 def _section(title: str, entries: list[tuple[Position, str]]) -> Iterator[str]:
