@@ -109,8 +109,11 @@ class Definitions:
 
     def conditions(self, assumed: Form) -> tuple[Form, ...]:
         """The expanded conjuncts of an assumption."""
-        known = self._indexed().conditions
-        if assumed not in known:
+        index = self._indexed()
+        if assumed not in (known := index.conditions):
+            # It would leave no trace in `expanded`, by which a later bind finds what is stale.
+            if index.values.keys().isdisjoint(assumed.symbols):
+                return _conjuncts(assumed)
             known[assumed] = _conjuncts(self.expand(assumed))
         return known[assumed]
 
