@@ -37,7 +37,12 @@ THRESHOLDS = {
         "compiler.parts.LEAST_OPS": 1,
         "compiler.parts.LEAST_OPS_OF_A_RULE": 1,
     },
-    "nests": {"backends.llvm.splitting.LEFT_WHOLE": 0, "backends.llvm.splitting.LARGEST_NEST": 40},
+    "nests": {
+        "backends.llvm.splitting.LEFT_WHOLE": 0,
+        "backends.llvm.splitting.LARGEST_NEST": 40,
+        "backends.llvm.splitting.LARGE_PROGRAM": 0,
+        "backends.cpu.shards.LEAST_LINES": 20,
+    },
     "pieces": {"backends.llvm.splitting.split_huge_regions.__defaults__": (60,)},
     "strips": {"backends.llvm.loops.STRIP": 4, "backends.llvm.function.STRIP": 4},
     "heap": {"backends.llvm.ownership.STACK_BUDGET": 0},
