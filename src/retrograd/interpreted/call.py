@@ -114,7 +114,7 @@ class InterpretedCall(Differentiable[Any, Any]):
         self._argnums = argnums
         self.inputs: list[Any] = []  # the node of each float leaf that is varied
         self.like: list[Any] = []  # its value
-        self._arrays: list[tuple[str, Any, Any, Any]] = []  # name, original, stand-in, on entry
+        self._arrays: list[tuple[str, Any, Any]] = []  # name, original, stand-in
 
     @property
     def result(self) -> Kind:
@@ -169,7 +169,7 @@ class InterpretedCall(Differentiable[Any, Any]):
             self.like.append(plain(own))
         found = made[0] + 1j * made[1] if made[1:] else made[0]
         if type(found) is Array:
-            self._arrays.append((name, value, found, stripped(found)))
+            self._arrays.append((name, value, found))
             found.buffer.on_write = partial(self._before_writing, name, value)
             if type(value) is not Array:
                 found.handle = value
@@ -190,13 +190,16 @@ class InterpretedCall(Differentiable[Any, Any]):
             poison(array)  # a global may be the same memory
 
     def _restore_arrays(self) -> None:
-        for _, original, own, _ in self._arrays:
+        for _, original, own in self._arrays:
             if own.buffer.written:
                 assign(original, ..., own if self.is_nested else own.value.reshape(original.shape))
 
     def _require_unaliased(self) -> None:
-        for name, original, own, before in self._arrays:
-            if not own.buffer.written and not np.array_equal(plain(lift(original)), before, True):
+        for name, original, own in self._arrays:
+            now, before = plain(lift(original)), own.value
+            if not (
+                own.buffer.written or np.all(now == before) or np.array_equal(now, before, True)
+            ):
                 raise _ambiguous(name, "another array")
 
     def _selected(self, output: Selection) -> tuple[list[Any], list[Any]]:

@@ -30,6 +30,7 @@ _INFIX |= {"le": "<=", "eq": "==", "ne": "!=", "or": "|", "and": "&"}
 _WRITTEN = {name: f"({{}} {sign} {{}})" for name, sign in _INFIX.items()}
 _WRITTEN |= {"neg": "(-{})", "not": "(not {})", "select": "({1} if {0} else {2})"}
 _IN_MATH = "sqrt exp log sin cos sinh cosh pow hypot copysign".split()  # noqa: SIM905
+_BLOCK = 8192  # elements
 _THREADED_DOT = 10_000  # elements; below that, no pass over an array is quicker
 
 
@@ -84,7 +85,7 @@ def rule_for(name: str, count: int = 0) -> Rule:
 
     general = [_share(slope) for slope in _traced(name, names, _as_call)]
     reads = [[k for k, v in enumerate(names) if re.search(rf"\b{v}\b", t or "")] for t in general]
-    shares = [text and _function(names, _without_repeats(text)) for text in general]
+    shares = [text and _general_share(names, text) for text in general]
     own = [*names[:-1], *["_"] * (2 - count), names[-1]]
     quick = [_function(own, text) for text in quick_shares(name, names, "g") if count <= 2]
     return Rule(shares, reads, quick, name)
@@ -154,6 +155,27 @@ def _function(names: Sequence[str], text: str) -> Any:
     return eval(f"lambda g, {', '.join(names)}: {text}", SCOPE)
 
 
+def _general_share(names: Sequence[str], text: str) -> Any:
+    share = _function(names, _without_repeats(text))
+    return partial(_in_blocks, share) if text.count("op(") > 2 else share
+
+
+def _in_blocks(share: Callable[..., Any], *known: Any) -> Any:
+    """A long formula of large plain arrays, so that its temporaries stay in the cache."""
+    adjoint = known[0]
+    if type(adjoint) is not np.ndarray or adjoint.size < 2 * _BLOCK or is_marking.get():
+        return share(*known)
+    arrays = [each for each in known if each is not None and type(each) not in NUMBERS]
+    if any(type(each) is not np.ndarray or each.shape != adjoint.shape for each in arrays):
+        return share(*known)
+    flat = [each.reshape(-1) if type(each) is np.ndarray else each for each in known]
+    found = np.empty(adjoint.size, np.result_type(*(x for x in known if x is not None)))
+    for start in range(0, adjoint.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        found[block] = share(*[x[block] if type(x) is np.ndarray else x for x in flat])
+    return found.reshape(adjoint.shape)
+
+
 def _underived(message: str, *_: Any) -> Any:
     raise refusal(message)
 
@@ -166,6 +188,10 @@ def op(name: str, *operands: Any) -> Any:
     if ops.BY_NAME[name].partials in (None, ops.flat):
         return evaluate(*map(plain, operands))
     return apply(rule_for(name, len(operands)), evaluate, *operands)
+
+
+def _is_regular(value: Any) -> bool:
+    return type(value) in NUMBERS and 0 < abs(value) < math.inf
 
 
 def _has_nan(value: Any) -> Any:
@@ -182,7 +208,7 @@ def _evaluator(name: str) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
         if name in ("scale", "absorb"):  # the table's own way is needed only where there is a NaN
             product = operands[0] * operands[1]
-            if not _has_nan(product):
+            if any(map(_is_regular, operands)) or not _has_nan(product):
                 return product
         found = evaluate(None, *operands)
         return found[()] if type(found) is np.ndarray and not found.ndim else found
@@ -196,8 +222,7 @@ def times(derivative: Any, slope: Any) -> Any:
         return derivative * np.ones_like(slope)[()]
     if type(derivative) in ACTIVE or type(slope) in ACTIVE:
         return op("absorb", derivative, slope)
-    is_regular = type(slope) in NUMBERS and 0 < abs(slope) < math.inf
-    return derivative * slope if is_regular else _ABSORB(derivative, slope)
+    return derivative * slope if _is_regular(slope) else _ABSORB(derivative, slope)
 
 
 _ABSORB = _evaluator("absorb")

@@ -58,14 +58,15 @@ def method(owner: Any, name: str) -> Any:
 
 
 def attribute(owner: Any, name: str) -> Any:
-    cls = type(owner)
+    if (cls := type(owner)) is ModuleType:
+        return getattr(owner, name)
     if cls is np.ndarray:
         owner = lift(owner)
         return Flat(owner) if name == "flat" and owner.dtype.kind in "fc" else getattr(owner, name)
     if cls in ACTIVE:
         if name in _HIDDEN:  # `getattr(x, "value", x)` must not strip a number of its history
             raise AttributeError(f"{type(owner.value).__name__!r} object has no attribute {name!r}")
-    elif cls is not ModuleType:
+    else:
         if (found := _declared(cls, name)) is None:
             return _absent(owner, name) if hasattr(cls, "__getattr__") else getattr(owner, name)
         if type(found) is FunctionType:

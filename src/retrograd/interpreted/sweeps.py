@@ -73,8 +73,8 @@ class _Sweep:
             elif (rule := node.rule) is None:
                 give(node.x, adjoint if node.y is None else Part(node.y, adjoint))
             elif is_shallow and type(adjoint) in REALS and type(node.value) in REALS:
-                try:  # where loops spend their time
-                    if not (rule.back or _back)(node, adjoint, pending, heap):
+                try:  # where loops spend their time; NumPy's numbers are slower than Python's
+                    if not (rule.back or _back)(node, float(adjoint), pending, heap):
                         continue
                 except (ArithmeticError, ValueError):
                     pass
