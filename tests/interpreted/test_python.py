@@ -22,6 +22,7 @@ from functools import cached_property, lru_cache, reduce
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
 from tqdm import tqdm
 
 import retrograd as rg
@@ -281,6 +282,8 @@ def through_a_file(x):
         lambda x: ctypes.c_double(x[0]).value,
         lambda x: np.frombuffer(x.tobytes())[0],
         lambda x: x.view(np.int64).view(float)[0],
+        lambda x: {X[0]: 1.0}[x[0]],
+        lambda x: Affine2D().rotate(x[0]).transform([1.0, 2.0])[0],
         lambda x: {x[0]: x[1]}[2 * x[0] - rg.stop_gradient(x[0])],
         lambda x: memoryview(x)[0],
     ],

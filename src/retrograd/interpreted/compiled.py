@@ -144,6 +144,8 @@ class _Copies:
             raise Declined
         if issubclass(type(value), np.ndarray | np.void) and holds_active(value):
             raise Declined  # records, or a subclass
+        if isinstance(value, dict) and reaches(*value):
+            raise Declined  # keys are constants to the compiler
         if type(value) is np.ndarray:
             made = value.view()  # until it is known to be written
         elif is_numbers(value):

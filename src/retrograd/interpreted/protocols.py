@@ -134,7 +134,7 @@ def _hash(self: Any) -> int:
     return hash(self.value)
 
 
-def _require_one_key(a: Scalar, b: Any, frame: Any) -> None:
+def _require_one_key(a: Any, b: Any, frame: Any) -> None:
     """A look-up must not take a number for an equal one, whose derivative may be another."""
     run = running()
     if run and not run.keys.keys().isdisjoint(x.number for x in (a, b) if type(x) is Scalar):
@@ -200,7 +200,10 @@ def _absolute(self: Any) -> Any:
 
 
 def _ufunc(self: Any, ufunc: Any, name: str, *args: Any, **keywords: Any) -> Any:
-    return call(ufunc if name == "__call__" else getattr(ufunc, name), *args, **keywords)
+    found = call(ufunc if name == "__call__" else getattr(ufunc, name), *args, **keywords)
+    if ufunc is np.equal and found is np.True_:  # one of NumPy's numbers, compared with this
+        _require_one_key(args[0], args[1], sys._getframe(1))
+    return found
 
 
 def _function(self: Any, function: Any, types: Any, args: Any, keywords: Any) -> Any:

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from retrograd.interpreted.graph import Node, is_active, made
-from retrograd.interpreted.memory import lift
+from retrograd.interpreted.memory import is_subclassed, lift
 from retrograd.interpreted.reach import reachable, reaches, stripped
 from retrograd.interpreted.runs import refusal, running, user_position
+from retrograd.interpreted.subclasses import dressed
 from retrograd.language.errors import CompileError
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _CONVERSION = re.compile(r"%([-+# 0-9.]*[a-zA-Z%])")
 _PARSER = re.compile(r"(safe_)?load|read|parse|(gen)?from(str|txt|file)|literal_eval|getfloat|symp")
 _CASTS = frozenset({"array", "asarray", "astype", "float64", "matrix"})
-_OF_PLOTS = re.compile(r"get_([xy]*data|offsets|array|segments|height)$|vertices$|ContourSet.<")
 _ROUNDING = re.compile(r".*\.[0-4][a-zA-Z%]?")  # a format that no one would take for the number
 
 
@@ -98,8 +98,8 @@ def checked(function: Any, args: tuple[Any, ...], found: Any) -> Any:
         return found
     if _PARSER.match(name) and args and _stem(args[0]) in run.saved:
         raise refusal("differentiated values are read back from a file", "use them as they are")
-    if run.has_drawn and "matplotlib" in str(getattr(function, "__module__", "")):
-        return drawn(found) if _OF_PLOTS.search(getattr(function, "__qualname__", "")) else found
+    if run.has_drawn and str(getattr(function, "__module__", "")).startswith("matplotlib"):
+        return drawn(found)
     is_old = args and isinstance(args[0], str | os.PathLike) and _is_older(args[0], run.start)
     is_parser = _PARSER.match(name) or (name in _CASTS and args and _is_text(args[0]))
     return parsed(found) if is_parser and not is_old else found
@@ -116,7 +116,7 @@ def _is_older(file: Any, moment: float) -> bool:
 
 
 def drawn(found: Any) -> Any:
-    """What a plot gives of differentiated values. No result may depend on its numbers."""
+    """What a plotting library gives once it has seen them. No result may depend on its numbers."""
     if type(found) in (list, tuple):
         return type(found)(map(drawn, found))
     if not isinstance(found, float | np.ndarray) or np.result_type(found).kind != "f":
@@ -128,4 +128,5 @@ def drawn(found: Any) -> Any:
         raise error
 
     own = np.array(found)
-    return made(Node(own, (), pull), own if isinstance(found, np.ndarray) else found)
+    numbers = made(Node(own, (), pull), own if isinstance(found, np.ndarray) else found)
+    return dressed(numbers, found) if is_subclassed(found) else numbers

@@ -257,10 +257,11 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if {ast.Is, ast.IsNot, ast.In, ast.NotIn}.isdisjoint(map(type, node.ops)):
             node.left, *node.comparators = map(self._lifted, (node.left, *node.comparators))
-        else:  # identity matters to these
-            node.left, *node.comparators = (
-                _hook("lift", each, each) for each in (node.left, *node.comparators)
-            )
+            return node
+        *others, last = node.left, *node.comparators  # identity matters to all but a container
+        node.left, *node.comparators = (_hook("lift", each, each) for each in others)
+        is_container = isinstance(node.ops[-1], ast.In | ast.NotIn)
+        node.comparators.append(self._lifted(last) if is_container else _hook("lift", last, last))
         return node
 
     def visit_withitem(self, node: Any) -> Any:
@@ -275,10 +276,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def _tested(self, node: Any) -> Any:
         self.generic_visit(node)
-        node.test = self._lifted(node.test)
+        node.test = self._truth(node.test)
         return node
 
-    visit_If = visit_IfExp = _tested
+    visit_If = visit_IfExp = visit_Assert = _tested
+
+    def _truth(self, node: Any) -> Any:
+        if not isinstance(node, ast.BoolOp):
+            return self._lifted(node)
+        node.values = list(map(self._truth, node.values))
+        return node
 
     def _lifted(self, node: Any) -> Any:
         is_new = isinstance(node, ast.Constant | ast.Compare | ast.UnaryOp)

@@ -1,7 +1,9 @@
 """Has the special methods of an object entered, where CPython itself would call them."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -11,7 +13,7 @@ from retrograd.interpreted.calls import call
 from retrograd.interpreted.elementwise import NUMBERS
 from retrograd.interpreted.graph import ACTIVE
 from retrograd.interpreted.memory import holds_active, is_subclassed, lift, plain_instance
-from retrograd.interpreted.reach import is_users
+from retrograd.interpreted.runs import is_library
 
 _BUILT_IN = NUMBERS | ACTIVE | {str, list, tuple, dict, type(None)}
 
@@ -25,16 +27,25 @@ def seen(value: Any) -> Any:
         return lift(value)
     if is_subclassed(value):
         return plain_instance(value) if holds_active(value) else value
-    return Entered(value) if is_users(cls) else value
+    return Entered(value) if _has_own(cls) else value
 
 
 def entered_context(manager: Any) -> Any:
-    is_own = type(getattr(type(manager), "__enter__", None)) is FunctionType
-    return Entered(manager) if is_own and is_users(type(manager)) else manager
+    cls = type(manager)
+    return Entered(manager) if hasattr(cls, "__enter__") and _has_own(cls) else manager
+
+
+@lru_cache(1024)
+def _has_own(cls: Any) -> bool:
+    """Whether the user has written any of the methods that `Entered` passes on."""
+    methods = (getattr(cls, f"__{name}__", None) for name in _NATIVE)
+    files = (each.__code__.co_filename for each in methods if type(each) is FunctionType)
+    return not all(map(is_library, files))
 
 
 class Entered:
     __slots__ = ("value",)
+    __array_ufunc__, __pandas_priority__ = None, math.inf  # so that arrays leave a comparison to it
 
     def __init__(self, value: Any) -> None:
         self.value = value
