@@ -30,7 +30,7 @@ from retrograd.schedule.threads import chunks
 FIRST_ORDER = ("grad", "vjp", "lanes", "jvp", "jvp_lanes", "jacobian", "budget")
 CHECKS = ("jit", *FIRST_ORDER, "hvp", "nested", "inside")
 # The interpreted tier's check, where the sample's own is about the compiler.
-STAND_INS = {"jit": "grad", "budget": "grad", "nested": "inside"}
+STAND_INS = {"jit": "value", "budget": "grad", "nested": "inside"}
 
 
 def dot(first, second):
@@ -54,6 +54,15 @@ def same(got, want, tolerance, what):
             assert np.array_equal(ours, theirs), f"{what} is wrong\n{ours!r}, not\n{theirs!r}"
 
 
+def _is_floats(value):
+    return isinstance(value, float | np.generic | np.ndarray) and np.result_type(value).kind == "f"
+
+
+def _overlap(args):
+    arrays = [each for each in leaves(args) if isinstance(each, np.ndarray)]
+    return any(np.may_share_memory(*pair) for pair in combinations(arrays, 2))
+
+
 def _inner_product(parts, weights):
     if len(parts) == 0:
         return 0.0
@@ -69,7 +78,7 @@ class Trial:
         self.options = dict(sample.options)
         self.rng = np.random.default_rng(sample.seed)  # every call makes the same choices
         self.derivatives = []  # all that the check has been given, with the order of each
-        if sample.check != "jit" and not self.oracle.error:
+        if sample.check not in ("jit", "value") and not self.oracle.error:
             self.along_u, self.along_w, self.along_both = self.oracle.slopes
 
     def run(self):
@@ -142,6 +151,16 @@ class Trial:
     def jit(self):
         with self.arguments() as args:
             value = rg.jit(self.program, **self.options)(*args)
+        self.check_value(value)
+
+    def value(self):
+        """What a program of any form gives when its floats are differentiated."""
+        with self.arguments() as args:
+            wrt = [k for k, each in enumerate(args) if _is_floats(each) and not _overlap(args)]
+            derivative = rg.value_and_grad(
+                lambda *a: (a[-1], self.program(*a[:-1])), (*wrt, len(args)), True
+            )
+            (_, value), _ = derivative(*args, 0.0)
         self.check_value(value)
 
     def grad(self):
@@ -217,8 +236,7 @@ class Trial:
     def inside(self, modes=None):
         """A second derivative whose first is taken in compiled code. A true mode is reverse."""
         loss, wrt, u, tangents = self.loss, self.wrt, self.oracle.u, self.spread(self.oracle.u)
-        arrays = [each for each in leaves(self.oracle.final_args) if isinstance(each, np.ndarray)]
-        if any(np.may_share_memory(*pair) for pair in combinations(arrays, 2)):
+        if _overlap(self.oracle.final_args):
             raise Unfit  # a derivative in compiled code may not write to such arrays
         inner, outer = modes or self.rng.integers(2, size=2)
 
@@ -280,7 +298,7 @@ def interpreted(sample, module, loss, call):
     """The finished trial of the call in the interpreted tier, or None if that cannot be judged."""
     own = replace(sample, check=STAND_INS.get(sample.check, sample.check), options={})
     with patch.dict(os.environ, RETROGRAD_DISABLE_JIT="1"), suppress(Unfit):
-        if own.wrt and not (trial := Trial(own, module, loss, call)).oracle.error:
+        if not (trial := Trial(own, module, loss, call)).oracle.error:
             try:
                 trial.run()
             except rg.CompileError as error:  # a fair answer of the compiler's alone

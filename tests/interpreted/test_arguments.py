@@ -120,7 +120,7 @@ def test_so_do_the_compilers(agrees, f):
         (lambda x: linalg.qr(x, False, None, "full", True)[0], "pivoting"),
         (lambda x: linalg.eigh(x, X + X.T, type=2)[0], "type"),
         (lambda x: linalg.eig(x, None, True)[1].real, "left"),
-        (lambda x: interpolate.splrep(T, x[0], T)[1], "w"),
+        (lambda x: interpolate.splrep(T, x[0], xb=-1.0)[1], "xb"),
     ],
 )
 def test_an_argument_that_a_rule_does_not_take_is_refused(agrees, f, name):

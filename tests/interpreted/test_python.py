@@ -321,6 +321,8 @@ def test_a_custom_rule_may_wrap_native_code(agrees):
 @pytest.mark.parametrize(
     ("f", "slope"),
     [
+        (lambda x: math.copysign(math.tanh(abs(x[0])), x[0]), 1.0),
+        (lambda x: np.sum(np.maximum(x, 0) - abs(-2 * x) / 4), 0.5),
         (lambda z: np.sum(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))), 0.5),
         (lambda z: math.log1p(math.exp(-abs(z[0]))) + max(0.0, z[0]), 0.5),
         (lambda z: np.sum(np.maximum(z, 0) + np.minimum(z, 0)), 1.0),

@@ -1,6 +1,6 @@
 """Programs in many fields and personal styles, written with no thought for the compiled subset."""
 
-# ruff: noqa: E741, E731, B, C4, RUF, SIM, UP, N, PL
+# ruff: noqa: B023, B024, C408, E731, E741, RUF059, SIM201, UP031
 
 import abc
 import argparse

@@ -36,6 +36,11 @@ def work() -> int:
     return _work_on_arrays - next_number()
 
 
+def charge(units: int) -> None:
+    global _work_on_arrays
+    _work_on_arrays += units
+
+
 class Node:
     """`pull(adjoint, *saved)` gives a contribution for each of the parents."""
 

@@ -13,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted.elementwise import MODULUS, NUMBERS, Rule, apply, op, rule_for
+from retrograd.interpreted.elementwise import (
+    MODULUS,
+    NUMBERS,
+    REALS,
+    SAME,
+    Rule,
+    apply,
+    op,
+    rule_for,
+)
 from retrograd.interpreted.graph import RESULT, Array, Scalar, is_active, plain, record, underlying
 from retrograd.interpreted.runs import running
 from retrograd.interpreted.sweeps import along_seed
@@ -37,15 +46,36 @@ def note_difference(z: Any, x: Any, y: Any) -> None:
         z.buffer.difference = _name(z), (_name(x), _name(y))
 
 
-def _quantity(z: Any, other: Any = 0) -> Quantity:
+def note_multiple(z: Any, x: Any, factor: Any) -> None:
+    """A constant multiple of a quantity has the same zero."""
+    if type(z) is type(x) is Array and _is_factor(factor):
+        z.buffer.difference = _name(z), _scaled(_quantity(x), factor)
+
+
+def _scaled(quantity: Quantity, factor: Any) -> Quantity:
+    return quantity if factor > 0 else quantity[::-1]
+
+
+def _is_factor(value: Any) -> bool:
+    return bool((type(value) is int or type(value) in REALS) and value)
+
+
+def _quantity(z: Any, other: Any = 0, steps: int = 4) -> Quantity:
+    """It looks back only so many `steps`, since a decay is a multiple of all its past."""
     if type(other) not in NUMBERS or other != 0:
         return _name(z), _name(other)
     if type(z) is Array:
         name, quantity = z.buffer.difference
         return quantity if name == _name(z) else (_name(z), 0)
-    if (operation := z.rule and z.rule.name_of(z)) == "neg":
-        return _quantity(*z.rule.operands_of(z))[::-1]
-    return _quantity(*z.rule.operands_of(z)) if operation == "sub" else (_name(z), 0)
+    operation = steps and z.rule and z.rule.name_of(z)
+    if operation == "sub":
+        x, y = z.rule.operands_of(z)
+        return _quantity(x, y, steps - 1)
+    if operation in ("neg", "mul"):
+        x, factor, *_ = *sorted(z.rule.operands_of(z), key=is_active, reverse=True), -1
+        if _is_factor(factor):
+            return _scaled(_quantity(x, 0, steps - 1), factor)
+    return _name(z), 0
 
 
 def _sides() -> dict[Hashable, int]:
@@ -115,6 +145,15 @@ def by_sign(product: Any, x: Any, y: Any) -> Any:
             side, is_zero = run.sides.setdefault(quantity, 1), (sign == 0) & (other.value == 0)
             return op("select", is_zero, side * other, product)
     return product
+
+
+def with_sign_of(found: Any, x: Any, y: Any) -> Any:
+    """What `copysign` has given. Where both vanish, `x` is taken to grow on the side of `y`."""
+    if not (is_active(x) and is_active(y) and are_tied(y, 0)):
+        return found
+    side = choose_side(y, 0, 1) * _sides().get(_quantity(x), 1)
+    sloped = op("select", (x.value == 0) & (y.value == 0), side * x, found)
+    return apply(SAME, lambda _: found.value, sloped)  # a zero keeps its sign
 
 
 def curved(

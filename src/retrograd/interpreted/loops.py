@@ -24,8 +24,8 @@ import numpy as np
 from retrograd.interpreted import asides
 from retrograd.interpreted.boundary import is_numbers
 from retrograd.interpreted.compiled import Declined, compiled_call
-from retrograd.interpreted.graph import Array, work
-from retrograd.interpreted.hot import Heat
+from retrograd.interpreted.graph import Array, charge, work
+from retrograd.interpreted.hot import WORTH_COMPILING, Heat
 from retrograd.interpreted.outlines import Body, names_in, read_first, statement, walk
 from retrograd.interpreted.reach import reachable
 from retrograd.language.errors import CompileError
@@ -33,6 +33,9 @@ from retrograd.language.errors import CompileError
 _FEWEST_TRIPS = 5  # of a loop that is measured; a shorter one is left to the loop around it
 _FIRST_LAPS = 32  # of a `while`, before it is first measured
 _SHORT_ENDING = 150  # nodes of syntax, beyond as many as the loop has
+_PASSED_OUTWARDS = (
+    WORTH_COMPILING // 16
+)  # of a hot loop's work, so that a long one around it follows
 _MOST_ASIDES = 8
 _LEAVING = ast.Yield, ast.YieldFrom, ast.Await, ast.Delete
 
@@ -229,6 +232,7 @@ class Trips(_Visit):
             if (done or not self.site.needs_a_trip) and heat.is_hot(expected):
                 self.is_due = True
                 heat.work += expected
+                charge(min(expected, _PASSED_OUTWARDS))
                 return
             self._done = 2 * done + 1
             yield islice(self._iterator, done + 1)

@@ -72,6 +72,8 @@ def arithmetic(name: str) -> Binary:
             kinks.note_difference(found, a, b)
         elif name == "mul" and (type(a) is np.ndarray or type(b) is np.ndarray):
             return kinks.by_sign(found, a, b)
+        elif name == "mul":
+            kinks.note_multiple(found, *((a, b) if type(a) is Array else (b, a)))
         return found
 
     return compute
@@ -85,7 +87,7 @@ def special_method(owner: Any, name: str) -> Any:
 
 def negative(value: Any) -> Any:
     if type(value := lift(value)) in ACTIVE:
-        kinks.note_difference(found := apply(rule_for("neg"), operator.neg, value), 0, value)
+        kinks.note_multiple(found := apply(rule_for("neg"), operator.neg, value), value, -1)
         return found
     if method := special_method(value, "__neg__"):
         return method(value)

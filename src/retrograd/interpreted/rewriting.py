@@ -258,7 +258,8 @@ class _Rewriter(ast.NodeTransformer):
         if {ast.Is, ast.IsNot, ast.In, ast.NotIn}.isdisjoint(map(type, node.ops)):
             node.left, *node.comparators = map(self._lifted, (node.left, *node.comparators))
             return node
-        *others, last = node.left, *node.comparators  # identity matters to all but a container
+        # Identity matters to all but a container.
+        others, last = [node.left, *node.comparators[:-1]], node.comparators[-1]
         node.left, *node.comparators = (_hook("lift", each, each) for each in others)
         is_container = isinstance(node.ops[-1], ast.In | ast.NotIn)
         node.comparators.append(self._lifted(last) if is_container else _hook("lift", last, last))

@@ -20,7 +20,7 @@ _BUILT_IN = NUMBERS | ACTIVE | {str, list, tuple, dict, type(None)}
 
 def seen(value: Any) -> Any:
     """What stands for an operand of a comparison, a test, a format, `+` or `~`."""
-    cls = type(value)
+    cls: Any = type(value)
     if cls in _BUILT_IN:
         return value
     if cls is np.ndarray:
@@ -31,7 +31,7 @@ def seen(value: Any) -> Any:
 
 
 def entered_context(manager: Any) -> Any:
-    cls = type(manager)
+    cls: Any = type(manager)
     return Entered(manager) if hasattr(cls, "__enter__") and _has_own(cls) else manager
 
 

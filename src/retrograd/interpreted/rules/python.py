@@ -263,6 +263,8 @@ def _elementary(function: Any, name: str) -> Callable[..., Any]:
         if name == "hypot" and len(others) != 1:
             return functools.reduce(hook, sorted(operands, key=abs, reverse=True), 0.0)
         found = apply(own, function, *operands)
+        if name == "copysign":
+            return kinks.with_sign_of(found, *operands)
         return kinks.root(found, *operands) if is_root else found
 
     return hook

@@ -1,14 +1,17 @@
 """Random draws are constants, which a location and a scale move. The streams are NumPy's."""
 
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from retrograd.interpreted.calls import call
+from retrograd.interpreted.compiled import Declined, compiled_call, defined
 from retrograd.interpreted.memory import holds_active, operand, values_of
+from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.arrays import on_values
+from retrograd.interpreted.rules.arrays import on_values, underived
 from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.spectra import repeats
 from retrograd.interpreted.runs import refusal
@@ -39,7 +42,7 @@ def _scaled(draw: Any, rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
 
 def _gamma(draw: Any, rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     if holds_active(shape):
-        return NotImplemented
+        return _compiled("gamma", rng, shape, scale, size)
     return operand(scale) * draw(rng, shape, size=_size(size, shape, scale))
 
 
@@ -77,8 +80,30 @@ def _shuffle(draw: Any, rng: Any, x: Any) -> Any:
     x[:] = [x[k] for k in order] if type(x) is list else x[order]
 
 
+@cache
+def _method(name: str, keywords: tuple[str, ...]) -> Any:
+    named = "".join(f", {each}={each}" for each in keywords)
+    text = f"def draw({', '.join(('rng', 'args', *keywords))}):\n return rng.{name}(*args{named})\n"
+    return defined(text, "draw", {}, name)
+
+
+def _compiled(name: str, rng: Any, /, *args: Any, **keywords: Any) -> Any:
+    """The other distributions are the compiler's. What it cannot move may still be tested."""
+    with suppress(Declined):
+        return compiled_call(_method(name, tuple(keywords)), (rng, args), keywords)
+    given = [np.ravel(operand(x)) for x in (*args, *keywords.values()) if holds_active(x)]
+    if not given:
+        return NotImplemented
+    found = getattr(rng, name)(*stripped(args), **stripped(keywords))
+    if np.asarray(found).dtype.kind != "f":
+        return NotImplemented
+    return underived(found, np.concatenate(given), f"a draw from `{name}`")
+
+
 _rule: Any
 for _class in (np.random.Generator, np.random.RandomState):
+    for _name in (each for each in vars(_class) if not each.startswith("_")):
+        rule(getattr(_class, _name))(partial(_compiled, _name))
     for _name, _rule in {
         **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), _located),
         **dict.fromkeys(("exponential", "rayleigh"), _scaled),
