@@ -162,7 +162,7 @@ sp.roots_legendre(5), sp.roots_hermite(3), sp.roots_hermitenorm(3), sp.roots_lag
 stats.zscore(A, 1), stats.sem(x), stats.skew(A), stats.kurtosis(x), stats.entropy(q, y, 2), stats.entropy(q), stats.t.interval(s, 3)
 np.random.seed(n); d = stats.multivariate_normal(x, np.diag(y)); d.logpdf(A), d.rvs(), stats.norm(s).rvs(2), stats.norm.rvs(x, 2), stats.norm.rvs(s, s, 3), stats.dirichlet.rvs([1, 2.5])
 sp.lambertw(3 * z), sp.lambertw(-q / 3, -1), sp.lambertw(s), sp.exp1(z), sp.expi(c), sp.jn_zeros(0, 2), sp.jnp_zeros(1, 2), sp.yn_zeros(0, 2), sp.ai_zeros(2)
-stats.gamma(y).std(), stats.t.median(3, s), stats.norm(s).interval(0.9), stats.moment(A, 3), stats.gmean(y), [d.pdf(x) for d, _ in zip([stats.norm(s), stats.t(df=3)], v)]
+stats.gamma(y).std(), stats.t.median(3, s), stats.norm(s).interval(0.9), stats.moment(A, 3), stats.gmean(y), np.array([d.pdf(x) for d, _ in zip([stats.norm(s), stats.t(df=3)], v)])
 e = stats.gaussian_kde(x); e(v), e.evaluate(s), e.pdf(y), stats.gaussian_kde(A[:2], s, y).logpdf(S[:2]), stats.multinomial.logpmf(i, 13, sp.softmax(x)), stats.multinomial.pmf([1, 2], n + 1, [s, 1 - s])
 stats.norm.logpdf(x, s), stats.norm.logcdf(30 * x), stats.t.logsf(x, 3), stats.poisson(s).logpmf(i)
 stats.multivariate_normal.logpdf(A, x, S @ S.T), stats.multivariate_normal.pdf(x, q, y)
@@ -216,7 +216,7 @@ g = np.random.RandomState(n); g.binomial(40 * i, 0.3), g.binomial(3, [0.0, 1.0, 
 g = np.random.RandomState(n); g.dirichlet([1, 2.5, 0.5], 2), g.multinomial(9, [0.2, 0.5, 0.3], 3), g.multivariate_normal(v[:2], [[2, s], [s, 1]], 3), g.noncentral_chisquare([0.5, 3], 1.5)
 g = np.random.default_rng(n); g.dirichlet([0.05, 0.02, 0.08], 2), g.multinomial(9, [0.5, 0.5]), g.multivariate_normal(x, S @ S.T), g.multivariate_normal(x, S @ S.T, 2, method="cholesky")
 g = np.random.default_rng(n); g.f(3, 4, 2), g.negative_binomial(3, 0.4), g.triangular(0, s, 1), g.noncentral_chisquare([0.5, 3], 1.5), g.dirichlet([1, 2])
-seeds = np.random.SeedSequence(n); seeds.spawn(1); [np.random.default_rng(e).normal(s) for e in seeds.spawn(n)], np.random.Generator(np.random.PCG64(n)).choice(A, 2, axis=1)
+seeds = np.random.SeedSequence(n); seeds.spawn(1); np.array([np.random.default_rng(e).normal(s) for e in seeds.spawn(n)]), np.random.Generator(np.random.PCG64(n)).choice(A, 2, axis=1)
 random.seed(n); random.getrandbits(40), random.Random(n).getrandbits(3), random.sample(range(9), 3), random.betavariate(2, 3)
 g = np.random.default_rng(n); g.integers(-3, 9, 5, np.int32), g.integers(2**40, dtype=np.uint64), g.choice(x, 5, False, q / q.sum()), np.random.RandomState(n).randint(7, size=3, dtype=np.uint32)
 random.seed(n); random.random(), random.uniform(s, 2), random.gauss(s, s), random.gauss(), random.normalvariate(s, s), random.expovariate(s), random.lognormvariate(0, s)
