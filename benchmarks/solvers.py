@@ -121,7 +121,7 @@ def time_diffrax():
         )
         return jnp.sum((found.ys - data) ** 2)
 
-    for rtol in 1e-4, 1e-5, 1e-6, 1e-7, 1e-8:
+    for rtol in 1e-4, 1e-5, 1e-6:
         (seconds,) = medians(lambda rtol=rtol: jax.block_until_ready(both(x, rtol)))
         error = error_of(both(x, rtol)[1])
         print(f"diffrax, Kvaerno5 at rtol {rtol:.0e}: {1e3 * seconds:.1f} ms, error {error:.0e}")
