@@ -160,11 +160,13 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=parts, nargs="?", help="all, if none is named")
     parser.add_argument("names", nargs="*")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", rg.InterpretedWarning)
-    parts[flags.part](flags.names)
+    for part in [flags.part] if flags.part else parts:
+        print(f"{part}:")
+        parts[part](flags.names)
 
 
 if __name__ == "__main__":
