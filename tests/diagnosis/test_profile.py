@@ -14,6 +14,7 @@ from fuzzing import thresholds
 
 import retrograd as rg
 from retrograd.diagnosis import profile
+from retrograd.dispatch import dispatcher
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +60,7 @@ def staged(x):
     "moved", [(), ("parts",), ("nests",), ("parts", "pieces")], ids=" and ".join
 )
 def test_however_the_code_is_cut_up(moved):
+    dispatcher._recent.cache_clear()  # or the last case's inlining would stand
     with thresholds.moved(moved):
         report = rg.explain(staged, np.linspace(0, 0.1, 300), argnums=0, profile=True)
     assert ("linked(" in report.ir) == ("parts" in moved)
