@@ -13,6 +13,7 @@ from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for, objects_held
 from retrograd.dispatch.fast_path import Stages, shortcut_for
+from retrograd.language.signatures import signature_of
 
 MOST_SHORTCUTS = 8
 PATIENCE = 32  # after so many calls have missed the shortcuts, only one in so many adds another
@@ -83,7 +84,7 @@ class Compiled(Portable):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+        return signature_of(self.function)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

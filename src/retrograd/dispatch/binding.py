@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any
 
 from retrograd.frontend.source.definitions import is_built_in
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import undifferentiated
 from retrograd.transforms.protocols import Names
 
@@ -50,14 +51,14 @@ def _signature(function: Callable[..., Any]) -> Signature:
     """A decorator's wrapper has its own, since it need not pass on just what it is given."""
     function = undifferentiated(function)
     if inspect.isfunction(function):
-        return inspect.signature(function, follow_wrapped=False)
+        return signature_of(function, follow_wrapped=False)
     if is_built_in(function):
         return Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
     if isinstance(function, MethodType):
         function = MethodType(_taking(function.__func__), function.__self__)
     elif isinstance(function, partial):
         function = partial(_taking(function.func), *function.args, **function.keywords)
-    return inspect.signature(function, follow_wrapped=hasattr(function, "__wrapped__"))
+    return signature_of(function, follow_wrapped=hasattr(function, "__wrapped__"))
 
 
 def _taking(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,8 +7,10 @@ A rule with `*args` passes its arguments on, and gets them as they were written.
 
 from collections.abc import Callable
 from functools import cached_property
-from inspect import Parameter, Signature, ismethoddescriptor, signature
+from inspect import Parameter, Signature, ismethoddescriptor
 from typing import Any
+
+from retrograd.language.signatures import signature_of
 
 # They choose how a result is computed or checked, and never what it is.
 _HINTS = frozenset({"check_finite", "workers", "plan", "casting", "subok", "like", "device"})
@@ -45,13 +47,13 @@ class Binding:
 
     @cached_property
     def own(self) -> Signature:
-        return signature(self.rule)
+        return signature_of(self.rule)
 
     @cached_property
     def real(self) -> Signature | None:
         """None if it names nothing, as for much native code. Then the rule's own stands for it."""
         try:
-            found = signature(self.target)
+            found = signature_of(self.target)
         except (TypeError, ValueError):
             return None
         is_vague = _has(found, Parameter.VAR_KEYWORD) and ismethoddescriptor(self.target)

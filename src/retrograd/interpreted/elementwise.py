@@ -10,7 +10,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from retrograd.interpreted.graph import ACTIVE, RESULT, Array, Scalar, is_active
 from retrograd.interpreted.runs import refusal
 from retrograd.ir import ops
 from retrograd.ir.terms import Term
+from retrograd.language.signatures import signature_of
 
 REALS = frozenset({float, np.float64, np.float32})
 NUMBERS = REALS | {int, bool, complex, np.int64, np.int32, np.complex128, np.complex64, np.bool_}
@@ -104,7 +104,7 @@ def quick_shares(name: str, names: Sequence[str], adjoint: str) -> list[str]:
 
 def _arity(partials: Callable[..., Any]) -> int:
     """`flat` takes any number, and its rule is never run."""
-    parameters = signature(partials).parameters.values()
+    parameters = signature_of(partials).parameters.values()
     return max(sum(each.default is each.empty for each in parameters) - 1, 1)
 
 

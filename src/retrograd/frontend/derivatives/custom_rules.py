@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from inspect import Parameter, signature
+from inspect import Parameter
 from typing import Any
 
 from retrograd.analysis.aliases import Aliases
@@ -29,6 +29,7 @@ from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Effect, Program, Region, Value, types_of, zero
 from retrograd.ir.types import BOOL, Array, Type, holds_floats, is_float
 from retrograd.language.errors import CompileError
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import CustomDerivative
 from retrograd.transforms.structure import derivative_of, parts_of
 from retrograd.trees.kinds import NONE, UNBOUND, Kind, float_leaves, leaf_types
@@ -282,9 +283,9 @@ def _positional(
 ) -> list[Object]:
     """Rules take every argument by position, defaults included."""
     try:
-        parameters = signature(custom.function)
+        parameters = signature_of(custom.function)
     except ValueError:  # a ufunc, say
-        parameters = signature(lambda *args: None)
+        parameters = signature_of(lambda *args: None)
     try:
         bound = parameters.bind(*args, **keywords)
     except TypeError as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from inspect import Parameter
 
 from retrograd.frontend.core.values import Closure, Compound, Function, Instance, Object
+from retrograd.language.signatures import PLACEHOLDER, signature_of
 from retrograd.transforms.protocols import Names
 from retrograd.trees.kinds import Static
 from retrograd.trees.sorts import MethodSort, PartialSort, Sort
@@ -40,7 +41,8 @@ def _parameters(callee: Object) -> list[Parameter]:
         case Compound(MethodSort(), (function, _)):
             return _parameters(function)[1:]
         case Compound(PartialSort(), (function, Compound(_, given), _)):
-            return _parameters(function)[len(given) :]
+            taken = [k for k, each in enumerate(given) if each != Static(PLACEHOLDER)]
+            return [each for k, each in enumerate(_parameters(function)) if k not in taken]
         case Compound(Forwarding(), (function, *_)):
             return _parameters(function)
         case Instance(_, kind):
@@ -48,7 +50,7 @@ def _parameters(callee: Object) -> list[Parameter]:
         case Static(known):
             try:
                 plain = inspect.isfunction(known)
-                return list(inspect.signature(known, follow_wrapped=not plain).parameters.values())
+                return list(signature_of(known, follow_wrapped=not plain).parameters.values())
             except (TypeError, ValueError):
                 pass
     return []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from inspect import Parameter, signature
+from inspect import Parameter
 from typing import Any
 
 from retrograd.frontend.core.frame import Frame
@@ -25,6 +25,7 @@ from retrograd.frontend.derivatives.staged import StagedCall, derivative_functio
 from retrograd.frontend.derivatives.values import copies
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import Array
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import (
     MODES,
     OPTIONS,
@@ -86,11 +87,11 @@ def _call_transform(frame: Frame, callee: Static, /, *args: Object, **keywords: 
             "apply it outside, and pass what the function would capture as arguments",
         )
     emit = _EMITTERS[TRANSFORMS[known]]
-    if any(each.kind is Parameter.VAR_KEYWORD for each in signature(known).parameters.values()):
+    if any(each.kind is Parameter.VAR_KEYWORD for each in signature_of(known).parameters.values()):
         # The outermost transform's options hold for all the code.
         keywords = {name: value for name, value in keywords.items() if name not in OPTIONS}
     try:
-        signature(emit).bind(frame, *args, **keywords)
+        signature_of(emit).bind(frame, *args, **keywords)
     except TypeError as error:
         message = f"{what(callee)} cannot be called like this: {error}"
         raise frame.refusal(message, "check the arguments") from None

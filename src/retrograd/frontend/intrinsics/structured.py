@@ -6,7 +6,6 @@ A record is a view, as NumPy's is, so its fields are arrays with only their own 
 """
 
 import ast
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -32,6 +31,7 @@ from retrograd.frontend.intrinsics.complexes.dispatch import is_numerical
 from retrograd.frontend.intrinsics.staging import python_value
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.python.operators import store_item, subscript
+from retrograd.language.signatures import signature_of
 from retrograd.library.numpy import records
 from retrograd.library.registry import OVERRIDES
 from retrograd.trees.fields import RECORD_OF, can_split, carriers, is_readable
@@ -332,7 +332,7 @@ def _override(
         message = f"{what(Static(target))} of structured arrays is not supported in compiled code"
         raise frame.refusal(message, _BY_FIELD)
     try:
-        inspect.signature(_EMITTERS[target]).bind(frame, *args, **named)
+        signature_of(_EMITTERS[target]).bind(frame, *args, **named)
     except TypeError as error:
         raise frame.refusal(f"{what(Static(target))}: {error}", "check the arguments") from None
     return _EMITTERS[target](frame, *args, **named)

@@ -57,6 +57,7 @@ from retrograd.frontend.source.numba_objects import (
 from retrograd.frontend.source.scopes import Scope, default_nodes
 from retrograd.ir.nodes import Const
 from retrograd.language.errors import CompileError
+from retrograd.language.signatures import PLACEHOLDER, signature_of
 from retrograd.language.transforms import is_transform, unwrap
 from retrograd.library.python import containers, standard
 from retrograd.library.registry import Arrays, Implementation, find, overridden
@@ -85,7 +86,7 @@ _CACHED: Any = type(cache(len))
 _DISPATCHING = cast(Any, singledispatch(len)).__code__
 _STANDARD_FILES = os.path.dirname(inspect.__file__), "<frozen"
 _OUTSIDE_WORLD = frozenset({"_io", "io", "csv", "json", "matplotlib", "os", "pathlib", "pickle"})
-_signature = cache(inspect.signature)
+_signature = cache(signature_of)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,7 +143,7 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
             PartialSort(), (function, Compound(_, given), Compound(DictSort(names), named))
         ):
             earlier = dict(zip(names, named, strict=True))
-            return call(frame, function, [*given, *args], {**earlier, **keywords})
+            return call(frame, function, _after_partial(frame, given, args), earlier | {**keywords})
         case Compound(Function()):
             return call(frame, freeze(frame, callee), args, keywords)
         case Compound(Closure() as closure, items):
@@ -158,6 +159,14 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
         case Instance(_, kind) if is_handwritten(kind.cls.__call__):
             return _call_method(frame, kind.cls, "__call__", [callee, *args], keywords)
     raise frame.refusal(f"{what(callee)} cannot be called", "call a function")
+
+
+def _after_partial(frame: Frame, given: Sequence[Object], args: list[Object]) -> list[Object]:
+    holes = [k for k, each in enumerate(given) if each == Static(PLACEHOLDER)]
+    if len(args) < len(holes):
+        raise frame.refusal("a partial's Placeholder is not filled", "pass an argument for each")
+    filled = dict(zip(holes, args, strict=False))
+    return [*(filled.get(k, each) for k, each in enumerate(given)), *args[len(holes) :]]
 
 
 def _takes_plain_values(implementation: Implementation) -> bool:

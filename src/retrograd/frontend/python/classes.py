@@ -44,6 +44,7 @@ from retrograd.frontend.python.calls import Keywords, call, match_arguments
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.ir.nodes import Value, const
 from retrograd.ir.types import BOOL
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import python_function
 from retrograd.library.python import standard
 from retrograd.library.registry import emits
@@ -148,7 +149,7 @@ def _arguments(
     guard((id(function), "__defaults__"), partial(getattr, function, "__defaults__"))
     if function.__kwdefaults__:
         guard((id(function), "named"), lambda: tuple((function.__kwdefaults__ or {}).items()))
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     given = match_arguments(frame, f"`{cls.__name__}`", signature.bind, args, keywords)
 
     def default(name: str, value: Any) -> Object:

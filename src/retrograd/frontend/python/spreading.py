@@ -6,7 +6,6 @@ The callee's parameters say which lengths are possible, and each gets a call of 
     model(t, *p)      ->      model(t, p[0]) if len(p) == 1 else model(t, p[0], p[1])
 """
 
-import inspect
 from collections.abc import Iterable
 from contextlib import suppress
 from inspect import Parameter
@@ -35,6 +34,7 @@ from retrograd.frontend.python.containers import tuple_of_any_length
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.frontend.source.scopes import default_nodes
 from retrograd.ir import ops
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import python_function
 from retrograd.library.python import iteration
 from retrograd.library.registry import find
@@ -113,7 +113,7 @@ def _parameters(callee: Object) -> list[Parameter] | None:
         return [p.replace(default=None) if p.name in optional else p for p in scope.parameters]
     if isinstance(callee, Static):
         with suppress(TypeError, ValueError):
-            signature = inspect.signature(python_function(callee.object), follow_wrapped=False)
+            signature = signature_of(python_function(callee.object), follow_wrapped=False)
             return list(signature.parameters.values())
     return None
 

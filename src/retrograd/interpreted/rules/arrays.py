@@ -2,7 +2,7 @@
 
 from functools import partial
 from importlib import import_module
-from inspect import isclass, signature
+from inspect import isclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, replaces, rule
 from retrograd.interpreted.runs import RULE_HINT, refusal, user_position
 from retrograd.language.errors import CompileError
+from retrograd.language.signatures import signature_of
 
 
 def named(names: str, module: Any = np) -> list[Any]:
@@ -74,7 +75,7 @@ for _name in "any all argmax argmin argsort argpartition nonzero searchsorted ro
 def _moving(function: Any, /, *args: Any, **keywords: Any) -> Any:
     out = keywords.pop("out", None)
     if not args:
-        args = (keywords.pop(next(iter(signature(function).parameters))),)
+        args = (keywords.pop(next(iter(signature_of(function).parameters))),)
     if any(map(holds_active, (*args[1:], *keywords.values()))):
         return NotImplemented
     move = copied_records if is_records(args[0]) else moved

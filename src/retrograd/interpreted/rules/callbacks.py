@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from inspect import signature
 from operator import is_
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -37,6 +36,7 @@ from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import is_library, running
 from retrograd.ir.nodes import Program
 from retrograd.language.errors import CompileError, RaceError
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import F, is_transform
 from retrograd.library.primitives import intrinsic
 from retrograd.library.registry import emits, internal
@@ -168,7 +168,7 @@ class _Opener(_Copier):
         cells = {name: self.of(contents[0]) for name, contents in held if contents}
         defaults = {}
         if value.__defaults__ or value.__kwdefaults__:
-            own = signature(value, follow_wrapped=False).parameters.values()
+            own = signature_of(value, follow_wrapped=False).parameters.values()
             defaults = {x.name: self.of(x.default) for x in own if x.default is not x.empty}
         if (key := (code, id(value.__globals__))) not in _templates:
             empty = tuple(CellType() for _ in code.co_freevars)

@@ -1,7 +1,6 @@
 """The user's own rules, which may be any Python, and `stop_gradient`."""
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.runs import refusal, running
 from retrograd.interpreted.sweeps import transposed
 from retrograd.language.errors import CompileError
+from retrograd.language.signatures import signature_of
 from retrograd.language.transforms import CustomDerivative
 from retrograd.transforms.structure import derivative_of, parts_of
 from retrograd.trees.sorts import map_leaves
@@ -160,7 +160,7 @@ def _probed(function: Any, like: Sequence[Any], seeds: Sequence[Any]) -> list[An
 def _custom(custom: Any, /, *args: Any, **keywords: Any) -> Any:
     if not reaches(custom, args, keywords):
         return custom(*args, **keywords)
-    bound = signature(custom.function).bind(*args, **keywords)
+    bound = signature_of(custom.function).bind(*args, **keywords)
     bound.apply_defaults()
     if bound.kwargs:
         raise TypeError("a function with a custom rule cannot have keyword-only arguments")

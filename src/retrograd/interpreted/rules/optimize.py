@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from retrograd.interpreted.rules.equations import (
     with_value,
 )
 from retrograd.interpreted.rules.minima import Limit, minimum
+from retrograd.language.signatures import signature_of
 
 _CALLBACKS = "fprime", "fprime2", "jac", "hess", "hessp", "Dfun", "callback"
 # These unpack any sequence of `args`. The others take whatever is no tuple for one argument.
@@ -41,7 +41,7 @@ class _Solve:
     """SciPy's `result`, and the arguments that were `given`, by name. `more` are added to them."""
 
     def __init__(self, solver: Any, args: Any, keywords: Any, **more: Any) -> None:
-        bound = signature(solver).bind(*args, **keywords)
+        bound = signature_of(solver).bind(*args, **keywords)
         self.name, self.given = f"`{solver.__name__}`", dict(bound.arguments)
         (first, self._function), extra = next(iter(self.given.items())), self.given.get("args", ())
         self._extra = tuple(extra) if isinstance(extra, tuple) or solver in _UNPACKING else (extra,)
@@ -354,7 +354,7 @@ def _curve_fit(
 ) -> Any:
     if options.get("nan_policy") == "omit" or callable(options.get("loss")):
         return NotImplemented
-    p0 = np.ones(len(signature(f).parameters) - 1) if p0 is None else p0
+    p0 = np.ones(len(signature_of(f).parameters) - 1) if p0 is None else p0
     given = plain_copy((xdata, ydata, p0, sigma))
     x, covariance, *rest = optimize.curve_fit(on_plain(f), *given, **plain_copy(options))
     is_numbers = isinstance(xdata, list | tuple | np.ndarray) or is_active(xdata)

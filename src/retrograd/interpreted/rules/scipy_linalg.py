@@ -4,7 +4,6 @@ What the compiler's library says in NumPy's words, this tier runs from that same
 """
 
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from retrograd.interpreted.rules import linalg as dense
 from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import agreeing, corrected, dense_outer, solved
 from retrograd.interpreted.runs import refusal
+from retrograd.language.signatures import signature_of
 from retrograd.library import primitives
 from retrograd.library.linalg.triangular import row_order
 from retrograd.library.scipy import linalg as shared
@@ -35,8 +35,8 @@ def _refuse(message: str, hint: str) -> None:
 def _from_library(function: Any) -> Any:
     """Its `**hints` are left out, so that an argument which it does not name declines the call."""
     made: Any = partial(call, function)
-    named = [x for x in signature(function).parameters.values() if x.kind is not x.VAR_KEYWORD]
-    made.__signature__ = signature(function).replace(parameters=named)
+    named = [x for x in signature_of(function).parameters.values() if x.kind is not x.VAR_KEYWORD]
+    made.__signature__ = signature_of(function).replace(parameters=named)
     return made
 
 
