@@ -202,6 +202,7 @@ def test_the_least_recently_used_entries_go(project, monkeypatch):
     assert [entry.name for entry in entries()] == ["a", "c", "d"]
 
 
+@pytest.mark.heavy
 def test_racing_processes_leave_code_that_another_can_use(project):
     def start(setup=""):
         call = "print(retrograd.jit(model.f)(numpy.arange(3.0), 2))"

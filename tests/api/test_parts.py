@@ -67,6 +67,7 @@ def assert_right(loss, *rest):
     np.testing.assert_allclose(gradient, expected, rtol=1e-6)
 
 
+@pytest.mark.heavy
 @pytest.mark.optimised
 def test_operands_may_overlap_and_results_may_be_views(tmp_path, compiled):
     loss = load(tmp_path / "model.py", MODEL.format(rate=0.3))
@@ -95,6 +96,7 @@ def test_an_edit_recompiles_its_own_function_and_errors_follow_their_lines(tmp_p
     assert live_blocks() <= before
 
 
+@pytest.mark.heavy
 def test_a_report_covers_parts_that_came_from_disk(tmp_path):
     for name, rate in ("first", 0.3), ("second", 0.4):
         loss = load(tmp_path / f"{name}.py", MODEL.format(rate=rate))

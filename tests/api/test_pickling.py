@@ -129,6 +129,7 @@ for task in pickle.loads(sys.stdin.buffer.read()):
 """
 
 
+@pytest.mark.heavy
 def test_a_worker_without_the_source_compiles_once(tmp_path):
     (script := tmp_path / "sender.py").write_text(SENDER)
     tasks = subprocess.check_output([sys.executable, script])
@@ -148,6 +149,7 @@ def test_methods_of_an_argument_bring_their_source_through_a_scheduler(tmp_path)
     assert tasks.decode().splitlines() == ["1.0 1", "49.0 1", "97.0 1", "145.0 1", "73.0 2"]
 
 
+@pytest.mark.heavy
 def test_no_optional_library_is_imported():
     code = "import sys, retrograd as rg; rg.interop; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

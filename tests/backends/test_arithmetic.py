@@ -70,6 +70,7 @@ def evaluate(code, type, arrays):
         return np.array([type.type(value) for value in values]).reshape(arrays[0].shape)
 
 
+@pytest.mark.heavy(keep=11)
 @pytest.mark.parametrize(
     "type", [*TYPES, F64.with_lanes(3), F32.with_lanes(8), Scalar("i", 32, 5)], ids=str
 )

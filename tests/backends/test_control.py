@@ -16,6 +16,7 @@ from retrograd.runtime.memory import live_blocks
 pytestmark = pytest.mark.optimised
 
 
+@pytest.mark.heavy
 def test_loops_count_their_trips():
     def body(b, n):
         def halve(_, x):

@@ -67,6 +67,7 @@ def errors_in_ulps(actual, exact):
     return (abs(actual - exact) / np.spacing(abs(rounded)))[ordinary]
 
 
+@pytest.mark.heavy(keep=7)
 @pytest.mark.parametrize("type", [F32, F64], ids=str)
 @pytest.mark.parametrize("name", NAMES + COMPOSED)
 def test_every_form_gives_the_same_bits_within_two_ulps(name, type):
@@ -100,6 +101,7 @@ def of_two(name, type):
     return compile_program(program([Array(type, (None,))] * 2, body))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("type", [F32, F64], ids=str)
 @pytest.mark.parametrize(("name", "ulps"), [("pow", 1), ("atan2", 2), ("hypot", 2)])
 def test_functions_of_two_arguments(name, ulps, type):

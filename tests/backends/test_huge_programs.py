@@ -18,6 +18,7 @@ from retrograd.ir.types import I64
 pytestmark = pytest.mark.optimised
 
 
+@pytest.mark.heavy
 def test_the_light_passes_give_the_right_gradient(tmp_path, monkeypatch):
     monkeypatch.setattr(executable, "DEEPEST_LOOPS_OPTIMISED", 0)
     cases = generated.load(30, tmp_path), (workloads.march, workloads.march_inputs("tiny"))

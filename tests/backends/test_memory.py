@@ -279,7 +279,7 @@ def exchange(b, box, new):
     return [old]
 
 
-@pytest.mark.heavy(keep=12)
+@pytest.mark.heavy(keep=9)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_ownership_neither_leaks_nor_frees_early(seed):
     def body(b, x, clock, fuse):

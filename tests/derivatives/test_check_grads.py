@@ -23,12 +23,14 @@ def advance(state, rates, label):
     return state, state.level[0] * rates[0], len(label)
 
 
+@pytest.mark.heavy
 def test_it_takes_any_structure_and_leaves_the_arguments_alone():
     state = State(wiggle(5), 2)
     rg.check_grads(advance, (state, (0.7, 0.2), (1, 2)), order=2)
     agree(state, State(wiggle(5), 2), 0.0)
 
 
+@pytest.mark.heavy
 def test_float32_gets_its_own_tolerances():
     args = State(wiggle(50).astype(np.float32), 1), (0.7, np.float32(0.2))
     rg.check_grads(partial(advance, label=()), args)

@@ -114,7 +114,7 @@ def summed(f):
     return lambda x: sum(v * v for v in f(x))
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("f", [pushed, pulled], ids=["jvp", "vjp"])
 def test_array_rules_where_arguments_and_results_are_overwritten(f):
     ours, plain = stepping(f), stepping(squares)
@@ -183,6 +183,7 @@ def heron(a):
     return fixed_point(lambda a, x: 0.5 * (x + a / x), a, 1.0)
 
 
+@pytest.mark.heavy
 def test_an_implicit_rule_that_calls_its_function_with_a_new_closure():
     agree(rg.grad(heron)(2.0), 0.5 * 2**-0.5)
     agree(rg.grad(rg.grad(heron))(2.0), -0.25 * 2**-1.5)
@@ -228,6 +229,7 @@ def test_rules_and_gradients_as_methods():
     assert rg.grad(lambda well: well.force(3.0) + well.energy(1.0))(Well(2.0)) == Well(7.0)
 
 
+@pytest.mark.heavy
 def test_a_rule_may_be_made_of_transforms():
     pull, push = rg.custom_vjp(squares), rg.custom_jvp(squares)
     pull.defvjp(lambda x: rg.vjp(squares, x), lambda pullback, g: pullback(g))

@@ -53,6 +53,7 @@ def scatter_into_optional_field(x, wanted, n):
     return total * bins.totals[1] if wanted else total
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("wanted", [False, True])
 @pytest.mark.parametrize(
     "f",

@@ -67,6 +67,7 @@ def numbers(text):
     return [[round(float(x), 9) for x in line.split(": ")[1:]] for line in text.splitlines()]
 
 
+@pytest.mark.heavy(keep=6)
 @pytest.mark.parametrize("way", WAYS)
 def test_each_line_is_printed_once(way, capsys):
     marching(np.linspace(0.0, 1.0, 20), 100)

@@ -52,6 +52,7 @@ def test_inner_jacobians_run_in_lanes(mode):
     assert "f64x8" in rg.explain(inner, wiggle(5), 0.7).ir
 
 
+@pytest.mark.heavy
 def test_inner_batches_can_be_differentiated_again():
     def total(x):
         seeds = np.outer(np.arange(11.0), x)

@@ -37,6 +37,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.heavy(keep=11)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_slopes_match_differences(name):
     f, *points = FUNCTIONS[name]

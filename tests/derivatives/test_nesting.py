@@ -94,7 +94,7 @@ def outline(value):
     return type(value), np.shape(value)
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize(
     "use",
     [

@@ -87,7 +87,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_against_differences(name):
     case = Case(PROGRAMS[name], lambda: (wiggle(7),), (0,))
@@ -96,6 +96,7 @@ def test_against_differences(name):
     check_hvp(case)
 
 
+@pytest.mark.heavy
 def test_reverse_over_reverse():
     gradient = rg.grad(through_a_record)
     agree(rg.jacobian(gradient, mode="reverse")(wiggle(7)), rg.hessian(through_a_record)(wiggle(7)))

@@ -46,7 +46,7 @@ def check(f, points, want, tolerance=1e-9):
         agree(rg.jvp(f, (a,), (e,))[1], np.sum(want(a) * e), 10 * tolerance)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("rebuild", "n"),
     [(by_columns, 3), (by_projectors, 5), (by_diagonal, 5), (by_halves, 2), (by_projectors, 3)],

@@ -7,7 +7,7 @@ from fuzzing.transforms import Trial, loaded
 from fuzzing.writers import loops
 
 
-@pytest.mark.heavy(keep=5)
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("seed", [1, 2, 4])
 @pytest.mark.parametrize("inner_reverse", [False, True])
 @pytest.mark.parametrize("outer_reverse", [False, True])

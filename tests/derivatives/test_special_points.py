@@ -172,6 +172,7 @@ def test_an_exponential_may_overflow_on_the_way_to_zero():
     np.testing.assert_allclose(rg.grad(lambda x: np.sum(rg.grad(f)(x)))(x), 0, atol=1e-100)
 
 
+@pytest.mark.heavy
 def test_a_nan_that_is_dropped_passes_through_solve():
     def f(shift, a, b):
         return np.nansum(np.linalg.solve(a + shift * np.eye(5), b))
@@ -182,7 +183,7 @@ def test_a_nan_that_is_dropped_passes_through_solve():
     agree(both_modes(f, 0.0, a, b), -kept.sum())
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("rank", [5, 4, 3])
 def test_the_curvature_of_a_singular_determinant(rank):
     def f(a):

@@ -54,6 +54,7 @@ def stir(a):
     return np.sum(np.sin(a))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["cloth", "march"])
 def test_a_workload_through_the_driver(name, cuda):
     f, args = getattr(workloads, name), getattr(workloads, f"{name}_inputs")("tiny")
@@ -61,6 +62,7 @@ def test_a_workload_through_the_driver(name, cuda):
     assert named(cuda, "cuLaunchKernel")
 
 
+@pytest.mark.heavy
 def test_a_time_loop_neither_waits_nor_copies_and_a_second_call_reuses_memory(cuda):
     *arrays, _, dt, stiffness = workloads.cloth_inputs("tiny")
     gradient, counts = rg.grad(workloads.cloth, device="cuda"), []
@@ -110,6 +112,7 @@ def test_refused_code_comes_with_the_drivers_log(cuda, monkeypatch):
         rg.jit(stir, device="cuda")(np.ones(3))
 
 
+@pytest.mark.heavy
 def test_a_gpu_that_others_have_filled_gets_checkpoints(cuda):
     def fade(x, steps):
         for _ in range(steps):
@@ -147,6 +150,7 @@ def test_a_queued_failure_comes_before_a_later_one_on_the_host(cuda):
         rg.jit(both, device="cuda")(np.zeros(3), np.array([0, 7, 9]), 0)
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize(("name", "stream"), [("torch", 77), ("cupy", 77), ("other", 1)])
 def test_a_device_array_chooses_the_device_and_is_used_in_place(name, stream, install, cuda):
     library, x = install(name), checks.wiggle((300, 6))
@@ -162,6 +166,7 @@ def test_a_device_array_chooses_the_device_and_is_used_in_place(name, stream, in
     checks.agree([whole.get(), gradient.get()], [x, 0.5 * np.cos(x[::2, 1:])])
 
 
+@pytest.mark.heavy
 def test_every_transform_gives_arrays_of_the_callers_library(install):
     def f(a, b):
         return a * a * b
@@ -260,6 +265,7 @@ def test_a_read_only_device_array_is_not_written(install):
         rg.jit(stir)(a)
 
 
+@pytest.mark.heavy
 def test_memory_that_is_kept_for_reuse_is_given_up_when_it_runs_short(cuda):
     cuda.memory.total_memory = 1 << 20
     ends = rg.jit(lambda n: np.cumsum(np.ones(n, np.uint8), dtype=np.uint8)[-1], device="cuda")

@@ -136,6 +136,7 @@ def test_every_kind_of_atomic_and_argument(type):
     np.testing.assert_array_equal(out, expected)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("type", [F64, F32.with_lanes(2), I64, Scalar("u", 8)], ids=str)
 def test_every_elementwise_op(type):
     def applications(b, x, y):

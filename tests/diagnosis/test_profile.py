@@ -30,6 +30,7 @@ def uneven(x, steps):
     return u[0]
 
 
+@pytest.mark.heavy
 def test_the_time_and_the_tape_go_to_the_lines_that_take_them():
     handler = signal.getsignal(signal.SIGPROF)
     report = rg.explain(uneven, np.linspace(0, 1, 100), 2000, argnums=0, profile=True)

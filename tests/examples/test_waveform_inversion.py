@@ -7,6 +7,7 @@ pytestmark = pytest.mark.optimised
 SMALL = ["--size", "24", "--shots", "4", "--iterations", "8"]
 
 
+@pytest.mark.heavy
 def test_the_misfit_falls_tenfold(tmp_path):
     history = waveform_inversion.main([*SMALL, "--out", str(tmp_path / "result.png")])
     assert history[-1] < history[0] / 10

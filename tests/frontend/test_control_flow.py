@@ -273,7 +273,7 @@ def test_long_and_deep_code_stays_cheap(tmp_path):
     agrees(module.nest, (X,))
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_random_programs(first, tmp_path):
     calls = [(np.array([a + b, 0]), a, b) for a, b in [(0, 0), (1, 4), (2, 1), (3, 3), (6, 2)]]

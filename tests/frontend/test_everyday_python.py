@@ -363,13 +363,14 @@ def generators(x):
     return total * u[0] + sum(evens(x)) + max(map(abs, x)) + np.prod(np.array(list(evens(x))))
 
 
+@pytest.mark.heavy(keep=8)
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_values(f):
     agrees(f, (X,), (X[::-1] + 0.9,), exact_types=False)
 
 
 @pytest.mark.parametrize("f", PROGRAMS)
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=2)
 def test_gradients(f):
     check_gradient(Case(rg.jit(f), lambda: (X.copy(),), (0,)))
 

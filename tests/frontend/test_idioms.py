@@ -330,6 +330,7 @@ def more_methods(x):
     return count * window[0] * window[3] + sum(heapq.nsmallest(2, x)) * heapq.nlargest(1, x)[0]
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_the_value(f):
     agrees(f, (X,), exact_types=False, rtol=1e-11)

@@ -99,13 +99,14 @@ def smoothed(x):
 
 
 @pytest.mark.parametrize("f", [dialect, smoothed])
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 def test_the_dialect(f):
     value, slope = rg.value_and_grad(rg.jit(f))(0.9)
     assert value == pytest.approx(f(0.9), rel=1e-12)
     assert slope == pytest.approx((f(0.90001) - f(0.89999)) / 2e-5, rel=1e-5)
 
 
+@pytest.mark.heavy
 def test_typed_lists_and_instances_are_passed_in():
     mean = Mean()
     mean.add(4.0)

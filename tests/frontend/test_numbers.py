@@ -33,6 +33,7 @@ def agrees_where_defined(function, calls, **tolerance):
     assert compared
 
 
+@pytest.mark.heavy(keep=5)
 @pytest.mark.parametrize(
     "function",
     [

@@ -11,6 +11,7 @@ from fuzzing.writers.slices import statement
 SHAPES = [((5, 5), (5, 5)), ((5, 5), (1, 5)), ((6, 6), (6, 1)), ((3, 3), (3, 3)), ((1, 1), (1, 1))]
 
 
+@pytest.mark.heavy(keep=17)
 @pytest.mark.parametrize("seed", range(25))
 def test_random_statements(seed, tmp_path):
     rng = random.Random(seed)

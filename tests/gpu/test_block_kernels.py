@@ -15,6 +15,7 @@ import retrograd as rg
 from retrograd.runtime import cache
 
 
+@pytest.mark.heavy(keep=7)
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.races])
 def test_each_kernel_computes_what_python_does(name, device):
     mine, theirs = CASES[name].args(), CASES[name].args()
@@ -23,7 +24,7 @@ def test_each_kernel_computes_what_python_does(name, device):
     checks.agree(mine, theirs)
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=2)
 @pytest.mark.filterwarnings("ignore::retrograd.SerialLoopWarning")
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.races is not True])
 def test_ptxas_accepts_each_kernel_and_its_gradient(name):
@@ -44,6 +45,7 @@ def test_ptxas_accepts_each_kernel_and_its_gradient(name):
     assert_assembles(gradient.ptx)
 
 
+@pytest.mark.heavy
 def test_ptxas_accepts_the_example():
     assert_assembles(rg.explain(misfit, *problem(), argnums=(0, 1), device="cuda").ptx)
 
@@ -108,6 +110,7 @@ def test_threads_that_fail_in_a_pipeline_leave_nobody_waiting(side, threads, tri
         compiled(X, *indices, out)
 
 
+@pytest.mark.heavy
 def test_simulated_code_stays_off_the_disk_and_outlives_a_collection():
     rg.get_num_threads()  # so that the runtime's own entry is there already
     before = sorted(cache.folder().glob("*"))

@@ -201,6 +201,7 @@ def settle(x, visits, tolerance):
     return total
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("memory", [None, 10**6])
 def test_a_heap_that_overflows_grows_and_no_write_is_made_twice(memory, device):
     x = checks.wiggle(100)

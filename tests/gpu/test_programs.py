@@ -24,7 +24,7 @@ def workload(name):
     return checks.Case(getattr(workloads, name), inputs, workloads.WRT[name])
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @for_each(map(workload, workloads.WRT))
 def test_a_workload_agrees_with_the_cpu_and_leaves_no_loop_to_one_thread(case, device):
     expected = rg.value_and_grad(case.f, case.wrt)(*case.args())
@@ -79,6 +79,7 @@ def test_a_budget_brings_checkpoints(device):
         rg.grad(heat, memory=100, device=device)(u, 60)
 
 
+@pytest.mark.heavy
 def test_products_are_kernels_and_factorisations_visit_the_host(device):
     def loss(a, b):
         return np.sum(np.linalg.solve(a @ a.T + np.eye(len(a)), b) ** 2)

@@ -57,6 +57,7 @@ def fields(x):
     return body.energy * body.position[1]
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", [calls, loops, fields])
 def test_compiled_parts_give_the_interpreted_derivatives(f, monkeypatch):
     x, compiled = np.linspace(0.3, 1, 6), []

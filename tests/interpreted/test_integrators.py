@@ -190,7 +190,7 @@ def tank(p):
     return slope, lambda p, t: np.maximum(1 - p[0] * p[1] * t, 0)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("model", "method"),
     [(lockdown, "RK45"), (threshold, "BDF"), (threshold, "RK45"), (doses, "LSODA"), (tank, "RK45")],

@@ -135,6 +135,7 @@ COMPILED_LEAVES = [
 ]
 
 
+@pytest.mark.heavy(keep=15)
 @pytest.mark.parametrize("f", CASES, ids=map(str, range(len(CASES))))
 def test_values_and_derivatives(agrees, f):
     agrees(f, X)

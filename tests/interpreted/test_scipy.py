@@ -169,6 +169,7 @@ ITERATIONS = [
 ]
 
 
+@pytest.mark.heavy(keep=11)
 @pytest.mark.parametrize("f", FUNCTIONS, ids=map(str, range(len(FUNCTIONS))))
 def test_values_and_derivatives(agrees, f):
     agrees(f, X)
@@ -180,7 +181,7 @@ def test_rarer_routines(agrees, f):
     agrees(f, X)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("f", ITERATIONS, ids=map(str, range(len(ITERATIONS))))
 def test_iterations_to_a_tolerance(agrees, f):
     agrees(f, X, tolerance=3e-4, step=1e-3)

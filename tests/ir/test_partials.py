@@ -77,6 +77,7 @@ def test_every_float_op_has_partials():
     assert {"add", "fma", "sin", "select", "convert"} <= FLOAT_OPS.keys()
 
 
+@pytest.mark.heavy(keep=30)
 @pytest.mark.parametrize("name", sorted(FLOAT_OPS.keys() - NOT_A_SLOPE))
 def test_partials_match_differences(name):
     arity = FLOAT_OPS[name]

@@ -32,7 +32,7 @@ def test_a_kernel_has_its_fewest_barriers_and_means_what_python_does(name):
         assert_runs_as_python(case.f, case.args(), device=device)
 
 
-@pytest.mark.heavy(keep=6)
+@pytest.mark.heavy(keep=4)
 @pytest.mark.parametrize("name", SAFE)
 def test_the_gradient_of_a_kernel(name, tmp_path):
     case = CASES[name]

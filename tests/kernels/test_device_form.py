@@ -98,7 +98,7 @@ def overwritten_gather(x, scale):
 KERNELS = [softmax_weights, swapped_tiles, own_arrays, inside_host_loops, overwritten_gather]
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", KERNELS)
 def test_the_value_and_the_gradient(f):
     args = X, 0.4

@@ -54,6 +54,7 @@ def test_twenty_exclusive_pipelines_share_four_ids_in_any_order(seed, tmp_path):
     assert_runs_as_python(f, args, device="cuda-sim")
 
 
+@pytest.mark.heavy
 def test_pipelines_that_can_run_together_fall_back_to_barriers(tmp_path):
     f = pipelines(tmp_path, [f"b >= split - {k}" for k in range(5)], distinct_groups(5))
     args = data(5, 32), np.zeros((2, 32)), 5, 1

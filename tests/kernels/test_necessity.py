@@ -23,6 +23,7 @@ def run(program, case):
     compile_for_device(program, simulated_gpu()).functions[program.entry](*case.args())
 
 
+@pytest.mark.heavy(keep=13)
 @pytest.mark.parametrize("name", [n for n, case in CASES.items() if case.barriers or case.flag_ids])
 def test_removing_any_one_barrier_or_flag_is_caught(name):
     case = CASES[name]

@@ -13,7 +13,7 @@ def simulated(seed, check):
     return replace(kernels.draw(seed), check=check, options={"device": "cuda-sim"}, inline=True)
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("seed", range(20, 30))
 def test_a_random_kernel_means_what_python_does(seed):
     sample = simulated(seed, "jit")
@@ -22,6 +22,7 @@ def test_a_random_kernel_means_what_python_does(seed):
         on_device(module.program, *module.arguments(Inputs(seed, 0)))
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("seed", [22, 28, 31, 35])
 def test_the_gradient_of_a_random_kernel(seed):
     judge(simulated(seed, "grad"))

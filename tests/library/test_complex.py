@@ -93,6 +93,7 @@ def test_fields_threads_and_devices(options):
     np.testing.assert_allclose(gradient.shape, np.conj(2j * np.exp(1j * x)))
 
 
+@pytest.mark.heavy
 def test_single_precision_stays_single():
     def blur(x):
         return np.fft.irfft(np.fft.rfft(x) * 0.5j), np.fft.fft(x)
@@ -162,6 +163,7 @@ def test_a_missing_slope_is_refused_only_when_it_is_wanted():
         rg.grad(bessel, 0)(1.5, 2.0)
 
 
+@pytest.mark.heavy
 def test_importing_retrograd_does_not_import_scipy():
     code = "import sys, retrograd; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -111,6 +111,7 @@ def test_values_and_both_modes(source, tmp_path):
     check_first_order(tmp_path, source)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("word", ["-z, z**2", "np.fft.irfft(z)", "sp.gammaln(", "stats.gamma.pdf"])
 def test_a_sample(word, tmp_path):
     check_first_order(tmp_path, next(source for source in CALLS if word in source))

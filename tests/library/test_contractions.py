@@ -33,6 +33,7 @@ def random_contraction(rng):
     return ", ".join(terms) + rng.choice(["", *[" -> " + "".join(kept)] * 3]), operands
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("seed", range(6))
 def test_random_subscripts(seed):
     rng = random.Random(seed)
@@ -63,6 +64,7 @@ def test_subscripts_as_lists_are_refused():
         translated(lambda a: np.einsum(a, [0, 1]), sample(5, 6))
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("axes", [0, 1, 2, (2, 0), (0, 0), ((1, -1), (1, 0)), ((0, 1), (0,))])
 def test_tensordot(axes):
     agrees(
@@ -88,6 +90,7 @@ def test_blocks_of_rows_and_columns():
     agrees(lambda a: np.ix_(a), (np.ones((2, 2), int),))
 
 
+@pytest.mark.heavy
 def test_derivatives():
     def energy(f, c):
         strain = np.einsum("nki,nkj->nij", f, f) - np.eye(2)
@@ -97,7 +100,7 @@ def test_derivatives():
     check_derivatives(energy, sample(6, 2, 2), sample(2, 2, 2, 2))
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(
     ("subscripts", "shapes"),
     [

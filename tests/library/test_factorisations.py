@@ -67,7 +67,7 @@ def test_empty_matrices():
     assert_like_numpy(everything, sample(5, 5), 0)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize(("n", "dtype"), [(2, "f8"), (3, "f8"), (3, "f4")])
 def test_small_decompositions_of_awkward_matrices(n, dtype):
     rng, limits = np.random.default_rng(n), np.finfo(dtype)
@@ -102,7 +102,7 @@ def test_errors_name_the_line(f, a, message):
         differential.run(f, a)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("n", [3, 5])
 def test_derivatives_of_solutions(n):
     def loss(a, b):
@@ -111,7 +111,7 @@ def test_derivatives_of_solutions(n):
     check_derivatives(loss, sample(n, n) + 2 * np.eye(n), sample(n))
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("n", [3, 5])
 def test_derivatives_of_symmetric_factors(n):
     def loss(a):
@@ -191,6 +191,7 @@ def test_small_matrices_need_no_memory_and_no_calls():
         assert ir.count("call(") == ir.count('Callee(name="rerun')  # which only finds an error
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("spoiled", [np.nan, np.inf])
 @pytest.mark.parametrize("n", [2, 3])
 def test_a_small_matrix_that_is_not_finite_has_no_eigenvectors(n, spoiled):

@@ -125,12 +125,13 @@ np.interp(x, np.sort(y) - 2, y) + np.histogram(A, 6, (-1, 1), weights=B)[0]
 """
 
 
+@pytest.mark.heavy(keep=35)
 @pytest.mark.parametrize("source", lines(REDUCTIONS, ORDERINGS, VIEWS, BUILDERS))
 def test_meaning(source, tmp_path):
     check_meaning(tmp_path, source)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("source", lines(COMPILED))
 def test_machine_code_and_derivatives(source, tmp_path):
     check_machine_code(tmp_path, source)

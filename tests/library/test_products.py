@@ -71,6 +71,7 @@ def test_dtypes(first, second):
     assert_like_numpy(products, a.astype(first), b.astype(second))
 
 
+@pytest.mark.heavy
 def test_every_layout_and_size():
     def products(a, b):
         return a @ b, a @ b[:, 0], a[0] @ b
@@ -158,6 +159,7 @@ def test_derivatives_of_products():
     check_derivatives(loss, sample(6, 7), sample(7, 6, seed=1), sample(6))
 
 
+@pytest.mark.heavy
 def test_derivatives_with_operands_overwritten():
     def loss(a, b):
         for _ in range(len(a) // 2):
@@ -169,6 +171,7 @@ def test_derivatives_with_operands_overwritten():
     checks.check_lanes(case, widths=(2,))
 
 
+@pytest.mark.heavy
 def test_products_inside_a_parallel_loop():
     def loss(a, b):
         total = 0.0
@@ -191,6 +194,7 @@ def test_a_product_that_races_is_not_run_in_parallel():
         rg.jit(smear)(sample(5, 6, 6))
 
 
+@pytest.mark.heavy
 def test_inactive_operand_costs_no_product():
     def loss(a, b):
         return np.sum(np.sin(a @ b))
@@ -245,6 +249,7 @@ def test_interpreter_and_text_form():
     assert format_program(parse_program(text)) == text
 
 
+@pytest.mark.heavy
 def test_concurrent_products_leave_blas_its_thread_setting():
     blas = ctypes.CDLL(pytest.importorskip("scipy.linalg.cython_blas").__file__)
     threads = getattr(blas, "scipy_openblas_get_num_threads", lambda: None)
@@ -272,6 +277,7 @@ def grams(a):
     return a.T @ a, a @ a.T
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_gram_matrices(threads):
     base, before = sample(301, 201), rg.get_num_threads()
@@ -283,6 +289,7 @@ def test_gram_matrices(threads):
         rg.set_num_threads(before)
 
 
+@pytest.mark.heavy
 def test_only_a_matrix_and_its_own_transpose_take_half_the_work():
     def near_miss(a):
         return a[:-1].T @ a[1:]

@@ -32,6 +32,7 @@ def test_a_generator_that_is_passed_in_goes_on_bit_for_bit(make):
         assert state(ours) == state(theirs)
 
 
+@pytest.mark.heavy
 def test_seeds_of_any_width_give_numpys_stream():
     def first(seed):
         return np.random.default_rng(seed).random(2)

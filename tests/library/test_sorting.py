@@ -14,6 +14,7 @@ def weighted(a):
     return np.sort(a) @ np.arange(len(a))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, np.bool_])
 def test_long_lines_are_sorted_stably(dtype):
     a = np.random.default_rng(0).integers(0, 40, 1000).astype(dtype)

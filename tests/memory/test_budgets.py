@@ -140,7 +140,7 @@ def arguments(steps=401):
     return np.sin(np.arange(50.0)), 0.01, steps
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_the_gradient_is_unchanged(f):
     budget, wrt = 12_000, (0, 1)
@@ -167,6 +167,7 @@ def test_any_length_under_a_tight_budget(f, steps):
     )
 
 
+@pytest.mark.heavy
 def test_a_budget_too_small_for_one_step_says_what_is_needed():
     args = arguments()
     with pytest.raises(MemoryError, match=r"needs at least (\d+) bytes") as caught:
@@ -177,6 +178,7 @@ def test_a_budget_too_small_for_one_step_says_what_is_needed():
     np.testing.assert_allclose(got, rg.grad(swapped)(*arguments()), rtol=1e-9, atol=1e-13)
 
 
+@pytest.mark.heavy
 def test_pullbacks_and_hessian_products_keep_to_the_budget():
     plain, args = arguments(), arguments()
     value, want = rg.value_and_grad(swapped)(*plain)
@@ -193,7 +195,7 @@ def test_pullbacks_and_hessian_products_keep_to_the_budget():
     np.testing.assert_allclose(product, rg.hvp(swapped, arguments(), vector), rtol=1e-8)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["wave", "cloth", "mpm"])
 def test_workloads(name):
     f, args, wrt = (

@@ -71,7 +71,7 @@ def with_epochs(q):
     return loss + np.sum(weights**2)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "f", [with_new_records, with_epochs, with_traded_records, with_loops_in_calls]
 )

@@ -79,6 +79,7 @@ def gradient_ir(f):
     return pipeline.Pipeline().schedule(checked, [Step(True, (0,), (0,))])[0]
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("f", BALANCED)
 def test_a_frame_with_one_slot_fewer_overflows(f, monkeypatch):
     exact, shortened = stack_depth.max_depths, []
@@ -103,6 +104,7 @@ def test_a_frame_with_one_slot_fewer_overflows(f, monkeypatch):
         interpret(short, X, 0 * X, 1.0)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", [*BALANCED, main_recursion])
 def test_derivatives_pass_through_frames(f):
     np.testing.assert_allclose(rg.grad(f)(X), differences(f), rtol=1e-5, atol=1e-9)

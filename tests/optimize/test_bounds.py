@@ -40,7 +40,7 @@ def executed(monkeypatch):
     return counts
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("first", range(0, 160, 40))
 def test_random_nests_keep_their_results_errors_and_memory(first):
     for seed in range(first, first + 40):

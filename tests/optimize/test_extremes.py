@@ -22,7 +22,7 @@ A * np.exp(-y)
 )
 
 
-@pytest.mark.heavy(keep=4)
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("source", PROGRAMS)
 def test_against_differences(tmp_path, source):
     check_derivatives(tmp_path, source)

@@ -36,7 +36,7 @@ def test_meaning(tmp_path, source):
     check_meaning(tmp_path, source)
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("source", PROGRAMS)
 def test_compiled(tmp_path, source):
     check_machine_code(tmp_path, source)

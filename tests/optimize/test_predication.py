@@ -45,6 +45,7 @@ def periodic(u):
     return np.sum(v**3)
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("f", [upwind, guarded, in_place, periodic])
 def test_values_and_derivatives(f):
     for size in (1, 2, 5, 23):
@@ -54,6 +55,7 @@ def test_values_and_derivatives(f):
     check_jvp(case)
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.optimised
 @pytest.mark.parametrize(("f", "line"), [(upwind, 2), (periodic, 2)])
 def test_both_sweeps_are_vectorised(f, line):

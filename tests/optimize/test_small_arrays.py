@@ -103,6 +103,7 @@ def case_of(function):
     return Case(function, lambda: (wiggle((7, 3)),), (0,))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize(
     "function", [rebound, rebound_and_updated, starts_as_a_view, swapped, uses_a_global]
 )
@@ -131,6 +132,7 @@ def test_a_global_may_change_its_length(monkeypatch):
         agree(compiled(x), uses_a_global(x))
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("name", ["nbody", "mpm"])
 def test_workloads_in_vector_form(name):
     vector, args = getattr(small_vectors, name), getattr(workloads, f"{name}_inputs")("tiny")

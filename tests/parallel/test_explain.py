@@ -25,7 +25,7 @@ def test_the_wave_stencil_is_threaded_and_vectorised_both_ways():
     assert "two phases" in str(report)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["wave", "nbody", "march"])
 def test_gradients_have_no_atomics_and_repeat_bit_for_bit(name):
     f, wrt = getattr(workloads, name), workloads.WRT[name]

@@ -38,6 +38,7 @@ def wrong_slope():
     object.__setattr__(ops.SINH, "partials", right)
 
 
+@pytest.mark.heavy(keep=3)
 @pytest.mark.parametrize("check", ["grad", "lanes", "jvp_lanes", "jacobian", "hvp"])
 def test_a_slope_that_is_slightly_wrong_fails(check, wrong_slope):
     found = families.outcome("indices", Sample(0, SOURCE, check, wrt=(0, 1)))
@@ -64,6 +65,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     assert shrunk.threads == 1 and "math.sinh(a)" in shrunk.source and "2 * a" not in shrunk.source
 
 
+@pytest.mark.heavy
 def test_a_crash_or_a_hang_ends_only_the_worker():
     with closing(Worker(patience=600)) as worker:
         with pytest.raises(Lost, match="crash: exit code 7"):
@@ -74,6 +76,7 @@ def test_a_crash_or_a_hang_ends_only_the_worker():
             worker.call(time.sleep, 600)
 
 
+@pytest.mark.heavy
 def test_a_run_counts_what_it_compared(capsys):
     assert main(["--family", "jumps", "--seed", "5", "--count", "2", "--workers", "1"]) == 0
     *_, total, seeds = capsys.readouterr().out.splitlines()

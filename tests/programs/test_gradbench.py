@@ -116,6 +116,7 @@ def test_kmeans(evaluate):
     agree(evaluate("kmeans", "dir", fields), centroids - means)
 
 
+@pytest.mark.heavy
 def test_ba(evaluate):
     active = {"cam": wiggle(11), "x": wiggle(3, 1) + 2, "w": 0.4}
     fields, direction = (
@@ -133,6 +134,7 @@ def test_ba(evaluate):
     assert (got["rows"][-1], got["cols"][-1], got["vals"][-1]) == (124, 34, -0.8)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("count", [0, 5], ids=["simple", "complicated"])
 def test_ht(count, evaluate):
     model = {
@@ -152,7 +154,7 @@ def test_ht(count, evaluate):
     agree(np.array(evaluate("ht", "jacobian", fields)) @ along[0 if count else 2 :], want, 1e-6)
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("modes", ["ff", "fr", "rf", "rr"])
 def test_nested_optimisers(modes, evaluate):
     agree(evaluate("particle", modes, {"w": 0}), 0.2071918746486116, 1e-9)

@@ -15,6 +15,7 @@ def for_each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.f.__name__)
 
 
+@pytest.mark.heavy(keep=4)
 @for_each(CASES)
 def test_first_order(case):
     checks.check_value(case)
@@ -23,7 +24,7 @@ def test_first_order(case):
     checks.check_jvp(case)
 
 
-@pytest.mark.heavy(keep=20)
+@pytest.mark.heavy(keep=8)
 @for_each(SMOOTH_CASES)
 def test_second_order(case):
     checks.check_hvp(case)

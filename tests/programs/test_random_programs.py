@@ -8,7 +8,7 @@ from fuzzing.transforms import CHECKS, judge
 from fuzzing.writers import loops
 
 
-@pytest.mark.heavy(keep=5)
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("check", [each for each in CHECKS if each != "inside"])
 def test_transforms_agree_with_dual_numbers(check, seed):
@@ -20,7 +20,7 @@ def test_transforms_agree_with_dual_numbers(check, seed):
 OTHERS = "arrays indices numbers objects ensembles fields complexes draws library special".split()  # noqa: SIM905
 
 
-@pytest.mark.heavy(keep=3)
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("family", OTHERS)
 def test_other_families_agree_with_cpython_and_differences(family):
     """A program may race, or sit on a kink, so two of the first four must be checked."""

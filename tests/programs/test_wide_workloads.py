@@ -10,7 +10,7 @@ import wide_workloads
 import retrograd as rg
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("name", [name for name in wide_workloads.WRT if name != "heat3d"])
 def test_value_and_gradient(name):
     inputs = partial(getattr(wide_workloads, f"{name}_inputs"), "tiny")

@@ -17,6 +17,7 @@ def case(request):
     return checks.Case(getattr(workloads, name), inputs, workloads.WRT[name])
 
 
+@pytest.mark.heavy(keep=4)
 def test_value(case):
     checks.check_value(case)
 

@@ -168,6 +168,7 @@ def test_no_proof_is_false_and_every_witness_is_real():
     assert sum(check_against_enumeration(seed, thorough=False) for seed in range(400)) <= 12
 
 
+@pytest.mark.heavy
 def test_with_z3_every_answer_is_definite_and_every_bound_tight():
     assert sum(check_against_enumeration(seed, thorough=True) for seed in range(400, 500)) == 0
 

@@ -181,6 +181,7 @@ def test_expressions():
         bool(i < n)
 
 
+@pytest.mark.heavy
 def test_long_chains_of_binds_need_no_deep_recursion():
     facts, last = ranges(t=10), t
     for step in range(3000):
@@ -194,6 +195,7 @@ def test_z3_takes_what_is_left():
     assert facts.proves((a ^ b) ^ b == a)
 
 
+@pytest.mark.heavy
 def test_z3_is_imported_only_when_needed():
     script = """
 import sys

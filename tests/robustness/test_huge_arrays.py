@@ -10,6 +10,7 @@ pytestmark = pytest.mark.optimised
 N = 2**31 + 10
 
 
+@pytest.mark.heavy
 def test_every_element_is_visited():
     def count(flags):
         total = 0

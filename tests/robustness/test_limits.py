@@ -52,6 +52,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.heavy(keep=4)
 @pytest.mark.parametrize("name", REFUSED)
 def test_code_beyond_a_limit(name, tmp_path):
     source, message = REFUSED[name]

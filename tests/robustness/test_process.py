@@ -31,6 +31,7 @@ def energy(x, scale):
     return total
 
 
+@pytest.mark.heavy
 def test_many_threads_compile_and_call_at_once():
     x, start = np.linspace(0, 1, 20_000), threading.Barrier(8)
     gradient, (_, pullback) = rg.grad(energy), rg.vjp(energy, x, 3.0)
@@ -47,6 +48,7 @@ def test_many_threads_compile_and_call_at_once():
         list(threads.map(work, range(8), timeout=HANG))
 
 
+@pytest.mark.heavy
 def test_many_threads_have_their_races_judged_at_once():
     def shift(a, k):
         for i in rg.prange(100):
@@ -68,6 +70,7 @@ def test_many_threads_have_their_races_judged_at_once():
         sys.setswitchinterval(usual)
 
 
+@pytest.mark.heavy
 def test_python_runs_while_compiled_code_does():
     def mark_and_work(x, marks):
         marks[0] = 1
@@ -126,6 +129,7 @@ def in_an_inner_loop(x, started, far):
     return total
 
 
+@pytest.mark.heavy(keep=1)
 @pytest.mark.parametrize("f", [endless, in_chunks, in_an_inner_loop])
 def test_ctrl_c_stops_every_transform(f, ctrl_c):
     far = np.broadcast_to(1.0, 2**50)
@@ -143,6 +147,7 @@ def test_ctrl_c_stops_every_transform(f, ctrl_c):
     assert live_blocks() == blocks
 
 
+@pytest.mark.heavy
 def test_ctrl_c_while_compiling_spoils_nothing(monkeypatch):
     def interrupt(frame, event, arg):
         nonlocal calls_left
@@ -221,6 +226,7 @@ def run_script(folder, body):
     assert (ended.returncode, ended.stderr) == (0, "")
 
 
+@pytest.mark.heavy
 def test_children_of_every_sort(folder):
     run_script(
         folder,
@@ -233,6 +239,7 @@ def test_children_of_every_sort(folder):
     )
 
 
+@pytest.mark.heavy
 def test_a_fork_while_another_thread_compiles(folder):
     run_script(
         folder,
@@ -258,6 +265,7 @@ def test_a_fork_while_another_thread_compiles(folder):
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' states from /proc")
 def test_idle_workers_fall_asleep(folder):
     run_script(
@@ -301,6 +309,7 @@ def test_code_that_is_dropped_gives_its_memory_back(folder):
     )
 
 
+@pytest.mark.heavy
 def test_the_process_exits_while_daemons_run_and_compile(folder):
     run_script(
         folder,

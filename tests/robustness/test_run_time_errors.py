@@ -66,7 +66,7 @@ def line_of(text):
     return next(k for k, line in enumerate(lines, 1) if line.strip().startswith(text))
 
 
-@pytest.mark.heavy(keep=2)
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_on_any_thread(name, threads):
     run, x = TRANSFORMS[name], np.linspace(0.1, 1, 16)

@@ -154,6 +154,7 @@ def test_an_impossible_thread_count_is_refused(count):
         set_num_threads(count)
 
 
+@pytest.mark.heavy
 def test_the_pool_survives_a_fork_and_lets_the_process_exit():
     script = """
         import os, threading, numpy as np

@@ -73,6 +73,7 @@ def test_every_size_of_the_last_group(widened, f):
     assert widened
 
 
+@pytest.mark.heavy(keep=2)
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_derivatives(widened, f):
     case = Case(f, lambda: (wiggle((11, 3)), 37), (0,))
@@ -196,7 +197,7 @@ class _Writer:
         return text.replace("for p in range", "for p in rg.prange") if parallel else text
 
 
-@pytest.mark.heavy(keep=1)
+@pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(24))
 def test_random_loops(widened, tmp_path, seed):
     (file := tmp_path / "loop.py").write_text(source := _Writer(seed).source())
