@@ -4,7 +4,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 BENCHMARKS := gradients values lanes bounds_checks checkpointing small_vectors stack_depth \
-	calls compile_time scaling containers fourier solvers
+	calls compile_time scaling containers fourier solvers tiers profile_accuracy
 
 .PHONY: demo test test-all test-newest test-oldest test-arm test-windows test-gpu fuzz bench bench-gpu docs
 
