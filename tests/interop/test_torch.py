@@ -148,7 +148,7 @@ def test_refusals():
     with pytest.raises(TypeError, match="must return its results"):
         wrap(in_place)(random(2))
     for tensor in random(6).half(), torch.empty(6, device="meta"):
-        with pytest.raises(TypeError, match="pass a dense CPU tensor"):
+        with pytest.raises(TypeError, match="pass a dense CPU or CUDA tensor"):
             ours(tensor, 0.2)
 
 

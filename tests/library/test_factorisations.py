@@ -46,7 +46,9 @@ def test_square_matrices(shape, dtype):
 @pytest.mark.heavy
 def test_large_and_integer_matrices():
     assert_like_numpy(solutions, (sample(40, 40) * 9).astype(int).T, sample(40, 5), compiled=True)
-    assert_like_numpy(factors, positive_definite(260, 260), compiled=True)
+    # An eigenvector is only as exact as its eigenvalue is apart from the next.
+    spread = np.diag(np.arange(260.0))
+    assert_like_numpy(factors, positive_definite(260, 260) / 260 + spread, compiled=True)
 
 
 @pytest.mark.heavy(keep=2)
