@@ -11,6 +11,7 @@ from retrograd.api import fallback
 from retrograd.backends.cpu import Executable
 from retrograd.compiler.pipeline import Pipeline
 from retrograd.dispatch import dispatcher
+from retrograd.frontend.core.history import history
 
 Pipeline.verifying = True
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would never end.
@@ -55,6 +56,12 @@ def tier(request, monkeypatch):
         request.node.get_closest_marker("interpreted") or request.path.name == "test_manual.py"
     ):
         monkeypatch.setattr(fallback, "may_fall_back", lambda *_: False)
+
+
+@pytest.fixture(autouse=True)
+def empty_history(monkeypatch):
+    """Whether a number is baked in must not depend on which tests came before."""
+    monkeypatch.setattr(history, "_past", {})
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -57,6 +57,12 @@ def test_singular_values(shape):
     assert_like_numpy(singular, sample(*shape))
 
 
+def test_one_process_can_use_both_precisions():
+    for dtype in ("f4", "f8", "f4"):
+        a = positive_definite(2, 2).astype(dtype)
+        assert_like_numpy(lambda a: eigh(a)[0], a, compiled=True)
+
+
 def test_lapack_gives_numpys_signs():
     assert_like_numpy(lambda a: (svd(a), eigh(a), eigh(a, "U")), sample(6, 6))
 

@@ -170,6 +170,7 @@ class FunctionTable:
     ) -> tuple[str, Kind | None]:
         """The name and result of a function that captures nothing."""
         made = self._specialise(caller, closure, kinds)
+        assert not made.captures
         return made.name, made.result
 
     def promise(self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...]) -> str:

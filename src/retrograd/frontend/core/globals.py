@@ -35,7 +35,7 @@ def read(
         value = _capture(frame, key, getter)
         history.note((owner, name), name, hash(kind_of(value)))
         return value
-    elif _keeps_changing(current, owner, name):
+    elif not _is_in_library(frame) and _keeps_changing(current, owner, name):
         return _capture(frame, key, getter)
     frame.session.environment.guard(key, getter)
     return None if current is MISSING else _constant(current)
@@ -133,6 +133,11 @@ def _parts(value: Any) -> Sequence[Any] | None:
         return None
     is_whole = is_ordinary(type(value)) and not is_dataclass(value)
     return None if is_whole else python_children(value)
+
+
+def _is_in_library(frame: Frame) -> bool:
+    """The library's numbers, such as an epsilon, go with a type, and its rules capture nothing."""
+    return str(getattr(frame.function, "__module__", "")).startswith("retrograd.")
 
 
 def _keeps_changing(constant: Any, owner: Hashable, name: str) -> bool:
