@@ -79,6 +79,7 @@ def shots(speeds, n):
 def test_a_few_long_iterations_give_way_to_the_loops_inside(n, most_blocks, device, monkeypatch):
     driver, blocks = driver_for(device, flatten(())), []
     launch = driver.launch
+    monkeypatch.setattr(driver, "entry_points", (0, 0, 0))  # so that Python makes each launch
     monkeypatch.setattr(driver, "launch", lambda *args: (blocks.append(args[1]), launch(*args)))
     speeds = checks.wiggle(3)
     got = rg.value_and_grad(shots, device=device)(speeds, n)

@@ -93,7 +93,7 @@ def _below(rng: Any, count: int) -> int:
     while count >> bits:
         bits += 1
     while True:
-        if (value := getrandbits(rng, bits)) < count:
+        if (value := rng.getrandbits(bits)) < count:
             return value
 
 
