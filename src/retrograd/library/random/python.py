@@ -93,7 +93,8 @@ def _below(rng: Any, count: int) -> int:
     while count >> bits:
         bits += 1
     while True:
-        if (value := rng.getrandbits(bits)) < count:
+        value: int = rng.getrandbits(bits)
+        if value < count:
             return value
 
 
