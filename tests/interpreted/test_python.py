@@ -349,3 +349,12 @@ def test_explain_lists_an_obstacle_in_each_function():
     report = rg.explain(lambda x: dated(matched(x)), X, argnums=0)
     assert [each.text[:10] for each in report.interpreted] == ["return np.", "return x *"]
     assert "findall" in str(report)
+
+
+def test_the_fraction_of_an_infinity_is_zero(agrees):
+    def fractions(x):
+        far = x[0] * math.inf
+        return [math.modf(far)[0], np.modf(far)[0], *math.modf(x[1]), *np.modf(x[1])]
+
+    with np.errstate(invalid="ignore"):
+        agrees(fractions, np.array([1.0, -2.25]), second=False)

@@ -292,12 +292,17 @@ for _function in (math.floor, math.ceil, math.trunc, cmath.isfinite, cmath.isclo
 rule(math.degrees)(lambda x: x * (180 / math.pi))
 rule(math.radians)(lambda x: x * (math.pi / 180))
 rule(math.ldexp)(lambda x, exponent: x * 2.0**exponent)
-rule(math.modf)(lambda x: (x - math.trunc(x), float(math.trunc(x))))
 rule(math.remainder)(lambda x, y: x - round(x / y) * y)
 rule(math.dist)(lambda p, q: call(math.hypot, *(x - y for x, y in zip(p, q, strict=True))))
 rule(cmath.phase)(lambda z: call(math.atan2, z.imag, z.real))
 rule(cmath.polar)(lambda z: (abs(z), call(cmath.phase, z)))
 rule(cmath.rect)(lambda radius, angle: radius * call(cmath.exp, 1j * angle))
+
+
+@rule(math.modf)
+def _modf(x: Any) -> Any:
+    fraction, whole = math.modf(stripped(x))
+    return call(float, x) - whole if math.isfinite(whole) else fraction, whole
 
 
 @rule(math.frexp)
