@@ -1,10 +1,12 @@
-"""The manual's Python blocks run, page by page, and its links lead somewhere."""
+"""The examples of the manual and of the docstrings run, and the links lead somewhere."""
 
+import doctest
 import os
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import retrograd as rg
@@ -18,6 +20,19 @@ PRELUDE = "import math\nimport numpy as np\nimport retrograd as rg\n"
 
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+
+
+def check_docstring(function):
+    names = {"np": np, "rg": rg, "__name__": "__main__"}
+    test = doctest.DocTestParser().get_doctest(function.__doc__, names, function.__name__, None, 0)
+    outcome = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS, verbose=False).run(test)
+    assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.parametrize("name", [name for name in rg.__all__ if name != "interop"])
+def test_a_public_name_has_an_example_that_runs(name):
+    check_docstring(getattr(rg, name))
 
 
 @pytest.mark.parametrize("page", [p for p in SELF_CONTAINED if code_of(p)], ids=os.path.basename)

@@ -1,4 +1,7 @@
-"""Exact, fast derivatives of ordinary Python and NumPy loop code."""
+"""Exact, fast derivatives of ordinary Python, NumPy and SciPy code.
+
+The examples in the docstrings assume `import numpy as np` and `import retrograd as rg`.
+"""
 
 from retrograd import interop
 from retrograd.api.check_grads import check_grads

@@ -38,6 +38,11 @@ def check_grads(
     It tries every sequence of `modes` up to `order`, by all the arguments that hold floats, along
     fixed random directions. The error names an element that disagrees, and the cautions that could
     explain it. `f` only ever runs on copies of `args`.
+
+    >>> rg.check_grads(lambda x: np.sin(x) * x, (0.5,))
+    >>> rg.check_grads(lambda x: rg.stop_gradient(x) * x, (0.5,))
+    Traceback (most recent call last):
+    AssertionError: the jvp of f differs from central differences: it gives 0.5 ...
     """
     modes = (modes,) if isinstance(modes, str) else tuple(modes)
     if not modes or not set(modes) <= {"fwd", "rev"} or order < 1:

@@ -30,8 +30,17 @@ class _Custom(CustomDerivative, Portable):
 
 
 class custom_jvp(_Custom):
-    """`f`, with a forward rule of your own that serves every mode. `f` may not write to its
-    arguments."""
+    """`f`, with a forward rule of your own. The rule serves every mode.
+
+    Give it with `defjvp` or `defjvps`. `f` may not write to its arguments.
+
+    >>> @rg.custom_jvp
+    ... def rounded(x):
+    ...     return np.floor(x + 0.5)
+    >>> rounded.defjvps(lambda tangent, result, x: tangent)
+    >>> rg.grad(lambda x: rounded(x) ** 2)(2.7)
+    6.0
+    """
 
     mode = "jvp"
 
@@ -49,8 +58,17 @@ class custom_jvp(_Custom):
 
 
 class custom_vjp(_Custom):
-    """`f`, with a reverse rule of your own that serves every mode. `f` may not write to its
-    arguments."""
+    """`f`, with a reverse rule of your own. If the rule is linear, it serves every mode.
+
+    Give it with `defvjp`. `f` may not write to its arguments.
+
+    >>> @rg.custom_vjp
+    ... def clip_gradient(x):
+    ...     return x
+    >>> clip_gradient.defvjp(lambda x: (x, None), lambda _, seed: (min(seed, 1.0),))
+    >>> rg.grad(lambda x: 100 * clip_gradient(x))(2.0)
+    1.0
+    """
 
     mode = "vjp"
 
@@ -62,7 +80,11 @@ class custom_vjp(_Custom):
 
 @transform
 def stop_gradient(value: T) -> T:
-    """A copy of `value` that every derivative treats as a constant."""
+    """A copy of `value` that every derivative treats as a constant.
+
+    >>> rg.grad(lambda x: x * rg.stop_gradient(x))(3.0)
+    3.0
+    """
     return cast(T, _copied(value))
 
 

@@ -33,6 +33,11 @@ def explain(
 
     To measure its tapes, a gradient is run, on copies. `args` are left untouched. With `profile`,
     the call is repeated for about two seconds, to find the time that each line takes.
+
+    >>> def staircase(x):
+    ...     return 2.0 * int(x)
+    >>> rg.explain(staircase, 1.5, argnums=0).cautions[0].text
+    'return 2.0 * int(x)'
     """
     chosen = replace(options_for(f, options), check_nans=False)
     name, definition = getattr(f, "__name__", repr(f)), definition_of(f)

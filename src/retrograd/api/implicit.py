@@ -43,10 +43,19 @@ def _not_inlined(function: Any) -> Any:
 
 @internal
 def implicit(residual: Callable[..., Any], x: T, *args: Any, solve: Any = None) -> T:
-    """`x`, with the derivative that `residual(x, *args) == 0` implies, by `args` and by what
-    `residual` captures. How `x` was found is not differentiated.
+    """`x`, with the derivative that the equation `residual(x, *args) == 0` implies.
 
+    That is by `args` and by what `residual` captures. How `x` was found is not differentiated.
     `solve(apply, b)` replaces the linear solver: it returns the `y` for which `apply(y)` is `b`.
+
+    >>> def square_root(a):
+    ...     low, high = 0.0, 1.0 + a
+    ...     for _ in range(60):
+    ...         middle = (low + high) / 2
+    ...         low, high = (middle, high) if middle**2 < a else (low, middle)
+    ...     return rg.implicit(lambda x: x**2 - a, low)
+    >>> round(rg.grad(square_root)(4.0), 12)
+    0.25
     """
 
     def equation(y: Any) -> Any:

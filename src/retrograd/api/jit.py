@@ -22,8 +22,18 @@ class Jit(Compiled, Wrapped):
 
 @transform
 def jit(f: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
-    """`f`, compiled on its first call with each signature. Also a decorator, with or without
-    options. With `RETROGRAD_DISABLE_JIT=1` it is `f` itself."""
+    """`f`, compiled on its first call with each signature.
+
+    It is also a decorator, with or without options. With `RETROGRAD_DISABLE_JIT=1` it is `f`.
+
+    >>> @rg.jit
+    ... def running_total(a):
+    ...     for i in range(1, len(a)):
+    ...         a[i] += a[i - 1]
+    ...     return a
+    >>> running_total(np.ones(3))
+    array([1., 2., 3.])
+    """
     if f is None:
         return functools.partial(jit, **options)
     compiled = Jit(f, options)

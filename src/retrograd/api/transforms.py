@@ -81,6 +81,13 @@ def grad(
 
     `argnums` is a position or a name, or a tuple of them, which gives a tuple. With `has_aux`,
     `f` returns `(value, aux)` and this returns `(gradient, aux)`.
+
+    >>> def energy(x, stiffness):
+    ...     return stiffness * np.sum(x**2)
+    >>> rg.grad(energy)(np.array([1.0, 2.0]), 0.5)
+    array([1., 2.])
+    >>> rg.grad(energy, argnums="stiffness")(np.array([1.0, 2.0]), 0.5)
+    5.0
     """
     return Gradient(f, Request("grad", argnums, has_aux), options)
 
@@ -89,7 +96,11 @@ def grad(
 def value_and_grad(
     f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, **options: Any
 ) -> Callable[..., Any]:
-    """As `grad`, but returns what `f` returns, and then the gradient."""
+    """As `grad`, but returns what `f` returns, and then the gradient.
+
+    >>> rg.value_and_grad(lambda x: x**3)(2.0)
+    (8.0, 12.0)
+    """
     return Gradient(f, Request("value_and_grad", argnums, has_aux), options)
 
 
@@ -101,10 +112,15 @@ def jacobian(
     sparsity: Any = None,
     **options: Any,
 ) -> Callable[..., Any]:
-    """The Jacobian of `f`. `mode` is "forward", "reverse", or "auto" to choose by the shapes.
+    """The Jacobian of `f`, with the axes of the result and then those of the argument.
 
-    Given `sparsity`, "auto" or a SciPy pattern that covers its nonzeros, columns that share no row
-    share a lane, and the result is a sparse matrix over the flattened result and arguments.
+    `mode` is "forward", "reverse", or "auto" to choose by the shapes. `sparsity` is "auto", or a
+    SciPy matrix that covers the nonzeros. With it, columns that share no row are computed together,
+    and the result is a sparse matrix over the flattened result and arguments.
+
+    >>> rg.jacobian(lambda x: x[1:] * x[:-1])(np.array([1.0, 2.0, 3.0]))
+    array([[2., 1., 0.],
+           [0., 3., 2.]])
     """
     if mode not in MODES:
         raise ValueError(f"unknown mode {mode!r}; the modes are {', '.join(MODES)}")
@@ -118,6 +134,10 @@ def hessian(
     """The second derivatives of `f`, by forward mode over reverse mode.
 
     `sparsity` is as for `jacobian`, and needs a scalar result.
+
+    >>> rg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([3.0, 5.0]))
+    array([[10.,  6.],
+           [ 6.,  0.]])
     """
     return Hessian(f, Request("hessian", argnums), options, sparsity)
 
@@ -130,9 +150,12 @@ def jvp(
     batched: bool = False,
     **options: Any,
 ) -> Any:
-    """`(f(*args), tangent)`. A tangent of None marks a constant.
+    """`f(*args)`, and its derivative along `tangents`. A tangent of None marks a constant.
 
-    With `batched`, the tangents and the result's tangent have a leading lane axis.
+    With `batched`, the tangents and the result's tangent have a leading axis of directions.
+
+    >>> rg.jvp(lambda x, y: x * y, (3.0, 5.0), (1.0, None))
+    (15.0, 5.0)
     """
     if not all(isinstance(each, tuple | list) for each in (args, tangents)) or len(args) != len(
         tangents
@@ -146,7 +169,11 @@ def jvp(
 def hvp(
     f: Callable[..., Any], args: Sequence[Any], vector: Any, argnums: Argnums = 0, **options: Any
 ) -> Any:
-    """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape."""
+    """The Hessian of `f`'s scalar result by `argnums`, times a `vector` of their shape.
+
+    >>> rg.hvp(lambda x: x[0] ** 2 * x[1], (np.array([3.0, 5.0]),), np.array([1.0, 0.0]))
+    array([10.,  6.])
+    """
     return _at("hvp", f, args, argnums, options, lambda x: derivatives.hvp(x, vector, argnums))
 
 
@@ -162,6 +189,13 @@ def vjp(
 
     `pullback(seed)` gives a tuple with one gradient for each of `argnums`: by default, every
     argument that holds floats.
+
+    >>> value, pullback = rg.vjp(lambda x: x**2, np.array([1.0, 2.0]))
+    >>> pullback(np.array([0.0, 1.0]))
+    (array([0., 4.]),)
+    >>> pullback.batched(np.eye(2))[0]
+    array([[2., 0.],
+           [0., 4.]])
     """
     return _at(
         "vjp", f, args, argnums, options, lambda x: derivatives.vjp(x, argnums, has_aux, Pullback)

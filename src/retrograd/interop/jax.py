@@ -48,6 +48,11 @@ def wrap(f: Callable[..., Any], result_shape: Any = None) -> Callable[..., Any]:
 
     `result_shape` is needed only if a result's shape depends on the contents of arrays. It is a
     shape or a `ShapeDtypeStruct`, a tuple of those, or a function of the arguments that gives them.
+
+    >>> import jax
+    >>> cube = rg.interop.jax.wrap(lambda x: x**3)
+    >>> float(jax.jit(jax.grad(cube))(2.0))
+    12.0
     """
     return JaxOperator(f, result_shape)
 

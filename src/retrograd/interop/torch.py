@@ -53,7 +53,15 @@ class TorchOperator(Foreign):
 
 
 def wrap(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f` as a pure function of tensors, for autograd, `torch.func` and `torch.compile`."""
+    """`f` as a pure function of tensors, for autograd, `torch.func` and `torch.compile`.
+
+    >>> import torch
+    >>> cube = rg.interop.torch.wrap(lambda x: x**3)
+    >>> x = torch.tensor([1.0, 2.0], requires_grad=True)
+    >>> cube(x).sum().backward()
+    >>> x.grad
+    tensor([ 3., 12.])
+    """
     return TorchOperator(f)
 
 

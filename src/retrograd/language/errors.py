@@ -23,7 +23,12 @@ def warn(warning: Warning) -> None:
 
 
 class CompileError(Exception):
-    """The function uses something that retrograd cannot compile."""
+    """The function uses something that retrograd cannot compile.
+
+    >>> rg.jit(lambda x: eval("x"))(1.0)
+    Traceback (most recent call last):
+    retrograd.language.errors.CompileError: ...`eval`...
+    """
 
     def __init__(self, message: str, *positions: Position, hint: str = "") -> None:
         super().__init__(located(message, *positions, hint=hint))
@@ -35,16 +40,58 @@ class CompileError(Exception):
 
 
 class RaceError(CompileError):
-    """Two iterations of a parallel loop conflict."""
+    """Two iterations of a parallel loop conflict.
+
+    >>> def shift(a):
+    ...     for i in rg.prange(1, len(a)):
+    ...         a[i] = a[i - 1]
+    >>> rg.jit(shift)(np.ones(10))
+    Traceback (most recent call last):
+    retrograd.language.errors.RaceError: iterations 1 and 2 of a prange loop conflict: ...
+    """
 
 
 class InterpretedWarning(UserWarning):
-    """Part of a derivative runs in the interpreted tier, because a line did not compile."""
+    """Part of a derivative runs in the interpreted tier, because a line did not compile.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     rg.grad(lambda x: eval("x * x"))(3.0)
+    6.0
+    >>> caught[0].category.__name__
+    'InterpretedWarning'
+    """
 
 
 class SerialLoopWarning(UserWarning):
-    """A parallel loop runs serially, because its iterations were not proved independent."""
+    """A parallel loop runs serially, because its iterations were not proved independent.
+
+    >>> import warnings
+    >>> def scatter(out, index, x):
+    ...     for i in rg.prange(len(x)):
+    ...         out[index[i]] = x[i]
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     rg.jit(scatter)(np.zeros(8), np.arange(8), np.ones(8))
+    >>> caught[0].category.__name__
+    'SerialLoopWarning'
+    """
 
 
 class DerivativeWarning(UserWarning):
-    """The derivative of the path taken is almost surely not the one that is wanted."""
+    """The derivative of the path taken is almost surely not the one that is wanted.
+
+    A bisection, for one, sees its input only through comparisons. `implicit` is the remedy.
+
+    >>> import warnings
+    >>> def square_root(a):
+    ...     low, high = 0.0, 10.0
+    ...     for _ in range(60):
+    ...         middle = (low + high) / 2
+    ...         low, high = (middle, high) if middle**2 < a else (low, middle)
+    ...     return low
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     rg.grad(square_root)(4.0)
+    0.0
+    >>> caught[0].category.__name__
+    'DerivativeWarning'
+    """

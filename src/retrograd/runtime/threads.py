@@ -9,7 +9,14 @@ MOST_THREADS = 1024  # the size of the pool's tables
 
 
 def set_num_threads(count: int) -> None:
-    """Use `count` threads, the caller included, for the parallel loops of later calls."""
+    """Use `count` threads, the caller included, for the parallel loops of later calls.
+
+    >>> before = rg.get_num_threads()
+    >>> rg.set_num_threads(1)
+    >>> rg.get_num_threads()
+    1
+    >>> rg.set_num_threads(before)
+    """
     count = operator.index(count)
     if not 1 <= count <= MOST_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
@@ -17,7 +24,11 @@ def set_num_threads(count: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The threads in use: by default `RETROGRAD_NUM_THREADS`, else the cores available."""
+    """The threads in use: by default `RETROGRAD_NUM_THREADS`, else the cores available.
+
+    >>> rg.get_num_threads() >= 1
+    True
+    """
     setting = runtime().word("rg_threads")
     if setting.value == 0:
         setting.value = _default()
