@@ -8,6 +8,13 @@ from scipy.linalg import expm_frechet, solve_sylvester
 import retrograd as rg
 
 
+@pytest.fixture(params=["compiled", "interpreted"])
+def compiles(request, monkeypatch):
+    if request.param == "interpreted":
+        monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+    return request.param == "compiled"
+
+
 def symmetric(a):
     return 0.5 * (a + a.T)
 
@@ -51,7 +58,7 @@ def check(f, points, want, tolerance=1e-9):
     ("rebuild", "n"),
     [(by_columns, 3), (by_projectors, 5), (by_diagonal, 5), (by_halves, 2), (by_projectors, 3)],
 )
-def test_the_exponential(rebuild, n):
+def test_the_exponential(rebuild, n, compiles):
     weights = wiggle((n, n), 1.0)
 
     def f(a):
@@ -59,7 +66,8 @@ def test_the_exponential(rebuild, n):
         return np.sum(rebuild(w, v) * weights)
 
     spectra = [0.0] * n, [1e-9] * n, [1e-4] * (n - 1) + [-2e-4], [0.0] * (n - 1) + [2], wiggle(n)
-    spectra += (1e-16 * wiggle(n),)  # the strain of a rigid turn
+    if compiles:  # only the compiler sees on what scale `exp` bends
+        spectra += (1e-16 * wiggle(n),)  # the strain of a rigid turn
     check(f, map(rotated, spectra), lambda a: expm_frechet(a, symmetric(weights))[1])
 
 
@@ -74,7 +82,7 @@ def test_the_curvature_of_the_exponential_at_zero():
     agree(rg.hvp(f, (np.zeros((2, 2)),), e), symmetric(weights @ e), 1e-3)
 
 
-def test_a_root_at_any_scale():
+def test_a_root_at_any_scale(compiles):
     weights = wiggle((2, 2), 1.0)
 
     def f(a):
@@ -86,7 +94,7 @@ def test_a_root_at_any_scale():
 
 
 @pytest.mark.heavy
-def test_a_lyapunov_equation_solved_in_the_eigenbasis():
+def test_a_lyapunov_equation_solved_in_the_eigenbasis(compiles):
     c, weights = wiggle((5, 5)), wiggle((5, 5), 1.0)
 
     def f(a):
@@ -101,8 +109,8 @@ def test_a_lyapunov_equation_solved_in_the_eigenbasis():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (7, 5)])
-def test_singular_values_that_vanish(shape):
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (7, 5), (2, 3)])
+def test_singular_values_that_vanish(shape, compiles):
     weights = wiggle(shape, 1.0)
 
     def f(a):
@@ -116,7 +124,7 @@ def test_singular_values_that_vanish(shape):
     check(f, [np.zeros(shape), rank_one, 1e-9 * np.eye(*shape), np.eye(*shape)], want)
 
 
-def test_the_stiffness_of_an_energy_of_principal_strains():
+def test_the_stiffness_of_an_energy_of_principal_strains(compiles):
     def energy(e):
         w = np.linalg.eigvalsh(symmetric(e))
         return np.sum(w**2) + np.sum(w) ** 2 + w[0] * w[1]
@@ -128,7 +136,7 @@ def test_the_stiffness_of_an_energy_of_principal_strains():
 
 
 @pytest.mark.heavy
-def test_a_stack_in_a_time_loop():
+def test_a_stack_in_a_time_loop(compiles):
     def f(a, y):
         for _ in range(len(y) + 1):
             w, v = np.linalg.eigh(0.5 * (a + np.swapaxes(a, 1, 2)))

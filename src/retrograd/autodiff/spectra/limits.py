@@ -38,6 +38,7 @@ class _Limit(IntEnum):
     NONE = 0
     TAKEN = 1  # by an earlier derivative
     ASKED = 2  # of its forward rule, which then gives the drifts and the swings
+    LEFT = 3  # to the interpreted tier, which would count it twice
 
 
 def prepare_spectra(program: Program, wrt: Sequence[int], outputs: Sequence[int]) -> Program:
@@ -46,7 +47,8 @@ def prepare_spectra(program: Program, wrt: Sequence[int], outputs: Sequence[int]
         return program
     activity = Activity(program, wrt, outputs)
     spectra = [op for op in _code(program) if is_spectrum(op) and is_differentiated(op, activity)]
-    coupled = [op for op in spectra if all(any(map(activity.is_active, p)) for p in parts_of(op))]
+    ours = [op for op in spectra if op.args[-1] is not const(_Limit.LEFT)]
+    coupled = [op for op in ours if all(any(map(activity.is_active, p)) for p in parts_of(op))]
     exact = [op for op in coupled if set(op.args[-2:]) == {const(0)}]
     meetings = Meetings(activity.aliases, spectra)
     drifts = _Drifts(program, exact, meetings.found)

@@ -15,6 +15,10 @@ from retrograd.interpreted.rules.arrays import underived
 from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
 from retrograd.interpreted.rules.spectra import repeats, with_limits
 from retrograd.library.complexes.linalg import hermitian
+from retrograd.library.complexes.spectra import complex_svd_from
+from retrograd.library.linalg.eigen import eigh_from
+from retrograd.library.linalg.spectra import WITHOUT_LIMITS
+from retrograd.library.linalg.svd import svd_from
 
 _NATIVE = import_module("numpy.linalg._umath_linalg")
 _ILL_CONDITIONED = 1e3  # beyond which the inverse cancels in a determinant's curvature
@@ -25,25 +29,33 @@ def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
 
 
 rule(np.linalg.cholesky)(lambda a, *, upper=False: _compiled(np.linalg.cholesky, a, upper=upper))
-rule(np.linalg.svdvals)(lambda x: _compiled(np.linalg.svdvals, x))
+rule(np.linalg.svdvals)(lambda x: _svd(x, False, False))
 
 
 @rule(np.linalg.svd)
 def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
-        return _compiled(np.linalg.svdvals, a)
+        return _svd(a, False).S if order() > 1 else _compiled(np.linalg.svdvals, a)
     theirs = np.linalg.svd(values_of(a), full_matrices)
-    u, s, vh = _compiled(np.linalg.svd, a, full_matrices=full_matrices)
-    u, v = signed_as(u, theirs.U), signed_as(vh.mT, theirs.Vh.mT).conj()
-    s, u, v = with_limits(asarray(a), s, u, v)
+    decompose = complex_svd_from if is_complex(a := asarray(a)) else svd_from
+    u, s, vh = compiled_or_refused(decompose, WITHOUT_LIMITS, a, full_matrices)
+    left, right = _signs(u, theirs.U), _signs(vh.mT, theirs.Vh.mT)
+    # The two vectors of a value that vanishes may each have either sign, and its slope has both.
+    both = left[..., 0, : s.shape[-1]] * right[..., 0, : s.shape[-1]].conj()
+    s = with_value(plain(s).copy(), s * both.real)
+    s, u, v = with_limits(a, s, u * left, (vh.mT * right).conj())
     return type(theirs)(u, s, v.mT.conj())
 
 
 def signed_as(vectors: Any, others: Any) -> Any:
     """Columns with the signs that another routine has given them, if that is all the difference."""
+    return vectors * _signs(vectors, others)
+
+
+def _signs(vectors: Any, others: Any) -> Any:
     overlap = np.sum(np.conj(plain(vectors)) * others, -2, keepdims=True)
     is_alike = np.isclose(abs(overlap), np.sum(abs(others) ** 2, -2, keepdims=True), 1e-3, 0)
-    return vectors * np.where(is_alike, np.sign(overlap), 1)
+    return np.where(is_alike, np.sign(overlap), 1)
 
 
 @rule(np.linalg.solve, _NATIVE.solve, _NATIVE.solve1)
@@ -101,7 +113,7 @@ def eigh(a: Any, UPLO: Any = "L") -> Any:
         values, vectors = eigenpairs(whole(), *found, repeats(found.eigenvalues))
         values = values.real.copy()
     else:
-        values, vectors = _compiled(np.linalg.eigh, a, UPLO=UPLO)
+        values, vectors = compiled_or_refused(eigh_from, WITHOUT_LIMITS, a, UPLO)
         vectors = signed_as(vectors, found.eigenvectors)
     if repeats(plain(values)).any():
         values, vectors, _ = with_limits(whole(), values, vectors)

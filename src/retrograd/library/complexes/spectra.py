@@ -135,6 +135,11 @@ def _eigh_vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return np.linalg.svdvals(a)
+    return named(SVDResult, complex_svd_from(UNDIFFERENTIATED, a, full_matrices))
+
+
+@internal
+def complex_svd_from(state: Any, a: Any, full_matrices: bool) -> Any:
     a = complex_matrices(a)
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
 
@@ -142,7 +147,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         require_workspace(7 * (k + 1) * (max(m, n) + 1))
         if k == 0 or not np.all(np.isfinite(matrix)):  # LAPACK may never return from an infinity
             raise np.linalg.LinAlgError("SVD needs a matrix that is finite, and not empty")
-        args = matrix.real, matrix.imag, bool(full_matrices), *UNDIFFERENTIATED
+        args = matrix.real, matrix.imag, bool(full_matrices), *state
         s, *parts, failed = opaque(_svd, args, 2, _svd_jvp, _svd_vjp, values=True)
         if failed:
             raise np.linalg.LinAlgError("SVD did not converge")
@@ -150,7 +155,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
     left, right = (m, m if full_matrices else k), (n if full_matrices else k, n)
     results = (left, a.dtype), ((k,), a.real.dtype), (right, a.dtype)
-    return named(SVDResult, each_matrix(decomposed, a, *results))
+    return each_matrix(decomposed, a, *results)
 
 
 @internal

@@ -38,10 +38,16 @@ EighResult: Any = type(np.linalg.eigh(np.ones((1, 1))))
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: Any = "L") -> Any:
+    return named(EighResult, eigh_from(UNDIFFERENTIATED, a, UPLO))
+
+
+@internal
+def eigh_from(state: Any, a: Any, UPLO: Any) -> Any:
+    """`state` is the last four operands of each decomposition; see Note [Repeated values]."""
     upper, a = is_upper(UPLO), square(a)
     n = a.shape[-1]
-    pairs = stacked(lambda matrix: _eigenpairs(matrix, upper, True), (a,), (2,), ((n,), (n, n)))
-    return named(EighResult, pairs)
+    shapes = (n,), (n, n)
+    return stacked(lambda matrix: _eigenpairs(matrix, upper, True, state), (a,), (2,), shapes)
 
 
 @implements(np.linalg.eigvalsh)
@@ -59,9 +65,9 @@ def is_upper(letter: Any) -> Any:
 
 
 @internal
-def _eigenpairs(a: Any, upper: Any, with_vectors: Any) -> Any:
+def _eigenpairs(a: Any, upper: Any, with_vectors: Any, state: Any = UNDIFFERENTIATED) -> Any:
     require_workspace(2 * (len(a) + 2) ** 2)
-    args = a.T if upper else a, upper, with_vectors, *UNDIFFERENTIATED
+    args = a.T if upper else a, upper, with_vectors, *state
     values, vectors, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     if failed:
         raise np.linalg.LinAlgError("Eigenvalues did not converge")

@@ -11,7 +11,7 @@ quotient of `f`, and `autodiff/spectra/` supplies its limit. For that it asks th
 That serves one such derivative. For more, the values are moved far enough apart to give quotients,
 keeping their sum. A decomposition's last four operands are the number of `derivatives` taken; the
 `scale` that stands in for the size of any smaller value; the number of derivatives that divide by
-such `gaps`; and whether the `limit` is being asked for.
+such `gaps`; and whether the `limit` is being asked for, or is left to the interpreted tier.
 """
 
 from typing import Any
@@ -21,8 +21,9 @@ import numpy as np
 from retrograd.library.linalg.tools import each, tabulate
 from retrograd.library.registry import internal
 
+_ASKED, _LEFT = 2, 3
 UNDIFFERENTIATED = 0, 0.0, 0, 0
-_ASKED = 2
+WITHOUT_LIMITS = 0, 0.0, 0, _LEFT  # the rules leave the turns out, whatever the results are for
 
 
 @internal

@@ -41,14 +41,22 @@ ALL, SOME = ord("A"), ord("S")
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    if compute_uv:
+        return named(SVDResult, svd_from(UNDIFFERENTIATED, a, full_matrices))
+    a = matrices(a)
+    m, n = a.shape[-2:]
+    shapes = ((min(m, n),),)
+    return stacked(lambda matrix: _checked(matrix, False, False)[1:2], (a,), (2,), shapes)[0]
+
+
+@internal
+def svd_from(state: Any, a: Any, full: Any) -> Any:
+    """`state` is the last four operands of each decomposition; see Note [Repeated values]."""
     a = matrices(a)
     m, n = a.shape[-2:]
     k = min(m, n)
-    if not compute_uv:
-        return stacked(lambda matrix: _checked(matrix, False, False)[1:2], (a,), (2,), ((k,),))[0]
-    shapes = (m, m if full_matrices else k), (k,), (n if full_matrices else k, n)
-    triple = stacked(lambda matrix: _checked(matrix, full_matrices, True), (a,), (2,), shapes)
-    return named(SVDResult, triple)
+    shapes = (m, m if full else k), (k,), (n if full else k, n)
+    return stacked(lambda matrix: _checked(matrix, full, True, state), (a,), (2,), shapes)
 
 
 @implements(np.linalg.svdvals)
@@ -57,21 +65,21 @@ def svdvals(x: Any, /) -> Any:
 
 
 @internal
-def _checked(a: Any, full: Any, with_vectors: Any) -> Any:
+def _checked(a: Any, full: Any, with_vectors: Any, state: Any = UNDIFFERENTIATED) -> Any:
     m, n = a.shape
     if is_static(n) and not is_static(m) and 2 <= n <= 3 and m == n:
-        u, s, vt, failed = singular_triple(leading(a, 0, n), full, with_vectors)
+        u, s, vt, failed = singular_triple(leading(a, 0, n), full, with_vectors, state)
     else:
         require_workspace(4 * (min(m, n) + 1) ** 2 + max(m, n))
-        u, s, vt, failed = singular_triple(a, full, with_vectors)
+        u, s, vt, failed = singular_triple(a, full, with_vectors, state)
     if failed:
         raise np.linalg.LinAlgError("SVD did not converge")
     return u, s, vt
 
 
 @internal
-def singular_triple(a: Any, full: Any, with_vectors: Any) -> Any:
-    args = a, full, with_vectors, *UNDIFFERENTIATED
+def singular_triple(a: Any, full: Any, with_vectors: Any, state: Any = UNDIFFERENTIATED) -> Any:
+    args = a, full, with_vectors, *state
     s, u, vt, failed = opaque(_decompose, args, 1, _jvp, _vjp, values=True)
     return u, s, vt, failed
 
