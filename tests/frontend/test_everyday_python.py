@@ -144,6 +144,14 @@ def lists_of_arrays_and_tuples(x):
 
 
 @program
+def an_update_whose_operand_changes_the_list(x):
+    rows = [np.sin(x), x * x, np.cos(x)]
+    rows[-1] += rows.pop(0)
+    rows[-1] += rows.pop()
+    return np.sum(rows[0] * x)
+
+
+@program
 def nested_lists(x):
     table = [[x[i] * x[j] for j in range(len(x))] for i in range(len(x))]
     table[1][2] = x[0] ** 3

@@ -366,8 +366,15 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
             old = computed(frame, subscript(frame, container, key))
             new = updated(old)
             is_in_place = new is old and isinstance(old, NdArray) and class_of(container) is list
-            if not (is_in_place or _is_view_of(container, old)):
+            is_there = is_in_place and not _may_move_items(frame, container, node.value)
+            if not (is_there or _is_view_of(container, old)):
                 store_item(frame, container, key, new)
+
+
+def _may_move_items(frame: Frame, items: Object, operand: ast.expr) -> bool:
+    """As in `rows[-1] += rows.pop()`, after which the array must be stored back."""
+    has_call = any(isinstance(each, ast.Call) for each in ast.walk(operand))
+    return has_call and not is_sequence(items) and not frame.parallel
 
 
 def _update_array(frame: Frame, op: ast.operator, target: NdArray, operand: Object) -> Object:
