@@ -9,6 +9,7 @@ import numpy as np
 from fuzzing import thresholds
 
 SIMULATED = 0.15  # the share of samples that run on the simulated GPU
+OPTIMISED = 0.4  # the share that LLVM optimises, which doubles the time that one takes
 # How often each check is drawn. The rarer ones take the longest to compile.
 DERIVATIVES = {"grad": 8, "vjp": 3, "jvp": 2, "lanes": 1, "jvp_lanes": 0.6, "jacobian": 0.3}
 DERIVATIVES |= {"budget": 0.8, "hvp": 0.7, "nested": 0.3, "inside": 0.4}
@@ -33,6 +34,7 @@ class Sample:
     options: dict = field(default_factory=dict)
     compiles: bool = True  # if not, only the interpreted tier is judged
     inline: bool = True  # if not, every helper is compiled and differentiated as a function
+    optimised: bool = True  # if not, LLVM only translates what the compiler's own passes made
     threads: int = 1  # above one, even the shortest parallel loop is shared out
     thresholds: tuple = ()  # the names of those that are moved
     single: bool = False  # some of it is computed in float32
@@ -61,6 +63,7 @@ class Sample:
         threads = rng.randint(1, 3)
         options |= {"fallback": False}  # or a refusal would pass for a compiled result
         settings = {"inline": inline, "threads": threads, "thresholds": thresholds.draw(rng)}
+        settings["optimised"] = rng.random() < OPTIMISED
         return replace(self, check=check, options=options, **settings)
 
     def __str__(self):

@@ -20,6 +20,7 @@ from fuzzing import thresholds
 from fuzzing.oracles import Oracle, close, flat, leaves
 from fuzzing.samples import Unfit
 from retrograd.autodiff.nested import Step
+from retrograd.backends.cpu import Executable
 from retrograd.compiler.options import Options
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.shadows import make_shadows
@@ -276,11 +277,13 @@ def loaded(sample):
         stack.enter_context(patch.dict(os.environ, RETROGRAD_CACHE_DIR=str(folder / "cache")))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", rg.SerialLoopWarning)
-        warnings.filterwarnings("ignore", "divide by zero", RuntimeWarning)
+        warnings.filterwarnings("ignore", "divide by zero|overflow", RuntimeWarning)
         stack.callback(rg.set_num_threads, rg.get_num_threads())
         rg.set_num_threads(sample.threads)
         if sample.threads > 1:
             stack.enter_context(patch.multiple(chunks, LEAST_WORK=1.0))
+        if not sample.optimised:
+            stack.enter_context(patch.object(Executable, "hasty", True))
         if not sample.inline:
             stack.enter_context(patch.multiple(inlining, ALWAYS_INLINED=0))
             stack.enter_context(patch.object(inlining.inline_calls, "__defaults__", (-1,)))

@@ -1,11 +1,15 @@
 """Calls functions in another process, so that a crash or a hang ends only that process."""
 
 import faulthandler
+import gc
+import itertools
 import multiprocessing
 import signal
 import time
 
 from retrograd.compiler.pipeline import Pipeline
+
+CALLS_BETWEEN_FREEZES = 50
 
 
 class Lost(Exception):
@@ -16,7 +20,11 @@ def _serve(pipe):
     faulthandler.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     Pipeline.verifying = True
-    while True:
+    for served in itertools.count():
+        if served % CALLS_BETWEEN_FREEZES == 2:  # so that collections need not visit the modules
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
         try:
             function, args = pipe.recv()
         except EOFError:
