@@ -18,6 +18,7 @@ from fuzzing.workers import Lost, Worker
 
 VERDICTS = ("checked", "refused", "skipped", "failed")
 SECONDS_BETWEEN_REPORTS = 30
+SLOW_SECONDS = 12  # of CPU time, from which a program is named
 
 
 class Run:
@@ -70,6 +71,8 @@ class Run:
             self.tally[name, "simulated"] += (
                 found.verdict == "checked" and "device" in sample.options
             )
+            if seconds > SLOW_SECONDS:
+                print(f"SLOW {seconds:.0f} s for {sample.check}: --family {name} --seed {seed}")
             if found.verdict == "refused":
                 self.refusals[found.reason] += 1
             if (now := time.monotonic()) > self.reported + SECONDS_BETWEEN_REPORTS:
