@@ -1,28 +1,15 @@
 site_name: retrograd
-site_description: Exact, fast derivatives of ordinary Python and NumPy loop code
+site_description: Exact, fast derivatives of ordinary Python, NumPy and SciPy code
 site_dir: build/site
 theme: readthedocs
 strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
 nav:
   - index.md
-  - tutorial.md
-  - language.md
-  - numpy.md
-  - functions.md
-  - derivatives.md
-  - debugging.md
-  - tiers.md
-  - solvers.md
-  - sparse.md
-  - parallel.md
-  - kernels.md
-  - gpu.md
-  - memory.md
-  - latency.md
-  - errors.md
-  - interop.md
-  - examples.md
-  - migrating.md
-  - performance.md
-  - api.md
-  - architecture.md
+  - Start: [tutorial.md, examples.md, migrating.md]
+  - Derivatives: [derivatives.md, debugging.md, special-points.md, solvers.md, memory.md]
+  - Your code: [tiers.md, language.md, numpy.md, sparse.md, differences.md, interop.md]
+  - Speed: [speed.md, parallel.md, gpu.md, kernels.md, performance.md, latency.md]
+  - Reference: [api.md, functions.md, errors.md, glossary.md, architecture.md]

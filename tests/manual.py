@@ -1,9 +1,11 @@
-"""The registry's public functions, and the manual's tables of them. Run this to rewrite them."""
+"""The registry's public functions, and the manual's page of them. Run this to rewrite the page."""
 
 import cmath
 import inspect
 import operator
 import random
+import re
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -21,14 +23,13 @@ import scipy.special
 import scipy.stats
 
 import retrograd  # noqa: F401  (which fills the registry)
+from retrograd.frontend.intrinsics.complexes.protocols import EMITTERS
 from retrograd.library.complex_forms import FORMS
 from retrograd.library.constants import FROM_CONSTANTS
 from retrograd.library.registry import Arrays, Implementation, find
 
-PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
-REFERENCE = PAGE.with_name("functions.md")
-OVERVIEW = "| Module or class | What compiles |"
-MOST_NAMES = 15  # in a row of the overview
+PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
+MARK = "<!-- tests/manual.py writes the rest of this page. -->"
 DISTRIBUTIONS = scipy.stats.rv_continuous, scipy.stats.rv_discrete
 OWNERS = {
     "np.": np,
@@ -69,6 +70,49 @@ OWNERS = {
     "random.Random.": random.Random,
 }
 
+# By title, the start of the prefixes that a chapter takes. The first that matches wins.
+CHAPTERS = {
+    "Linear algebra": ("np.linalg.", "scipy.linalg."),
+    "Fourier transforms": ("np.fft.", "scipy.fft"),
+    "Random numbers": ("np.random.", "SeedSequence.", "Generator.", "RandomState.", "random."),
+    "Polynomials and interpolation": ("np.polynomial.", "poly1d.", "scipy.interpolate.", "PPoly."),
+    "Signals and images": ("scipy.signal.", "scipy.ndimage."),
+    "Special functions": ("scipy.special.", "np.emath.", "cmath."),
+    "Statistics": ("scipy.stats.", "multi", "dirichlet.", "gaussian_kde."),
+    "Arrays": ("np.", "ndarray.", "ufunc."),
+    "Other modules": ("",),
+}
+# NumPy's main module is too large for one table.
+TOPICS = {
+    "making arrays": """arange array asanyarray asarray ascontiguousarray asfortranarray astype copy
+        diag diagflat empty empty_like eye fromfunction fromiter full full_like geomspace identity
+        linspace logspace meshgrid ndarray ones ones_like tri tril triu zeros zeros_like""",
+    "shapes": """atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_shapes broadcast_to
+        expand_dims flip fliplr flipud matrix_transpose moveaxis ndim permute_dims ravel reshape
+        resize roll rollaxis rot90 shape size squeeze swapaxes transpose""",
+    "joining and splitting": """append array_split block column_stack concat concatenate delete
+        dsplit dstack hsplit hstack insert pad repeat split stack tile trim_zeros vsplit vstack""",
+    "indices and selection": """argwhere choose compress copyto diag_indices diag_indices_from
+        diagonal extract fill_diagonal flatnonzero indices ix_ ndenumerate ndindex nonzero piecewise
+        place put put_along_axis putmask ravel_multi_index select take take_along_axis tril_indices
+        tril_indices_from triu_indices triu_indices_from unravel_index where""",
+    "reductions and statistics": """all amax amin any argmax argmin average bincount corrcoef
+        count_nonzero cov cumprod cumsum histogram histogram2d max mean median min percentile prod
+        ptp quantile std sum var nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian
+        nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar""",
+    "sorting and sets": """argpartition argsort digitize intersect1d isin lexsort partition
+        searchsorted setdiff1d setxor1d sort sort_complex union1d unique""",
+    "products": "cross dot einsum inner kron matmul outer tensordot trace vdot vecdot",
+    "differences, signals and polynomials": """bartlett blackman convolve correlate diff ediff1d
+        gradient hamming hanning interp kaiser poly poly1d polyadd polyder polyfit polyint polymul
+        polysub polyval roots trapezoid unwrap vander""",
+    "types and output": """array2string array_repr array_str dtype finfo iinfo iscomplexobj
+        isrealobj isscalar issubdtype result_type save savetxt savez savez_compressed
+        set_printoptions seterr""",
+}
+TOPIC_OF = {name: topic for topic, names in TOPICS.items() for name in names.split()}
+OTHER_TOPIC = "elementwise and other functions"
+
 
 class Entry(NamedTuple):
     prefix: str
@@ -90,12 +134,36 @@ class Entry(NamedTuple):
         return isinstance(target, type) and issubclass(target, np.generic)
 
     @property
-    def arguments(self):
+    def family(self):
+        """What it is listed as, if it has no arguments of its own to show."""
         target = self.implementation.target
         if id(target) in FROM_CONSTANTS:
-            return "All, as constants"
-        if self.is_ufunc or self.is_scalar_type or isinstance(target, DISTRIBUTIONS):
-            return "The usual"
+            return "With any arguments that are known when compiling"
+        if self.is_ufunc:
+            return f"Ufuncs, real {'or complex' if self.takes_complex else 'only'}"
+        if self.is_scalar_type:
+            return "Scalar types"
+        if inspect.isgetsetdescriptor(inspect.getattr_static(OWNERS[self.prefix], self.name)):
+            return f"Attributes, of real {'or complex ' * self.takes_complex}arrays"
+        return "Distributions" if isinstance(target, DISTRIBUTIONS) else None
+
+    @property
+    def takes_complex(self):
+        target = self.implementation.target
+        if self.prefix == "ndarray." and self.name != "sort":  # a method follows its function
+            target = getattr(np, self.name, target)
+        is_listed = id(target) in FORMS or id(target) in EMITTERS
+        return is_listed or self.prefix in ("cmath.", "operator.")
+
+    @property
+    def section(self):
+        owner = self.prefix.rstrip(".")
+        if owner == "np":
+            return f"np: {TOPIC_OF.get('dtype' if self.is_scalar_type else self.name, OTHER_TOPIC)}"
+        return f"Methods of {owner}" if self.is_method else owner
+
+    @property
+    def arguments(self):
         names = inspect.signature(self.implementation.function).parameters.values()
         stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
         shown = [stars.get(each.kind, "") + each.name for each in names]
@@ -112,42 +180,52 @@ def supported():
                 yield Entry(prefix, name, implementation)
 
 
-def by_owner():
+def grouped(entries, key):
     groups = defaultdict(list)
-    for entry in supported():
-        groups[entry.prefix.rstrip(".")].append(entry)
+    for entry in entries:
+        groups[key(entry)].append(entry)
     return groups
 
 
-def overview():
-    text = f"{OVERVIEW}\n| --- | --- |\n"
-    for owner, entries in by_owner().items():
-        link = f"[`{owner}`]({REFERENCE.name}#{owner.replace('.', '').lower()})"
-        shown = ", ".join(f"`{each.name}`" for each in entries)
-        shown = shown if len(entries) <= MOST_NAMES else f"{len(entries)} functions"
-        text += f"| {link} | {shown} |\n"
-    return text
+def names_of(entries):
+    return ", ".join(f"`{each.name}`" for each in entries)
 
 
-def reference():
-    text = ""
-    for owner, entries in by_owner().items():
-        text += f"\n## {owner}\n\n| Name | Arguments | Complex |\n| --- | --- | --- |\n"
-        for each in entries:
-            takes_complex = "Yes" * (id(each.implementation.target) in FORMS)
-            text += f"| `{each.name}` | {each.arguments} | {takes_complex} |\n"
-    return text
+def section(title, entries):
+    """Functions that take the same arguments share a row."""
+    families = grouped(entries, lambda each: each.family)
+    rows = grouped(families.pop(None, ()), lambda each: (each.arguments, each.takes_complex))
+    yield f"### {title}"
+    for family, members in sorted(families.items()):
+        yield textwrap.fill(f"**{family}:** {names_of(members)}.", 100)
+    if rows:
+        table = [["Name", "Arguments", "Complex"], ["---"] * 3]
+        table += [[names_of(row), key[0], "Yes" * key[1]] for key, row in rows.items()]
+        width = 3 if any(takes_complex for _, takes_complex in rows) else 2
+        yield "\n".join(f"| {' | '.join(row[:width])} |" for row in table)
+
+
+def link(title):
+    anchor = re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+    return f"[{title.removeprefix('np: ').removeprefix('Methods of ')}](#{anchor})"
 
 
 def current():
-    """Each page, with what follows its prose written afresh."""
-    prose = (
-        PAGE.read_text().partition(OVERVIEW)[0],
-        REFERENCE.read_text().partition("\n## ")[0],
+    """The page, with what follows its prose written afresh."""
+    chapters = grouped(
+        supported(), lambda each: next(k for k, v in CHAPTERS.items() if each.prefix.startswith(v))
     )
-    return {PAGE: prose[0] + overview(), REFERENCE: prose[1] + reference()}
+    contents, body = ["| Subject | Sections |", "| --- | --- |"], []
+    order = [f"np: {topic}" for topic in (OTHER_TOPIC, *TOPICS)]
+    for chapter in dict.fromkeys(["Arrays", *CHAPTERS]):
+        sections = grouped(chapters[chapter], lambda each: each.section)
+        titles = [title for title in dict.fromkeys([*order, *sections]) if title in sections]
+        contents.append(f"| {chapter} | {', '.join(map(link, titles))} |")
+        body.append(f"## {chapter}")
+        body += [block for title in titles for block in section(title, sections[title])]
+    prose = PAGE.read_text().partition(MARK)[0]
+    return prose + "\n\n".join([MARK, "\n".join(contents), *body]) + "\n"
 
 
 if __name__ == "__main__":
-    for page, text in current().items():
-        page.write_text(text)
+    PAGE.write_text(current())

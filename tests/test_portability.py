@@ -38,7 +38,7 @@ def loaded(source, folder):
 
 def test_the_readmes_example(tmp_path):
     found = loaded(code_of(Path(__file__).parent.parent / "README.md"), tmp_path)
-    assert_gradient(lambda u: found["energy"](u, 0.2, 5), checks.wiggle(8))
+    assert_gradient(lambda growth: found["population"](growth, 0.2, 5), checks.wiggle(8))
 
 
 def test_threads_vectors_and_elementary_functions():

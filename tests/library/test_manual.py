@@ -8,8 +8,7 @@ from retrograd.library.registry import IMPLEMENTATIONS
 
 
 def test_the_tables_are_current():
-    for page, text in manual.current().items():
-        assert page.read_text() == text, f"run python {manual.__file__}"
+    assert manual.PAGE.read_text() == manual.current(), f"run python {manual.__file__}"
 
 
 def test_the_language_page_names_the_other_functions():
