@@ -81,3 +81,26 @@ def test_errors_keep_their_order_and_what_was_written_before():
     with pytest.raises(ValueError, match="broadcast"):
         compiled(out, x, x, good[:4], good)
     agree(out, x * x + 1)
+
+
+@pytest.mark.optimised
+@pytest.mark.heavy
+def test_every_reader_of_a_recomputed_product_sees_it_rounded():
+    def gaps(a, b):
+        t = a[:, None] * b[None, :]
+        top = np.max(t, axis=0)
+        return top - t
+
+    a, b = wiggle(20), wiggle(30, 1.0)
+    np.testing.assert_array_equal(rg.jit(gaps)(a, b), gaps(a, b))
+
+
+@pytest.mark.heavy
+def test_an_allocation_stays_behind_the_check_of_its_extent():
+    def f(a, b, n):
+        t = a + b
+        spare = np.zeros(n)
+        return t * a + b, spare
+
+    with pytest.raises(ValueError, match="negative dimensions"):
+        rg.jit(f)(wiggle(20), wiggle(20), -1)

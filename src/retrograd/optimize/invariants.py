@@ -1,7 +1,7 @@
 """Moves memory accesses whose element does not change out of their loop."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.nesting import is_outside
@@ -75,17 +75,22 @@ class _ElementHoister(_Mover):
         return None if op in self.moved else self.copy(op)
 
     def hoist(self, loop: Op, loads: list[Op]) -> None:
-        """The checks stay in the loop, so the loads wait for their own proof of being in range."""
-        b = self.b
-        tests = [b.emit(ops.LT, 0, self[loop.args[0]])]
-        tests += (b.in_range(self[load.args[0]], self.each(load.args[1:])) for load in loads)
-        values = b.if_else(
-            reduce(partial(b.emit, ops.AND), dict.fromkeys(tests)),
+        """The checks stay in the loop, so each load waits for its own test of being in range."""
+        b, by_test = self.b, defaultdict(list)
+        for load in loads:
+            by_test[b.in_range(self[load.args[0]], self.each(load.args[1:]))].append(load)
+        runs = b.emit(ops.LT, 0, self[loop.args[0]])
+        for test, alike in by_test.items():
+            self.load_if(b.emit(ops.AND, runs, test), alike)
+        self.moved.update(loads)
+
+    def load_if(self, test: Value, loads: list[Op]) -> None:
+        values = self.b.if_else(
+            test,
             lambda: [self.copy(load)[0] for load in loads],
             lambda: [zero(load.result.type) for load in loads],
         )
         self.bind([load.result for load in loads], values)
-        self.moved.update(loads)
 
 
 class _Sinker(_Mover):

@@ -47,8 +47,9 @@ class _Settler(Rewriter):
         for side in (1, 0):
             product = op.args[side]
             # A product that is also used rounded must be seen rounded here: p - p is zero.
-            if product.op and product.op.code is ops.MUL and self.uses[product] == 1:
-                x, y, addend = self.each((*product.op.args, op.args[1 - side]))
+            made, is_alone = product.op, self.uses[product] == 1
+            if made and made.code is ops.MUL and is_alone and made.attr is None:
+                x, y, addend = self.each((*made.args, op.args[1 - side]))
                 if op.code is ops.SUB and side == 1:
                     y = self.b.emit(ops.NEG, y)
                 elif op.code is ops.SUB:

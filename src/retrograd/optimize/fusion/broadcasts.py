@@ -4,7 +4,8 @@
     top[j] = max(top[j], t[i, j])     ->     top[j] = max(top[j], a[i] + b[j])
     s[j] += exp(t[i, j] - top[j])            s[j] += exp(a[i] + b[j] - top[j])
 
-Its readers need not be able to share their trips, as these two cannot.
+Its readers need not be able to share their trips, as these two cannot. All must see the
+same bits, so a product is rounded before any of them adds to it.
 """
 
 from collections import Counter
@@ -16,6 +17,7 @@ from retrograd.analysis.nesting import Nesting, is_outside, use_counts
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.types import is_float
 from retrograd.optimize.fusion.nests import is_nest, perfectly_nested
 
 _CHEAP = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.LOAD})
@@ -92,10 +94,13 @@ class _Recomputer(Rewriter):
     def __init__(self, formulas: dict[Value, _Formula]) -> None:
         super().__init__()
         self.formulas = formulas
+        self.elements = {each.store.args[1] for each in formulas.values()}
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if any(op is each.loops[0] for each in self.formulas.values()):
             return ()
+        if op.code is ops.MUL and op.result in self.elements and is_float(op.result.type):
+            return self.b.emit_all(op.code, *self.each(op.args), attr=ops.Rounding.REPEATED)
         if op.code is not ops.LOAD or (formula := self.formulas.get(op.args[0])) is None:
             return self.copy(op)
         for loop, index in zip(formula.loops, self.each(ops.indices(op)), strict=True):

@@ -65,7 +65,7 @@ def _runs(region: Region) -> Iterator[list[Op]]:
     run: list[Op] = []
     late: set[Value] = set()
     for op in region.ops:
-        waits = not late.isdisjoint(op.args)
+        waits = not late.isdisjoint(op.args) or _follows_its_check(op, run)
         if op.regions:
             belongs = is_nest(op) or _has_versions(op)
         else:
@@ -79,6 +79,12 @@ def _runs(region: Region) -> Iterator[list[Op]]:
             run.append(op)
             late.update(op.results if waits or not _can_lead(op) else ())
     yield run
+
+
+def _follows_its_check(op: Op, run: Sequence[Op]) -> bool:
+    """Whether it allocates with an extent whose sign the run checks."""
+    tests = (each.args[0].op for each in run if op.code is ops.ALLOC and each.code is ops.CHECK)
+    return any(test and test.code is ops.LE and test.args[1] in op.args for test in tests)
 
 
 def _can_lead(op: Op) -> bool:
