@@ -17,6 +17,7 @@ from retrograd.autodiff.iterations import warn_of_iterations
 from retrograd.autodiff.muting import muted
 from retrograd.autodiff.nested import Step, adopt
 from retrograd.autodiff.shadows import called_functions
+from retrograd.autodiff.special.polar import mend_polar_origins
 from retrograd.autodiff.spectra.limits import prepare_spectra
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -32,6 +33,7 @@ _LINEAR |= {ops.SELECT, ops.CONVERT}
 def choose_rules(program: Program, step: Step) -> Program:
     """The rules that this adds may ask for derivatives themselves."""
     program = warn_of_iterations(program, step.wrt, step.outputs)
+    program = mend_polar_origins(program, step.wrt, step.outputs)
     program = prepare_spectra(program, step.wrt, step.outputs)
     if not any(_needs_choice(op, step.reverse) for op in program.walk()):
         return program

@@ -11,7 +11,7 @@ from retrograd.analysis.activity import Activity
 from retrograd.analysis.nesting import Nesting, is_outside
 from retrograd.autodiff.between import Between
 from retrograd.autodiff.origins import Origins
-from retrograd.autodiff.shadows import called_functions
+from retrograd.autodiff.shadows import running_ops
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
@@ -28,7 +28,7 @@ SEARCHED = "this search sees what is differentiated only through comparisons"
 
 
 def warn_of_iterations(program: Program, wrt: Sequence[int], outputs: Sequence[int]) -> Program:
-    code = [op for name in called_functions(program) for op in program.functions[name].walk()]
+    code = list(running_ops(program))
     loops = [op for op in code if op.code is ops.WHILE or (op.code is ops.FOR and _bracket(op))]
     choices = [x for op in code if op.code in (ops.SELECT, ops.IF) for x in op.results]
     choices = [x for x in choices if is_float(x.type)] if any(map(_is_midpoint, code)) else []

@@ -34,6 +34,13 @@ class Origins:
         is_own = all(site.op is not None and site.op.code is ops.ALLOC for site, _ in slots)
         return self.writes(slots) if is_own else []
 
+    def stored(self, load: Op) -> list[Value]:
+        """What is in its array, if that is new, and written only by stores that name it so."""
+        array, writes = load.args[0], self.all_writes(load)
+        is_plain = all(write.code is ops.STORE and write.args[0] is array for write in writes)
+        is_new = array.op is not None and array.op.code is ops.ALLOC
+        return [write.args[1] for write in writes] if is_plain and is_new else []
+
     def terms(self, value: Value) -> list[Value]:
         """Values that this one is a sum of, a positive multiple of, or a choice among."""
         if (op := value.op) is None or value in self.passed:

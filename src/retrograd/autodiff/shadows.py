@@ -4,7 +4,7 @@ A shadow is viewed, carried, swapped, stored and passed wherever its primal is. 
 shadow reference whatever the number of lanes, so no lane can be treated differently.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from retrograd.analysis.activity import Activity
@@ -164,3 +164,8 @@ def called_functions(program: Program) -> list[str]:
         calls = (op for op in program.functions[name].walk() if op.code is ops.CALL)
         names += [new for new in dict.fromkeys(op.attr.name for op in calls) if new not in names]
     return names
+
+
+def running_ops(program: Program) -> Iterator[Op]:
+    """The ops of the `called_functions`."""
+    return (op for name in called_functions(program) for op in program.functions[name].walk())

@@ -55,6 +55,8 @@ last_slope = intrinsic("last_slope")
 # native(routine, *operands): a call of one of `runtime/natives.py`. Arrays must be contiguous.
 native = intrinsic("native")
 derivative_order = intrinsic("derivative_order")  # (): how often this will be differentiated
+# closure(mask): it, and the points at which a strict test that made it only just fails.
+closure = intrinsic("closure")
 is_static = intrinsic("is_static")  # (*extents): whether they are small constants
 rolled = intrinsic("rolled")  # (array, shift, axis): `np.roll` as a lazy array, for a modest shift
 state_of = intrinsic("state_of")  # (generator): its words; see `random/states.py`

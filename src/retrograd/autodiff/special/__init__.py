@@ -1,7 +1,9 @@
 """Restates a program, with the same values, so that it has its derivatives at special points too.
 
 `kinks` has all that switch on one of the `quantities` take the same side, with the help of
-`branches` and `thresholds`. `lengths` gives even functions of a length their curvature at zero.
+`branches` and `thresholds`. `lengths` gives even functions of a length their curvature at zero,
+and `polar` gives polar coordinates their slope at the origin. `closures` tells the library which
+points lie on the edge of a mask. Most of these keep `companions` beside the elements of arrays.
 """
 
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from dataclasses import replace
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.autodiff.origins import Origins
+from retrograd.autodiff.special.closures import close_masks
 from retrograd.autodiff.special.kinks import align_kinks
 from retrograd.autodiff.special.lengths import curve_lengths
 from retrograd.ir import ops
@@ -25,6 +28,8 @@ def mend_special_points(program: Program, steps: int) -> Program:
         if any(op.code is ops.ORDER for op in body.walk()):
             told = _Teller(orders.get(name, ops.UNKNOWN_ORDER)).function(body)
             program = replace(program, functions={**program.functions, name: told})
+    if any(ops.CLOSURE in body.codes for body in program.functions.values()):
+        program = close_masks(Origins(Aliases(program)))
     if names := [name for name, order in orders.items() if order > 0]:
         program = align_kinks(Origins(Aliases(program)), names)
     if higher := {name: order for name, order in orders.items() if order > 1}:

@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.reverse.steepness import is_steep
 from retrograd.autodiff.special.branches import arms_agree, can_compare, cell, inside
+from retrograd.autodiff.special.companions import Companions
 from retrograd.autodiff.special.quantities import (
     DEEPEST,
     MAXIMA,
@@ -227,15 +228,11 @@ class _Aligner(Rewriter):
         super().__init__()
         self.sides = sides
         loads = (value.op for value in sides.quantities.stored if sides.test_of(value))
-        self.masks = {load.args[0] for load in loads if load}
-        self.ties: dict[Value, Value] = {}  # by mask. Those that nothing reads are dead code.
+        self.ties = Companions({load.args[0] for load in loads if load}, self.tie)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         b, sides, aligned = self.b, self.sides, None
-        if op.code is ops.ALLOC and op.result in self.masks:
-            self.ties[op.result] = b.emit(op.code, *self.each(op.args), attr=op.attr)
-        elif op.code is ops.STORE and op.args[0] in self.masks:
-            b.store(self.ties[op.args[0]], self.tie(op.args[1]), self.each(ops.indices(op)))
+        self.ties.follow(self, op)
         if op.code is ops.IF and sides.can_turn_branch(op):
             return self.branch(op)
         if _is_open_power(op) and self.is_aligned(op.args[0]):
@@ -258,11 +255,8 @@ class _Aligner(Rewriter):
 
     def tie(self, condition: Value) -> Value:
         """Whether the test that it comes from had equal operands."""
-        op = condition.op
-        assert op is not None
-        if op.code is ops.LOAD:
-            return self.b.load(self.ties[op.args[0]], self.each(ops.indices(op)))
-        return self.b.emit(ops.EQ, *self.each(op.args))
+        assert condition.op is not None
+        return self.ties.get(condition) or self.b.emit(ops.EQ, *self.each(condition.op.args))
 
     def is_aligned(self, size: Value) -> bool:
         """Whether an `abs` has company on its quantity, and so may have a slope at zero."""

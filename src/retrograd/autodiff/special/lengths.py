@@ -75,15 +75,11 @@ class _Expressions:
 
     def _is_length(self, op: Op) -> bool:
         if op.code is ops.LOAD and isinstance(op.args[0].type, Array):
-            array, writes = op.args[0], self.origins.all_writes(op)
-            is_own = array.op is not None and array.op.code is ops.ALLOC
-            is_plain = all(write.code is ops.STORE and write.args[0] is array for write in writes)
-            stored = (self.lengths.get(write.args[1], ()) for write in writes)
-            if is_own and is_plain and any(len(lengths) == 1 for lengths in stored):
+            array = op.args[0]
+            if any(len(self.lengths.get(each, ())) == 1 for each in self.origins.stored(op)):
                 self.arrays.add(array)
             return array in self.arrays
-        is_half = op.code is ops.POW and op.args[1] is const(0.5, op.result.type)
-        if op.code is ops.SQRT or is_half:
+        if is_root(op):
             return self._is_quadratic(op.args[0])
         return op.code in (ops.ABS, ops.HYPOT) and is_float(op.result.type)
 
@@ -199,10 +195,7 @@ class _Curver(Rewriter):
                 for x in op.args
             ]
             return b.add(*parts) if op.code is ops.HYPOT else parts[0]
-        total = op.args[0]
-        if (guard := total.op) is not None and guard.code is ops.SELECT and _stops_at_zero(guard):
-            total = guard.args[2]
-        return self[total]
+        return self[radicand(op)]
 
     def slopes_by(self, length: Value, top: Value) -> Callable[[Value], Value]:
         """Differentiates by a length: the expression under `top`, and the slopes of that."""
@@ -232,8 +225,14 @@ class _Curver(Rewriter):
         return lambda value: slope(value) or zero(value.type)
 
 
-def _stops_at_zero(select: Op) -> bool:
-    """Whether it is `where(u == 0, 0, u)`, by which a norm has its slope."""
-    test, nothing = select.args[0].op, zero(select.result.type)
-    is_test = test is not None and test.code is ops.EQ and test.args == (select.args[2], nothing)
-    return is_test and select.args[1] is nothing
+def is_root(op: Op) -> bool:
+    return op.code is ops.SQRT or (op.code is ops.POW and op.args[1] is const(0.5, op.result.type))
+
+
+def radicand(root: Op) -> Value:
+    """Its operand, without the `where(u == 0, 0, u)` by which a norm has its slope."""
+    if (guard := root.args[0].op) is None or guard.code is not ops.SELECT:
+        return root.args[0]
+    test, nothing = guard.args[0].op, zero(guard.result.type)
+    is_test = test is not None and test.code is ops.EQ and test.args == (guard.args[2], nothing)
+    return guard.args[2] if is_test and guard.args[1] is nothing else root.args[0]

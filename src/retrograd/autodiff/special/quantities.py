@@ -73,6 +73,13 @@ class Quantities:
         form = self._form(x) if y is None else self._sum((self._form(x), 1), (self._form(y), -1))
         return form.quantity, form.lead > 0
 
+    def ratio(self, x: Value, y: Value, indexed: bool) -> float | None:
+        """`x / y`, if they are multiples of one quantity; if `indexed`, at the same indices."""
+        one, other = self._form(x), self._form(y)
+        places = [[atom.indexed for atom, _ in form.weights] for form in (one, other)]
+        is_same = one.quantity == other.quantity and (not indexed or places[0] == places[1])
+        return _rounded(one.lead / other.lead) if is_same else None
+
     def at_zero(self, value: Value, quantity: Quantity, above: bool | None = None) -> Any:
         """A number, or else a value that it equals there.
 
@@ -129,10 +136,8 @@ class Quantities:
                 self._forms.update((v, self._form(v)) for v in op.results if is_float(v.type))
 
     def _note_mask(self, load: Op) -> None:
-        match self.origins.all_writes(load):
-            case [write] if write.code is ops.STORE and write.args[0] is load.args[0]:
-                if load.args[0].op is not None and load.args[0].op.code is ops.ALLOC:
-                    self.stored[load.result] = write.args[1]
+        if len(stored := self.origins.stored(load)) == 1:
+            self.stored[load.result] = stored[0]
 
     def _number(self, *key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))

@@ -1,35 +1,27 @@
 """Supplies the terms that a spectrum's rules leave out where values repeat, by L'Hôpital's rule.
 
-See Note [Repeated values]. Two tangents are carried from the spectrum to its meetings. The *drift*
-moves equal values apart. The *swing* turns their vectors, at the rate that the rules would give if
-the drifts were the gaps. It is linear in `a - stop_gradient(a)`, so its value is zero and its
-derivative is not. Each op on the way adds the swing of its drift to its result:
+See Note [Repeated values] and Note [Drifts and swings]. The drift moves equal values apart. The
+swing turns their vectors, at the rate that the rules would give if the drifts were the gaps. It is
+linear in `a - stop_gradient(a)`:
 
-    y = x * f   ->   y = x * f + (swing(x) * drift(f) + drift(x) * swing(f))
-
-No value changes, and the next derivative, in either mode, is the limit as the gaps close.
+    w, v = eigh(a); y = v * f(w)   ->   y = v * f(w) + swing(v) * drift(f(w))
 """
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import replace
 from enum import IntEnum
 
 from retrograd.analysis.activity import Activity
-from retrograd.autodiff.between import Between
 from retrograd.autodiff.call_rules import is_differentiated
 from retrograd.autodiff.forward import Tangents
-from retrograd.autodiff.shadows import called_functions
-from retrograd.autodiff.spectra.meetings import Meetings, curved_pairs, is_spectrum, parts_of
+from retrograd.autodiff.limits import Channel, Drifts, Swings, ToMeetings
+from retrograd.autodiff.shadows import running_ops
+from retrograd.autodiff.spectra.meetings import Meetings, is_spectrum, parts_of
 from retrograd.autodiff.spectra.scales import scale_of
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import TRUE, Effect, Op, OpCode, Program, Value, const, types_of
+from retrograd.ir.nodes import TRUE, Op, Program, Value, const, types_of
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import F64, Array, element_of
-
-# These two exist only between the passes. join(y, drift) is y, and hold(drift) has no swing.
-_JOIN = OpCode("join", Effect.NONE, lambda args, _: (args[0].type,), elementwise=True)
-_HOLD = replace(_JOIN, name="hold", partials=ops.flat)
 
 
 class _Limit(IntEnum):
@@ -43,10 +35,12 @@ class _Limit(IntEnum):
 
 def prepare_spectra(program: Program, wrt: Sequence[int], outputs: Sequence[int]) -> Program:
     """Tell each spectrum of the derivative that is about to be taken, and add the limits."""
-    if not any(map(is_spectrum, _code(program))):
+    if not any(map(is_spectrum, running_ops(program))):
         return program
     activity = Activity(program, wrt, outputs)
-    spectra = [op for op in _code(program) if is_spectrum(op) and is_differentiated(op, activity)]
+    spectra = [
+        op for op in filter(is_spectrum, running_ops(program)) if is_differentiated(op, activity)
+    ]
     ours = [op for op in spectra if op.args[-1] is not const(_Limit.LEFT)]
     coupled = [op for op in ours if all(any(map(activity.is_active, p)) for p in parts_of(op))]
     exact = [op for op in coupled if set(op.args[-2:]) == {const(0)}]
@@ -56,16 +50,12 @@ def prepare_spectra(program: Program, wrt: Sequence[int], outputs: Sequence[int]
         exact = []
     elif not meetings.found:
         coupled = exact = []
-    counter = _Counter(spectra, coupled, exact, scale_of(meetings, _code(program)))
+    counter = _Counter(spectra, coupled, exact, scale_of(meetings, running_ops(program)))
     if not exact:
         return program.map(counter.function)
     drifts.counter = counter
     program = drifts.apply()
     return _Swings(program, drifts.copies).apply()
-
-
-def _code(program: Program) -> Iterable[Op]:
-    return (op for name in called_functions(program) for op in program.functions[name].walk())
 
 
 class _Counter(Rewriter):
@@ -93,16 +83,14 @@ class _Counter(Rewriter):
         return b.emit_all(op.code, *args, b.add(derivatives, 1), scale, gaps, limit, attr=op.attr)
 
 
-class _Between(Between):
-    """It stops at any spectrum, and ends at each drift that is joined."""
+class _Between(ToMeetings):
+    """Activity that stops at any spectrum."""
 
     def _dependences(self, op: Op, program: Program) -> Iterable[tuple[Hashable, Hashable]]:
-        if op.code is _JOIN:
-            return [(op.args[0], op.result), (op.args[1], self.end)]
         return self.ends(op) if is_spectrum(op) else super()._dependences(op, program)
 
 
-class _Channel(Tangents):
+class _Channel(Channel):
     """Tangents that start at one part of each spectrum: its values (0) or its vectors (1)."""
 
     part: int
@@ -111,22 +99,6 @@ class _Channel(Tangents):
         sources = (value for op in spectra for value in parts_of(op)[self.part])
         super().__init__(program, _Between(program, sources, sinks), 1)
         self.spectra = spectra
-
-    def apply(self) -> Program:
-        """The entry keeps its parameters: those that need shadows get new ones."""
-        shadowed, own = self.run((), tuple), self.program
-        b = Builder(types_of(own.main.params))
-        zeros = [b.zeros_like(b.params[k]) for k in shadowed.shadowed]
-        if not zeros:
-            return shadowed.program
-        return self.with_entry(shadowed.program, b, zeros)
-
-    def with_entry(self, program: Program, b: Builder, zeros: Sequence[Value]) -> Program:
-        name, types = f"{program.entry}.part{self.part}", types_of(program.main.params)
-        args = list(map(b.coerce, (*b.params, *zeros), types))
-        entry = b.finish(b.call(name, args, types_of(program.main.yields)))
-        functions = {**program.functions, name: program.main, program.entry: entry}
-        return replace(program, functions=functions, overlaps=self.program.overlaps)
 
     def follow(self, op: Op) -> None:
         if op in self.spectra and any(map(self.has_shadow, parts_of(op)[self.part])):
@@ -167,7 +139,7 @@ class _Channel(Tangents):
         return copy
 
 
-class _Drifts(_Channel):
+class _Drifts(Drifts, _Channel):
     part = 0
     counter: _Counter
 
@@ -176,12 +148,6 @@ class _Drifts(_Channel):
         self.swung = _Between(program, (v for op in spectra for v in parts_of(op)[1]), ())
         self.copies: list[Op] = []  # of the spectra
 
-    def has_rules(self) -> bool:
-        """Whether every opaque call on the way is the library's, with rules of every order."""
-        calls = (op for op in _code(self.program) if op.code is ops.OPAQUE_CALL)
-        passed = (op for op in calls if any(map(self.has_shadow, op.results)))
-        return not any(op.attr.raises or op.attr.residuals or not op.attr.jvp for op in passed)
-
     def copy(self, op: Op) -> Sequence[Value]:
         if op not in self.counter.spectra:
             return super().copy(op)
@@ -189,42 +155,9 @@ class _Drifts(_Channel):
         self.copies += [results[0].op] if results[0].op and op in self.spectra else []
         return results
 
-    def follow(self, op: Op) -> None:
-        super().follow(op)
-        is_varied = self.swung.is_varied, self.activity.is_varied
-        if any(is_varied[0](x) and is_varied[1](y) for x, y in curved_pairs(op)):
-            for result in filter(self.shadows.__contains__, op.results):
-                self.join(result)
 
-    def join(self, result: Value) -> None:
-        b, value, drift = self.b, self[result], self.shadows[result]
-
-        def in_place(at: tuple[Value, ...]) -> None:
-            moved = b.load(drift, at)
-            b.store(value, b.emit(_JOIN, b.load(value, at), moved), at)
-            b.store(drift, b.emit(_HOLD, moved), at)
-
-        if isinstance(value.type, Array):
-            b.for_each(b.shape(value), in_place)
-        elif drift.op is not None:
-            self.values[result] = b.emit(_JOIN, value, drift)
-            self.shadows[result] = b.emit(_HOLD, drift)
-
-
-class _Swings(_Channel):
+class _Swings(Swings, _Channel):
     part = 1
 
     def __init__(self, program: Program, spectra: Sequence[Op]) -> None:
         super().__init__(program, spectra, ())
-
-    def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op.code is _HOLD:
-            return self.each(op.args)
-        if op.code is not _JOIN:
-            return super().rewrite(op)
-        value, drift = op.args
-        if self.has_shadow(op.result):
-            self.set_shadows([op.result], [self.shadow(value)])
-        return [
-            self.b.add(self[value], self.shadows[drift]) if drift in self.shadows else self[value]
-        ]

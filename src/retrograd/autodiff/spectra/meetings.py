@@ -7,18 +7,15 @@ alone is no meeting. That keeps the meetings beside the decomposition, even in a
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import permutations, product
+from itertools import product
 from typing import NamedTuple
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.flow import transfers
+from retrograd.autodiff.limits import CHOICES, LINEAR, curved_pairs
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Region, Value
 from retrograd.ir.types import is_float, is_reference
-
-_LINEAR = {ops.ADD, ops.SUB, ops.NEG, ops.CONVERT, ops.ABS}
-_CHOICES = {ops.SELECT, ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
-_PRODUCTS = {ops.MUL, ops.FMA, ops.SCALE, ops.ABSORB}
 
 
 class Make(NamedTuple):
@@ -38,18 +35,6 @@ def parts_of(spectrum: Op) -> tuple[Sequence[Value], Sequence[Value]]:
     """Its values, and its vectors."""
     results = ops.differentiable(spectrum.results)
     return results[: spectrum.attr.spectrum], results[spectrum.attr.spectrum :]
-
-
-def curved_pairs(op: Op) -> Iterable[tuple[Value, ...]]:
-    """The pairs of operands by which an op may have a second derivative."""
-    if op.code in _PRODUCTS:
-        return permutations(op.args[:2])
-    if op.code is ops.OPAQUE_CALL:
-        return () if is_spectrum(op) else product(ops.varied(op), repeat=2)
-    if not op.code.elementwise or op.code in _LINEAR | _CHOICES or op.code.partials is ops.flat:
-        return ()
-    pairs = product(op.args, repeat=2) if is_float(op.result.type) else ()
-    return [(x, y) for x, y in pairs if op.code is not ops.DIV or op.args[1] in (x, y)]
 
 
 class Meetings:
@@ -133,8 +118,8 @@ class Meetings:
                 self.found.add(op)
         makes: Makes = frozenset()
         for k, operand in enumerate(given):
-            is_term = op.code in _LINEAR or (op.code is ops.FMA and k == 2)
-            if op.code in _CHOICES:
+            is_term = op.code in LINEAR or (op.code is ops.FMA and k == 2)
+            if op.code in CHOICES:
                 makes |= operand
             else:
                 makes = (_summed if is_term else _multiplied)(makes, operand)

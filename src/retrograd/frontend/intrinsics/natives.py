@@ -54,6 +54,11 @@ def derivative_order(frame: Frame) -> Object:
     return Number(frame.b.emit(ops.ORDER))
 
 
+@emits(primitives.closure, arrays=Arrays.ELEMENTWISE)
+def closure(frame: Frame, truth: Number) -> Object:
+    return Number(frame.b.emit(ops.CLOSURE, truth.value), truth.weak)
+
+
 @emits(primitives.state_of)
 def state_of(frame: Frame, generator: Object) -> Object:
     if not has_sort(generator, RandomSort):

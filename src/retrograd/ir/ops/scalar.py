@@ -23,10 +23,11 @@ from retrograd.ir.types import BOOL, I64, Scalar, Type
 
 
 class Rounding(Enum):
-    """The attr of a float `add` or `sub`. With None instead, it rounds exactly as written."""
+    """The attr of a float `add`, `sub` or `mul`. A sum with None rounds exactly as written."""
 
     LOOSE = "loose"  # not yet settled: it may still fuse with a product, or be reordered
     REORDER = "reorder"  # a term of a sum that nothing else in its loop reads
+    REPEATED = "repeated"  # a product that is also computed elsewhere, and so must not fuse
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +170,7 @@ MINIMUM = _scalar_op(
 MAXIMUM = _scalar_op(
     "maximum", 2, "f", np.maximum, lambda x, y, out: _either((y > x) | y.op("ne", y))
 )
+EXTREMES = frozenset({MIN, MAX, MINIMUM, MAXIMUM})
 
 # Note [Zero absorbs]. In the chain rule, zero times anything is zero, even infinity or NaN. That
 # holds for either factor, since the two modes multiply in opposite orders and must agree. `absorb`
@@ -189,6 +191,8 @@ STOP_GRADIENT = _scalar_op("stop_gradient", 1, "f", lambda x: x, flat)
 # order(): how often the code around it will be differentiated. It is a constant before the first.
 UNKNOWN_ORDER = 3
 ORDER = register(OpCode("order", Effect.READ, lambda args, _: (I64,), lambda op: UNKNOWN_ORDER))
+# closure(truth): whether it holds here, or is on the edge of where it does. It goes with `order`.
+CLOSURE = register(OpCode("closure", Effect.NONE, lambda args, _: (BOOL,), lambda op, truth: truth))
 
 FLOOR = _scalar_op("floor", 1, "f", np.floor, flat)
 CEIL = _scalar_op("ceil", 1, "f", np.ceil, flat)

@@ -7,7 +7,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.primitives import axis_number, flat, refuse, stand_in
+from retrograd.library.primitives import (
+    axis_number,
+    closure,
+    derivative_order,
+    flat,
+    refuse,
+    stand_in,
+)
 from retrograd.library.registry import internal
 
 
@@ -77,7 +84,24 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any) -> Any:
         masks = [*masks, sum(masks) == 0]
     for mask, piece in tuple(zip(masks, funclist, strict=True)):
         result[mask] = piece(points[mask], *args) if callable(piece) else piece
+    if len(condlist) > 1 and derivative_order() > 0:
+        # A point that two pieces touch, and none holds, joins one of them if no value changes.
+        edges = [flat(closure(np.asarray(each, bool))) for each in condlist]
+        seams = (sum(masks[: len(edges)]) == 0) & (sum(edges) > 1)
+        for edge, piece in tuple(zip(edges, funclist[: len(edges)], strict=True)):
+            if callable(piece):
+                _join(result, np.flatnonzero(seams & edge), points, piece, args)
     return result.reshape(np.shape(x))
+
+
+@internal
+def _join(result: Any, places: Any, points: Any, piece: Any, args: Any) -> None:
+    if len(places):
+        limits = np.empty(len(places), result.dtype)
+        limits[:] = piece(points[places], *args)
+        for place, limit in zip(places, limits, strict=True):
+            if limit == result[place]:
+                result[place] = limit
 
 
 @generic(sliding_window_view)
