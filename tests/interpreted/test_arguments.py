@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import subprocess
+import sys
 import textwrap
 from functools import partial
 from importlib import import_module
@@ -23,6 +25,27 @@ def bindings():
         import_module(f"scipy.{name}")
     registry.load()
     return [*registry.rules.values(), *registry.methods.values()]
+
+
+LOADING_EVERY_RULE = """
+import scipy.fftpack, scipy.signal, scipy.stats
+from retrograd.interpreted import registry
+
+class Once(dict):
+    def update(self, rules):
+        assert self.keys().isdisjoint(rules), [each.target for each in rules.values()]
+        super().update(rules)
+
+registry.rules = Once(registry.rules)
+registry.load()
+assert len(registry.rules) > 500
+"""
+
+
+@pytest.mark.heavy
+def test_no_function_has_two_rules():
+    """The later one would hide the other."""
+    subprocess.run([sys.executable, "-c", LOADING_EVERY_RULE], check=True)
 
 
 def test_every_rule_reads_every_parameter():
@@ -92,6 +115,7 @@ CALLS = [
         distance.cdist(x, x.T, "correlation", w=T) + distance.cdist(x, x.T, "seuclidean", V=T)
     ),
     lambda x: distance.pdist(x, "chebyshev", w=T > 0.5) + distance.pdist(x, "mahalanobis", VI=x),
+    lambda x: np.subtract.reduce(x, initial=x[0, 0]) + np.divide.reduce(x, 1, initial=2.0),
     lambda x: np.random.default_rng(0).choice(x, 3, False, T / T.sum(), 1),
 ]
 COMPILED_LEAVES = [

@@ -57,8 +57,27 @@ def fields(x):
     return body.energy * body.position[1]
 
 
+WEIGHTS = np.ones(6)
+
+
+def weighted(u, at, gains):
+    found = np.zeros(len(u))
+    for i in range(len(u)):
+        found[i] = math.sin(u[at[i]] * gains[i] * WEIGHTS[i])
+    return found
+
+
+def constants_that_change(x):
+    u, at, gains = x * day(), np.arange(6), np.ones(6)
+    WEIGHTS[:] = 1
+    for _ in range(4):
+        u = weighted(u, at, gains)
+        at[:], gains[:], WEIGHTS[:] = np.roll(at, day()), gains + 0.2, WEIGHTS * 0.9
+    return u @ x
+
+
 @pytest.mark.heavy(keep=1)
-@pytest.mark.parametrize("f", [calls, loops, fields])
+@pytest.mark.parametrize("f", [calls, loops, fields, constants_that_change])
 def test_compiled_parts_give_the_interpreted_derivatives(f, monkeypatch):
     x, compiled = np.linspace(0.3, 1, 6), []
     transforms = [rg.grad(f), lambda x: rg.jvp(f, (x,), (x,))]

@@ -2,6 +2,7 @@
 
 import array
 import cmath
+import contextlib
 import copy
 import csv
 import ctypes
@@ -11,12 +12,15 @@ import io
 import json
 import logging
 import math
+import operator
 import pickle
 import re
 import struct
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
@@ -26,6 +30,7 @@ from matplotlib.transforms import Affine2D
 from tqdm import tqdm
 
 import retrograd as rg
+from retrograd.interpreted import graph
 
 pytestmark = [
     pytest.mark.interpreted,
@@ -276,6 +281,11 @@ def through_a_file(x):
         lambda x: Figure().subplots().plot(x)[0].get_ydata()[0],
         lambda x: Figure().subplots().hist(x)[1][0],
         lambda x: float(repr(x[0].item())),
+        lambda x: float(Decimal(str(x[0])) * 2),
+        lambda x: float(Fraction(str(x[0])) * 2),
+        lambda x: complex(str(x[0])).real,
+        lambda x: float(np.format_float_positional(x[0])),
+        lambda x: np.fromstring(np.array2string(x)[1:-1], sep=" ")[0],
         lambda x: json.loads(json.dumps(x[0])),
         lambda x: pickle.loads(pickle.dumps(x))[0],
         lambda x: array.array("d", x)[0],
@@ -291,6 +301,25 @@ def through_a_file(x):
 def test_no_value_is_smuggled_out(agrees, f):
     with pytest.raises(rg.CompileError, match="Hint: "):
         rg.grad(f)(X.copy())
+
+
+@pytest.mark.parametrize("name", ["value", "_value", "x", "y", "number", "buffer", "window"])
+def test_code_that_unwraps_its_argument_finds_nothing_to_unwrap(agrees, name):
+    """`eval` of compiled code has no hooks, and `attrgetter` is native."""
+    code = compile("getattr(x, name, x)", "<no source>", "eval")
+
+    def unwrapped(x):
+        with contextlib.suppress(AttributeError):
+            x = operator.attrgetter(name)(x)
+        return eval(code, {"x": x, "name": name})
+
+    agrees(lambda x: unwrapped(x[0] * x[1]) * unwrapped(x[1:]), X, second=False)
+
+
+@pytest.mark.parametrize("cls", [graph.Scalar, graph.Array])
+def test_a_differentiated_value_has_no_name_that_code_might_try(cls):
+    own = {*dir(cls)} - {*dir(np.ndarray), *dir(np.float64)}
+    assert [name for name in own if not name.endswith("_")] == []
 
 
 def test_a_write_to_an_alias_of_an_input_is_ambiguous(agrees):

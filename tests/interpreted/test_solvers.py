@@ -110,6 +110,12 @@ CASES = {
     "covariance": lambda p: optimize.curve_fit(
         exponential, T, p[0] * OUTLYING, sigma=np.eye(9) + p[2] * np.outer(T, T), **EXACT
     )[0],
+    "bounded fit": lambda p: optimize.curve_fit(
+        exponential, T, 3 * p[0] * OUTLYING, bounds=([2, 0], [9, p[2]]), **EXACT
+    )[0],
+    "bounded linear fit": lambda p: (
+        optimize.lsq_linear(np.exp(-np.outer(T, p)), T, (-p[1], 1), "bvls").x
+    ),
     "leastsq": lambda p: optimize.leastsq(
         lambda x: exponential(T, *x) - p[0] * T - p[1], [1, 1], **EXACT
     )[0],
@@ -149,9 +155,138 @@ CASES = {
 
 
 @pytest.mark.heavy(keep=4)
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_derivatives(agrees, name):
     agrees(CASES[name], P, tolerance=3e-4, step=1e-3)
+
+
+def wells(x, p):
+    """The deeper of its two minima lies near `x[0] = -1`."""
+    return (x[0] ** 2 - 1) ** 2 + p[0] * x[0] + p[1] * (x[1] - p[2] * x[0]) ** 2
+
+
+def least_of_wells(p, half_plane, bound):
+    """The oracle: a local search from the right well, with differences to follow."""
+    limits = {"bounds": [(-2, 2), (bound(p), 2)], "constraints": half_plane}
+    found = optimize.minimize(wells, [-1, 0], (p,), "SLSQP", tol=1e-16, **limits)
+    return np.append(found.x, found.fun)
+
+
+GLOBAL = {
+    "differential_evolution": {"seed": 0, "tol": 1e-8},
+    "dual_annealing": {"seed": 0, "maxiter": 30},
+    "shgo": {"n": 32, "sampling_method": "sobol", "options": {"f_tol": 1e-12}},
+    "direct": {"len_tol": 1e-5, "eps": 1e-10},
+}
+
+
+@pytest.mark.heavy
+@pytest.mark.filterwarnings("ignore:delta_grad == 0.0")
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        *((name, limit) for name in GLOBAL for limit in ("free", "bound")),
+        ("differential_evolution", "constraint"),
+        ("differential_evolution", "box"),
+        ("shgo", "constraint"),
+    ],
+)
+def test_a_global_minimum(name, limit):
+    def bound(p):
+        return -p[2] / 2 if limit == "bound" else -2
+
+    def constraint(p):
+        if limit == "box":
+            return [optimize.LinearConstraint(np.eye(2), [-p[0], -2], 2)]
+        above = optimize.NonlinearConstraint(lambda x: x[0] + x[1] + p[1], 0, np.inf)
+        return [above] * (limit == "constraint")
+
+    def least(p):
+        options = GLOBAL[name] | ({"constraints": constraint(p)} if constraint(p) else {})
+        if limit == "box":
+            options |= {"constraints": optimize.Bounds([-p[0], -2], 2), "polish": False}
+        found = getattr(optimize, name)(wells, [(-2, 2), (bound(p), 2)], args=(p,), **options)
+        return np.append(found.x, found.fun)
+
+    def oracle(p):
+        return least_of_wells(p, constraint(p), bound)
+
+    slopes = [(oracle(P + step) - oracle(P - step)) / 2e-3 for step in 1e-3 * np.eye(3)]
+    np.testing.assert_allclose(rg.jvp(least, (P,), (P,))[0], least(P), rtol=1e-12)
+    np.testing.assert_allclose(rg.jacobian(least)(P), np.transpose(slopes), atol=2e-3)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda p: (
+            optimize.basinhopping(wells, [-1, 0], 2, minimizer_kwargs={"args": (p,)}, seed=0).x
+        ),
+        lambda p: optimize.brute(wells, [(-2, 2)] * 2, (p,), 5, finish=optimize.fmin_bfgs),
+    ],
+    ids=["basinhopping", "brute"],
+)
+def test_a_search_that_ends_in_a_local_one(agrees, search):
+    agrees(search, P, tolerance=2e-3, step=1e-2, second=False)
+
+
+@pytest.mark.heavy
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+@pytest.mark.parametrize(
+    "name", ["broyden1", "broyden2", "anderson", "diagbroyden", "linearmixing", "excitingmixing"]
+)
+def test_a_root_by_a_quasi_newton_method(agrees, name):
+    def roots(p):
+        def residual(x):
+            return p - x - 0.2 * np.sin(x[::-1] * p[0])
+
+        options = {"alpha": 0.9, "f_tol": 1e-12}
+        column = getattr(optimize, name)(lambda x: residual(x[:, 0]), np.ones((3, 1)), **options)
+        by_root = optimize.root(
+            residual, P, method=name, tol=1e-11, options={"jac_options": {"alpha": 0.9}}
+        )
+        return np.append(column, by_root.x)
+
+    agrees(roots, P, tolerance=1e-5, step=1e-4)
+
+
+@pytest.mark.heavy(keep=2)
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p: optimize.minimize(bowl(p), [0, 0], method="L-BFGS-B").hess_inv.todense()[1, 1],
+        lambda p: optimize.minimize(bowl(p), [0, 0], method="Nelder-Mead").final_simplex[0][0, 0],
+        lambda p: optimize.minimize(bowl(p), [0, 0], method="trust-constr", bounds=[(1, 2)] * 2).v[
+            0
+        ][0],
+        lambda p: optimize.fmin(bowl(p), [0, 0], retall=True, disp=False)[1][-1][0],
+        lambda p: optimize.lsq_linear(np.eye(3), p, (0, 1)).unbounded_sol[0][1],
+        lambda p: optimize.least_squares(lambda x: x * p - 1, P, jac_sparsity=np.eye(3)).jac.sum(),
+        lambda p: optimize.curve_fit(exponential, T, p[0] * T, full_output=True)[2]["fjac"][0, 0],
+        lambda p: optimize.basinhopping(bowl(p), [0, 0], 1, seed=0).lowest_optimization_result.jac[
+            0
+        ],
+    ],
+)
+def test_what_a_solver_reports_on_the_side_is_no_constant(f):
+    with pytest.raises(rg.CompileError, match="has no derivative"):
+        rg.grad(f)(P)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda k: optimize.minimize_scalar(lambda x: abs(x - k) + x * x / 9).x,
+        lambda k: optimize.minimize_scalar(lambda x: np.sum(abs(x * T - k))).fun,
+        lambda k: optimize.fmin(lambda x: abs(x[0]) + (x[0] - k / 4) ** 2, [1], disp=False)[0],
+    ],
+    ids=["place", "least absolute deviations", "lasso"],
+)
+def test_a_minimum_at_a_kink_is_an_error(f):
+    with pytest.raises(np.linalg.LinAlgError, match="kink"):
+        rg.grad(f)(1.0)
 
 
 @pytest.mark.heavy

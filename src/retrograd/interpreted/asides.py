@@ -23,7 +23,7 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Object, kind_of
 from retrograd.frontend.python.actions import perform
 from retrograd.frontend.source.definitions import nested_code
-from retrograd.interpreted.compiled import Declined
+from retrograd.interpreted.copies import Declined
 from retrograd.interpreted.outlines import Body, names_in, place_of, read_first, statement, walk
 from retrograd.interpreted.reach import is_inert, is_users, reachable, reaches
 from retrograd.interpreted.runs import is_library

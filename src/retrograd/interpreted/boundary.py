@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted.adoption import lift
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import plain
-from retrograd.interpreted.memory import asarray, lift
 from retrograd.interpreted.reach import attributes_of, stripped
 from retrograd.language.errors import CompileError
 from retrograd.trees.fields import is_structured

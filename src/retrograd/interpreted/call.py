@@ -15,14 +15,16 @@ from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.lanes import Batch, split_columns, split_rows
 from retrograd.dispatch.values import PythonValues, Shape
 from retrograd.interpreted import hooks, registry, runs
+from retrograd.interpreted.adoption import give_back, is_poisoned, lift, poison
 from retrograd.interpreted.boundary import Substitution, floats_in, kind_of
 from retrograd.interpreted.calls import by_class
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import Array, is_active, node_of, plain
-from retrograd.interpreted.memory import asarray, assign, give_back, is_poisoned, lift, poison
 from retrograd.interpreted.places import outermost_first
 from retrograd.interpreted.reach import reachable, reaches, release, released_whole, stripped
 from retrograd.interpreted.runs import Run, refusal
+from retrograd.interpreted.stores import assign
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
 from retrograd.language.errors import DerivativeWarning, located, warn
 from retrograd.language.transforms import Argnums, Differentiated
@@ -170,11 +172,11 @@ class InterpretedCall(Differentiable[Any, Any]):
         found = made[0] + 1j * made[1] if made[1:] else made[0]
         if type(found) is Array:
             self._arrays.append((name, value, found))
-            found.buffer.on_write = partial(self._before_writing, name, value)
+            found.buffer_.on_write = partial(self._before_writing, name, value)
             if type(value) is not Array:
-                found.handle = value
-                home = value.transpose(outermost_first(found.value)) if found.window else value
-                found.buffer.home = home if home.flags.c_contiguous else None
+                found.handle_ = value
+                home = value.transpose(outermost_first(found.value_)) if found.window_ else value
+                found.buffer_.home = home if home.flags.c_contiguous else None
         return found
 
     def _before_writing(self, name: str, array: Any) -> None:
@@ -191,14 +193,14 @@ class InterpretedCall(Differentiable[Any, Any]):
 
     def _restore_arrays(self) -> None:
         for _, original, own in self._arrays:
-            if own.buffer.written:
-                assign(original, ..., own if self.is_nested else own.value.reshape(original.shape))
+            if own.buffer_.written:
+                assign(original, ..., own if self.is_nested else own.value_.reshape(original.shape))
 
     def _require_unaliased(self) -> None:
         for name, original, own in self._arrays:
-            now, before = plain(lift(original)), own.value
+            now, before = plain(lift(original)), own.value_
             if not (
-                own.buffer.written or np.all(now == before) or np.array_equal(now, before, True)
+                own.buffer_.written or np.all(now == before) or np.array_equal(now, before, True)
             ):
                 raise _ambiguous(name, "another array")
 

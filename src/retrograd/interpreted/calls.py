@@ -24,17 +24,11 @@ import numpy as np
 
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.interpreted import readback, registry
+from retrograd.interpreted.adoption import bare, is_subclassed, lift
 from retrograd.interpreted.compiled import library_call
+from retrograd.interpreted.conversions import callers, holds_active, is_foreign
 from retrograd.interpreted.entering import entered
 from retrograd.interpreted.graph import ACTIVE
-from retrograd.interpreted.memory import (
-    bare,
-    conversions,
-    holds_active,
-    is_foreign,
-    is_subclassed,
-    lift,
-)
 from retrograd.interpreted.reach import ATOMS, reaches, stripped
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import replacements
@@ -111,7 +105,7 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return lift(callee(function)(*args, **keywords))
 
 
-conversions.append(call)
+callers.append(call)
 
 
 def is_involved(args: tuple[Any, ...], keywords: dict[str, Any], *others: Any) -> bool:

@@ -54,7 +54,7 @@ class Rule:
         self.back: Any = None  # in their place, for a rule of `formulas`
 
     def operands_of(self, node: Scalar) -> Sequence[Any]:
-        return (node.x,) if node.y is None else (node.x, node.y)
+        return (node.x_,) if node.y_ is None else (node.x_, node.y_)
 
     def name_of(self, node: Scalar) -> str:
         """The op that gives the number from its operands, if one does."""
@@ -232,7 +232,7 @@ SCOPE |= {"math": math, "inf": math.inf, "nan": math.nan}
 
 def apply(rule: Rule, function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, which computes what `rule` is the rule of."""
-    value = function(*[each.value if type(each) in ACTIVE else each for each in operands])
+    value = function(*[each.value_ if type(each) in ACTIVE else each for each in operands])
     if len(operands) <= 2 and _ALL_NUMBERS.issuperset(map(type, operands)):
         return Scalar(value, rule, *operands)
     live, shares, reads = _plan(rule, tuple([type(each) in ACTIVE for each in operands]))
@@ -273,5 +273,5 @@ def copy(value: Any, order: Any = "C") -> Any:
     if type(value) is Array:
         return apply(SAME, partial(np.array, order=order), value)
     return (
-        Scalar(value.value, SAME, value) if type(value) is Scalar else np.array(value, order=order)
+        Scalar(value.value_, SAME, value) if type(value) is Scalar else np.array(value, order=order)
     )

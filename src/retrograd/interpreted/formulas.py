@@ -87,7 +87,7 @@ def _is_specialised(cls: Any) -> bool:
 
 
 class Fused(Rule):
-    """The rule of a whole formula. A node's `x` is the tuple of its operands."""
+    """The rule of a whole formula. A node's `x_` is the tuple of its operands."""
 
     __slots__ = ("_steps", "is_varied")
 
@@ -96,32 +96,32 @@ class Fused(Rule):
         self._steps, self.is_varied, self.back = steps, is_varied, quick
 
     def operands_of(self, node: Scalar) -> Sequence[Any]:
-        return node.x  # type: ignore[no-any-return]
+        return node.x_  # type: ignore[no-any-return]
 
     def name_of(self, node: Scalar) -> str:
-        is_one_step = len(self._steps) == 1 and self._steps[0].operands == (0, 1)[: len(node.x)]
+        is_one_step = len(self._steps) == 1 and self._steps[0].operands == (0, 1)[: len(node.x_)]
         return self._steps[0].operator if is_one_step else ""
 
     def pull(self, node: Scalar, adjoint: Any, deep: bool) -> Sequence[Any]:
-        values = list(node.x if deep else map(plain, node.x))
+        values = list(node.x_ if deep else map(plain, node.x_))
         for step in self._steps:
             values.append(step.function(*[values[k] for k in step.operands]))
         adjoints: list[Any] = [*[None] * (len(values) - 1), adjoint]
-        for out, step in reversed(list(enumerate(self._steps, len(node.x)))):
+        for out, step in reversed(list(enumerate(self._steps, len(node.x_)))):
             if adjoints[out] is not None:
                 known = [values[k] for k in (*step.inputs, out)]
                 for k, share in zip(step.inputs, rule_for(step.op).shares, strict=True):
                     if share and self.is_varied[k]:
                         found = share(adjoints[out], *known)
                         adjoints[k] = found if adjoints[k] is None else adjoints[k] + found
-        return adjoints[: len(node.x)]
+        return adjoints[: len(node.x_)]
 
 
 @cache
 def _specialised(steps: tuple[Step, ...], classes: tuple[Any, ...]) -> Any:
     """The code for these classes, as a function of its two ways out; or None."""
     count, is_varied = len(classes), [each is Scalar for each in classes]
-    values = [f"v{k} = x{k}{'.value' * varied}" for k, varied in enumerate(is_varied)]
+    values = [f"v{k} = x{k}{'.value_' * varied}" for k, varied in enumerate(is_varied)]
     for out, step in enumerate(steps, count):
         is_varied.append(any(is_varied[k] for k in step.operands))
         if is_varied[out] and not step.op:
@@ -139,8 +139,8 @@ def _specialised(steps: tuple[Step, ...], classes: tuple[Any, ...]) -> Any:
     ending = [f"return {last}"]
     if is_varied[-1]:
         scope["rule"] = Fused(steps, is_varied, _backwards(steps, is_varied, given, values))
-        ending = ["made = new(Scalar)", f"made.value = {last}", "made.rule = rule"]
-        ending += [f"made.x = {given}", "made.number = next_number()", "return made"]
+        ending = ["made = new(Scalar)", f"made.value_ = {last}", "made.rule_ = rule"]
+        ending += [f"made.x_ = {given}", "made.number_ = next_number()", "return made"]
     guard = " and ".join(
         f"type(x{k}) is class{k}" if isinstance(cls, type) else f"x{k} is class{k}"
         for k, cls in enumerate(classes)
@@ -169,15 +169,15 @@ def _backwards(steps: Sequence[Step], is_varied: list[bool], given: str, values:
                 if is_varied[k]:
                     lines.append(f"g{k} {'+' * (k in assigned)}= {share}")
                     assigned.add(k)
-    for k, line in reversed(list(enumerate([*values[:-1], f"v{len(values) - 1} = node.value"]))):
+    for k, line in reversed(list(enumerate([*values[:-1], f"v{len(values) - 1} = node.value_"]))):
         if any(re.search(rf"\bv{k}\b", later) for later in lines):
             lines.insert(0, line)
     live = [k for k in range(count) if is_varied[k]]
     lines.append(f"if {' or '.join(f'g{k} != g{k}' for k in live)}: return True")
     for k in live:
-        lines += [f"if g{k}:", f" if (entry := pending.get(number := x{k}.number)) is None:"]
+        lines += [f"if g{k}:", f" if (entry := pending.get(number := x{k}.number_)) is None:"]
         lines += [f"  pending[number] = [x{k}, g{k}, False]; heappush(heap, number)"]
         lines += [f" else: entry[1] = entry[1] + g{k}"]
-    text = f"def back(node, g, pending, heap):\n {given} = node.x\n " + "\n ".join(lines)
+    text = f"def back(node, g, pending, heap):\n {given} = node.x_\n " + "\n ".join(lines)
     exec(text, scope := SCOPE | {"heappush": heappush})
     return scope["back"]

@@ -44,7 +44,7 @@ def charge(units: int) -> None:
 class Node:
     """`pull(adjoint, *saved)` gives a contribution for each of the parents."""
 
-    __slots__ = ("consumes", "dtype", "number", "parents", "pull", "saved", "shape")
+    __slots__ = ("consumes", "dtype", "number_", "parents", "pull", "saved", "shape")
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Node:
         """With no value to be `like`, it has several results, and its adjoint is a dict."""
         global _work_on_arrays
         _work_on_arrays += 8 if like is None or consumes else 8 + like.size // _ELEMENTS_A_UNIT
-        self.number, self.parents, self.pull, self.saved = next_number(), parents, pull, saved
+        self.number_, self.parents, self.pull, self.saved = next_number(), parents, pull, saved
         self.shape: Any = None if like is None else like.shape
         self.dtype: Any = None if like is None else like.dtype
         self.consumes = consumes  # it changes its adjoint, and hands it to its first parent
@@ -78,31 +78,36 @@ class Held(NamedTuple):
 
 
 class Active:
-    """A differentiated value. `protocols` gives it its operators and methods."""
+    """A differentiated value. `protocols` gives it its operators and methods.
+
+    Each of its own attributes ends in an underscore. Code that no hook sees may try
+    `getattr(x, "value", x)` or `x._value`, and must not get the number without its history.
+    """
 
     __slots__ = ()
-    value: Any
+    value_: Any
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """So that `isinstance` and `match` answer as in a plain call. Ours is `type(self)`."""
-        return type(self.value)
+        return type(self.value_)
 
 
 class Scalar(Active):
-    """A number, which is its own node: `rule` applied to `x` and `y`, or to all that `x` holds.
+    """A number, which is its own node: `rule_` applied to `x_` and `y_`, or to the items of `x_`.
 
-    With no rule it is the element `y` of the node `x`; all of it if `y` is None; or else an input.
+    With no rule, it is the element `y_` of the node `x_`, or all of that node if `y_` is None.
+    With no `x_` either, it is an input.
     """
 
-    __slots__ = ("number", "rule", "value", "x", "y")
+    __slots__ = ("number_", "rule_", "value_", "x_", "y_")
 
     def __init__(self, value: Any, rule: Any = None, x: Any = None, y: Any = None) -> None:
-        self.value = value
-        self.rule = rule
-        self.x = x
-        self.y = y
-        self.number = next_number()
+        self.value_ = value
+        self.rule_ = rule
+        self.x_ = x
+        self.y_ = y
+        self.number_ = next_number()
 
 
 class Buffer:
@@ -122,6 +127,7 @@ class Buffer:
         "node",
         "on_write",
         "shared",
+        "version",
         "written",
     )
 
@@ -131,6 +137,7 @@ class Buffer:
         self.difference: Any = None, None  # see `kinks`
         self.shared = shared  # a node holds `data`, so a store must first copy it
         self.written = False
+        self.version = 0  # grows with the first store since `flat` was None
         self.cells: dict[int, Any] = {}  # numbers that were loaded or stored, by position
         self.dirty: dict[int, Any] = {}  # those stored since `node`
         self.home: NDArray | None = None  # the plain memory that it is once the run ends
@@ -142,7 +149,7 @@ class Buffer:
         if self.shared:
             self.data = self.data.copy()
         self.shared, self.written, self.on_write = False, True, None
-        self.flat = self.data.reshape(-1)
+        self.flat, self.version = self.data.reshape(-1), self.version + 1
         return self.data
 
     def settled(self) -> Node | None:
@@ -164,30 +171,30 @@ class Buffer:
 class Array(Active):
     """An ndarray: a window on a buffer, or with no window, all of it."""
 
-    __slots__ = ("_view", "_whole", "buffer", "frame", "handle", "window")
+    __slots__ = ("buffer_", "frame_", "handle_", "view_", "whole_", "window_")
 
     def __init__(
         self, buffer: Buffer, view: NDArray | None = None, window: Window | None = None
     ) -> None:
-        self.buffer, self._whole = buffer, buffer.data
-        self._view = buffer.data if view is None else view
-        self.window = None if view is None else window or Window.of(view, buffer.data)
-        self.frame = self.window or places.whole_window(buffer.data.shape)
-        self.handle: NDArray | None = None  # the ndarray that it is once the run ends
+        self.buffer_, self.whole_ = buffer, buffer.data
+        self.view_ = buffer.data if view is None else view
+        self.window_ = None if view is None else window or Window.of(view, buffer.data)
+        self.frame_ = self.window_ or places.whole_window(buffer.data.shape)
+        self.handle_: NDArray | None = None  # the ndarray that it is once the run ends
 
     @property
-    def value(self) -> NDArray:
-        if self._whole is not (data := self.buffer.data):
-            is_writeable = self._view.flags.writeable
-            self._whole, self._view = data, self.window.on(data) if self.window else data
-            if self.window and not is_writeable:
-                self._view.flags.writeable = False
-        return self._view
+    def value_(self) -> NDArray:
+        if self.whole_ is not (data := self.buffer_.data):
+            is_writeable = self.view_.flags.writeable
+            self.whole_, self.view_ = data, self.window_.on(data) if self.window_ else data
+            if self.window_ and not is_writeable:
+                self.view_.flags.writeable = False
+        return self.view_
 
     @property
-    def place(self) -> Place:
-        window = self.frame
-        return window.positions() if self.window and window.may_repeat() else window
+    def place_(self) -> Place:
+        window = self.frame_
+        return window.positions() if self.window_ and window.may_repeat() else window
 
 
 ACTIVE = frozenset({Scalar, Array})
@@ -199,7 +206,7 @@ def is_active(value: Any) -> bool:
 
 def plain(value: Any) -> Any:
     """Its present value. An array's is to be read at once, and never written."""
-    return value.value if type(value) in ACTIVE else value
+    return value.value_ if type(value) in ACTIVE else value
 
 
 def constant(array: Any) -> Array:
@@ -210,23 +217,23 @@ def constant(array: Any) -> Array:
 def node_of(value: Any) -> Any:
     if type(value) is not Array:
         return value if type(value) is Scalar else None
-    node = value.buffer.settled()
-    if value.window is None or node is None:
+    node = value.buffer_.settled()
+    if value.window_ is None or node is None:
         return node
-    view, shape = value.value, value.buffer.data.shape
+    view, shape = value.value_, value.buffer_.data.shape
     if (
-        view.size == value.buffer.data.size
+        view.size == value.buffer_.data.size
         and view.transpose(axes := places.outermost_first(view)).flags.c_contiguous
     ):
         return Node(view, (node,), lambda adjoint: (_reshaped(adjoint, axes, shape),))
-    return _part_of(node, value.place, view)
+    return _part_of(node, value.place_, view)
 
 
 def underlying(value: Any) -> Any:
     """The node that `record` has just made for a value."""
     if type(value) is Scalar:
-        return value.x
-    return value.buffer.node.parents[0] if value.window else value.buffer.node
+        return value.x_
+    return value.buffer_.node.parents[0] if value.window_ else value.buffer_.node
 
 
 def _reshaped(adjoint: Any, axes: Sequence[int], shape: tuple[int, ...]) -> Any:
@@ -255,7 +262,7 @@ def made(node: Node | None, value: Any, shared: bool = True) -> Any:
 def _held(value: Any) -> Any:
     """What a node may keep of a value that could change later."""
     if type(value) is Array:
-        buffer, view = value.buffer, value.value
+        buffer, view = value.buffer_, value.value_
         if buffer.written and view.size < buffer.data.size:
             view = view.copy()
         else:
@@ -314,8 +321,8 @@ def linear(value: Any, operand: Any, transpose: Pull) -> Any:
 def take(whole: Any, place: Place) -> Any:
     if type(whole) is not Array:
         return places.take(whole, place)
-    found = places.take(whole.buffer.data, place)
-    return made(_part_of(whole.buffer.settled(), place, found), found, False)
+    found = places.take(whole.buffer_.data, place)
+    return made(_part_of(whole.buffer_.settled(), place, found), found, False)
 
 
 def put(whole: Any, place: Place, values: Any) -> None:
@@ -329,20 +336,20 @@ def put(whole: Any, place: Place, values: Any) -> None:
         return adjoint, found
 
     is_live = is_active(values)
-    _change(whole.buffer, places.put, place, values, pull)
+    _change(whole.buffer_, places.put, place, values, pull)
 
 
 def replace(whole: Array, values: Array) -> None:
     """`put` of every element, from an array of the same shape and dtype."""
-    buffer, node = whole.buffer, node_of(values)
-    buffer.writable()[...] = values.value
+    buffer, node = whole.buffer_, node_of(values)
+    buffer.writable()[...] = values.value_
     buffer.node, buffer.cells, buffer.dirty = node, {}, {}
 
 
 def add(whole: Any, place: Place, values: Any) -> None:
     if type(whole) is not Array:
         return places.add(whole, place, values)
-    _change(whole.buffer, places.add, place, values, lambda each: (each, take(each, place)))
+    _change(whole.buffer_, places.add, place, values, lambda each: (each, take(each, place)))
 
 
 def _change(buffer: Buffer, change: Pull, place: Place, values: Any, pull: Pull) -> None:

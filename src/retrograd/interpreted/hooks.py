@@ -9,38 +9,26 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted.adoption import bare, is_adopted, is_subclassed, lift, lifted, roots
 from retrograd.interpreted.calls import call, callee
+from retrograd.interpreted.conversions import asarray, holds_active
 from retrograd.interpreted.elementwise import NUMBERS, is_complex
 from retrograd.interpreted.formulas import Formula, Step
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar
-from retrograd.interpreted.memory import (
-    asarray,
-    assign,
-    bare,
-    copied_records,
-    holds_active,
-    is_adopted,
-    is_subclassed,
-    lift,
-    lifted,
-    load,
-    roots,
-    store,
-    writable,
-)
+from retrograd.interpreted.loads import load
 from retrograd.interpreted.operators import special_method as _special
 from retrograd.interpreted.protocols import Flat
 from retrograd.interpreted.reach import is_users
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.specials import entered_context, seen, stepping
+from retrograd.interpreted.stores import assign, copied_records, store, writable
 from retrograd.interpreted.subclasses import dressed
 
 __all__ = ["callee", "entered_context", "lift", "seen"]
 
 Slice = slice
 
-_HIDDEN = frozenset({*dir(Scalar), *dir(Array)} - {*dir(np.ndarray), *dir(np.float64)})
 _CONTAINERS = frozenset({list, tuple, dict, str, range})
 
 
@@ -63,10 +51,7 @@ def attribute(owner: Any, name: str) -> Any:
     if cls is np.ndarray:
         owner = lift(owner)
         return Flat(owner) if name == "flat" and owner.dtype.kind in "fc" else getattr(owner, name)
-    if cls in ACTIVE:
-        if name in _HIDDEN:  # `getattr(x, "value", x)` must not strip a number of its history
-            raise AttributeError(f"{type(owner.value).__name__!r} object has no attribute {name!r}")
-    else:
+    if cls not in ACTIVE:
         if (found := _declared(cls, name)) is None:
             return _absent(owner, name) if hasattr(cls, "__getattr__") else getattr(owner, name)
         if type(found) is FunctionType:
@@ -156,7 +141,7 @@ def item(owner: Any, key: Any) -> Any:
             return array_item(owner, key) if owner.dtype.names else owner[key]
         return load(found, key)
     if cls is Scalar:  # which has no `__getitem__`, or it would pass for a sequence
-        owner.value[key]
+        owner.value_[key]
         return load(asarray(owner), key)
     if cls in _CONTAINERS:
         return owner[key]
@@ -202,7 +187,7 @@ class _Items:
 
 
 def part(whole: Any, name: str) -> Any:
-    """`part(z, "real")[key] = value`, for which the attribute would be a read-only copy."""
+    """`part(z, "real")[key] = value`, for which the attribute would be read-only."""
     is_array = type(whole) is Array or type(whole) is np.ndarray
     return _Part(whole, name) if is_array and is_complex(whole) else attribute(whole, name)
 
@@ -267,7 +252,7 @@ def item_of(owner: Any, key: Any) -> tuple[Any, ...]:
 
 def attribute_of(owner: Any, name: str) -> tuple[Any, ...]:
     old = attribute(owner, name)
-    is_part = name in ("real", "imag") and type(old) is Array  # which is a read-only copy
+    is_part = name in ("real", "imag") and type(old) is Array  # which is read-only
     return put_attribute, owner, name, +old if is_part else old
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from retrograd.interpreted.compiled import Declined, compiled_call, obstacle
+from retrograd.interpreted.compiled import compiled_call, obstacle
+from retrograd.interpreted.copies import Declined
 from retrograd.interpreted.graph import work
 from retrograd.interpreted.runs import running, survey
 

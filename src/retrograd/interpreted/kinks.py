@@ -33,23 +33,23 @@ Quantity = tuple[Hashable, Hashable]
 
 def _name(z: Any) -> Hashable:
     if type(z) is Scalar:
-        return Scalar, z.number
+        return Scalar, z.number_
     if type(z) is Array:
-        node = z.buffer.settled()
-        return node and node.number, z.window
+        node = z.buffer_.settled()
+        return node and node.number_, z.window_
     return z if type(z) in NUMBERS else (np.ndarray, id(z))
 
 
 def note_difference(z: Any, x: Any, y: Any) -> None:
     """An array's node does not say that it is `x - y`, as a number's does."""
     if type(z) is Array:
-        z.buffer.difference = _name(z), (_name(x), _name(y))
+        z.buffer_.difference = _name(z), (_name(x), _name(y))
 
 
 def note_multiple(z: Any, x: Any, factor: Any) -> None:
     """A constant multiple of a quantity has the same zero."""
     if type(z) is type(x) is Array and _is_factor(factor):
-        z.buffer.difference = _name(z), _scaled(_quantity(x), factor)
+        z.buffer_.difference = _name(z), _scaled(_quantity(x), factor)
 
 
 def _scaled(quantity: Quantity, factor: Any) -> Quantity:
@@ -65,14 +65,14 @@ def _quantity(z: Any, other: Any = 0, steps: int = 4) -> Quantity:
     if type(other) not in NUMBERS or other != 0:
         return _name(z), _name(other)
     if type(z) is Array:
-        name, quantity = z.buffer.difference
+        name, quantity = z.buffer_.difference
         return quantity if name == _name(z) else (_name(z), 0)
-    operation = steps and z.rule and z.rule.name_of(z)
+    operation = steps and z.rule_ and z.rule_.name_of(z)
     if operation == "sub":
-        x, y = z.rule.operands_of(z)
+        x, y = z.rule_.operands_of(z)
         return _quantity(x, y, steps - 1)
     if operation in ("neg", "mul"):
-        x, factor, *_ = *sorted(z.rule.operands_of(z), key=is_active, reverse=True), -1
+        x, factor, *_ = *sorted(z.rule_.operands_of(z), key=is_active, reverse=True), -1
         if _is_factor(factor):
             return _scaled(_quantity(x, 0, steps - 1), factor)
     return _name(z), 0
@@ -142,7 +142,7 @@ def by_sign(product: Any, x: Any, y: Any) -> Any:
         if run and id(sign) in run.signs and is_active(other):
             quantity = run.signs[id(sign)][1]
             run.sides.setdefault(quantity[::-1], -1)
-            side, is_zero = run.sides.setdefault(quantity, 1), (sign == 0) & (other.value == 0)
+            side, is_zero = run.sides.setdefault(quantity, 1), (sign == 0) & (other.value_ == 0)
             return op("select", is_zero, side * other, product)
     return product
 
@@ -152,8 +152,8 @@ def with_sign_of(found: Any, x: Any, y: Any) -> Any:
     if not (is_active(x) and is_active(y) and are_tied(y, 0)):
         return found
     side = choose_side(y, 0, 1) * _sides().get(_quantity(x), 1)
-    sloped = op("select", (x.value == 0) & (y.value == 0), side * x, found)
-    return apply(SAME, lambda _: found.value, sloped)  # a zero keeps its sign
+    sloped = op("select", (x.value_ == 0) & (y.value_ == 0), side * x, found)
+    return apply(SAME, lambda _: found.value_, sloped)  # a zero keeps its sign
 
 
 def curved(
@@ -169,7 +169,7 @@ def curved(
         second = along_seed(adjoint, at_zero, node) if is_active(own) and is_flat() else None
         return adjoint, None if second is None else op("select", at_zero, second / 2, 0)
 
-    value = np.array(length.value) if type(length) is Array else length.value
+    value = np.array(length.value_) if type(length) is Array else length.value_
     node = underlying(found := record(value, (length, square()), pull, RESULT))
     return found
 

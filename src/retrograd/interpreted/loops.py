@@ -23,7 +23,8 @@ import numpy as np
 
 from retrograd.interpreted import asides
 from retrograd.interpreted.boundary import is_numbers
-from retrograd.interpreted.compiled import Declined, compiled_call
+from retrograd.interpreted.compiled import compiled_call
+from retrograd.interpreted.copies import Declined
 from retrograd.interpreted.graph import Array, charge, work
 from retrograd.interpreted.hot import WORTH_COMPILING, Heat
 from retrograd.interpreted.outlines import Body, names_in, read_first, statement, walk

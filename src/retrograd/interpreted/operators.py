@@ -9,19 +9,12 @@ from typing import Any
 import numpy as np
 
 from retrograd.interpreted import kinks, readback
+from retrograd.interpreted.adoption import bare, is_subclassed, lift
 from retrograd.interpreted.calls import call, callee
+from retrograd.interpreted.conversions import holds_active, is_foreign, operand
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
-from retrograd.interpreted.memory import (
-    bare,
-    holds_active,
-    is_foreign,
-    is_subclassed,
-    lift,
-    operand,
-    store,
-    writable,
-)
+from retrograd.interpreted.stores import store, writable
 
 Binary = Callable[[Any, Any], Any]
 
@@ -163,14 +156,14 @@ def binary(name: str) -> Binary:
     def hook(a: Any, b: Any) -> Any:
         if type(a) is Scalar:
             if type(b) is Scalar:
-                return Scalar(function(a.value, b.value), rule, a, b)
+                return Scalar(function(a.value_, b.value_), rule, a, b)
             if type(b) in NUMBERS:
-                return Scalar(function(a.value, b), rule, a, b)
+                return Scalar(function(a.value_, b), rule, a, b)
         elif type(a) in NUMBERS:
             if type(b) in NUMBERS:
                 return function(a, b)
             if type(b) is Scalar:
-                return Scalar(function(a, b.value), rule, a, b)
+                return Scalar(function(a, b.value_), rule, a, b)
         return general(a, b)
 
     def flat(a: Any, b: Any) -> Any:

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from retrograd.interpreted.compiled import defined
+from retrograd.interpreted.rewriting import placed
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef
 _LOOKING_AT_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
@@ -132,7 +133,5 @@ def _identifier(name: str) -> str:
 
 def statement(text: str, at: Any) -> Any:
     """A new one, on the line of another."""
-    (made,) = ast.parse(text).body
-    for each in ast.walk(made):
-        ast.copy_location(each, at)
+    (made,) = placed(text, at)
     return made

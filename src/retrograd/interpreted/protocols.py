@@ -12,30 +12,23 @@ from typing import Any, NoReturn
 import numpy as np
 
 from retrograd.interpreted import kinks
+from retrograd.interpreted.adoption import is_subclassed, lift
 from retrograd.interpreted.calls import call, call_method
+from retrograd.interpreted.complex_parts import part_of
+from retrograd.interpreted.conversions import operand, values_of
 from retrograd.interpreted.elementwise import (
-    IMAGINARY,
     NUMBERS,
     SAME,
-    apply,
     copy,
     is_complex,
 )
+from retrograd.interpreted.expressions import OPERATORS
 from retrograd.interpreted.graph import Active, Array, Scalar, plain
-from retrograd.interpreted.memory import (
-    assign,
-    is_subclassed,
-    lift,
-    load,
-    moved,
-    operand,
-    store,
-    values_of,
-)
+from retrograd.interpreted.loads import load, moved
 from retrograd.interpreted.operators import arithmetic, is_numeric, negative, operator_named
 from retrograd.interpreted.readback import noted
-from retrograd.interpreted.rewriting import OPERATORS
 from retrograd.interpreted.runs import OWN_FOLDER, RULE_HINT, is_library, refusal, running
+from retrograd.interpreted.stores import assign, store
 
 _FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags"})
 _FACTS |= {"is_integer", "device"}
@@ -101,7 +94,7 @@ def _comparison(function: Any) -> Callable[..., Any]:
 
     def compare(self: Any, other: Any) -> Any:
         if type(self) is Scalar and (type(other) is Scalar or type(other) in NUMBERS):
-            a, b = self.value, other.value if type(other) is Scalar else other
+            a, b = self.value_, other.value_ if type(other) is Scalar else other
             if a != b:
                 return function(a, b)
             if function is operator.eq:
@@ -109,9 +102,9 @@ def _comparison(function: Any) -> Callable[..., Any]:
         elif not is_numeric(other):
             return NotImplemented
         elif is_subclassed(other):
-            return function(self.value, values_of(other))
+            return function(self.value_, values_of(other))
         else:
-            a, b = self.value, plain(other := operand(other))
+            a, b = self.value_, plain(other := operand(other))
         if side and kinks.are_tied(a, b):
             kinks.choose_side(self, other, side)
         return function(a, b)
@@ -130,55 +123,52 @@ def _hash(self: Any) -> int:
     if run and is_library(frame.f_code.co_filename):
         raise refusal("a library uses a differentiated value as a key", _KEY_HINT)
     if run and type(self) is Scalar:
-        run.keys[self.number] = self
-    return hash(self.value)
+        run.keys[self.number_] = self
+    return hash(self.value_)
 
 
 def _require_one_key(a: Any, b: Any, frame: Any) -> None:
     """A look-up must not take a number for an equal one, whose derivative may be another."""
     run = running()
-    if run and not run.keys.keys().isdisjoint(x.number for x in (a, b) if type(x) is Scalar):
+    if run and not run.keys.keys().isdisjoint(x.number_ for x in (a, b) if type(x) is Scalar):
         is_written = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "COMPARE_OP"
         if not is_written and _origin(a) is not _origin(b):
             raise refusal("a differentiated key is mistaken for an equal one", _KEY_HINT)
 
 
 def _origin(value: Any) -> Any:
-    return _origin(value.x) if type(value) is Scalar and value.rule is SAME else value
+    return _origin(value.x_) if type(value) is Scalar and value.rule_ is SAME else value
 
 
 def _float(self: Any) -> float:
     """CPython calls `__repr__` and its like unseen, and they give nothing but text."""
     if sys._getframe(1).f_code.co_name not in ("__repr__", "__str__", "__format__"):
         _refusing(_TO_NATIVE)()
-    noted(str(self.value))
-    return float(self.value)
+    noted(str(self.value_))
+    return float(self.value_)
 
 
 def _attribute(name: str, self: Any) -> Any:
-    if not hasattr(type(self.value), name):
-        raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
+    if not hasattr(type(self.value_), name):
+        raise AttributeError(f"{type(self.value_).__name__!r} object has no attribute {name!r}")
     if name in _FACTS:
-        return getattr(self.value, name)
+        return getattr(self.value_, name)
     if name in ("T", "mT"):
         return moved(self, operator.attrgetter(name)) if type(self) is Array else self
     if name == "base":
-        return Array(self.buffer) if type(self) is Array and self.window else None
+        return Array(self.buffer_) if type(self) is Array and self.window_ else None
     if name in ("data", "ctypes"):
         _refusing("gives its memory to native code")()
     return MethodType(partial(call_method, name), self)
 
 
 def _part(name: str) -> property:
-    """`real` and `imag`. They are read-only copies, where NumPy's are views."""
+    """The attribute `real` or `imag`."""
 
     def read(self: Any) -> Any:
         if not is_complex(self):
-            return self if name == "real" else self.value.imag
-        found = apply(SAME if name == "real" else IMAGINARY, lambda z: getattr(z, name) * 1, self)
-        if type(found) is Array:
-            found = moved(found, lambda whole: np.broadcast_to(whole, whole.shape))
-        return found
+            return self if name == "real" else self.value_.imag
+        return part_of(self, name)
 
     def write(self: Any, value: Any) -> None:
         real, imaginary = (value, self.imag) if name == "real" else (self.real, value)
@@ -189,10 +179,10 @@ def _part(name: str) -> property:
 
 def _reshape_in_place(self: Array, shape: Any) -> None:
     found = moved(self, lambda view: view.reshape(shape, copy=False))
-    self.window, self.frame = found.window, found.frame
-    self._whole, self._view = found._whole, found._view
-    if self.handle is not None:
-        self.handle.shape = shape
+    self.window_, self.frame_ = found.window_, found.frame_
+    self.whole_, self.view_ = found.whole_, found.view_
+    if self.handle_ is not None:
+        self.handle_.shape = shape
 
 
 def _absolute(self: Any) -> Any:
@@ -241,9 +231,9 @@ _install(
     __trunc__=_on_values(math.trunc),
     __floor__=_on_values(math.floor),
     __ceil__=_on_values(math.ceil),
-    __str__=lambda self: noted(str(self.value)),
-    __repr__=lambda self: noted(repr(self.value)),
-    __format__=lambda self, spec: noted(format(self.value, spec), spec),
+    __str__=lambda self: noted(str(self.value_)),
+    __repr__=lambda self: noted(repr(self.value_)),
+    __format__=lambda self, spec: noted(format(self.value_, spec), spec),
     __float__=_float,
     __complex__=_refusing(_TO_NATIVE),
     __array__=_refusing("reaches code that takes a plain array, and has no rule"),
@@ -263,12 +253,12 @@ _install(
     **{f"__i{name}__": operator_named(name, True) for name in OPERATORS.values()},
     __getitem__=load,
     __setitem__=store,
-    __len__=lambda self: len(self.value),
-    __iter__=lambda self: map(partial(load, self), range(len(self.value))),
-    __contains__=lambda self, item: plain(item) in self.value,
-    shape=property(lambda self: self.value.shape, _reshape_in_place),
-    size=property(lambda self: self.value.size),
-    ndim=property(lambda self: self.value.ndim),
-    dtype=property(lambda self: self.value.dtype),
+    __len__=lambda self: len(self.value_),
+    __iter__=lambda self: map(partial(load, self), range(len(self.value_))),
+    __contains__=lambda self, item: plain(item) in self.value_,
+    shape=property(lambda self: self.value_.shape, _reshape_in_place),
+    size=property(lambda self: self.value_.size),
+    ndim=property(lambda self: self.value_.ndim),
+    dtype=property(lambda self: self.value_.dtype),
     flat=property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),
 )

@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend.source.definitions import nested_code
+from retrograd.interpreted.adoption import is_adopted, lift, released
+from retrograd.interpreted.conversions import holds_active, values_of
 from retrograd.interpreted.elementwise import NUMBERS
 from retrograd.interpreted.graph import ACTIVE, Array
-from retrograd.interpreted.memory import holds_active, is_adopted, lift, released, values_of
 from retrograd.interpreted.runs import is_library
 from retrograd.language.transforms import CustomDerivative, Differentiated, Wrapped
 
@@ -172,7 +173,7 @@ def stripped(value: Any) -> Any:
     """A copy of nested lists, tuples and dicts, with plain values for differentiated ones."""
     cls = type(value := lift(value))
     if cls in ACTIVE:
-        return value.value.copy() if cls is Array else value.value
+        return value.value_.copy() if cls is Array else value.value_
     if cls is dict:
         return {key: stripped(item) for key, item in value.items()}
     if cls is list or (isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields"))):

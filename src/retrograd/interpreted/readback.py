@@ -7,12 +7,13 @@ gives one of them back is refused. Text that goes straight to the screen is forg
 import os
 import re
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted.adoption import is_subclassed, lift
 from retrograd.interpreted.graph import Node, is_active, made
-from retrograd.interpreted.memory import is_subclassed, lift
 from retrograd.interpreted.reach import reachable, reaches, stripped
 from retrograd.interpreted.runs import refusal, running, user_position
 from retrograd.interpreted.subclasses import dressed
@@ -51,7 +52,7 @@ def note_values(value: Any) -> None:
     """What a library is about to write in full."""
     if run := running():
         for each in filter(is_active, map(lift, reachable([value]))):
-            run.shown += np.abs(each.value).ravel().tolist()
+            run.shown += np.abs(each.value_).ravel().tolist()
 
 
 def saving(function: Any, values: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -100,9 +101,16 @@ def checked(function: Any, args: tuple[Any, ...], found: Any) -> Any:
         raise refusal("differentiated values are read back from a file", "use them as they are")
     if run.has_drawn and str(getattr(function, "__module__", "")).startswith("matplotlib"):
         return drawn(found)
+    if _is_own_number(found) and args and isinstance(args[-1], str):  # as in `Decimal(text)`
+        parsed_code(args[-1])
     is_old = args and isinstance(args[0], str | os.PathLike) and _is_older(args[0], run.start)
     is_parser = _PARSER.match(name) or (name in _CASTS and args and _is_text(args[0]))
     return parsed(found) if is_parser and not is_old else found
+
+
+def _is_own_number(value: Any) -> bool:
+    """Whether it is a number of a class that parses text for itself."""
+    return isinstance(value, Number) and not isinstance(value, int | float | np.generic)
 
 
 def _is_text(value: Any) -> bool:

@@ -20,13 +20,14 @@ methods: dict[str, Binding] = {}
 # By a package's name: what takes each call of its functions that has no rule of its own.
 packages: dict[str, Callable[..., Any]] = {}
 
-# The files of `rules`, by the module that a program must have imported to need each.
+# The files of `rules`, by the module that a program must have imported to need each. They lie in
+# the folder that has the name of that module's package.
 _UNLOADED = {
-    "builtins": "python custom",
-    "numpy": "arrays ufuncs reductions products linalg fourier",
+    "builtins": "python mathematics custom",
+    "numpy": "arrays moves selections constants ufuncs reductions products linalg fourier",
     "numpy.random": "random",
-    "scipy.fft": "scipy_fourier",
-    "scipy.linalg": "scipy_linalg",
+    "scipy.fft": "fourier",
+    "scipy.linalg": "linalg",
     "scipy.special": "special",
     "scipy.stats": "stats",
     "scipy.ndimage": "ndimage",
@@ -77,5 +78,6 @@ def load() -> None:
     if _modules_seen != len(sys.modules):
         _modules_seen = len(sys.modules)
         for module in [each for each in _UNLOADED if each in sys.modules]:
+            folder = "rules" if module == "builtins" else f"rules.{module.partition('.')[0]}"
             for name in _UNLOADED.pop(module, "").split():
-                import_module(f"{__package__}.rules.{name}")
+                import_module(f"{__package__}.{folder}.{name}")

@@ -16,26 +16,14 @@ from types import CodeType, FunctionType
 from typing import Any, Protocol
 
 from retrograd.frontend.source.definitions import find_definition, nested_code
+from retrograd.interpreted.expressions import (
+    is_arithmetic,
+    steps_of,
+)
 from retrograd.language.errors import CompileError
 
 _HOOKS = "\0hooks"  # a constant that stands for the module, so that no namespace gains a name
 _SUSPENDS = inspect.CO_GENERATOR
-_ELEMENTARY = frozenset({"sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "sinh", "cosh"})
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-}
 
 
 class Sites(Protocol):
@@ -124,58 +112,7 @@ def _depth(target: Any) -> int:
     return 1 + max(map(_depth, target.elts), default=0) if is_nest else 0
 
 
-def _elementary(node: Any) -> str:
-    """The name of the function, in a call such as `math.sin(x)`."""
-    if not isinstance(node, ast.Call) or node.keywords or len(node.args) != 1:
-        return ""
-    owner, _, name = ast.unparse(node.func).rpartition(".")
-    is_known = name in _ELEMENTARY and owner in ("", "math", "np", "numpy")
-    return name if is_known and not isinstance(node.args[0], ast.Starred) else ""
-
-
-def _is_arithmetic(node: Any) -> bool:
-    is_negation = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
-    return (
-        isinstance(node, ast.BinOp)
-        or bool(_elementary(node))
-        or (is_negation and not isinstance(node.operand, ast.Constant))
-    )
-
-
-def _may_act(node: Any) -> bool:
-    """Whether evaluating it may change what an earlier operator would have read."""
-    acting = ast.Call, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await
-    return any(isinstance(each, acting) and not _elementary(each) for each in ast.walk(node))
-
-
-def _steps_of(root: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
-    """The operands of an expression and its operators, which can wait for the last operand."""
-    operands, steps, names = list[Any](), list[Any](), dict[str, int]()
-    may_merge = not _may_act(root)
-
-    def add(node: Any, is_whole: bool = False) -> int:
-        """Its position among the operands or, inverted, among the steps."""
-        if is_whole or not _is_arithmetic(node):
-            is_name = may_merge and isinstance(node, ast.Name)
-            if is_name and names.setdefault(node.id, len(operands)) < len(operands):
-                return names[node.id]
-            operands.append(node)
-            return len(operands) - 1
-        if name := _elementary(node):
-            steps.append((name, (add(node.func), add(node.args[0]))))
-        elif isinstance(node, ast.UnaryOp):
-            steps.append(("neg", (add(node.operand),)))
-        else:
-            is_late = not may_merge and _may_act(node.right)
-            steps.append((OPERATORS[type(node.op)], (add(node.left, is_late), add(node.right))))
-        return ~(len(steps) - 1)
-
-    add(root)
-    count = len(operands)
-    return operands, [(name, tuple(k if k >= 0 else count + ~k for k in at)) for name, at in steps]
-
-
-def _placed(text: str, at: Any) -> list[Any]:
+def placed(text: str, at: Any) -> list[Any]:
     """Statements that have no lines of their own."""
     made = ast.parse(text).body
     for each in (part for statement in made for part in ast.walk(statement)):
@@ -238,7 +175,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def _formula(self, node: Any, is_in_place: bool = False) -> tuple[str, list[Any]]:
-        operands, steps = _steps_of(node)
+        operands, steps = steps_of(node)
         steps[-1] += (is_in_place,)
         return self._constant(self._hooks.formula(steps)), list(map(self.visit, operands))
 
@@ -247,7 +184,7 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("run", node, *operands, on=formula)
 
     def visit_UnaryOp(self, node: Any) -> Any:
-        if _is_arithmetic(node):
+        if is_arithmetic(node):
             return self.visit_BinOp(node)
         self.generic_visit(node)
         node.operand = self._lifted(node.operand)
@@ -389,7 +326,7 @@ class _Rewriter(ast.NodeTransformer):
         test = self._tested(node).test
         if not site:
             return [*before, node]
-        goes_on = _placed(f"{site.variable}.goes_on()", test)[0].value
+        goes_on = placed(f"{site.variable}.goes_on()", test)[0].value
         node.test = ast.copy_location(ast.BoolOp(ast.And(), [goes_on, test]), test)
         return [
             *before,
@@ -400,7 +337,7 @@ class _Rewriter(ast.NodeTransformer):
         """Have an iteration's telling values pass through a watch, and give what starts that."""
         if not (iteration := self._sites and self._sites.iteration(node)):
             return ()
-        (start,) = _placed(f"{iteration.variable} = 0", node)
+        (start,) = placed(f"{iteration.variable} = 0", node)
         start.value = _hook("watch", node, on=self._constant(iteration))
         iteration.instrument(node)
         return (start,)
@@ -417,6 +354,6 @@ def _stoppable(loop: Any, site: Any, start: Any, at: Any) -> list[Any]:
     text += f"\n  if {trips}.has_returned: return {trips}.result" * site.may_return
     for name in site.assigned:
         text += f"\n  if {name!r} in {trips}.left: {name} = {trips}.left[{name!r}]"
-    first, again = _placed(text + "\n  break", at)
+    first, again = placed(text + "\n  break", at)
     first.value, again.body[0] = start, loop
     return [first, again]

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend.source.definitions import nested_code
+from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import callee
 from retrograd.interpreted.graph import made
-from retrograd.interpreted.memory import lift
 
 _STORES = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL"})
 _BLANKS = np.zeros, np.ones, np.empty, np.zeros_like, np.ones_like, np.empty_like, np.eye

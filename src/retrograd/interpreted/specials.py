@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted.adoption import is_subclassed, lift, plain_instance
 from retrograd.interpreted.calls import call
+from retrograd.interpreted.conversions import holds_active
 from retrograd.interpreted.elementwise import NUMBERS
 from retrograd.interpreted.graph import ACTIVE
-from retrograd.interpreted.memory import holds_active, is_subclassed, lift, plain_instance
 from retrograd.interpreted.runs import is_library
 
 _BUILT_IN = NUMBERS | ACTIVE | {str, list, tuple, dict, type(None)}
@@ -44,16 +45,16 @@ def _has_own(cls: Any) -> bool:
 
 
 class Entered:
-    __slots__ = ("value",)
+    __slots__ = ("operand_",)
     __array_ufunc__, __pandas_priority__ = None, math.inf  # so that arrays leave a comparison to it
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self.operand_ = value
 
 
 def _passing_on(name: str, otherwise: Callable[..., Any] | None) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        given = [each.value if type(each) is Entered else each for each in operands]
+        given = [each.operand_ if type(each) is Entered else each for each in operands]
         own = getattr(type(given[0]), name, None)
         if type(own) is FunctionType and (found := call(own, *given)) is not NotImplemented:
             return found

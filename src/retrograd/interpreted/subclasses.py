@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted.adoption import bare, is_subclassed, mirrored, plain_instance
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import Array, is_active, plain
-from retrograd.interpreted.memory import asarray, bare, is_subclassed, mirrored, plain_instance
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.runs import refusal
 

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from retrograd.interpreted import graph
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import REALS, copy, is_complex
 from retrograd.interpreted.graph import Array, Held, Node, Part, Scalar, constant, made, plain
-from retrograd.interpreted.memory import asarray, element, set_element
+from retrograd.interpreted.loads import element, set_element
 from retrograd.interpreted.runs import watcher
 
 
@@ -44,7 +45,7 @@ def along_seed(adjoint: Any, seed: Any, node: Any) -> Any:
         return None
     token = _is_probing.set(True)
     try:
-        given = np.asarray(seed, np.result_type(adjoint.value))[()]
+        given = np.asarray(seed, np.result_type(adjoint.value_))[()]
         return sweep([graph.node_of(adjoint)], [given], [node], True)[0]
     finally:
         _is_probing.reset(token)
@@ -53,7 +54,7 @@ def along_seed(adjoint: Any, seed: Any, node: Any) -> Any:
 class _Sweep:
     def __init__(self, inputs: Sequence[Any], deep: bool) -> None:
         self.inputs, self.deep = inputs, deep
-        self.oldest = max((each.number for each in inputs), default=0)
+        self.oldest = max((each.number_ for each in inputs), default=0)
         # By number: a node, its adjoint, and whether that is ours.
         self.pending = watching.pending() if (watching := watcher.get()) else {}
         self.heap: list[int] = []
@@ -62,7 +63,7 @@ class _Sweep:
         pending, heap, give, oldest = self.pending, self.heap, self.give, self.oldest
         for node, seed in zip(outputs, seeds, strict=True):
             give(node, seed)
-        wanted, is_shallow = {each.number for each in self.inputs}, not self.deep
+        wanted, is_shallow = {each.number_ for each in self.inputs}, not self.deep
         latest = min(wanted, default=0)
         while heap:
             if (number := heappop(heap)) >= latest and (number in wanted or number > oldest):
@@ -70,9 +71,9 @@ class _Sweep:
             node, adjoint, is_own = pending.pop(number)
             if type(node) is not Scalar:
                 self.pull(node, adjoint, is_own)
-            elif (rule := node.rule) is None:
-                give(node.x, adjoint if node.y is None else Part(node.y, adjoint))
-            elif is_shallow and type(adjoint) in REALS and type(node.value) in REALS:
+            elif (rule := node.rule_) is None:
+                give(node.x_, adjoint if node.y_ is None else Part(node.y_, adjoint))
+            elif is_shallow and type(adjoint) in REALS and type(node.value_) in REALS:
                 try:  # where loops spend their time; NumPy's numbers are slower than Python's
                     if not (rule.back or _back)(node, float(adjoint), pending, heap):
                         continue
@@ -81,11 +82,13 @@ class _Sweep:
                 self.pull_number(node, adjoint)
             else:
                 self.pull_number(node, adjoint)
-        return [pending[each.number][1] if each.number in pending else None for each in self.inputs]
+        return [
+            pending[each.number_][1] if each.number_ in pending else None for each in self.inputs
+        ]
 
     def pull_number(self, node: Scalar, adjoint: Any) -> None:
-        shares = node.rule.pull(node, adjoint, self.deep)
-        for each, share in zip(node.rule.operands_of(node), shares, strict=False):
+        shares = node.rule_.pull(node, adjoint, self.deep)
+        for each, share in zip(node.rule_.operands_of(node), shares, strict=False):
             if type(each) is Scalar:
                 self.give(each, share)
 
@@ -104,11 +107,11 @@ class _Sweep:
         return saved if self.deep else plain(saved)
 
     def give(self, node: Any, share: Any, is_own: bool = False) -> None:
-        if node is None or share is None or node.number > self.oldest:
+        if node is None or share is None or node.number_ > self.oldest:
             return
-        if (entry := self.pending.get(node.number)) is None:
-            entry = self.pending[node.number] = [node, None, False]
-            heappush(self.heap, node.number)
+        if (entry := self.pending.get(node.number_)) is None:
+            entry = self.pending[node.number_] = [node, None, False]
+            heappush(self.heap, node.number_)
         total = entry[1]
         if type(share) is Part:
             return self.give_part(entry, *share)
@@ -145,17 +148,17 @@ class _Sweep:
 
 def _back(node: Scalar, adjoint: Any, pending: dict[int, list[Any]], heap: list[int]) -> bool:
     """`pull_number`, for real numbers. It gives True, or raises, to leave the work to that."""
-    rule, x, y = node.rule, node.x, node.y
-    u = x.value if type(x) is Scalar else x
-    v = y.value if type(y) is Scalar else y
-    first = rule.first(adjoint, u, v, node.value) if u is not x else 0.0
-    second = rule.second(adjoint, u, v, node.value) if v is not y else 0.0
+    rule, x, y = node.rule_, node.x_, node.y_
+    u = x.value_ if type(x) is Scalar else x
+    v = y.value_ if type(y) is Scalar else y
+    first = rule.first(adjoint, u, v, node.value_) if u is not x else 0.0
+    second = rule.second(adjoint, u, v, node.value_) if v is not y else 0.0
     if first != first or second != second:
         return True
     for parent, share in ((x, first), (y, second)) if second else ((x, first),) if first else ():
         if not share:
             continue
-        if (entry := pending.get(number := parent.number)) is None:
+        if (entry := pending.get(number := parent.number_)) is None:
             pending[number] = [parent, share, False]
             heappush(heap, number)
         else:

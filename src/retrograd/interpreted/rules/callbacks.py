@@ -24,13 +24,13 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import Compound, Object, entries_of
 from retrograd.frontend.python import calls as compiled_calls
 from retrograd.frontend.source.scopes import default_nodes
+from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.boundary import parts, rebuilt
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.compiled import defined
 from retrograd.interpreted.entering import entered
 from retrograd.interpreted.graph import is_active, work
 from retrograd.interpreted.hot import WORTH_COMPILING, Heat
-from retrograd.interpreted.memory import lift
 from retrograd.interpreted.reach import ATOMS, attributes_of, reachable, reaches, stripped
 from retrograd.interpreted.registry import replacements
 from retrograd.interpreted.runs import is_library, running
@@ -197,7 +197,7 @@ def nudged(value: Any) -> Any:
 
 def holds_zeros(*values: Any) -> bool:
     """Whether something differentiated is zero, and so may hide a term from a solver."""
-    return any(is_active(each) and not np.all(each.value) for each in map(lift, reachable(values)))
+    return any(is_active(each) and not np.all(each.value_) for each in map(lift, reachable(values)))
 
 
 class Callback:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from retrograd.dispatch.values import PythonValues
+from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.boundary import Substitution, floats_in, kind_of, with_floats
 from retrograd.interpreted.calls import by_class, call
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import is_active, plain, record_all
-from retrograd.interpreted.memory import asarray, lift
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.runs import refusal, running
 from retrograd.interpreted.sweeps import transposed
@@ -36,6 +37,10 @@ def _read_only(value: Any) -> Any:
         found = found.copy()
         found.flags.writeable = False
     return found
+
+
+def _is_indices(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "iub"
 
 
 class _Call:
@@ -164,7 +169,8 @@ def _custom(custom: Any, /, *args: Any, **keywords: Any) -> Any:
     bound.apply_defaults()
     if bound.kwargs:
         raise TypeError("a function with a custom rule cannot have keyword-only arguments")
-    return _Call(custom, bound.args).result()
+    # The rule runs later, when an array of indices may have changed.
+    return _Call(custom, [_read_only(x) if _is_indices(x) else x for x in bound.args]).result()
 
 
 by_class[CustomDerivative] = _custom

@@ -9,9 +9,9 @@ import numpy as np
 
 from retrograd.dispatch.colouring import Colouring
 from retrograd.dispatch.patterns import accounts_for, find_pattern, probe
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import SAME, apply, times
 from retrograd.interpreted.graph import RESULT, Node, is_active, made, node_of, plain, record
-from retrograd.interpreted.memory import asarray
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.runs import refusal, running, user_position
 from retrograd.interpreted.sweeps import fresh, sweep, transposed
@@ -160,27 +160,32 @@ def linearised(function: Callable[[Any], Any], x: Any) -> tuple[Any, Callable[[A
 def with_inverse(residual: Callable[[Any], Any], x: Any) -> tuple[Any, Inverse]:
     """The residual, and the inverse of its Jacobian, which costs nothing until it is used."""
     value, pull = linearised(residual, x)
-    if value.size != x.size:
-        raise ValueError(f"{value.size} equations cannot determine {x.size} unknowns")
+    return value, inverse_of_pull(value, pull, x.size)
+
+
+def inverse_of_pull(value: Any, pull: Callable[[Any], Any], size: int) -> Inverse:
+    """The inverse of a Jacobian by so many unknowns, from what `linearised` gives."""
+    if value.size != size:
+        raise ValueError(f"{value.size} equations cannot determine {size} unknowns")
     like = stripped(value)
 
     @cache
     def direct() -> Inverse:
-        if x.size <= _DENSE_UNKNOWNS:
-            return inverse_of(np.array([pull(row) for row in np.eye(x.size, dtype=like.dtype)]))
+        if size <= _DENSE_UNKNOWNS:
+            return inverse_of(np.array([pull(row) for row in np.eye(size, dtype=like.dtype)]))
         rows, columns, entries, n = jacobian_entries(
-            lambda seed: pull(seed[0])[None], 1, x.size, None
+            lambda seed: pull(seed[0])[None], 1, size, None
         )
         return _sparse_inverse(rows, columns, entries[0], n)
 
     def inverse(b: Any, flipped: bool) -> Any:
-        if x.size > _DENSE_UNKNOWNS and not direct.cache_info().currsize:
+        if size > _DENSE_UNKNOWNS and not direct.cache_info().currsize:
             push = pull if flipped else transposed(lambda seed: [pull(seed)], [like], False)
             if (found := _by_gmres(pull if flipped else lambda v: push([v])[0], b)) is not None:
                 return found
         return direct()(b, flipped)
 
-    return value, inverse
+    return inverse
 
 
 def jacobian_entries(pull: Callable[[Any], Any], count: int, n: int, key: Hashable) -> Any:

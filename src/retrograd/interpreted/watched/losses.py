@@ -10,8 +10,9 @@ import numpy as np
 
 from retrograd.diagnosis.cautions import LOOSEST_TOLERANCE, TINY, Loss, Way
 from retrograd.diagnosis.source import purpose_of_test
+from retrograd.interpreted.adoption import lift
+from retrograd.interpreted.conversions import holds_active, values_of
 from retrograd.interpreted.graph import is_active, node_of, plain
-from retrograd.interpreted.memory import holds_active, lift, values_of
 from retrograd.interpreted.watched.probes import Probe, Probes, fits, is_numbers
 from retrograd.interpreted.watched.visits import parents_of
 from retrograd.language.position import Position
@@ -92,7 +93,7 @@ class LossProbes(Probes):
         evened = _ancestors(chain(*self._subtracted.values()), _NEAR)
 
         def among(numbers: set[int]) -> frozenset[int]:
-            return frozenset(k for k, node in enumerate(inputs) if node.number in numbers)
+            return frozenset(k for k, node in enumerate(inputs) if node.number_ in numbers)
 
         for (at, way), nodes in self._met.items():
             if way is Way.STEPS:
@@ -127,7 +128,9 @@ def _ancestors(nodes: Iterable[Any], generations: float = np.inf) -> set[int]:
     """Their numbers, and those of the nodes themselves."""
     level, found = [each for each in nodes if each is not None], set[int]()
     while level and generations >= 0:
-        found.update(node.number for node in level)
-        parents = {x.number: x for node in level for x in parents_of(node) if x.number not in found}
+        found.update(node.number_ for node in level)
+        parents = {
+            x.number_: x for node in level for x in parents_of(node) if x.number_ not in found
+        }
         level, generations = list(parents.values()), generations - 1
     return found

@@ -17,12 +17,12 @@ from retrograd.compiler.options import Options
 from retrograd.diagnosis.names import element_name
 from retrograd.diagnosis.nans import Event, formula, nan_error
 from retrograd.interpreted import places
+from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.boundary import floats_in, kind_of
 from retrograd.interpreted.call import InterpretedCall
-from retrograd.interpreted.compiled import Declined
+from retrograd.interpreted.copies import Declined
 from retrograd.interpreted.graph import Array, Scalar, plain
 from retrograd.interpreted.hot import Heat
-from retrograd.interpreted.memory import lift
 from retrograd.interpreted.runs import running
 from retrograd.interpreted.watched.probes import Patient, Probe, Probes, fits, is_numbers
 from retrograd.interpreted.watched.reruns import Reruns
@@ -104,7 +104,7 @@ def _has_infinity(value: Any) -> bool:
 def _identity(value: Any) -> Any:
     """An object that views share."""
     if type(value := lift(value)) is Array:
-        return value.buffer
+        return value.buffer_
     return places.root_of(value) if isinstance(value, np.ndarray) else value
 
 
@@ -127,7 +127,7 @@ class _Tracer(Probes):
             derivative = compute(call)
             self.close_sweep()
         except FloatingPointError as inner:  # from the reverse sweep of hot code
-            self.swept = self.adjoints.get(self.visiting.number) or [_told_by(inner)]
+            self.swept = self.adjoints.get(self.visiting.number_) or [_told_by(inner)]
         subject, nan = _first_nan(call, derivative) or ("the derivative", 0.0)
         return nan_error(subject, self.story_of(nan) or self.swept or [_UNSEEN])
 
@@ -193,7 +193,7 @@ class _Tracer(Probes):
                 if own.flags.writeable:
                     own.real[_payloads(own.real) == 0] = nan
             elif type(lifted) is Scalar:
-                lifted.value = type(own)(nan)
+                lifted.value_ = type(own)(nan)
             else:
                 return type(own)(nan)
         return value
@@ -220,11 +220,11 @@ class _Tracer(Probes):
         """Look at what the node last visited has handed to its parents."""
         if (node := self.visiting) is None:
             return
-        own, probe = self.adjoints.get(node.number, []), self.makers[node]
-        if type(node) is Scalar and node.rule is None and not own:
+        own, probe = self.adjoints.get(node.number_, []), self.makers[node]
+        if type(node) is Scalar and node.rule_ is None and not own:
             return  # an element, whose whole array would be long to look at
         for parent in parents_of(node):
-            entry, before = self.sweep.get(parent.number), self.adjoints.get(parent.number, [])
+            entry, before = self.sweep.get(parent.number_), self.adjoints.get(parent.number_, [])
             if not entry or _ends_in_nan(before):
                 continue
             # A node with several results has a dict of adjoints.
@@ -236,7 +236,7 @@ class _Tracer(Probes):
                         _event(probe, floats, nans if nans.any() else np.isinf(floats), True),
                         *story,
                     ]
-                self.adjoints[parent.number] = story
+                self.adjoints[parent.number_] = story
 
 
 class _Checking(Patient):

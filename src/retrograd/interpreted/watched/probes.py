@@ -19,13 +19,14 @@ import numpy as np
 
 from retrograd.diagnosis.source import name_of
 from retrograd.interpreted import hooks
+from retrograd.interpreted.adoption import lift
+from retrograd.interpreted.expressions import OPERATORS
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.hot import Heat
 from retrograd.interpreted.loops import loop_site
-from retrograd.interpreted.memory import lift
 from retrograd.interpreted.outlines import Body, place_of
 from retrograd.interpreted.registry import replaces
-from retrograd.interpreted.rewriting import OPERATORS, definition_of, rewritten
+from retrograd.interpreted.rewriting import definition_of, rewritten
 from retrograd.interpreted.runs import is_library, running
 from retrograd.language.position import Position
 

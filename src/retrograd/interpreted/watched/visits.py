@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 def parents_of(node: Any) -> list[Any]:
     if type(node) is Scalar:
-        given = node.rule.operands_of(node) if node.rule else (node.x,)
+        given = node.rule_.operands_of(node) if node.rule_ else (node.x_,)
     else:
         given = node.parents
     return [each for each in given if type(each) in (Scalar, Node)]
@@ -33,7 +33,7 @@ class Makers(Generic[T]):
             self._makers.append(maker)
 
     def __getitem__(self, node: Any) -> T:
-        return self._makers[bisect_left(self._starts, -node.number)]
+        return self._makers[bisect_left(self._starts, -node.number_)]
 
 
 class Visited(dict[int, list[Any]]):

@@ -1,0 +1,6 @@
+"""The rules for NumPy.
+
+`arrays` makes and converts arrays, `moves` and `selections` rearrange their elements, and
+`constants` lists what has no derivative. Arithmetic is in `ufuncs`, `reductions` and `products`.
+The submodules are `linalg`, with `spectra` for repeated eigenvalues, `fourier` and `random`.
+"""
