@@ -40,6 +40,7 @@ def test_a_public_name_has_an_example_that_runs(name):
     check_docstring(getattr(rg, name))
 
 
+@pytest.mark.filterwarnings("error::retrograd.InterpretedWarning")  # unless the page expects it
 @pytest.mark.parametrize("page", [p for p in SELF_CONTAINED if code_of(p)], ids=os.path.basename)
 def test_code_blocks_run(page, tmp_path):
     script = tmp_path / "page.py"
