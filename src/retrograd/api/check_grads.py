@@ -13,7 +13,7 @@ from retrograd.api.jit import jit
 from retrograd.api.transforms import jvp, vjp
 from retrograd.diagnosis.names import element_name, leaf_names
 from retrograd.dispatch.binding import Binder
-from retrograd.language.errors import CompileError, RaceError, located
+from retrograd.language.errors import CompileError, RaceError, Unsupported, located
 from retrograd.language.transforms import Wrapped
 from retrograd.library.registry import internal
 from retrograd.trees.flatten import flatten, unflatten
@@ -85,8 +85,8 @@ def _evaluator(f: Function, options: dict[str, Any]) -> Function:
 
     def evaluate(*args: Any) -> Any:
         try:
-            return jit(f, **options)(*args)
-        except CompileError as error:
+            return jit(f, **options)(*_copied(args))
+        except (CompileError, Unsupported) as error:
             if isinstance(error, RaceError) or not options.get("fallback", True):
                 raise
         return f(*_copied(args))

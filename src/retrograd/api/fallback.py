@@ -6,13 +6,21 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from retrograd.dispatch.budget import restoring
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import Dispatcher
 from retrograd.interpreted import runs
 from retrograd.interpreted.call import InterpretedCall, order_of
 from retrograd.interpreted.reach import reaches
 from retrograd.interpreted.watched.nan_checks import checked
-from retrograd.language.errors import CompileError, InterpretedWarning, RaceError, located, warn
+from retrograd.language.errors import (
+    CompileError,
+    InterpretedWarning,
+    RaceError,
+    Unsupported,
+    located,
+    warn,
+)
 from retrograd.language.transforms import Argnums, Differentiated, Wrapped
 
 T = TypeVar("T")
@@ -60,14 +68,23 @@ def derive(
     prepare = partial(dispatcher.prepare, tuple(args), keywords)
     if not may_fall_back(function, dispatcher):
         return compiled(prepare())
-    key = transform, str(argnums), *map(_outline, (*args, *keywords.values())), *keywords
+    key: Hashable = transform, str(argnums), *map(_outline, (*args, *keywords.values())), *keywords
     if key in _refused.get(dispatcher, ()):
         return interpret()
     prepared = None
     try:
-        return compiled(prepared := prepare())
+        prepared = prepare()
+        if not prepared.specialisation.translation.may_refuse:
+            return compiled(prepared)
+        with restoring(prepared, (Unsupported,)):
+            return compiled(prepared)
     except RaceError:
         raise
+    except Unsupported as error:
+        if prepared is None or prepared.journal.done:  # what it has printed cannot be undone
+            raise
+        cause: Exception = error.with_traceback(None)
+        key = None  # other values of the same types may do
     except (CompileError, TypeError, OverflowError) as error:
         if prepared and not isinstance(error, CompileError):
             raise  # the function's own, and not about what its arguments are

@@ -12,8 +12,10 @@ from retrograd.compiler.options import options_for
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.eager import EagerCall
-from retrograd.dispatch.fast_path import Stages, gradient_stages
+from retrograd.dispatch.fast_path import CallShape, Stages, gradient_stages
+from retrograd.dispatch.unpacking import MISSED
 from retrograd.interpreted.call import InterpretedCall
+from retrograd.language.errors import Unsupported
 from retrograd.language.transforms import MODES, Argnums, Differentiated, transform
 from retrograd.transforms import derivatives
 from retrograd.transforms.derivatives import Request
@@ -43,6 +45,22 @@ class _Derivative(Compiled, Differentiated):
         compiled = partial(self._compiled, count=len(args), keywords=keywords)
         given = self.function, self.dispatcher, args, keywords, self.argnums
         return derive(self.transform, *given, compiled, self._derive)
+
+    def _shortcut(self, call: Call, shape: CallShape, otherwise: Callable[..., Any]) -> Any:
+        """A call that is refused at run time must reach `derive`, and have left no trace."""
+        known = call.specialisation
+        if not known.translation.may_refuse:
+            return super()._shortcut(call, shape, otherwise)
+        attempt = None if known.written else super()._shortcut(call, shape, lambda *_, **__: MISSED)
+        return attempt and partial(_unless_refused, attempt, otherwise)
+
+
+def _unless_refused(attempt: Any, otherwise: Any, /, *args: Any, **keywords: Any) -> Any:
+    try:
+        result = attempt(*args, **keywords)
+    except Unsupported:
+        result = MISSED
+    return otherwise(*args, **keywords) if result is MISSED else result
 
 
 class Gradient(_Derivative):

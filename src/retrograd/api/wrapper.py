@@ -12,7 +12,7 @@ from retrograd.compiler.options import inherited, options_for
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for, objects_held
-from retrograd.dispatch.fast_path import Stages, shortcut_for
+from retrograd.dispatch.fast_path import CallShape, Stages, shortcut_for
 from retrograd.language.signatures import signature_of
 
 MOST_SHORTCUTS = 8
@@ -73,14 +73,17 @@ class Compiled(Portable):
             self._add_shortcut(call, (count, tuple(keywords)))
         return result
 
-    def _add_shortcut(self, call: Call, shape: tuple[int, tuple[str, ...]]) -> None:
+    def _add_shortcut(self, call: Call, shape: CallShape) -> None:
         if call.specialisation not in self._met and objects_held(call.flat.kinds):
             self._met.add(call.specialisation)  # only an object that comes back is worth keeping
             return
         earlier = self.__call__ if self._shortcuts % MOST_SHORTCUTS else self._dispatch
-        if shortcut := shortcut_for(call, self.dispatcher.bind, shape, self._stages, earlier):
+        if shortcut := self._shortcut(call, shape, earlier):
             self.__call__ = shortcut
             self._shortcuts += 1
+
+    def _shortcut(self, call: Call, shape: CallShape, otherwise: Callable[..., Any]) -> Any:
+        return shortcut_for(call, self.dispatcher.bind, shape, self._stages, otherwise)
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -26,6 +26,7 @@ DEFAULT_SHARE = 0.5
 MOST_SIZES = 1024
 MOST_HALVINGS = 5
 MOST_LEVELS = 3  # of nested loops with checkpoints, as in epochs of batches of steps
+_RETRIED = TapeOverflow, DeviceFull, WrongGuess
 
 
 @cache
@@ -41,13 +42,13 @@ def budget_of(call: Call) -> int:
 
 
 @contextmanager
-def restoring(call: Call) -> Iterator[None]:
-    """Puts the arguments back if the tapes overflow, a GPU is full, or a guess is wrong."""
+def restoring(call: Call, failures: tuple[type[Exception], ...] = _RETRIED) -> Iterator[None]:
+    """Puts the arguments back after one of these failures, so that the call can be made again."""
     leaves = call.flat.leaves
     before = {k: leaves[k].copy() for k in call.specialisation.written}
     try:
         yield
-    except (TapeOverflow, DeviceFull, WrongGuess):
+    except failures:
         for k, contents in before.items():
             leaves[k][...] = contents
         raise

@@ -48,16 +48,16 @@ from retrograd.trees.walk import fold, nodes
 
 # The first takes a call's leaves, and each later one the result of the one before.
 Stages: TypeAlias = Sequence[Callable[..., Any]]
+CallShape: TypeAlias = tuple[int, Sequence[str]]  # the count of positional arguments; the keywords
 
 
 def shortcut_for(
     call: Call,
     bind: Binder,
-    shape: tuple[int, Sequence[str]],
+    shape: CallShape,
     stages: Callable[[Call], Stages],
     otherwise: Callable[..., Any],
 ) -> Callable[..., Any] | None:
-    """`shape` is the number of positional arguments, and the keywords."""
     flat, translation = call.flat, call.specialisation.translation
     if call.transfer or call.verdict.warnings or flat.copies or flat.overlaps:
         return None
@@ -111,7 +111,7 @@ def _splitting(stages: Callable[[Call], Stages], atoms: Sequence[Kind], call: Ca
 
 
 def _unpack(
-    unpacker: Unpacker, bind: Binder, shape: tuple[int, Sequence[str]], kinds: Sequence[Kind]
+    unpacker: Unpacker, bind: Binder, shape: CallShape, kinds: Sequence[Kind]
 ) -> list[str] | None:
     """The atoms of each parameter's value. Binding stand-ins shows where that comes from."""
     stand_ins = [object() for _ in unpacker.arguments]

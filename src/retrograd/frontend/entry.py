@@ -25,8 +25,9 @@ from retrograd.frontend.objects.instances import IDENTITY, load_field
 from retrograd.frontend.python.boundary import ENTRY, Boundary, kind_as_built
 from retrograd.frontend.python.calls import call
 from retrograd.frontend.source.definitions import file_of
+from retrograd.ir import ops
 from retrograd.ir.nodes import Program
-from retrograd.language.errors import CompileError
+from retrograd.language.errors import CompileError, Unsupported
 from retrograd.language.position import NOWHERE, Position
 from retrograd.language.transforms import CustomDerivative, Differentiated, python_function
 from retrograd.runtime.journal import Action
@@ -67,6 +68,7 @@ class Translation:
     result: Kind
     result_count: int
     returns: bool  # if not, every path raises or runs for ever, and `result` is that of None
+    may_refuse: bool  # at run time, by raising `Unsupported`
     updates: tuple[FieldUpdate, ...]
     tied: frozenset[int]  # leaves of instances that are passed twice and assigned to
     actions: tuple[Action, ...]  # what its `perform` ops call
@@ -173,6 +175,7 @@ def _translate(
         kind_of(result),
         result_count,
         returned is not None,
+        any(op.code is ops.CHECK and op.attr.exception is Unsupported for op in program.walk()),
         tuple(updates),
         frozenset(boundary.tied),
         tuple(table.session.actions),

@@ -51,6 +51,13 @@ class RaceError(CompileError):
     """
 
 
+class Unsupported(NotImplementedError):
+    """Compiled code has met values that Python would take, and it cannot.
+
+    It is a refusal that had to wait until run time, so no `try` in the compiled code catches it.
+    """
+
+
 class InterpretedWarning(UserWarning):
     """Part of a derivative runs in the interpreted tier, because a line did not compile.
 

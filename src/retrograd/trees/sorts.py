@@ -43,6 +43,7 @@ class Sort:
     is_data: ClassVar[bool] = False  # it can be built again around other items
     is_differentiable: ClassVar[bool] = False  # the floats in it can be differentiated by
     is_mutable: ClassVar[bool] = False
+    is_partial: ClassVar[bool] = False  # the real object has more attributes than its `labels`
 
     @classmethod
     def split(cls, value: Any) -> Split | None:
@@ -160,6 +161,24 @@ class DictSort(ContentsSort):
     @property
     def labels(self) -> tuple[str, ...]:
         return self.names
+
+
+@dataclass(frozen=True)
+class ViewSort(Sort):
+    """What this method gives of its one item, a dict: `keys`, `values` or `items`."""
+
+    method: str
+    is_data = True
+
+    def build(self, items: list[Any]) -> Any:
+        return getattr(items[0], self.method)()
+
+    @property
+    def python_class(self) -> type:
+        return type(self.build([{}]))
+
+    def describe(self, count: int) -> str:
+        return "view of a dict"
 
 
 @dataclass(frozen=True)

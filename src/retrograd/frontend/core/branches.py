@@ -30,7 +30,7 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Block, Builder
 from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, zero
 from retrograd.ir.types import Scalar, is_float
-from retrograd.language.errors import CompileError
+from retrograd.language.errors import CompileError, Unsupported
 from retrograd.trees.kinds import Static
 
 RESULT = "<result>"  # the variable that `return` assigns
@@ -156,7 +156,7 @@ class CatchingBuilder(Builder):
 
 
 def is_caught(failure: type[BaseException], catching: Catching) -> bool:
-    return issubclass(failure, catching) and not issubclass(failure, Warning)
+    return issubclass(failure, catching) and not issubclass(failure, Warning | Unsupported)
 
 
 def resume(frame: Frame, flow: Flow, code: Callable[[], Flow]) -> Flow:

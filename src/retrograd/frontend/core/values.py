@@ -276,6 +276,7 @@ class Function(Sort):
     """The sort of a nested function in its defining frame. The items are its defaults."""
 
     scope: Scope
+    python_class = FunctionType
 
 
 @dataclass(frozen=True)
@@ -287,6 +288,7 @@ class Closure(Sort):
     names: tuple[str, ...]
     unsettled: frozenset[Scope]
     numba: Declarations | None = None  # if it means what Numba computes
+    python_class = FunctionType
 
 
 def dict_of(entries: Mapping[str, Object]) -> Compound:

@@ -49,7 +49,6 @@ from retrograd.frontend.python.comprehensions import (
     list_of,
 )
 from retrograd.frontend.python.containers import (
-    ViewSort,
     allow_any_length,
     make_dict,
     on_sequences,
@@ -63,7 +62,7 @@ from retrograd.language.loops import prange
 from retrograd.library.python import containers, iteration, sequences
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, NumberKind, Static
-from retrograd.trees.sorts import RANGE, SLICE, DictSort
+from retrograd.trees.sorts import RANGE, SLICE, DictSort, ViewSort
 
 _ZERO, _ONE, _NO = literal(0), literal(1), literal(False)
 _EMPTY = tuple_of(())

@@ -8,15 +8,12 @@ import numpy as np
 
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import (
-    Closure,
     Compound,
-    Function,
     NdArray,
     Number,
     Object,
     class_of,
     dict_of,
-    has_sort,
     is_sequence,
     literal,
     tuple_of,
@@ -69,8 +66,7 @@ def type_of(frame: Frame, value: Object, /) -> Object:
 
 @emits(callable)
 def is_callable(frame: Frame, value: Object, /) -> Object:
-    is_function = has_sort(value, Function | Closure)
-    return literal(is_function or member_of(frame, value, "__call__") is not MISSING)
+    return literal(member_of(frame, value, "__call__") is not MISSING)
 
 
 @emits(functools.partial)

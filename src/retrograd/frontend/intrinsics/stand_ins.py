@@ -21,6 +21,7 @@ class StandInSort(Sort):
     cls: type
     names: tuple[str, ...]
     constants: tuple[Object, ...]  # among them, so that unlike objects meet as a union
+    is_partial = True
 
     @property
     def python_class(self) -> type:

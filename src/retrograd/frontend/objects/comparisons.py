@@ -26,6 +26,7 @@ from retrograd.frontend.core.values import (
 )
 from retrograd.frontend.objects.instances import IDENTITY, are_one, current
 from retrograd.frontend.objects.unions import distribute, is_union
+from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, TRUE, Const, OpCode, Value, const
@@ -83,6 +84,15 @@ def relate(frame: Frame, code: OpCode, left: Object, right: Object) -> Number:
     return _relate_numbers(frame, code, left, right)
 
 
+def are_equal_items(frame: Frame, x: Object, y: Object) -> Value:
+    """Equality as a search or a comparison of sequences needs it, which calls no method."""
+    for each in (x, y):
+        if isinstance(each, Instance) and is_handwritten(class_of(each).__eq__):
+            message = f"the `__eq__` of {what(each)} cannot be called inside a tuple or a list"
+            raise frame.refusal(message, "compare the items one by one")
+    return relate(frame, ops.EQ, x, y).value
+
+
 def _equals_only_itself(value: Object) -> bool:
     return not any("__eq__" in vars(cls) for cls in class_of(value).__mro__[:-1])
 
@@ -97,7 +107,7 @@ def _is_label(value: Object) -> bool:
 def _relate_sequences(frame: Frame, code: OpCode, left: Compound, right: Compound) -> Value:
     holds: Value = const(_PYTHON[code](len(left.items), len(right.items)), BOOL)
     for x, y in reversed(list(zip(left.items, right.items, strict=False))):
-        equal = relate(frame, ops.EQ, x, y).value
+        equal = are_equal_items(frame, x, y)
         holds = frame.b.emit(ops.SELECT, equal, holds, relate(frame, code, x, y).value)
     return holds
 

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
+from types import GeneratorType
 
 from retrograd.frontend.core.conversions import as_index
 from retrograd.frontend.core.frame import Frame, PathEnds
@@ -67,6 +68,7 @@ class Generator(IteratorSort):
 
     node: ast.GeneratorExp | ast.ListComp
     in_library: bool
+    python_class = GeneratorType
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,7 @@ class Suspended(IteratorSort):
 
     closure: Closure
     in_library: bool = False
-
-    def describe(self, count: int) -> str:
-        return "generator"
+    python_class = GeneratorType
 
 
 def is_iterator(value: Object) -> bool:

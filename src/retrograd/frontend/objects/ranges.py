@@ -22,6 +22,7 @@ class Prange(Sort):
     promised: bool
     role: str = ""  # "blocks" or "threads", in a cooperative kernel
     first_thread: int = 0
+    python_class = range
 
 
 def is_range(value: Object) -> bool:

@@ -38,6 +38,7 @@ from retrograd.trees.sorts import (
     ListSort,
     SliceSort,
     TupleSort,
+    ViewSort,
     python_children,
     sort_of,
 )
@@ -54,7 +55,7 @@ def known(value: Object) -> Any:
         is_fixed = (
             (isinstance(part, Number) and isinstance(part.value, Const))
             or (isinstance(part, Static) and isinstance(part.object, _IMMUTABLE))
-            or has_sort(part, TupleSort | ListSort | DictSort)
+            or has_sort(part, TupleSort | ListSort | DictSort | ViewSort)
         )
         if not is_fixed:
             return MISSING

@@ -18,7 +18,7 @@ from retrograd.frontend.core.values import (
     literal,
     what,
 )
-from retrograd.frontend.objects.comparisons import relate
+from retrograd.frontend.objects.comparisons import are_equal_items
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import FALSE, Const, Value, const
@@ -109,7 +109,7 @@ def _contains(frame: Frame, sequence: Compound, item: Object) -> Value:
         return contains.default(frame, sequence, item)
     found: Value = FALSE
     for member in sequence.items:
-        found = frame.b.emit(ops.OR, found, relate(frame, ops.EQ, item, member).value)
+        found = frame.b.emit(ops.OR, found, are_equal_items(frame, item, member))
     return found
 
 

@@ -185,6 +185,9 @@ def _if_present(
     if isinstance(found, Maybe):
         return choose(frame, found.assigned, lambda: present or found.content, lambda: absent)
     is_there = found is not None or member_of(frame, owner, name) is not MISSING
+    if not is_there and isinstance(owner, Compound) and owner.sort.is_partial:
+        message = f"whether {what(owner)} that compiled code makes has `{name}` is not known"
+        raise frame.refusal(message, "make it outside the function")
     if not is_there and not has_special(frame, owner, "__getattr__"):
         return absent
     return (is_there and present) or found or get_attribute(frame, owner, name)

@@ -3,7 +3,6 @@
 import ast
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import EnumMeta
 from functools import partial
 from types import FunctionType
@@ -44,12 +43,22 @@ from retrograd.frontend.objects.unions import distribute
 from retrograd.frontend.python.attributes import AttributesSort, call_special, get_attribute
 from retrograd.frontend.python.calls import call, call_function
 from retrograd.ir.nodes import FALSE, TRUE, Const, Value
+from retrograd.language.errors import Unsupported
 from retrograd.library.python import containers, iteration
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.limits import require_modest_value
 from retrograd.trees.packing import content_columns, has_columns
-from retrograd.trees.sorts import SITE, CollectionSort, DictSort, ListSort, SetSort, Sort, is_key
+from retrograd.trees.sorts import (
+    SITE,
+    CollectionSort,
+    DictSort,
+    ListSort,
+    SetSort,
+    Sort,
+    ViewSort,
+    is_key,
+)
 
 _EMPTY = tuple_of(())
 _DICTS: dict[type, type[containers.Dict]] = {
@@ -59,6 +68,7 @@ _DICTS: dict[type, type[containers.Dict]] = {
 }
 _HASHED = " hashed"  # after a dict's origin: its keys are not all strings that are known
 _UNEVEN = "the `__dict__` of an object is used whole before all its attributes are assigned"
+_VIEWED_COLUMNS = {"keys": ("_keys",), "values": ("_values",), "items": ("_keys", "_values")}
 Pairs = Sequence[tuple[Object, Object]]
 
 
@@ -289,7 +299,7 @@ def as_whole(frame: Frame, entries: Object) -> Object:
         return changeable(frame, entries)
     for value in values:
         if isinstance(value, Maybe):  # as every attribute is that `__init__` assigns
-            frame.b.check(value.assigned, NotImplementedError, _UNEVEN)
+            frame.b.check(value.assigned, Unsupported, _UNEVEN)
     values = tuple(value.content if isinstance(value, Maybe) else value for value in values)
     return Compound(DictSort(names), values)
 
@@ -361,46 +371,35 @@ def _get(frame: Frame, entries: Object, key: Object, default: Object = NONE, /) 
     return distribute(frame, get, key)
 
 
-@dataclass(frozen=True)
-class ViewSort(Sort):
-    """The keys, the values or both of its one item, a dict with these columns."""
-
-    columns: tuple[str, ...]
-
-    def describe(self, count: int) -> str:
-        return "view of a dict"
+def _view(method: str, frame: Frame, entries: Object, /) -> Object:
+    return Compound(ViewSort(method), (entries,))
 
 
-def _view(columns: tuple[str, ...], frame: Frame, entries: Object, /) -> Object:
-    """It is a tuple only if the dict never changes."""
-    view = Compound(ViewSort(columns), (entries,))
-    return view if isinstance(entries, Instance) else _rows(frame, entries, columns)
-
-
-def _rows(frame: Frame, entries: Object, columns: tuple[str, ...]) -> Compound:
-    pairs = _pairs(frame, entries)
-    return tuple_of(tuple_of(p) if len(columns) > 1 else p[columns == ("_values",)] for p in pairs)
-
-
-emits(dict.keys, OrderedDict.keys)(partial(_view, ("_keys",)))
-emits(dict.values, OrderedDict.values)(partial(_view, ("_values",)))
-emits(dict.items, OrderedDict.items)(partial(_view, ("_keys", "_values")))
+for _name in _VIEWED_COLUMNS:
+    emits(getattr(dict, _name), getattr(OrderedDict, _name))(partial(_view, _name))
 
 
 @items_of.register(ViewSort)
 def _viewed(frame: Frame, view: Compound) -> Items:
     assert isinstance(view.sort, ViewSort)
-    entries, columns = as_whole(frame, view.items[0]), view.sort.columns
+    entries, method = as_whole(frame, view.items[0]), view.sort.method
     if isinstance(entries, Instance):
-        return _in_columns(frame, entries, columns)
-    return items_of(frame, _rows(frame, entries, columns))
+        return _in_columns(frame, entries, _VIEWED_COLUMNS[method])
+    pairs = _pairs(frame, entries)
+    rows = (tuple_of(pair) if method == "items" else pair[method == "values"] for pair in pairs)
+    return items_of(frame, tuple_of(rows))
 
 
 @contains.register(ViewSort)
 def _in_view(frame: Frame, view: Compound, item: Object) -> Value:
-    if view.sort == ViewSort(("_keys",)):
+    if view.sort == ViewSort("keys"):
         return contains(frame, view.items[0], item)
     return truth(frame, call(frame, Static(iteration.count_of), [view, item]))
+
+
+@truth.register(ViewSort)
+def _views_any(frame: Frame, view: Compound) -> Value:
+    return truth(frame, call(frame, Static(len), [view]))
 
 
 @items_of.register(Instance, Static, AttributesSort)

@@ -5,10 +5,18 @@ two arrays or instances that could be one, a *memo* lists those met so far, besi
 """
 
 import copy
+import inspect
+import random
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import partial, reduce
+from logging import Logger
+from types import EllipsisType, FunctionType
+
+import numpy as np
 
 from retrograd.frontend.arrays.loop_nests import stored
 from retrograd.frontend.core.branches import choose
@@ -36,18 +44,31 @@ from retrograd.frontend.objects.instances import (
     load_field,
     new_instance,
 )
+from retrograd.frontend.objects.iterators import IteratorSort
 from retrograd.frontend.objects.links import LinkSort
 from retrograd.frontend.objects.unions import distribute
-from retrograd.frontend.python.attributes import call_special
+from retrograd.frontend.python.attributes import AttributesSort, call_special, member_of
 from retrograd.frontend.python.calls import call
+from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value
 from retrograd.library.python import containers, iteration
 from retrograd.library.registry import emits, emitter
 from retrograd.trees.kinds import NONE, UNBOUND, ArrayKind, InstanceKind, Kind, Static
-from retrograd.trees.sorts import PARTIAL, ColumnSort, DataSort, MethodSort, Sort
-from retrograd.trees.subclasses import is_ordinary
+from retrograd.trees.sorts import (
+    PARTIAL,
+    ColumnSort,
+    ComplexSort,
+    MethodSort,
+    RandomSort,
+    Sort,
+    StructuredSort,
+)
+from retrograd.trees.subclasses import FOREIGN_PACKAGES, is_ordinary
 
+_IMMUTABLE = str, bytes, int, type, type(None), EllipsisType, Enum, Logger, np.dtype, np.ufunc
+_UNCOPIED = LinkSort, MethodSort, IteratorSort, AttributesSort
+_PICKLING = "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"  # which `copy` would call
 _MEASURES = ops.DIM, ops.STRIDE
 
 
@@ -166,27 +187,49 @@ def _copy(frame: Frame, memo: Compound | None, value: Object) -> Object:
         return call(frame, Static(iteration.copied), [value, each])
     if isinstance(value, NdArray):
         return stored(frame, value)
-    if has_sort(value, DataSort):
-        return value.rebuild([_part(frame, memo, item) for item in value.items])
-    if isinstance(value, Instance) and value.kind.cls is cls:
-        return _copy_instance(frame, memo, current(frame, value))
-    if isinstance(value, Instance) or is_ordinary(cls) or has_sort(value, LinkSort | MethodSort):
-        raise frame.refusal(f"{what(value)} cannot be copied", "make a new one from its parts")
-    return value
+    if has_sort(value, ComplexSort | StructuredSort) or (
+        has_sort(value, RandomSort) and cls is random.Random
+    ):  # its items are parts of one whole
+        return value.rebuild([_copy(frame, memo, item) for item in value.items])
+    if _is_immutable(value):
+        return value
+    has_hooks = any(_is_users(member_of(frame, value, name)) for name in _PICKLING)
+    if not (has_hooks or (cls.__name__ == "RandomState" and not memo)):  # which half shares a state
+        if isinstance(value, Compound) and not isinstance(value.sort, _UNCOPIED):
+            return value.rebuild([_part(frame, memo, *each) for each in enumerate(value.items)])
+        if isinstance(value, Instance) and value.kind.cls is cls:
+            return _copy_instance(frame, memo, current(frame, value))
+        if isinstance(value, Static) and not memo and not is_ordinary(cls):
+            return value  # whose attributes nothing can assign
+    raise frame.refusal(f"{what(value)} cannot be copied", "make a new one from its parts")
 
 
-def _part(frame: Frame, memo: Compound | None, value: Object) -> Object:
-    return _deep_part(frame, memo, value) if memo else value
+def _is_immutable(value: Object) -> bool:
+    if isinstance(value, Static):
+        return isinstance(value.object, _IMMUTABLE) or inspect.isroutine(value.object)
+    return not isinstance(value, Compound | Instance) or class_of(value) is FunctionType
+
+
+def _is_users(method: object) -> bool:
+    package = str(getattr(method, "__module__", "")).partition(".")[0]
+    return is_handwritten(method) and package not in FOREIGN_PACKAGES | sys.stdlib_module_names
+
+
+def _part(frame: Frame, memo: Compound | None, label: object, value: Object) -> Object:
+    """Each label is a place of its own, so that the copies of unlike lists do not widen alike."""
+    context, frame.context = frame.context, f"{frame.context}{label} "
+    try:
+        return _deep_part(frame, memo, value) if memo else value
+    finally:
+        frame.context = context
 
 
 def _copy_instance(frame: Frame, memo: Compound | None, instance: Instance) -> Instance:
-    context, fields = frame.context, {}
+    fields = {}
     for name in instance.kind.names:
-        frame.context, field = f"{context}{name} ", load_field(frame, instance, name)
-        if isinstance(field, Maybe):
-            present = partial(_part, frame, memo, field.content)
+        if isinstance(field := load_field(frame, instance, name), Maybe):
+            present = partial(_part, frame, memo, name, field.content)
             fields[name] = choose(frame, field.assigned, present, lambda: UNBOUND)
         else:
-            fields[name] = _part(frame, memo, field)
-    frame.context = context
+            fields[name] = _part(frame, memo, name, field)
     return new_instance(frame, instance.kind.cls, fields)

@@ -23,6 +23,7 @@ from retrograd.frontend.core.values import (
     Object,
     entries_of,
     has_sort,
+    is_sequence,
     literal,
     tuple_of,
     what,
@@ -196,20 +197,21 @@ def _constant(frame: Frame, node: ast.Constant) -> Object:
 
 
 def _list(frame: Frame, node: ast.List) -> Object:
-    if any(isinstance(each, ast.Starred) for each in node.elts):
-        parts = [
-            evaluate(
-                frame,
-                each.value
-                if isinstance(each, ast.Starred)
-                else ast.copy_location(ast.Tuple([each], ast.Load()), each),
-            )
-            for each in node.elts
-        ]
+    """Each starred part is read before the next is evaluated, since that may change it."""
+
+    def part(element: ast.expr) -> Object:
+        if not isinstance(element, ast.Starred):
+            return tuple_of([evaluate(frame, element)])
+        source = evaluate(frame, element.value)
         with suppress(CompileError), speculating(frame):
-            return make_list(frame, [item for part in parts for item in all_items(frame, part)])
-        return call(frame, Static(iteration.joined), parts)
-    return make_list(frame, _spread(frame, node.elts))
+            return tuple_of(all_items(frame, source))
+        is_last = element is node.elts[-1]
+        return source if is_last else call(frame, Static(iteration.joined), [source])
+
+    parts = [*map(part, node.elts)]
+    if all(map(is_sequence, parts)):
+        return make_list(frame, [item for each in parts for item in each.children or ()])
+    return call(frame, Static(iteration.joined), parts)
 
 
 def _dict(frame: Frame, node: ast.Dict) -> Object:

@@ -33,7 +33,6 @@ from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements,
 from retrograd.frontend.python.attributes import call_special, get_attribute, member_of
 from retrograd.frontend.python.calls import as_data, call, call_lazily
 from retrograd.frontend.python.containers import (
-    ViewSort,
     allow_any_length,
     changeable,
     is_list_or_tuple,
@@ -45,10 +44,11 @@ from retrograd.frontend.python.fancy_indexing import gather, is_selection, scatt
 from retrograd.frontend.python.numba_arithmetic import beside_array
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const
+from retrograd.language.errors import Unsupported
 from retrograd.library.python import containers, iteration
 from retrograd.library.registry import overridden
 from retrograd.trees.kinds import NONE, Static
-from retrograd.trees.sorts import ComplexSort, SetSort, SliceSort
+from retrograd.trees.sorts import ComplexSort, SetSort, SliceSort, ViewSort
 
 _UNARY: dict[type, str] = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}
 _COMPARISONS: dict[type, tuple[str, str]] = {  # each method, and its reflection
@@ -134,6 +134,7 @@ def comparison(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Obje
         return taken_over
     if type(op) not in _COMPARISONS:
         return compare(frame, op, left, right)
+    left, right = _view_as_set(frame, left), _view_as_set(frame, right)
     if result := _by_methods(frame, *_COMPARISONS[type(op)], left, right):
         return result
     if isinstance(op, ast.NotEq) and (isinstance(left, Instance) or isinstance(right, Instance)):
@@ -151,6 +152,12 @@ def comparison(frame: Frame, op: ast.cmpop, left: Object, right: Object) -> Obje
                 tuple_of(get_attribute(frame, x, n) for n in names) for x in (left, right)
             )
     return compare(frame, op, left, right)
+
+
+def _view_as_set(frame: Frame, value: Object) -> Object:
+    """The keys of a dict compare as a set does, and so do its items."""
+    is_set_like = has_sort(value, ViewSort) and value.sort != ViewSort("values")
+    return call(frame, Static(set), [value]) if is_set_like else value
 
 
 def subscript(frame: Frame, container: Object, key: Object) -> Object:
@@ -185,7 +192,7 @@ def _as_key(frame: Frame, array: NdArray, key: Object) -> Object:
         return as_data(frame, key)
     is_whole = frame.b.emit(ops.EQ, length(frame, key), array.type.rank)
     message = "a tuple whose length is not a constant must have an index for each axis"
-    frame.b.check(is_whole, NotImplementedError, message)
+    frame.b.check(is_whole, Unsupported, message)
     return tuple_of(unpack(frame, key, array.type.rank))
 
 

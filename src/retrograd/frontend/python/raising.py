@@ -38,6 +38,7 @@ from retrograd.frontend.python.calls import call
 from retrograd.frontend.python.expressions import condition, evaluate
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Region, Value
+from retrograd.language.errors import Unsupported
 from retrograd.trees.kinds import NONE, Static
 from retrograd.trees.sorts import DeferredSort
 
@@ -73,7 +74,8 @@ def _throw(frame: Frame, exception: Object) -> NoReturn:
         cls := class_of(exception), BaseException
     ):
         raise frame.refusal(f"{what(exception)} cannot be raised", 'write raise SomeError("text")')
-    if issubclass(cls, catching := frame.unit.caught()) or Explicit in catching:
+    catching = () if cls is Unsupported else frame.unit.caught()
+    if issubclass(cls, catching) or Explicit in catching:
         divert(frame.unit, FALSE, exception)
     shown: list[Value] = []
     if (template := _template(cls, exception, shown)) is None:

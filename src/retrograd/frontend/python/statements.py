@@ -343,7 +343,8 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         if has_sort(old, SetSort) and class_of(old) is set:
             old = changeable(frame, old)
         if isinstance(node.op, ast.BitOr) and issubclass(class_of(old), dict):
-            call(frame, get_attribute(frame, old, "update"), [operand])
+            if not call_special(frame, "__ior__", old, operand):
+                call(frame, get_attribute(frame, old, "update"), [operand])
             return old
         if overridden(frame, ast.AugAssign, [old, Static(type(node.op)), operand]):
             return old

@@ -8,6 +8,7 @@ match shape:                      <subject> = shape
 
 import ast
 import copy
+from collections import deque
 from typing import Any
 
 from retrograd.frontend.source.definitions import Definition
@@ -117,7 +118,7 @@ def _sequence_test(parts: list[ast.pattern], subject: ast.expr) -> ast.expr:
     is_open = star < len(parts)
     fits = ast.GtE() if is_open else ast.Eq()
     tests = [
-        _call(isinstance, subject, _known(tuple | list | range)),
+        _call(isinstance, subject, _known(tuple | list | range | deque)),
         ast.Compare(_call(len, subject), [fits], [_known(len(parts) - is_open)]),
     ]
     for position, part in enumerate(parts):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.linalg.tools import (
     LOWER,
     NO,
@@ -82,7 +83,7 @@ def qr_shapes(a: Any, mode: str) -> Any:
         refuse("this mode of qr is not supported", 'use "reduced", "complete" or "r"')
     m, n = a.shape[-2:]
     if mode == "complete" and m > n:
-        raise NotImplementedError("the complete Q of a tall matrix has no derivative; use reduced")
+        raise Unsupported("the complete Q of a tall matrix has no derivative; use reduced")
     return (m, min(m, n)), (min(m, n), n)
 
 

@@ -95,6 +95,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if axis is None:
         return np.insert(flat(arr), obj, values, 0)
     arr, places = np.asarray(arr), np.atleast_1d(obj)
+    places = np.flatnonzero(places) if places.dtype == np.bool_ else places
     extent = arr.shape[axis_number(axis, arr.ndim)]
     if np.any((places < -extent) | (places > extent)):
         raise IndexError(f"an index is out of bounds for an axis with size {extent}")

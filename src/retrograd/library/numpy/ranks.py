@@ -11,6 +11,12 @@ from retrograd.library.registry import implements, internal
 
 
 @internal
+def _kept_shape(a: Any, axis: Any) -> Any:
+    """That of a reduction with `keepdims`."""
+    return np.sum(np.zeros(np.shape(a), bool), axis, keepdims=True).shape
+
+
+@internal
 def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Any:
     if method != "linear":
         refuse("only the linear method of quantiles is supported", "leave `method` out")
@@ -30,11 +36,7 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan:
             below = int(place)
             low, high = line[below], line[min(below + 1, count - 1)]
             found[k, j] = low + (high - low) * (place - below)
-    kept = (
-        np.sum(np.zeros(np.shape(a), bool), axis, keepdims=True).shape
-        if keepdims
-        else ranked.shape[:-1]
-    )
+    kept = _kept_shape(a, axis) if keepdims else ranked.shape[:-1]
     result = found.reshape((*np.shape(q), *kept))
     return result if result.ndim else result[()]
 
@@ -60,7 +62,12 @@ _family(np.nanquantile, np.nanpercentile, True)
 
 @implements(np.nanmedian)
 def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.nanquantile(a, 0.5, axis, keepdims=keepdims)
+    """A mean of the middle two, which unlike the quantile's interpolation is right beside inf."""
+    ranked = np.sort(as_lines(a, axis)) * 1.0
+    count = np.sum(ranked == ranked, -1, keepdims=True)  # NaN sorts last
+    middle = np.concatenate((np.maximum(count - 1, 0) // 2, count // 2), -1)
+    found = np.mean(np.take_along_axis(ranked, middle[..., : 2 * ranked.shape[-1]], -1), -1)
+    return np.reshape(found, _kept_shape(a, axis)) if keepdims else found
 
 
 @implements(np.partition)

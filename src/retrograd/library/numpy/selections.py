@@ -79,7 +79,8 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Any:
 @generic(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any) -> Any:
     points, result = flat(x), np.zeros(np.size(x), np.asarray(x).dtype)
-    masks = [flat(np.asarray(each, bool)) for each in condlist]
+    is_single = np.isscalar(condlist) or (np.ndim(x) > 0 and np.ndim(condlist[0]) == 0)
+    masks = [flat(np.asarray(each, bool)) for each in ([condlist] if is_single else condlist)]
     if len(funclist) == len(masks) + 1:
         masks = [*masks, sum(masks) == 0]
     for mask, piece in tuple(zip(masks, funclist, strict=True)):

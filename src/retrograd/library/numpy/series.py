@@ -77,5 +77,11 @@ def _value_of_series(series: Any, arg: Any) -> Any:
 
 @generic(polynomial.polyder)
 def polyder(c: Any, m: int = 1) -> Any:
-    c = np.asarray(c) * 1.0
-    return np.polyder(c[::-1], m)[::-1].copy() if m < len(c) else 0 * c[:1]
+    c = np.atleast_1d(c) * 1.0
+    if m < 0:
+        raise ValueError("The order of derivation must be non-negative")
+    if m >= len(c):
+        return 0 * c[:1]
+    for _ in range(m):
+        c = (c[1:].T * np.arange(1, len(c)).astype(c.real.dtype)).T.copy()
+    return c

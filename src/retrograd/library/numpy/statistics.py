@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.primitives import flat
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 
@@ -147,7 +148,7 @@ def cov(
     if y is not None:
         rows = np.vstack((rows, y if rowvar or np.ndim(y) < 2 else np.transpose(y)))
     elif np.ndim(m) == 2 and len(rows) == 1:
-        raise NotImplementedError("the covariance of one variable is 0-d; pass a 1-d array")
+        raise Unsupported("the covariance of one variable is 0-d; pass a 1-d array")
     columns = np.asarray(rows, np.result_type(rows, np.float64)).T
     columns = columns - np.average(columns, 0, aweights)
     lost, count = int(not bias) if ddof is None else ddof, len(columns)

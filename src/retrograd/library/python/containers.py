@@ -401,11 +401,24 @@ class Counter(Dict):
         for key in counted:
             self[key] += counted[key] if isinstance(counted, dict) else 1
 
+    def __delitem__(self, key: Any) -> None:
+        if key in self:
+            Dict.__delitem__(self, key)
+
+    def __ior__(self: Any, other: Any) -> Any:
+        for key, count in other.items():
+            if count > self[key]:
+                self[key] = count
+        for key in [key for key, count in self.items() if not count > 0]:
+            del self[key]
+        return self
+
     def total(self: Any) -> Any:
         return sum(self.values())
 
     def most_common(self: Any, n: Any = None) -> Any:
-        return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
+        ranked = sorted(self.items(), key=lambda pair: pair[1], reverse=True)
+        return ranked if n is None else ranked[: max(n, 0)]
 
 
 class Entries(Container):
@@ -490,7 +503,8 @@ class Set(_Table):
         return self
 
     def __eq__(self, other: Any) -> bool:
-        return isinstance(other, set) and len(self) == len(other) and self.issubset(other)
+        is_set = isinstance(other, set | frozenset)
+        return is_set and len(self) == len(other) and self.issubset(other)
 
     def __ior__(self, other: Any) -> Any:
         self.update(other)

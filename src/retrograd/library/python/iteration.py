@@ -2,7 +2,7 @@
 
 import bisect
 import heapq
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 from retrograd.library.python.containers import index_of, item_of
@@ -228,7 +228,17 @@ def fill(sequence: Any, items: Any) -> None:
 
 @internal
 def merged(entries: Any, other: Any) -> Any:
-    made = dict(entries)
+    """`entries | other`, which has the class of the first that is more than a dict."""
+    made: Any
+    if isinstance(entries, Counter) and isinstance(other, Counter):
+        made = Counter(entries)
+        made |= other
+        return made
+    model = entries if isinstance(entries, defaultdict | OrderedDict) else other
+    if isinstance(model, defaultdict):
+        made = defaultdict(model.default_factory, entries)
+    else:
+        made = OrderedDict(entries) if isinstance(model, OrderedDict) else dict(entries)
     made.update(other)
     return made
 

@@ -20,10 +20,12 @@ def fold(function: Any, iterable: Any, total: Any) -> Any:
 
 @internal
 def fold_from_first(function: Any, iterable: Any) -> Any:
-    items = list(iterable)
-    if not items:
+    has_begun = False
+    for item in iterable:
+        result, has_begun = function(result, item) if has_begun else item, True  # type: ignore[has-type]  # noqa: F821
+    if not has_begun:
         raise TypeError("reduce() of empty iterable with no initial value")
-    return fold(function, items[1:], items[0])
+    return result
 
 
 @internal

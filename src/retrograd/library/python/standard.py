@@ -7,8 +7,11 @@ import math
 import operator
 import statistics
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+from retrograd.library.primitives import refuse
+from retrograd.library.python.containers import item_of
 from retrograd.library.registry import implements, internal
 
 _ABSENT = object()
@@ -44,9 +47,11 @@ def some_items(iterable: Any, /, *bounds: Any) -> Any:
 
 @implements(itertools.pairwise)
 def pairwise(iterable: Any, /) -> Any:
-    items = list(iterable)
-    for k in range(len(items) - 1):
-        yield items[k], items[k + 1]
+    has_begun = False
+    for item in iterable:
+        if has_begun:
+            yield earlier, item  # type: ignore[has-type]  # noqa: F821
+        earlier, has_begun = item, True  # noqa: F841
 
 
 @implements(itertools.combinations)
@@ -113,16 +118,23 @@ def repeat(object: Any, times: Any = None) -> Any:
 
 @implements(itertools.cycle)
 def cycle(iterable: Any, /) -> Any:
-    items = list(iterable)
+    items = []
+    for item in iterable:
+        items.append(item)
+        yield item
     while items:
         yield from items
 
 
 @implements(itertools.zip_longest)
 def zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
-    rows = tuple(list(each) for each in iterables)
-    for k in range(max(len(row) for row in rows)):
-        yield tuple(row[k] if k < len(row) else fillvalue for row in rows)
+    for each in iterables:
+        if isinstance(each, Iterator):
+            refuse("`zip_longest` cannot take an iterator", "make a list of it first")
+    k = 0
+    while any(k < len(each) for each in iterables):
+        yield tuple(item_of(each, k) if k < len(each) else fillvalue for each in iterables)
+        k += 1
 
 
 @implements(itertools.starmap)

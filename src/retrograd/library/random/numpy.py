@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import PCG64, Generator, RandomState, SeedSequence
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.primitives import flat, generator, instance_of, refuse, state_of
 from retrograd.library.random import legacy
 from retrograd.library.random.draws import (
@@ -60,7 +61,7 @@ def new_pcg(seed: Any = None) -> Any:
     if not isinstance(seed, SeedSequence):
         return instance_of(PCG64, words=seeded_pcg(words_of(seed)))
     if seed.pool_size != POOL:
-        raise NotImplementedError("a SeedSequence must have the usual `pool_size`")
+        raise Unsupported("a SeedSequence must have the usual `pool_size`")
     return instance_of(PCG64, words=seeded_pcg(keyed(words_of(seed.entropy), seed.spawn_key)))
 
 
@@ -284,7 +285,10 @@ def permutation(rng: Any, x: Any) -> Any:
 
 @in_both("shuffle")
 def shuffle(rng: Any, x: Any) -> None:
-    x[:] = rng.permutation(x)
+    if isinstance(x, np.ndarray):
+        x[:] = rng.permutation(x)
+    else:  # whose items stay themselves
+        shuffle_tail(x, 1, lambda k: draw(rng, "interval", int, None, k))
 
 
 @in_both("choice")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.primitives import generator, state_of
-from retrograd.library.random.draws import affine, draw, shuffled_range
+from retrograd.library.random.draws import affine, draw, shuffle_tail
 from retrograd.library.random.seeding import seed_as_python
 from retrograd.library.random.states import KEY, KEY_WORDS
 from retrograd.library.registry import implements, internal
@@ -120,6 +120,4 @@ def choice(rng: Any, seq: Any) -> Any:
 
 @implements(Random.shuffle)
 def shuffle(rng: Any, x: Any) -> None:
-    before = np.array(x)
-    for k, source in enumerate(shuffled_range(len(x), lambda top: _below(rng, top + 1))):
-        x[k] = before[source]
+    shuffle_tail(x, 1, lambda top: _below(rng, top + 1))

@@ -11,6 +11,7 @@ import scipy.linalg as sl
 from scipy import interpolate
 from scipy.interpolate import BSpline, PPoly, RegularGridInterpolator, interp1d
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.primitives import flat, instance_of, refuse
 from retrograd.library.registry import implements, internal
 
@@ -70,7 +71,7 @@ def piecewise(spline: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
     _require_first(spline.axis)
     c, knots = spline.c, spline.x
     if nu < 0 or knots[-1] < knots[0]:
-        raise NotImplementedError("the order must not be negative, and the knots must increase")
+        raise Unsupported("the order must not be negative, and the knots must increase")
 
     def value(point: Any) -> Any:
         how = spline.extrapolate if extrapolate is None else extrapolate
@@ -87,7 +88,7 @@ def piecewise(spline: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
 @implements(PPoly.derivative)
 def derivative(spline: Any, nu: int = 1) -> Any:
     if not 0 <= nu < len(spline.c):
-        raise NotImplementedError("the order must be from zero to the degree")
+        raise Unsupported("the order must be from zero to the degree")
     c = spline.c[: len(spline.c) - nu].copy()
     for row in range(len(c)):
         c[row] *= math.perm(len(spline.c) - 1 - row, nu)

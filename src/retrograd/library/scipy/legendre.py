@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.primitives import as_operands, pair
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 
@@ -25,7 +26,7 @@ def _normalised(degree: int, order: int, x: float) -> Any:
 @implements(sp.lpmv)
 def lpmv(m: Any, v: Any, x: Any, /) -> Any:
     if m != np.floor(m * 1.0) or v != np.floor(v * 1.0) or v < 0:
-        raise NotImplementedError(f"an order of {m} and a degree of {v} are not supported")
+        raise Unsupported(f"an order of {m} and a degree of {v} are not supported")
     order, degree, size = int(m), int(v), 4 * math.pi / (2 * int(v) + 1)
     scale = math.sqrt(size)
     for k in range(degree - abs(order) + 1, degree + abs(order) + 1 if abs(order) <= degree else 0):

@@ -36,8 +36,17 @@ def _ignore(hints: Any) -> None:
 
 
 @internal
+def _refuse_batches(rank: int, *operands: Any) -> None:
+    """SciPy would loop over the axes that come before those of a vector or a matrix."""
+    for each in operands:
+        if each is not None and np.ndim(each) > rank:
+            refuse("this function takes no batch in compiled code", "loop over the leading axes")
+
+
+@internal
 def _for_columns(solve: Any, a: Any, b: Any) -> Any:
     """`solve(a, b)`, for a `b` that may be a vector."""
+    _refuse_batches(2, a, b)
     a, b = floating(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(b) != a.shape[1]:
         raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
@@ -104,6 +113,7 @@ def eigh(
     **hints: Any,
 ) -> Any:
     _ignore(hints)
+    _refuse_batches(2, a, b)
     first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
     if b is not None:  # in the basis where `b` is the identity
         basis = np.linalg.inv(np.linalg.cholesky(hermitian(b, not lower)))
@@ -129,6 +139,7 @@ def eigh_tridiagonal(
     select_range: Any = None,
     **hints: Any,
 ) -> Any:
+    _refuse_batches(1, d, e)
     if select not in ("a", "i"):
         refuse("eigenvalues cannot be selected by value", 'use select="i", or a mask')
     matrix, subset = np.diag(d) + np.diag(e, -1), select_range if select == "i" else None
@@ -170,6 +181,7 @@ def qr(a: Any, *, mode: str = "full", **hints: Any) -> Any:
 @internal
 def _singular_vectors(a: Any, rcond: Any, full: bool) -> Any:
     """Both sides, and the rank."""
+    _refuse_batches(2, a)
     u, s, vh = np.linalg.svd(a, full)
     cutoff = np.finfo(s.dtype).eps * max(np.shape(a)) if rcond is None else rcond
     return u, vh, np.sum(s > np.max(s, initial=0) * cutoff)
@@ -199,6 +211,7 @@ def pinv(a: Any, *, rtol: Any = None, **hints: Any) -> Any:
 def lstsq(a: Any, b: Any, cond: Any = None, **hints: Any) -> Any:
     """The residual of a vector is a 1-d array, as NumPy's is, since it may be empty."""
     _ignore(hints)
+    _refuse_batches(2, a, b)
     x, squares, rank, sizes = np.linalg.lstsq(a, b, -1.0 if cond is None else cond)
     return x, squares, int(rank), sizes
 
@@ -211,6 +224,7 @@ def solve_triangular(
     a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False, **hints: Any
 ) -> Any:
     _ignore(hints)
+    _refuse_batches(2, a)
     a = np.asarray(a)
     if trans not in (0, "N"):
         a, lower = np.conj(a.T) if trans in (2, "C") else a.T, not lower
@@ -242,6 +256,7 @@ def lu_factor(a: Any, **hints: Any) -> Any:
 @generic(sl.lu_solve)
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, **hints: Any) -> Any:
     _ignore(hints)
+    _refuse_batches(2, lu_and_piv[0])
     order = row_order(lu_and_piv[1])
 
     def solve(lu: Any, b: Any) -> Any:
@@ -266,6 +281,7 @@ def _complex_banded(bands: Any, b: Any, below: int, above: int) -> Any:
 @generic(sl.solve_banded)
 def solve_banded(l_and_u: Any, ab: Any, b: Any, **hints: Any) -> Any:
     _ignore(hints)
+    _refuse_batches(2, ab)
     below, above = l_and_u
     if min(below, above) < 0 or below + above + 1 != len(ab):
         raise ValueError("invalid values for the number of lower and upper diagonals")
@@ -274,6 +290,7 @@ def solve_banded(l_and_u: Any, ab: Any, b: Any, **hints: Any) -> Any:
 
 @implements(sl.solve_sylvester)
 def solve_sylvester(a: Any, b: Any, q: Any) -> Any:
+    _refuse_batches(2, a, b, q)
     a, b, q = floating(square(a), square(b), q)
     if q.shape != (len(a), len(b)):
         raise ValueError("the shape of q must be that of a by that of b")
@@ -317,6 +334,7 @@ _of_matrices(sl.sqrtm, square_root)
 
 @generic(sl.block_diag)
 def block_diag(*arrs: Any) -> Any:
+    _refuse_batches(2, *arrs)
     blocks = [np.atleast_2d(each) for each in arrs]
     shape = sum(len(each) for each in blocks), sum(each.shape[1] for each in blocks)
     result, top, left = np.zeros(shape, np.result_type(*blocks)), 0, 0
@@ -328,6 +346,7 @@ def block_diag(*arrs: Any) -> Any:
 
 @generic(sl.toeplitz)
 def toeplitz(c: Any, r: Any = None) -> Any:
+    _refuse_batches(1, c, r)
     column, row = flat(c), np.conj(flat(c)) if r is None else flat(r)
     values = np.concatenate((column[::-1], row[1:]))
     return values[len(column) - 1 - np.arange(len(column))[:, None] + np.arange(len(row))]
@@ -335,11 +354,13 @@ def toeplitz(c: Any, r: Any = None) -> Any:
 
 @generic(sl.hankel)
 def hankel(c: Any, r: Any = None) -> Any:
+    _refuse_batches(1, c, r)
     column, row = flat(c), np.zeros_like(flat(c)) if r is None else flat(r)
     return np.concatenate((column, row[1:]))[np.arange(len(column))[:, None] + np.arange(len(row))]
 
 
 @generic(sl.circulant)
 def circulant(c: Any) -> Any:
+    _refuse_batches(1, c)
     k = np.arange(len(c))
     return np.asarray(c)[k[:, None] - k]

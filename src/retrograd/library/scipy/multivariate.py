@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special as sp
 from scipy import stats
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.primitives import instance_of
 from retrograd.library.registry import implements, internal
 from retrograd.library.scipy.stats import generator_for
@@ -33,7 +34,7 @@ def _log_normaliser(lower: Any) -> Any:
 def normal_logpdf(_: Any, x: Any, mean: Any = None, cov: Any = 1) -> Any:
     x, lower = np.asarray(x) * 1.0, np.linalg.cholesky(_covariance(mean, cov))
     if x.ndim == 0 or x.shape[-1] != len(lower):
-        raise ValueError("the last axis of x must hold the components of each point")
+        raise Unsupported("the last axis of x must hold the components of each point")
     white = (x if mean is None else x - np.asarray(mean)) @ np.linalg.inv(lower).T
     return -np.sum(white * white, -1) / 2 - _log_normaliser(lower)
 
@@ -60,13 +61,13 @@ def normal_rvs(
 
 @implements(stats.multivariate_normal)
 def freeze_normal(mean: Any = None, cov: Any = 1) -> Any:
-    return instance_of(_FROZEN_NORMAL, mean=mean, cov=cov)
+    return instance_of(_FROZEN_NORMAL, _dist=stats.multivariate_normal, mean=mean, cov=cov)
 
 
 def _frozen_method(name: str) -> None:
     @implements(getattr(_FROZEN_NORMAL, name))
     def method(frozen: Any, *args: Any, **keywords: Any) -> Any:
-        generic = getattr(stats.multivariate_normal, name)
+        generic = getattr(frozen._dist, name)  # which holds any seed
         if name == "rvs":
             return generic(frozen.mean, frozen.cov, *args, **keywords)
         return generic(*args, frozen.mean, frozen.cov, **keywords)
@@ -101,7 +102,7 @@ def dirichlet_rvs(dist: Any, alpha: Any, size: Any = 1, random_state: Any = None
 def multinomial_logpmf(_: Any, x: Any, n: Any, p: Any) -> Any:
     x, p = np.asarray(x), np.array(p, float)
     if np.any(np.abs(np.sum(p, -1) - 1) > _UNIT_SUM):
-        raise NotImplementedError("the probabilities must sum to one")
+        raise Unsupported("the probabilities must sum to one")
     density = sp.gammaln(np.add(n, 1)) + np.sum(sp.xlogy(x, p) - sp.gammaln(x + 1), -1)
     is_possible = np.all((x >= 0) & (x == np.floor(x * 1.0)), -1) & (np.sum(x, -1) == n)
     return np.where(np.any(p < 0, -1), math.nan, np.where(is_possible, density, -math.inf))[()]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.complex_forms import generic
 from retrograd.library.registry import internal
 
@@ -47,7 +48,7 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     if count < 2:
         return np.sum(gaps * (y[..., 1:] + y[..., :-1]) / 2, -1)
     if np.any(gaps == 0):
-        raise NotImplementedError("Simpson's rule needs points that do not repeat")
+        raise Unsupported("Simpson's rule needs points that do not repeat")
     end = count - count % 2
     a, b = gaps[..., 0:end:2], gaps[..., 1:end:2]
     outer = y[..., 0:end:2] * (2 - b / a) + y[..., 2 : end + 1 : 2] * (2 - a / b)

@@ -13,7 +13,9 @@ from retrograd.library.registry import implements
 
 @implements(stats.zscore)
 def zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
-    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
+    centre, spread = np.mean(a, axis, keepdims=True), np.std(a, axis, ddof=ddof, keepdims=True)
+    is_rounding = spread <= np.abs(centre) * np.finfo(spread.dtype).eps
+    return (a - centre) / np.where(is_rounding, math.nan, spread)
 
 
 @implements(stats.sem)

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.special as sp
 
 from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
+from retrograd.language.errors import Unsupported
 from retrograd.library.complex_forms import complex_form, generic
 from retrograd.library.constants import from_constants
 from retrograd.library.primitives import as_operands, constant, flat, pair, refuse, special
@@ -35,7 +36,7 @@ def _from_scipy(ufunc: Any, by_degree: bool) -> None:
 @internal
 def _require_whole(n: Any, natural: bool) -> None:
     if n != np.floor(n * 1.0) or (natural and n < 0):
-        raise NotImplementedError(f"a degree or an order of {n} is not supported")
+        raise Unsupported(f"a degree or an order of {n} is not supported")
 
 
 def _of_complex(ufunc: Any) -> None:
@@ -389,7 +390,7 @@ def _spherical(function: Any, parity: int | None) -> None:
     def value(n: Any, z: Any) -> Any:
         if parity is None:
             if z < 0:
-                raise NotImplementedError("spherical_kn of a negative number is not supported")
+                raise Unsupported("spherical_kn of a negative number is not supported")
             return special(name, n, z)
         sign = 1 - 2 * ((n + parity) % 2) if z < 0 else 1
         return sign * special(name, n, -z if z < 0 else z)
@@ -413,7 +414,7 @@ def _spherical(function: Any, parity: int | None) -> None:
             below = np.where(n == 0, 0, lower * n * function(np.abs(n - 1), z))
             return (below + upper * (n + 1) * function(n + 1, z)) / (2 * n + 1)
         if np.any(z == 0):
-            raise NotImplementedError("a spherical Bessel function of a complex zero")
+            raise Unsupported("a spherical Bessel function of a complex zero")
         return math.sqrt(math.pi / 2) / np.sqrt(z) * cylindrical(n + 0.5, z)
 
 

@@ -25,19 +25,25 @@ def _compressed(a: Any) -> Any:
 
 
 @internal
+def _signed(sign: int, values: Any) -> Any:
+    """Not a product, which would turn truth values into integers."""
+    return values if sign > 0 else -values
+
+
+@internal
 def added(a: Any, b: Any, first: int, second: int) -> Any:
-    """`first * a + second * b`."""
+    """`first * a + second * b`, for factors that are 1 or -1."""
     if not sparse.issparse(b):
         if np.ndim(b):
-            return as_dense_of(a, first * dense(a) + second * np.asarray(b))
+            return as_dense_of(a, _signed(first, dense(a)) + _signed(second, np.asarray(b)))
         if b != 0:
             raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
         i, j, x = triplets(a)
-        return assembled(_compressed(a), a.shape, i, j, first * x)
+        return assembled(_compressed(a), a.shape, i, j, _signed(first, x))
     if a.shape != b.shape:
         raise ValueError("inconsistent shapes")
     (i, j, x), (k, m, y) = triplets(a), triplets(b)
-    values = np.concatenate((first * x, second * y))
+    values = np.concatenate((_signed(first, x), _signed(second, y)))
     return assembled(
         _compressed(a), a.shape, np.concatenate((i, k)), np.concatenate((j, m)), values
     )
@@ -84,7 +90,7 @@ def total(a: Any, axis: Any = None) -> Any:
         return values.sum()
     if not -2 <= axis < 2:
         raise ValueError("axis out of range")
-    found = np.zeros(a.shape[1 - axis % 2], values.dtype)
+    found = np.zeros(a.shape[1 - axis % 2], values[:0].sum().dtype)
     np.add.at(found, rows if axis % 2 else columns, values)
     return found if isinstance(a, sparse.sparray) else dense_matrix(np.expand_dims(found, axis))
 
