@@ -21,7 +21,7 @@ from snippets import lines
 
 from retrograd.library.complex_forms import FORMS
 from retrograd.library.registry import find
-from retrograd.library.scipy.families import FAMILIES
+from retrograd.library.scipy.stats.families import FAMILIES
 
 MODULES = {
     "np": np,

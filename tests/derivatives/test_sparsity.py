@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import retrograd as rg
-from retrograd.dispatch.colouring import StarColouring
-from retrograd.dispatch.patterns import find_pattern
+from retrograd.dispatch.derivatives.colouring import StarColouring
+from retrograd.dispatch.derivatives.patterns import find_pattern
 
 
 def scattered(seed, shape, density):

@@ -8,9 +8,9 @@ import workloads
 
 import retrograd as rg
 from retrograd.compiler.options import Options
+from retrograd.dispatch.derivatives.eager import EagerCall
+from retrograd.dispatch.derivatives.reverse import run_gradient
 from retrograd.dispatch.dispatcher import dispatcher_for
-from retrograd.dispatch.eager import EagerCall
-from retrograd.dispatch.reverse import run_gradient
 from retrograd.runtime.memory import live_blocks
 from retrograd.transforms.selection import select_arguments, select_result
 

@@ -8,7 +8,7 @@ from retrograd.api.fallback import is_jit_disabled
 from retrograd.api.wrapper import Compiled
 from retrograd.dispatch.budget import evaluate
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.fast_path import Stages, value_stages
+from retrograd.dispatch.fast_path.stages import Stages, value_stages
 from retrograd.language.transforms import Wrapped, transform
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from retrograd.dispatch.budget import evaluate
-from retrograd.dispatch.colouring import Colouring, StarColouring
-from retrograd.dispatch.eager import EagerCall
-from retrograd.dispatch.lanes import split_rows, total_size
-from retrograd.dispatch.patterns import accounts_for, find_pattern, marking, probe
-from retrograd.dispatch.values import as_arrays
+from retrograd.dispatch.derivatives.colouring import Colouring, StarColouring
+from retrograd.dispatch.derivatives.eager import EagerCall
+from retrograd.dispatch.derivatives.lanes import split_rows, total_size
+from retrograd.dispatch.derivatives.patterns import accounts_for, find_pattern, marking, probe
+from retrograd.dispatch.derivatives.values import as_arrays
 from retrograd.ir.types import MOST_LANES
 from retrograd.transforms.derivatives import Request
 from retrograd.transforms.protocols import Differentiable

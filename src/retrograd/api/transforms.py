@@ -10,10 +10,11 @@ from retrograd.api.sparsity import colouring_for, sparse_derivative
 from retrograd.api.wrapper import Compiled
 from retrograd.compiler.options import options_for
 from retrograd.dispatch.call import Call
+from retrograd.dispatch.derivatives.eager import EagerCall
 from retrograd.dispatch.dispatcher import dispatcher_for
-from retrograd.dispatch.eager import EagerCall
-from retrograd.dispatch.fast_path import CallShape, Stages, gradient_stages
-from retrograd.dispatch.unpacking import MISSED
+from retrograd.dispatch.fast_path.shortcuts import CallShape
+from retrograd.dispatch.fast_path.stages import Stages, gradient_stages
+from retrograd.dispatch.fast_path.unpacking import MISSED
 from retrograd.interpreted.call import InterpretedCall
 from retrograd.language.errors import Unsupported
 from retrograd.language.transforms import MODES, Argnums, Differentiated, transform

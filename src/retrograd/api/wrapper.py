@@ -12,7 +12,8 @@ from retrograd.compiler.options import inherited, options_for
 from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.dispatcher import Dispatcher, dispatcher_for, objects_held
-from retrograd.dispatch.fast_path import CallShape, Stages, shortcut_for
+from retrograd.dispatch.fast_path.shortcuts import CallShape, shortcut_for
+from retrograd.dispatch.fast_path.stages import Stages
 from retrograd.language.signatures import signature_of
 
 MOST_SHORTCUTS = 8

@@ -27,7 +27,7 @@ from retrograd.frontend.core.values import (
     pinned_kind,
 )
 from retrograd.frontend.objects.closures import received
-from retrograd.frontend.python.statements import run_function
+from retrograd.frontend.python.syntax.statements import run_function
 from retrograd.frontend.source.scopes import Scope
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Region, Value
@@ -252,7 +252,7 @@ class FunctionTable:
         params = iter(b.params)
         frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
         frame.context = "".join(map(_outline_of, kinds))
-        frame.in_library = closure.outermost.__module__ == containers.__name__
+        frame.in_library = closure.outermost.__module__.startswith(containers.__name__)
         for number in made.captures:
             captured_value(frame, number)
         if (result := _outcome(run_function(frame), always=bool(catching))) is not None:

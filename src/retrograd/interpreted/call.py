@@ -12,8 +12,8 @@ import numpy as np
 
 from retrograd.compiler.options import Options
 from retrograd.dispatch.binding import Binder
-from retrograd.dispatch.lanes import Batch, split_columns, split_rows
-from retrograd.dispatch.values import PythonValues, Shape
+from retrograd.dispatch.derivatives.lanes import Batch, split_columns, split_rows
+from retrograd.dispatch.derivatives.values import PythonValues, Shape
 from retrograd.interpreted import hooks, registry, runs
 from retrograd.interpreted.adoption import give_back, is_poisoned, lift, poison
 from retrograd.interpreted.boundary import Substitution, floats_in, kind_of

@@ -13,8 +13,8 @@ import numpy as np
 
 from retrograd.analysis.activity import Activity
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.forward import Curvature, Pushforward
-from retrograd.dispatch.reverse import ReverseSweeps, run_gradient, unit_seed
+from retrograd.dispatch.derivatives.forward import Curvature, Pushforward
+from retrograd.dispatch.derivatives.reverse import ReverseSweeps, run_gradient, unit_seed
 from retrograd.dispatch.shadows import with_copies
 from retrograd.interpreted.boundary import is_numbers, overwrite_items, parts, rebuilt
 from retrograd.interpreted.conversions import holds_active

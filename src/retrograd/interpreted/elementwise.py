@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.dispatch.patterns import is_marking
+from retrograd.dispatch.derivatives.patterns import is_marking
 from retrograd.interpreted.graph import ACTIVE, RESULT, Array, Scalar, is_active, plain, record
 from retrograd.interpreted.runs import refusal
 from retrograd.ir import ops

@@ -26,5 +26,6 @@ from retrograd.library.numpy import (
     statistics,
     ufuncs,
 )
-from retrograd.library.python import floats, integers, sequences
+from retrograd.library.python import floats, integers, itertools, ordered, sequences
+from retrograd.library.python import statistics as standard_statistics
 from retrograd.library.random import python as standard_random

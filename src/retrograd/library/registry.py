@@ -17,9 +17,7 @@ class Arrays(Enum):
     """How an implementation meets whole arrays."""
 
     STORED = auto()  # it is given them in memory
-    FUSED = (
-        auto()
-    )  # it takes and gives lazy arrays, and writes to no argument; see Note [Lazy arrays]
+    FUSED = auto()  # it takes and gives lazy arrays, and writes to none; see Note [Lazy arrays]
     ELEMENTWISE = auto()  # it is written for scalars, and runs at each element, as ufuncs do
 
 
@@ -39,22 +37,25 @@ IMPLEMENTATIONS: dict[int, Implementation] = {}  # by the identity of the target
 # Packages that are slow to import, and the modules that implement each. They are loaded once the
 # user has imported the package, since until then no code can name its functions.
 DEFERRED = {
-    "numpy.fft": "fourier.numpy",
-    "numpy.polynomial": "numpy.series",
-    "numpy.random": "random.numpy random.gammas",
-    "scipy.fft": "fourier.scipy",
-    "scipy.fftpack": "fourier.fftpack",
-    "scipy.integrate": "scipy.quadrature",
-    "scipy.interpolate": "scipy.interpolate",
-    "scipy.linalg": "scipy.linalg",
-    "scipy.ndimage": "scipy.ndimage",
-    "scipy.optimize": "scipy.roots",
-    "scipy.signal": "scipy.signal scipy.spectral scipy.waveforms",
-    "scipy.sparse": "scipy.sparse.functions",
-    "scipy.sparse.linalg": "scipy.sparse.solving",
-    "scipy.spatial": "scipy.distance",
-    "scipy.special": "scipy.special scipy.legendre",
-    "scipy.stats": "scipy.stats scipy.multivariate scipy.samples",
+    "numpy.fft": ("fourier", "numpy"),
+    "numpy.polynomial": ("numpy", "series"),
+    "numpy.random": ("random", "numpy gammas"),
+    "scipy.fft": ("fourier", "scipy"),
+    "scipy.fftpack": ("fourier", "fftpack"),
+    "scipy.integrate": ("scipy", "quadrature"),
+    "scipy.interpolate": ("scipy", "interpolate"),
+    "scipy.linalg": ("scipy.linalg", "functions"),
+    "scipy.ndimage": ("scipy", "ndimage"),
+    "scipy.optimize": ("scipy", "roots"),
+    "scipy.signal": ("scipy.signal", "filters spectral waveforms"),
+    "scipy.sparse": ("scipy.sparse", "functions"),
+    "scipy.sparse.linalg": ("scipy.sparse", "solving"),
+    "scipy.spatial": ("scipy", "distance"),
+    "scipy.special": (
+        "scipy.special",
+        "ufuncs elementary exponentials gamma bessel lambert legendre polynomials",
+    ),
+    "scipy.stats": ("scipy.stats", "distributions multivariate samples"),
 }
 _waiting = dict(DEFERRED)
 _FOR_INSTANCES: dict[type, Callable[..., Any]] = {}
@@ -64,10 +65,10 @@ def find(target: object) -> Implementation | None:
     if (emit := _FOR_INSTANCES.get(type(target))) is not None:
         return Implementation(target, partial(emit, target), True, Arrays.STORED)
     if id(target) not in IMPLEMENTATIONS:
-        for package, modules in _waiting.copy().items():
+        for package, (folder, modules) in _waiting.copy().items():
             if package in sys.modules:
                 for module in modules.split():
-                    import_module(f"retrograd.library.{module}")
+                    import_module(f"retrograd.library.{folder}.{module}")
                 _waiting.pop(package, None)
     return IMPLEMENTATIONS.get(id(target))
 

@@ -24,16 +24,16 @@ from retrograd.diagnosis.profile import LineProfile, Shares, line_profiles, repe
 from retrograd.diagnosis.sampling import Sampler
 from retrograd.dispatch.budget import evaluate, output_shapes
 from retrograd.dispatch.call import Call
+from retrograd.dispatch.derivatives.eager import EagerCall
+from retrograd.dispatch.derivatives.reverse import run_gradient
+from retrograd.dispatch.derivatives.values import as_arrays, as_operands
 from retrograd.dispatch.diagnosed.tagged import (
     copied,
     machine_code,
     result_tags,
     tags_for,
 )
-from retrograd.dispatch.eager import EagerCall
-from retrograd.dispatch.reverse import run_gradient
 from retrograd.dispatch.shadows import ARRAYS, make_shadows, with_copies
-from retrograd.dispatch.values import as_arrays, as_operands
 from retrograd.language.position import Position
 from retrograd.language.transforms import Argnums
 from retrograd.optimize.lower_ad_ops import lower_to_primitives

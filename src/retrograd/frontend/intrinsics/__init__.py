@@ -1,47 +1,32 @@
 """Library functions that emit IR themselves. Importing this registers them.
 
-Of scalars: `numbers` and `elementary`. Of arrays: `arrays`, `views`, `reductions` and `linalg`. Of
-the rest: `complexes`, `structured`, `iterables`, `objects` and `kernels`.
-The library's own: `natives`, `rolling`, `staging` and `stand_ins`.
-NumPy's oddities: `special_objects` and `shape_assignment`.
+`python`, `numpy` and `numba` go by where the function is from. `elementary` serves both `math` and
+NumPy, as `linalg` does NumPy and SciPy. `complexes` restates any of them on two parts, and
+`kernels` has the loop markers of a GPU. The library's own are `natives`, `staging` and `stand_ins`.
 """
 
 from retrograd.frontend.intrinsics import (
-    arrays,
     complexes,
     elementary,
-    iterables,
     kernels,
     linalg,
     natives,
-    numbers,
-    objects,
-    reductions,
-    rolling,
-    shape_assignment,
-    special_objects,
+    numba,
+    numpy,
+    python,
     staging,
     stand_ins,
-    structured,
-    views,
 )
 
 __all__ = [
-    "arrays",
     "complexes",
     "elementary",
-    "iterables",
     "kernels",
     "linalg",
     "natives",
-    "numbers",
-    "objects",
-    "reductions",
-    "rolling",
-    "shape_assignment",
-    "special_objects",
+    "numba",
+    "numpy",
+    "python",
     "staging",
     "stand_ins",
-    "structured",
-    "views",
 ]

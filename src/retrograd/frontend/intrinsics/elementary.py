@@ -13,7 +13,7 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.operations import truth
 from retrograd.frontend.core.values import Number, Object
 from retrograd.frontend.objects.comparisons import compare
-from retrograd.frontend.python.arithmetic import OPERATORS, Operator, apply_ufunc
+from retrograd.frontend.python.scalars.arithmetic import OPERATORS, Operator, apply_ufunc
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import OpCode, Value, const

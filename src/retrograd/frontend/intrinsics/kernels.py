@@ -15,7 +15,7 @@ from retrograd.frontend.core.values import (
     literal,
     tuple_of,
 )
-from retrograd.frontend.intrinsics.iterables import make_range
+from retrograd.frontend.intrinsics.python.iterables import make_range
 from retrograd.frontend.objects.ranges import Prange
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const

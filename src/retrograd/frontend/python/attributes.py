@@ -44,7 +44,7 @@ from retrograd.frontend.objects.links import load_attribute, store_attribute
 from retrograd.frontend.objects.unions import Blank, is_union, on_present
 from retrograd.frontend.objects.variables import assign_variable, variable_of
 from retrograd.frontend.python.calls import call
-from retrograd.frontend.python.numba_arithmetic import converted
+from retrograd.frontend.python.scalars.numba import converted
 from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.frontend.source.numba_objects import FIELD_TYPES, compiled_class
 from retrograd.ir import ops

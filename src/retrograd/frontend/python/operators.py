@@ -29,7 +29,6 @@ from retrograd.frontend.objects.iterators import length, unpack
 from retrograd.frontend.objects.strings import is_text, on_text, text_item
 from retrograd.frontend.objects.unions import distribute, is_union, on_present
 from retrograd.frontend.python.actions import READING
-from retrograd.frontend.python.arithmetic import OPERATORS, binary, on_elements, unary
 from retrograd.frontend.python.attributes import call_special, get_attribute, member_of
 from retrograd.frontend.python.calls import as_data, call, call_lazily
 from retrograd.frontend.python.containers import (
@@ -41,7 +40,8 @@ from retrograd.frontend.python.containers import (
     tuple_of_any_length,
 )
 from retrograd.frontend.python.fancy_indexing import gather, is_selection, scatter
-from retrograd.frontend.python.numba_arithmetic import beside_array
+from retrograd.frontend.python.scalars.arithmetic import OPERATORS, binary, on_elements, unary
+from retrograd.frontend.python.scalars.numba import beside_array
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const
 from retrograd.language.errors import Unsupported

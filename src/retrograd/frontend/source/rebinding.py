@@ -2,7 +2,7 @@
 
 Note [Rebinding]. Shapes, axes and options are often built by changing a list or a dict, and must
 stay known when compiling. Until such a container may have a second name, a changed copy can take
-its place. `python/rebinding.py` decides whether one does, once the contents are known.
+its place. `intrinsics/python/rebinding.py` decides whether one does, by the contents.
 
     axes.pop(0)    ->    (both := changed("pop", (0,), {}, axes), axes := both[1], both[0])[2]
 

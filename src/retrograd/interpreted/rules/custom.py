@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.dispatch.values import PythonValues
+from retrograd.dispatch.derivatives.values import PythonValues
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.boundary import Substitution, floats_in, kind_of, with_floats
 from retrograd.interpreted.calls import by_class, call

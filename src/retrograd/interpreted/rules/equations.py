@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from retrograd.dispatch.colouring import Colouring
-from retrograd.dispatch.patterns import accounts_for, find_pattern, probe
+from retrograd.dispatch.derivatives.colouring import Colouring
+from retrograd.dispatch.derivatives.patterns import accounts_for, find_pattern, probe
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import SAME, apply, times
 from retrograd.interpreted.graph import RESULT, Node, is_active, made, node_of, plain, record

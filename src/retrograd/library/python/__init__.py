@@ -2,6 +2,6 @@
 
 `floats` and `integers` have those of `math`, and `sequences` the builtins that add up.
 `containers` are those that change at run time, and `iteration` has what serves any of them.
-`standard` has other modules of the standard library. `patterns` and `rebinding` serve rewritten
-syntax.
+`itertools`, `statistics`, `ordered` and `standard` have other modules of the standard library.
+`patterns` and `rebinding` serve rewritten syntax.
 """

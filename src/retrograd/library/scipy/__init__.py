@@ -1,7 +1,5 @@
-"""SciPy's functions, a topic a file.
+"""SciPy's functions, by its packages.
 
-`special`, with `incomplete` and `legendre`; `signal`, `spectral` and `waveforms`; `stats` with the
-formulas of its `families` and their `moments`, `multivariate` and `samples`; `linalg` with the
-rules of its `equations`, and `matrix_functions`; `interpolate`, `ndimage`, `quadrature`,
-`roots`, `distance` and `sparse`.
+`special`, `stats`, `signal`, `linalg`, `sparse`, `interpolate` and `ndimage` have SciPy's names.
+`quadrature`, `roots` and `distance` are parts of its `integrate`, `optimize` and `spatial`.
 """

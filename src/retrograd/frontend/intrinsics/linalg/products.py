@@ -25,8 +25,8 @@ from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import LazyArray, NdArray, Number, Object, literal
 from retrograd.frontend.intrinsics.linalg.batches import over_stack
 from retrograd.frontend.intrinsics.linalg.helpers import first_items, invoke
-from retrograd.frontend.python.arithmetic import OPERATORS, on_elements
 from retrograd.frontend.python.calls import call
+from retrograd.frontend.python.scalars.arithmetic import OPERATORS, on_elements
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Value
 from retrograd.ir.types import BOOL, Layout, Scalar

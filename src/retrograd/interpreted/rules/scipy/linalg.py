@@ -22,7 +22,7 @@ from retrograd.interpreted.runs import refusal
 from retrograd.language.signatures import signature_of
 from retrograd.library import primitives
 from retrograd.library.linalg.triangular import row_order
-from retrograd.library.scipy import linalg as shared
+from retrograd.library.scipy.linalg import functions as shared
 
 replaces(primitives.known)(lambda function, *constants: function(*constants))
 

@@ -15,7 +15,7 @@ from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import agreeing, order, with_value
 from retrograd.interpreted.rules.numpy.ufuncs import choose, valued
 from retrograd.ir.ops.special import UFUNC_LOOPS, special_ops
-from retrograd.library.scipy.incomplete import SHAPE_SLOPES
+from retrograd.library.scipy.special.incomplete import SHAPE_SLOPES
 
 # Their slopes are written with one another alone, and hold for complex operands too.
 _ANALYTIC = frozenset({"jv", "yv", "iv", "kv", "expi", "exp1", "erfi", "erfcx", "dawsn", "airy"})

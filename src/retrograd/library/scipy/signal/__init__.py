@@ -1,0 +1,1 @@
+"""`scipy.signal`: its `filters`, its `spectral` estimates, and its `waveforms`."""
