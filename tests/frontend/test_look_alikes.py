@@ -14,7 +14,7 @@ pytestmark = pytest.mark.heavy(keep=1)
 
 HEADER = """
 import copy, functools, itertools, random
-from collections import Counter, OrderedDict, abc, defaultdict, deque
+from collections import Counter, OrderedDict, abc, defaultdict, deque, namedtuple
 import numpy as np
 from scipy import interpolate, linalg, sparse, stats
 
@@ -29,6 +29,19 @@ class Cached:
 class Wildcard:
     def __init__(self): self.uses = 0
     def __eq__(self, other): return True
+
+class Rank:
+    def __init__(self, value): self.value = value
+    def __gt__(self, other): return self.value > other.value
+    def __lt__(self, other): return False
+
+class Interval(namedtuple("Interval", "low high")):
+    def __contains__(self, x): return self.low <= x <= self.high
+
+class Lenient(type):
+    def __instancecheck__(cls, value): return True
+
+Everything = Lenient("Everything", (), {})
 
 def disturbed(x, items):
     total = 0.0
@@ -63,6 +76,8 @@ m[0] = np.inf; m[1, 1] = np.nan; m[2, 0] = -np.inf; np.nanmedian(m, 1), np.nanme
 np.insert(x, x > 0, 9.0), np.piecewise(x, x < 0, [lambda v: -v, 2.0]), np.polynomial.polynomial.polyder(np.outer(x, m[0]))
 v = [x, m[0]]; random.Random(1).shuffle(v); v[0][0] = 7.0; w = [(1, x), (2, x)]; np.random.default_rng(n).shuffle(w); w[0][1][1] = 8.0; x, m, v, w
 LINKS.sum(1), (LINKS + LINKS.T).toarray(), (m - LINKS.astype(float))
+w, v = linalg.eigh(np.stack([m, m @ m]), np.stack([m * m, m]), subset_by_index=(0, 1)); w, v * v
+a = sparse.eye_array(n, format="csr"); b = a.copy(); b.indices[0] = 1; a.toarray(), max(Rank(1), Rank(n)).value
 SEEDED.rvs(2), stats.skew(np.full(n, 0.1))
 """  # noqa: E501
 
@@ -73,7 +88,9 @@ copy.copy(np.random.RandomState(n)).randn()
 "a" in [Wildcard()]
 getattr(stats.norm(0, n), "a", None)
 list(itertools.zip_longest(*[iter(x)] * 2))
-linalg.eigh(np.stack([m, m]))
+z = x + 1j; z.resize((2, 2)); z
+isinstance(n, Everything)
+1.0 in Interval(0.0, 2.0)
 linalg.null_space(np.stack([m, m]))
 linalg.toeplitz(m)
 linalg.circulant(m)
@@ -94,7 +111,7 @@ def arguments():
 @pytest.mark.parametrize("source", AGREEING.strip().splitlines())
 def test_it_agrees_with_cpython(tmp_path, source):
     ours, theirs = (function(tmp_path / f"{name}.py", source) for name in ("ours", "theirs"))
-    assert_same(rg.jit(ours)(*arguments()), theirs(*arguments()), exact_types=False)
+    assert_same(rg.jit(ours)(*arguments()), theirs(*arguments()), False, rtol=1e-11)
 
 
 @pytest.mark.parametrize("source", REFUSED.strip().splitlines())

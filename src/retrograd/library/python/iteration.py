@@ -123,7 +123,7 @@ def extreme(iterable: Any, greatest: bool, key: Any = None, default: Any = _ABSE
     found = False
     for item in iterable:
         rank = item if key is None else key(item)
-        if not found or (best_rank < rank if greatest else rank < best_rank):  # type: ignore[has-type]  # noqa: F821
+        if not found or (rank > best_rank if greatest else rank < best_rank):  # type: ignore[has-type]  # noqa: F821
             best, best_rank, found = item, rank, True  # noqa: F841
     if found:
         return best

@@ -12,7 +12,8 @@ from typing import Any
 from retrograd.trees.sorts.base import MISSING, DataSort, Sort, Split
 from retrograd.trees.subclasses import is_typed
 
-_TUPLE_METHODS = [f"__{n}__" for n in ("eq", "ne", "lt", "le", "gt", "ge", "iter", "len", "bool")]
+_COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
+_TUPLE_METHODS = [f"__{name}__" for name in (*_COMPARISONS, "iter", "len", "bool", "contains")]
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,8 @@ def _attribute(frame: Frame, z: Object, name: Object, *default: Object) -> Objec
     if key == "dtype":
         return Static(np.dtype(np.result_type(sample(z))))
     method = getattr(np.ndarray if key in _OWN_METHODS else np, key, None)
-    if hasattr(np.ndarray, key) and key != "sort" and find(method):
+    is_alike = key != "sort" and find(getattr(np.ndarray, key, None))  # as `resize` is not
+    if is_alike and find(method):
         return Compound(METHOD, (Static(method), z))
     raise frame.refusal(
         f"the attribute `{key}` of a complex value is not supported", "use .real and .imag"

@@ -20,9 +20,11 @@ from retrograd.frontend.core.values import (
     what,
 )
 from retrograd.frontend.python.attributes import member_of
+from retrograd.frontend.source.definitions import is_handwritten
 from retrograd.library.registry import emits
 from retrograd.trees.kinds import Static
 from retrograd.trees.sorts import MISSING, PARTIAL
+from retrograd.trees.walk import nodes
 
 
 def _known(frame: Frame, value: Object) -> Any:
@@ -56,6 +58,11 @@ def result_type(frame: Frame, /, *args: Object) -> Object:
 
 @emits(isinstance)
 def is_instance(frame: Frame, value: Object, classes: Object, /) -> Object:
+    for part in nodes(classes):
+        check: Any = getattr(type(getattr(part, "object", None)), "__instancecheck__", None)
+        if is_handwritten(check) and check.__module__ not in ("abc", "typing"):
+            message = f"{what(part)} decides for itself what its instances are"
+            raise frame.refusal(message, "test for a plain class")
     return _at_compile_time(issubclass, frame, Static(class_of(value)), classes)
 
 

@@ -113,16 +113,15 @@ def eigh(
     **hints: Any,
 ) -> Any:
     _ignore(hints)
-    _refuse_batches(2, a, b)
-    first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
+    first, last = (0, np.shape(a)[-1] - 1) if subset_by_index is None else subset_by_index
     if b is not None:  # in the basis where `b` is the identity
         basis = np.linalg.inv(np.linalg.cholesky(hermitian(b, not lower)))
-        a = basis @ hermitian(a, not lower) @ np.conj(basis.T)
+        a = basis @ hermitian(a, not lower) @ np.conj(basis.mT)
     if eigvals_only:
-        return np.linalg.eigvalsh(a, "L" if lower else "U")[first : last + 1]
+        return np.linalg.eigvalsh(a, "L" if lower else "U")[..., first : last + 1]
     values, vectors = np.linalg.eigh(a, "L" if lower else "U")
-    vectors = vectors[:, first : last + 1]
-    return values[first : last + 1], vectors if b is None else np.conj(basis.T) @ vectors
+    vectors = vectors[..., first : last + 1]
+    return values[..., first : last + 1], vectors if b is None else np.conj(basis.mT) @ vectors
 
 
 @generic(sl.eigvalsh)

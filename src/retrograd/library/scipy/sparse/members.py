@@ -79,7 +79,10 @@ def _is_number(b: Any) -> bool:
 
 @_in(METHODS, "copy")
 def _copy(a: Any) -> Any:
-    return _with_entries(a, lambda x: x.copy())
+    if a.format in BUILDERS:
+        return converted(a, type(a))
+    data, first, second, shape = parts(a)
+    return matrix(type(a), data.copy(), first.copy(), second.copy(), shape)
 
 
 @_in(METHODS, "asformat")
