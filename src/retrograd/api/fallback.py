@@ -68,7 +68,12 @@ def derive(
     prepare = partial(dispatcher.prepare, tuple(args), keywords)
     if not may_fall_back(function, dispatcher):
         return compiled(prepare())
-    key: Hashable = transform, str(argnums), *map(_outline, (*args, *keywords.values())), *keywords
+    key: Hashable = (
+        transform,
+        str(argnums),
+        *map(_rough_kind, (*args, *keywords.values())),
+        *keywords,
+    )
     if key in _refused.get(dispatcher, ()):
         return interpret()
     prepared = None
@@ -92,7 +97,7 @@ def derive(
     return interpret(announce=partial(_announce, function, dispatcher, key, cause))
 
 
-def _outline(value: Any) -> Any:
+def _rough_kind(value: Any) -> Any:
     return type(value), str(getattr(value, "dtype", "")), str(getattr(value, "ndim", ""))
 
 

@@ -20,7 +20,7 @@ from retrograd.dispatch.recent import Recent
 from retrograd.dispatch.transfers import DeviceTransfer, driver_for
 from retrograd.dispatch.write_checks import require_writable
 from retrograd.frontend import Translation
-from retrograd.frontend.core.history import Findings, history
+from retrograd.frontend.core.history import Observations, history
 from retrograd.frontend.source.definitions import is_built_in
 from retrograd.language.errors import CompileError, located, warn
 from retrograd.language.transforms import unwrap
@@ -55,10 +55,10 @@ class Dispatcher:
         device = self.options.device if flat.stream is None else "cuda"
         known = self._known.get(signature := (flat.kinds, names.keywords, device))
         if known is None or not known[0].is_current():
-            findings = Findings(captures_numbers=True)
-            known = self._translate(*signature, findings)
+            observations = Observations(captures_numbers=True)
+            known = self._translate(*signature, observations)
             self._known.put(signature, known, objects_held(flat.kinds))
-            self._blame([*findings.changed, *self._changed_arguments(flat.kinds, names)])
+            self._blame([*observations.changed, *self._changed_arguments(flat.kinds, names)])
         elif self._causes:
             self._causes.clear()
         translation, timings, by_overlap = known
@@ -89,16 +89,16 @@ class Dispatcher:
         return call.on(call.transfer.leaves)
 
     def _translate(
-        self, kinds: Any, keywords: tuple[str, ...], device: str | None, findings: Findings
+        self, kinds: Any, keywords: tuple[str, ...], device: str | None, observations: Observations
     ) -> _Known:
         pipeline, options = Pipeline(), replace(self.options, device=device)
         try:
-            with pipeline.compiling(self.name), history.translating(findings):
+            with pipeline.compiling(self.name), history.translating(observations):
                 translation = pipeline.translate(self.function, kinds, keywords, options)
         except CompileError as error:
-            if findings.captured:  # perhaps the code needs that number to be a constant
-                findings.captures_numbers = findings.captured = False
-                return self._translate(kinds, keywords, device, findings)
+            if observations.captured:  # perhaps the code needs that number to be a constant
+                observations.captures_numbers = observations.captured = False
+                return self._translate(kinds, keywords, device, observations)
             if foreign := [each for each in _objects_in(kinds) if hasattr(type(each), "__array__")]:
                 what = describe(Static(foreign[0]))
                 error.advise(

@@ -51,7 +51,7 @@ _MOST_OPEN_SIGNATURES = 16  # of one function, which only a recursion that chang
 
 
 @dataclass(slots=True)
-class _Specialisation:
+class _Callee:
     """One IR function. While `body` is None, the rest is a guess for recursive calls."""
 
     name: str
@@ -69,14 +69,14 @@ class FunctionTable:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._specialisations: dict[Hashable, _Specialisation] = {}
+        self._callees: dict[Hashable, _Callee] = {}
         self._promised: dict[tuple[Closure, tuple[Kind, ...]], tuple[str, Frame]] = {}
         self._needs_integers: set[Hashable] = set()
 
     def needed_by(self, entry: Region) -> dict[str, Region]:
         """The functions that `entry` needs. Others are left from guesses that were too narrow."""
         promised = self._keep_promises()
-        bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        bodies = {each.name: each.body for each in self._callees.values() if each.body}
         bodies |= promised
         needed, pending = set[str](), [entry]
         while pending:
@@ -87,7 +87,7 @@ class FunctionTable:
 
     def executed_by(self, code: Region) -> list[Region]:
         """The finished functions that this code runs, rules apart."""
-        bodies = {each.name: each.body for each in self._specialisations.values() if each.body}
+        bodies = {each.name: each.body for each in self._callees.values() if each.body}
         found = [code]
         for body in found:
             names = dict.fromkeys(name for op in body.walk() for name in ops.callees(op)[:1])
@@ -96,28 +96,28 @@ class FunctionTable:
 
     def new_name(self, stem: str) -> str:
         """For the function that is to be added next."""
-        return f"{re.sub(r'[^A-Za-z0-9_]', '_', stem)}.{len(self._specialisations)}"
+        return f"{re.sub(r'[^A-Za-z0-9_]', '_', stem)}.{len(self._callees)}"
 
     def define(
         self, name: str, body: Region, key: Hashable = None, description: object = None
     ) -> None:
         """Add a function that has no source."""
-        made = _Specialisation(name, None, body=body, description=description)
+        made = _Callee(name, None, body=body, description=description)
         # In a recursion, an inner call may have made its own function for the same key.
-        self._specialisations[name if key is None or key in self._specialisations else key] = made
+        self._callees[name if key is None or key in self._callees else key] = made
 
     def recall(self, key: Hashable) -> object:
-        return known.description if (known := self._specialisations.get(key)) else None
+        return known.description if (known := self._callees.get(key)) else None
 
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """Translation can go on after a refusal in here, which leaves nothing half done."""
-        size, depth = len(self._specialisations), len(self.session.callers)
+        size, depth = len(self._callees), len(self.session.callers)
         try:
             yield
         except CompileError:
-            while len(self._specialisations) > size:
-                self._specialisations.popitem()
+            while len(self._callees) > size:
+                self._callees.popitem()
             del self.session.callers[depth:]
             raise
 
@@ -148,13 +148,11 @@ class FunctionTable:
 
     def _fitting(
         self, caller: Frame, closure: Closure, values: list[Object], catching: Catching
-    ) -> tuple[_Specialisation, tuple[Kind, ...]]:
+    ) -> tuple[_Callee, tuple[Kind, ...]]:
         """The function to call, and the kinds of its parameters."""
         flags = tuple(pinned_kind(value, (bool,)) for value in values)
         exact = tuple(map(pinned_kind, values))
-        is_open = any(
-            s.scope is closure.scope and not s.body for s in self._specialisations.values()
-        )
+        is_open = any(s.scope is closure.scope and not s.body for s in self._callees.values())
         if exact == flags or is_open:
             return self._specialise(caller, closure, flags, catching), flags
         if closure.scope.name != "__init__" and (closure, flags) not in self._needs_integers:
@@ -214,8 +212,8 @@ class FunctionTable:
 
     def _specialise(
         self, caller: Frame, closure: Closure, kinds: tuple[Kind, ...], catching: Catching = ()
-    ) -> _Specialisation:
-        table, key = self._specialisations, cast(Hashable, (closure, kinds, catching))
+    ) -> _Callee:
+        table, key = self._callees, cast(Hashable, (closure, kinds, catching))
         if (known := table.get(key)) is not None:
             known.recursive |= known.body is None
             return known
@@ -225,7 +223,7 @@ class FunctionTable:
                 f"`{scope.name}` calls itself with ever new types",
                 "pass an array and a position, rather than a tuple or function that grows",
             )
-        made = table[key] = _Specialisation(self.new_name(scope.name), scope)
+        made = table[key] = _Callee(self.new_name(scope.name), scope)
         size = len(table)
         self.session.callers.append(caller.b.at)
         self.session.limits.add_statements(scope.statements)
@@ -243,7 +241,7 @@ class FunctionTable:
         return made
 
     def _trace(
-        self, made: _Specialisation, closure: Closure, kinds: tuple[Kind, ...], catching: Catching
+        self, made: _Callee, closure: Closure, kinds: tuple[Kind, ...], catching: Catching
     ) -> Region:
         scope = closure.scope
         types = [type for kind in kinds for type in ir_types(kind)]
@@ -251,7 +249,7 @@ class FunctionTable:
         b.unit = unit = IrFunction(b, (closure, kinds), catching=catching)
         params = iter(b.params)
         frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
-        frame.context = "".join(map(_outline_of, kinds))
+        frame.context = "".join(map(_rough_kind, kinds))
         frame.in_library = closure.outermost.__module__.startswith(containers.__name__)
         for number in made.captures:
             captured_value(frame, number)
@@ -305,7 +303,7 @@ def _is_exact_constant(value: Value) -> bool:
     return isinstance(value, Const) and value.type in (BOOL, I64)
 
 
-def _outline_of(kind: Kind) -> str:
+def _rough_kind(kind: Kind) -> str:
     """The little of a kind that no later attempt at translation can change."""
     if isinstance(kind, ArrayKind):
         return f"{kind.type.element}:{kind.type.rank},"

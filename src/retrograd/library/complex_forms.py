@@ -8,7 +8,7 @@ from typing import Any
 from retrograd.library.registry import Function, implements, internal
 
 
-class Way(Enum):
+class Treatment(Enum):
     GENERIC = auto()  # its usual source is right for complex values too
     LINEAR = auto()  # it runs on each part of its first argument
     MULTILINEAR = auto()  # it is a product, and runs on each choice of its arguments' parts
@@ -17,7 +17,7 @@ class Way(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Form:
-    way: Way
+    treatment: Treatment
     formula: Callable[..., Any] | None = None
     of_reals: bool = False  # its result is complex even for real operands
 
@@ -25,13 +25,13 @@ class Form:
 FORMS: dict[int, Form] = {}  # by the identity of the target
 
 
-def takes_complex(way: Way, *targets: object) -> None:
-    FORMS.update(dict.fromkeys(map(id, targets), Form(way)))
+def takes_complex(treatment: Treatment, *targets: object) -> None:
+    FORMS.update(dict.fromkeys(map(id, targets), Form(treatment)))
 
 
 def generic(*targets: object) -> Callable[[Function], Function]:
     """As `implements`, for source that is right for complex values too."""
-    takes_complex(Way.GENERIC, *targets)
+    takes_complex(Treatment.GENERIC, *targets)
     return implements(*targets)
 
 
@@ -39,7 +39,7 @@ def complex_form(*targets: object, of_reals: bool = False) -> Callable[[Function
     """Compile the decorated function for those calls of `targets` that have a complex operand."""
 
     def register(function: Function) -> Function:
-        FORMS.update(dict.fromkeys(map(id, targets), Form(Way.FORMULA, function, of_reals)))
+        FORMS.update(dict.fromkeys(map(id, targets), Form(Treatment.FORMULA, function, of_reals)))
         return internal(implements(*targets)(function) if of_reals else function)
 
     return register

@@ -11,7 +11,7 @@ def flat(a: Any) -> Any:
     return np.ravel(a)
 
 
-def stand_in(copy: Any, source: Any) -> Any:
+def in_place_of_view(copy: Any, source: Any) -> Any:
     """A new array where NumPy gives a view of `source`. Writes that could tell are refused."""
     return copy
 

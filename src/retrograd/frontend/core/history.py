@@ -30,8 +30,8 @@ class _Past:
 
 
 @dataclass
-class Findings:
-    """Of one translation."""
+class Observations:
+    """What one translation has seen of the outside values."""
 
     captures_numbers: bool
     captured: bool = False  # whether it has captured any
@@ -43,15 +43,15 @@ class History:
 
     def __init__(self) -> None:
         self._past: dict[Hashable, _Past] = {}
-        self._findings = Findings(captures_numbers=False)
+        self._observations = Observations(captures_numbers=False)
 
     @contextmanager
-    def translating(self, findings: Findings) -> Iterator[None]:
-        outer, self._findings = self._findings, findings
+    def translating(self, observations: Observations) -> Iterator[None]:
+        outer, self._observations = self._observations, observations
         try:
             yield
         finally:
-            self._findings = outer
+            self._observations = outer
 
     def note(self, place: Hashable, name: str, fingerprint: Hashable) -> None:
         if len(self._past) > MOST_REMEMBERED:
@@ -59,18 +59,18 @@ class History:
         past = self._past.setdefault(place, _Past(fingerprint))
         if past.latest != fingerprint:
             past.latest = fingerprint
-            self._findings.changed.append(name)
+            self._observations.changed.append(name)
 
     def should_capture(self, place: Hashable, parts: list[Any]) -> bool:
         """Whether to capture the value with these parts, which has just been noted."""
         floats, integers = (tuple(filter(test, parts)) for test in (_is_measure, _is_count))
-        if not (floats or integers) or not self._findings.captures_numbers:
+        if not (floats or integers) or not self._observations.captures_numbers:
             return False
         past = self._past[place]
         if not past.changes:
             past.floats.add(repr(floats))
             past.integers.add(integers)
-        self._findings.captured |= past.changes
+        self._observations.captured |= past.changes
         return past.changes
 
 

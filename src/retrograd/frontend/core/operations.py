@@ -3,8 +3,8 @@
     @get_item.register(DictSort)
     def _(frame, entries, key): ...
 
-A compound is found by the class of its sort, and any other value by its own class. A way that does
-not apply to its operands falls back on the operation's `default`, which refuses.
+A compound is found by the class of its sort, and any other value by its own class. A handler that
+does not apply to its operands falls back on the operation's `default`, which refuses.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from retrograd.ir.nodes import Value
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Way = TypeVar("Way", bound=Callable[..., Any])
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 class Operation(Generic[P, R]):
@@ -26,19 +26,21 @@ class Operation(Generic[P, R]):
 
     def __init__(self, default: Callable[Concatenate[Frame, Object, P], R]) -> None:
         self.default = default
-        self._ways = singledispatch(default)
+        self._handlers = singledispatch(default)
 
-    def register(self, *classes: type) -> Callable[[Way], Way]:
-        def add(way: Way) -> Way:
+    def register(self, *classes: type) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
             for cls in classes:
-                self._ways.register(cls, way)
-            return way
+                self._handlers.register(cls, handler)
+            return handler
 
         return add
 
     def __call__(self, frame: Frame, value: Object, /, *args: P.args, **keywords: P.kwargs) -> R:
-        way = self._ways.dispatch(type(value.sort if isinstance(value, Compound) else value))
-        return way(frame, value, *args, **keywords)
+        handler = self._handlers.dispatch(
+            type(value.sort if isinstance(value, Compound) else value)
+        )
+        return handler(frame, value, *args, **keywords)
 
 
 @dataclass(frozen=True, slots=True)

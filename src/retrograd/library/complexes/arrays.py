@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.complex_forms import Way, complex_form, generic, takes_complex
+from retrograd.library.complex_forms import Treatment, complex_form, generic, takes_complex
 from retrograd.library.complexes.elementary import squared_magnitude
 from retrograd.library.linalg.tools import floating, leading, moved_last
 from retrograd.library.numpy.scans import fold
 from retrograd.library.numpy.statistics import root_of_squares
-from retrograd.library.primitives import constant, flat, known, pair, refuse, stand_in
+from retrograd.library.primitives import constant, flat, in_place_of_view, known, pair, refuse
 from retrograd.library.registry import Arrays, implements, internal
 
 
@@ -19,7 +19,7 @@ def _named(owner: object, names: str) -> list[object]:
 
 
 takes_complex(
-    Way.LINEAR,
+    Treatment.LINEAR,
     *_named(np, "transpose swapaxes moveaxis flip fliplr flipud expand_dims squeeze reshape ravel"),
     *_named(
         np, "copy ascontiguousarray broadcast_to roll tile repeat take diag diagonal tril triu"
@@ -29,12 +29,12 @@ takes_complex(
     *(np.linalg.trace, constant, flat, leading, moved_last),
 )
 takes_complex(
-    Way.MULTILINEAR,
+    Treatment.MULTILINEAR,
     *_named(np, "matmul dot inner einsum tensordot convolve cross"),
     np.linalg.matmul,
 )
 takes_complex(
-    Way.GENERIC,
+    Treatment.GENERIC,
     *_named(np, "concatenate stack hstack vstack column_stack append pad atleast_1d atleast_2d"),
     *_named(np, "outer kron polyval trapezoid diff gradient cumprod meshgrid fill_diagonal"),
     *_named(np, "allclose array_equal average count_nonzero cov ediff1d dtype finfo issubdtype"),
@@ -70,9 +70,9 @@ def subtract_from(z: Any, term: Any) -> None:
         z.imag[...] -= np.imag(term)
 
 
-@complex_form(stand_in)
-def _stand_in(copy: Any, source: Any) -> Any:
-    return pair(stand_in(copy.real, source.real), stand_in(copy.imag, source.imag))
+@complex_form(in_place_of_view)
+def _in_place_of_view(copy: Any, source: Any) -> Any:
+    return pair(in_place_of_view(copy.real, source.real), in_place_of_view(copy.imag, source.imag))
 
 
 @complex_form(floating)
@@ -114,8 +114,8 @@ def view(a: Any, dtype: Any = None) -> Any:
             raise ValueError("the last axis must hold a whole number of complex values")
         return pair(a[..., ::2], a[..., 1::2])
     floats = np.stack((a.real, a.imag), -1).reshape((*a.shape[:-1], 2 * a.shape[-1])).copy()
-    stand_in(floats, a.imag)
-    return stand_in(floats, a.real)
+    in_place_of_view(floats, a.imag)
+    return in_place_of_view(floats, a.real)
 
 
 def _are_pair_and_part(*dtypes: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.fft
 
-from retrograd.library.complex_forms import Way, generic, takes_complex
+from retrograd.library.complex_forms import Treatment, generic, takes_complex
 from retrograd.library.fourier.transforms import (
     chosen_axes,
     complex_transform,
@@ -78,7 +78,7 @@ def _rotate_into(result: Any, x: Any, starts: Any) -> None:
 
 
 def _shift(target: object, late: int) -> None:
-    takes_complex(Way.LINEAR, target)
+    takes_complex(Treatment.LINEAR, target)
 
     @implements(target)
     def shifted(x: Any, axes: Any = None) -> Any:

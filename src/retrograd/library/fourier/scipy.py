@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from retrograd.library.complex_forms import Way, takes_complex
+from retrograd.library.complex_forms import Treatment, takes_complex
 from retrograd.library.fourier.cosines import real_to_real
 from retrograd.library.fourier.numpy import register
 from retrograd.library.fourier.transforms import chosen_axes, inexact, reversed_norm
@@ -29,7 +29,7 @@ def _over_axes(
 def _family(name: str) -> None:
     sine, inverse = name.endswith("dst"), name.startswith("i")
     one, several = getattr(scipy.fft, name), getattr(scipy.fft, f"{name}n")
-    takes_complex(Way.LINEAR, one, several)
+    takes_complex(Treatment.LINEAR, one, several)
 
     @implements(one)
     def of_one(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.complex_forms import Way, generic, takes_complex
+from retrograd.library.complex_forms import Treatment, generic, takes_complex
 from retrograd.library.numpy.shapes import along, with_extent
 from retrograd.library.primitives import axis_number, flat, refuse
 from retrograd.library.registry import implements, internal
@@ -133,7 +133,7 @@ def matrix_transpose(x: Any, /) -> Any:
     return np.swapaxes(x, -1, -2)
 
 
-takes_complex(Way.LINEAR, np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
+takes_complex(Treatment.LINEAR, np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
 
 
 @generic(np.broadcast_arrays)

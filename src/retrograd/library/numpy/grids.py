@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.primitives import flat, ramp, refuse, stand_in
+from retrograd.library.primitives import flat, in_place_of_view, ramp, refuse
 from retrograd.library.registry import Arrays, implements, internal, internal_on
 
 
@@ -99,7 +99,7 @@ def triu(m: Any, k: int = 0) -> Any:
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     corner = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     places = np.arange(min(corner.shape[-2:]))
-    return stand_in(corner[..., places, places], a)
+    return in_place_of_view(corner[..., places, places], a)
 
 
 @implements(np.diag)

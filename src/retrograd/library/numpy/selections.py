@@ -12,8 +12,8 @@ from retrograd.library.primitives import (
     closure,
     derivative_order,
     flat,
+    in_place_of_view,
     refuse,
-    stand_in,
 )
 from retrograd.library.registry import internal
 
@@ -111,7 +111,7 @@ def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
     axes = tuple(range(x.ndim)) if axis is None else np.broadcast_shapes(axis)
     if len(axes) != len(widths):
         raise ValueError("Must provide matching length window_shape and axis")
-    return stand_in(_windows(x, widths, [axis_number(each, x.ndim) for each in axes]), x)
+    return in_place_of_view(_windows(x, widths, [axis_number(each, x.ndim) for each in axes]), x)
 
 
 @internal

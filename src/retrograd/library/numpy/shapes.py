@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.primitives import axis_number, flat, is_static, refuse, rolled, stand_in
+from retrograd.library.primitives import (
+    axis_number,
+    flat,
+    in_place_of_view,
+    is_static,
+    refuse,
+    rolled,
+)
 from retrograd.library.registry import Arrays, implements, internal
 
 
@@ -92,7 +99,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     result = np.full(shape, array, np.asarray(array).dtype)
     if np.ndim(array) > result.ndim:
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
-    return stand_in(result, array)
+    return in_place_of_view(result, array)
 
 
 @implements(np.concatenate)

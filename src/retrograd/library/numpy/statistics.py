@@ -271,10 +271,10 @@ def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -
 
 
 @internal
-def _without_nan(a: Any, axis: Any, stand_in: float) -> Any:
+def _without_nan(a: Any, axis: Any, filler: float) -> Any:
     if np.any(np.all(np.isnan(a), axis)):
         raise ValueError("All-NaN slice encountered")
-    return np.where(np.isnan(a), stand_in, a)
+    return np.where(np.isnan(a), filler, a)
 
 
 @implements(np.nanargmin)

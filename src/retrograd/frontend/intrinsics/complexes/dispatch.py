@@ -43,7 +43,7 @@ from retrograd.frontend.intrinsics.complexes.parts import (
 from retrograd.frontend.intrinsics.complexes.protocols import EMITTERS
 from retrograd.frontend.python.calls import call, call_lazily
 from retrograd.ir.nodes import Value, const
-from retrograd.library.complex_forms import FORMS, Way
+from retrograd.library.complex_forms import FORMS, Treatment
 from retrograd.library.complexes import arrays, elementary
 from retrograd.library.registry import OVERRIDES
 from retrograd.trees.kinds import NONE, Static
@@ -105,18 +105,18 @@ def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keyw
         if has_values:
             message = f"{what(Static(target))} of complex values is not supported in compiled code"
             raise frame.refusal(message, "apply it to .real, .imag or abs()")
-    elif form.way is Way.GENERIC:
+    elif form.treatment is Treatment.GENERIC:
         return None
     if (out := keywords.get("out", NONE)) != NONE:
         rest = {name: value for name, value in keywords.items() if name != "out"}
         set_item(frame, out, _EVERYTHING, call(frame, Static(target), [*args], rest))
         return out
-    if form is None or (form.way is Way.LINEAR and not has_values):
+    if form is None or (form.treatment is Treatment.LINEAR and not has_values):
         real = _with_part_dtype(frame, target, args, keywords)
         return pair(frame, real, part(frame, real, IMAG))
-    if form.way is Way.LINEAR:
+    if form.treatment is Treatment.LINEAR:
         return _linear(frame, target, args, keywords)
-    if form.way is Way.MULTILINEAR:
+    if form.treatment is Treatment.MULTILINEAR:
         return _multilinear(frame, target, args, keywords)
     if not isinstance(target, np.ufunc):
         return call(frame, Static(form.formula), [*args], keywords)

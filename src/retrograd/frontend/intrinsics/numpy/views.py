@@ -176,8 +176,8 @@ def of_any_size(frame: Frame, array: NdArray) -> NdArray:
     return NdArray(frame.b.coerce(array.value, unknown))
 
 
-@emits(primitives.stand_in)
-def stand_in(frame: Frame, copy: NdArray, source: Object) -> NdArray:
+@emits(primitives.in_place_of_view)
+def in_place_of_view(frame: Frame, copy: NdArray, source: Object) -> NdArray:
     if not isinstance(source, NdArray) or source.listed:
         return copy
     return _reshaped(frame, copy, source, frame.b.shape(copy.value))

@@ -46,7 +46,7 @@ from retrograd.frontend.python.containers import (
     tuple_of_any_length,
 )
 from retrograd.frontend.python.syntax.comprehensions import (
-    Consumer,
+    Sink,
     all_items,
     consume,
     is_generator,
@@ -220,24 +220,22 @@ def fold(
     if initial is None:
         return call(frame, Static(sequences.fold_from_first), [function, iterable])
     if is_generator(iterable):
-        consumer = Consumer(
-            "_total = _step(_total, _item)", helpers={"_step": freeze(frame, function)}
-        )
-        return consume(frame, iterable, consumer, initial)
+        sink = Sink("_total = _step(_total, _item)", helpers={"_step": freeze(frame, function)})
+        return consume(frame, iterable, sink, initial)
     return call(frame, Static(sequences.fold), [function, iterable, initial])
 
 
 @emits(any)
 def any_true(frame: Frame, iterable: Object, /) -> Object:
     if is_generator(iterable):
-        return consume(frame, iterable, Consumer("if _item: return True"), Number(FALSE))
+        return consume(frame, iterable, Sink("if _item: return True"), Number(FALSE))
     return call(frame, Static(sequences.any_true), [iterable])
 
 
 @emits(all)
 def all_true(frame: Frame, iterable: Object, /) -> Object:
     if is_generator(iterable):
-        return consume(frame, iterable, Consumer("if not _item: return False"), Number(TRUE))
+        return consume(frame, iterable, Sink("if not _item: return False"), Number(TRUE))
     return call(frame, Static(sequences.all_true), [iterable])
 
 
@@ -256,12 +254,12 @@ def _extreme(
         iterable = tuple_of(candidates) if others else first
         return call(frame, Static(iteration.extreme), [iterable, literal(code is ops.MAX)], options)
     if is_generator(first) and not others:
-        consumer = Consumer(
+        sink = Sink(
             "_best = _pick(_best, _item) if _total else _item; _total = True",
             f"if not _total: raise _error({empty!r})\nreturn _best",
             {"_pick": Static(min if code is ops.MIN else max), "_error": Static(ValueError)},
         )
-        return consume(frame, first, consumer, _NO)
+        return consume(frame, first, sink, _NO)
     if others or (is_sequence(first) and first.items):
         return reduce(partial(_better, frame, code), (as_number(frame, x) for x in candidates))
     items = items_of(frame, first)

@@ -1,4 +1,4 @@
-"""Loops over containers and views of dicts, and searches them."""
+"""Loops over containers and views of dicts, and searches them with `in`."""
 
 from collections import OrderedDict
 from collections.abc import Sequence

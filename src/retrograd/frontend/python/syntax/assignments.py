@@ -1,4 +1,8 @@
-"""The targets of `=`, of the augmented assignments, and of `del`."""
+"""The targets of `=`, of the augmented assignments, and of `del`.
+
+a, *rest = v      ->      a = v[0]; rest = list(v[1:])
+x[i] += y         ->      old = x[i]; old += y; x[i] = old, unless `old` is a view of `x`
+"""
 
 import ast
 import operator

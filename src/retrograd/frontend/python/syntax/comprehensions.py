@@ -1,7 +1,11 @@
 """Generator expressions and list comprehensions, rewritten as the loops that they stand for.
 
-A generator is used only once, so it is kept as its syntax until its one user
-says what to do with each item. That gives a small function, which is translated in place.
+A generator is used only once, so it is kept as its syntax until its one user gives it a *sink*,
+which says what to do with each item. That makes a small function, which is translated in place:
+
+    any(f(x) for x in xs)      ->      for x in xs:
+                                           if f(x): return True
+
 A short list of known length is made item by item, so that it can be held as its items.
 """
 
@@ -45,7 +49,7 @@ from retrograd.trees.subclasses import is_ordinary
 
 
 @dataclass(frozen=True, slots=True)
-class Consumer:
+class Sink:
     """Source that uses each `_item` of a generator. `_total` starts as a given value."""
 
     each: str
@@ -54,8 +58,8 @@ class Consumer:
 
 
 _ALWAYS_COPIED, _CHEAP_ITEM = 8, 24  # items, and ops
-_COLLECT = Consumer("_total = (*_total, _item)")
-_ONLY = Consumer("return (_item,)", "")  # of a single trip, which then needs no loop
+_COLLECT = Sink("_total = (*_total, _item)")
+_ONLY = Sink("return (_item,)", "")  # of a single trip, which then needs no loop
 
 
 def comprehension(frame: Frame, node: ast.GeneratorExp | ast.ListComp, first: Object) -> Object:
@@ -113,7 +117,7 @@ def list_of(frame: Frame, iterable: Object) -> Object:
     if not is_generator(iterable):
         return growing_copy(frame, iterable, origin)
     made = new_container(frame, containers.List, origin)
-    consume(frame, iterable, Consumer("_total.append(_item)"), made)
+    consume(frame, iterable, Sink("_total.append(_item)"), made)
     return made
 
 
@@ -121,8 +125,8 @@ def _mapped(frame: Frame, generator: Object, origin: str, count: Value) -> Insta
     """By a loop that gives one item on each of so many trips."""
     assert is_generator(generator)
     made = sized_list(frame, origin, count)
-    consumer = Consumer("_list._put(_total, _item); _total += 1", helpers={"_list": made})
-    consume(frame, generator, consumer, literal(0))
+    sink = Sink("_list._put(_total, _item); _total += 1", helpers={"_list": made})
+    consume(frame, generator, sink, literal(0))
     return made
 
 
@@ -179,7 +183,7 @@ def as_suspended(generator: Compound) -> Compound:
     sort, (first, function) = generator.sort, generator.items
     assert isinstance(sort, Generator)
     assert isinstance(function, Compound) and isinstance(function.sort, Closure)
-    scope = _scope(sort.node, Consumer("yield _item", "pass"), function.sort.scope.file)
+    scope = _scope(sort.node, Sink("yield _item", "pass"), function.sort.scope.file)
     suspended = Suspended(replace(function.sort, scope=scope), sort.in_library)
     return Compound(suspended, (*function.items, first, NONE))
 
@@ -206,24 +210,24 @@ def _items_at(frame: Frame, generator: Compound, position: int) -> list[Object]:
     one = generator.rebuild([tuple_of([items_of(frame, first).item(const(position))]), function])
     assert isinstance(generator.sort, Generator)
     clause, *others = generator.sort.node.generators
-    consumer = _COLLECT if others or clause.ifs else _ONLY
-    return unpack(frame, consume(frame, one, consumer, tuple_of(())))
+    sink = _COLLECT if others or clause.ifs else _ONLY
+    return unpack(frame, consume(frame, one, sink, tuple_of(())))
 
 
-def consume(frame: Frame, generator: Compound, consumer: Consumer, start: Object) -> Object:
+def consume(frame: Frame, generator: Compound, sink: Sink, start: Object) -> Object:
     sort, (first, function) = generator.sort, generator.items
     assert isinstance(sort, Generator)
     assert isinstance(function, Compound) and isinstance(function.sort, Closure)
-    scope = _scope(sort.node, consumer, function.sort.scope.file)
-    values = [*function.items, first, start, *consumer.helpers.values()]
+    scope = _scope(sort.node, sink, function.sort.scope.file)
+    values = [*function.items, first, start, *sink.helpers.values()]
     result = frame.functions.inline(
         frame, replace(function.sort, scope=scope), values, sort.in_library
     )
     return frame.settled(result, "what this comprehension builds")
 
 
-def _scope(node: ast.GeneratorExp | ast.ListComp, consumer: Consumer, file: str) -> Scope:
-    return _as_function(node, consumer.each, consumer.end, ", ".join(consumer.helpers), file)
+def _scope(node: ast.GeneratorExp | ast.ListComp, sink: Sink, file: str) -> Scope:
+    return _as_function(node, sink.each, sink.end, ", ".join(sink.helpers), file)
 
 
 @lru_cache(maxsize=1024)
