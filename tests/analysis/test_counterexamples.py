@@ -3,7 +3,8 @@
 import random
 
 from retrograd.analysis.integers.counterexamples import Trials
-from retrograd.analysis.integers.symbols import Source, Symbols, about_leaves, type_bounds
+from retrograd.analysis.integers.meanings import type_bounds
+from retrograd.analysis.integers.symbols import Source, Symbols, about_leaves
 from retrograd.ir import ops
 from retrograd.ir.nodes import Value
 from retrograd.ir.types import BOOL, I64

@@ -7,7 +7,8 @@ import pytest
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.integers.bridge import FunctionFacts, WatchedRegion
-from retrograd.analysis.integers.symbols import Source, about, type_bounds
+from retrograd.analysis.integers.meanings import type_bounds
+from retrograd.analysis.integers.symbols import Source, about
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.interpreter import interpret

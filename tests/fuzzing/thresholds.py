@@ -44,7 +44,7 @@ THRESHOLDS = {
         "backends.cpu.shards.LEAST_LINES": 20,
     },
     "pieces": {"backends.llvm.splitting.split_huge_regions.__defaults__": (60,)},
-    "strips": {"backends.llvm.loops.STRIP": 4, "backends.llvm.function.STRIP": 4},
+    "strips": {"backends.llvm.loops.STRIP": 4, "backends.llvm.regions.STRIP": 4},
     "heap": {"backends.llvm.ownership.STACK_BUDGET": 0},
     "tapes": {
         "autodiff.reverse.tapes.layout.SEPARATE_TAPES": 1,

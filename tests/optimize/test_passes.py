@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from checks import agree, wiggle
 
-from retrograd.compiler.pipeline import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, PROVING, Pipeline
+from retrograd.compiler.passes import BEFORE_DERIVATIVES, BEFORE_RACE_CHECK, PROVING
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.interpreter import interpret

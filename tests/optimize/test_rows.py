@@ -5,7 +5,8 @@ import pytest
 from checks import Case, check_gradient, check_value, wiggle
 
 import retrograd as rg
-from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
+from retrograd.compiler.passes import BEFORE_RACE_CHECK
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.optimize.extents import is_list_of_arrays

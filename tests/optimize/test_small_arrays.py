@@ -7,7 +7,8 @@ import workloads
 from checks import Case, agree, check_gradient, check_value, wiggle
 
 import retrograd as rg
-from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
+from retrograd.compiler.passes import BEFORE_RACE_CHECK
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.trees.flatten import flatten

@@ -4,7 +4,7 @@ parameter and also reach a differentiated result."""
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from retrograd.analysis.aliases import Aliases, accessed_field
+from retrograd.analysis.aliases import Aliases, SiteClasses, accessed_field
 from retrograd.analysis.flow import reach, transfers
 from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Effect, Op, Program, Value
@@ -21,12 +21,9 @@ class Activity:
 
     def __init__(self, program: Program, wrt: Sequence[int], outputs: Sequence[int]) -> None:
         self.aliases = Aliases(program)
-        self._leaders: dict[Value, Value] = {}
-        for body in program.functions.values():
-            regions = [body, *(region for op in body.walk() for region in op.regions)]
-            for value in (value for region in regions for value in region.values()):
-                if is_reference(value.type):
-                    self._unite(self.aliases.sites(value))
+        inner = (region for op in program.walk() for region in op.regions)
+        values = (v for region in (*program.functions.values(), *inner) for v in region.values())
+        self._classes = SiteClasses(self.aliases.sites(v) for v in values if is_reference(v.type))
 
         onward: Graph = defaultdict(list)
         backward: Graph = defaultdict(list)
@@ -84,17 +81,7 @@ class Activity:
         return self._class(access.args[0]), accessed_field(access)
 
     def _class(self, reference: Value) -> Value | None:
-        return next(map(self._leader, self.aliases.sites(reference)), None)
-
-    def _leader(self, site: Value) -> Value:
-        while (parent := self._leaders.get(site, site)) is not site:
-            self._leaders[site] = self._leaders.get(parent, parent)
-            site = parent
-        return site
-
-    def _unite(self, sites: Iterable[Value]) -> None:
-        leaders = [self._leader(site) for site in sites]
-        self._leaders.update((leader, leaders[0]) for leader in leaders)
+        return self._classes.of(self.aliases.sites(reference))
 
 
 def _can_vary(value: Value) -> bool:

@@ -53,6 +53,26 @@ def _is_on_new_memory(op: Op) -> bool:
     return made is not None and made.code is ops.ALLOC
 
 
+class SiteClasses:
+    """Sites in classes, such that each of the given groups lies within one."""
+
+    def __init__(self, groups: Iterable[Sites]) -> None:
+        self._above: dict[Value, Value] = {}
+        for group in groups:
+            leaders = [self._leader(site) for site in group]
+            self._above.update((leader, leaders[0]) for leader in leaders)
+
+    def of(self, group: Sites) -> Value | None:
+        """The site that names a group's class; None if it is empty."""
+        return next(map(self._leader, group), None)
+
+    def _leader(self, site: Value) -> Value:
+        while (parent := self._above.get(site, site)) is not site:
+            self._above[site] = self._above.get(parent, parent)
+            site = parent
+        return site
+
+
 class Aliases:
     """Whole-program points-to sets, refined by what is distinct at one moment.
 

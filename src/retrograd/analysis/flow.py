@@ -1,6 +1,6 @@
 """Where values pass unchanged: through loops, branches and calls."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from retrograd.ir import ops
@@ -23,6 +23,16 @@ def transfers(op: Op, program: Program) -> Iterator[tuple[Value, Value]]:
         callee = program.functions[op.attr.name]  # a derivative op has more operands and results
         yield from zip(op.args, callee.params, strict=False)
         yield from zip(callee.yields, op.results, strict=False)
+
+
+def needs(op: Op) -> Iterator[tuple[Value, tuple[Op | Value, ...]]]:
+    """Each value that a loop or a branch merges, with what must be kept if it is."""
+    if op.code is ops.IF:
+        for k, result in enumerate(op.results):
+            yield result, (op, *(arm.yields[k] for arm in op.regions))
+    for each in ops.carried(op) if op.code in ops.LOOPS else ():
+        yield each.result, (each.param,)
+        yield each.param, (op, each.initial, each.next)
 
 
 def reach(starts: Iterable[Node], graph: Mapping[Node, Iterable[Node]]) -> set[Node]:
@@ -56,6 +66,19 @@ def reachable_functions(program: Program, *roots: str) -> list[str]:
     for root in roots:
         visit(root)
     return order
+
+
+def called_within(program: Program, is_chosen: Callable[[Op], bool]) -> list[str]:
+    """The functions that run within the chosen loops."""
+    loops = filter(is_chosen, program.walk())
+    return reachable_functions(
+        program, *(f for op in loops for f in named_functions(op.regions[0]))
+    )
+
+
+def called_by_threads(program: Program) -> list[str]:
+    """The functions that run within threaded loops, whose scheduling must see inside them."""
+    return called_within(program, ops.is_threaded)
 
 
 def happening_once(program: Program, code: Region) -> list[Op]:

@@ -1,4 +1,7 @@
-"""Differentiates an `opaque` op by calling its rules. See Note [Opaque calls]."""
+"""Differentiates an `opaque` op by calling its rules. See Note [Opaque calls].
+
+y = opaque(x; solve)   ->   y = opaque(x; solve); dy = call(x, y, dx; its rule)
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from retrograd.autodiff.call_rules import apply_rule, is_differentiated
 from retrograd.autodiff.chain_rule import plus, slopes
 from retrograd.autodiff.forward import Tangents
-from retrograd.autodiff.preparation import prepare
 from retrograd.autodiff.shadows import Shadowed
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value
@@ -21,9 +20,7 @@ def spread_marks(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """As `push_forward`, for marks."""
-    program, activity = prepare(program, wrt, outputs)
-    marks = _Marks(program, activity, lanes)
-    return marks.run(wrt, lambda: (marks.of(program.main.yields[k]) for k in outputs))
+    return _Marks.derive(program, wrt, outputs, lanes)
 
 
 class _Marks(Tangents):

@@ -1,4 +1,7 @@
-"""Forward mode: each active scalar gets a tangent, computed right after it."""
+"""Forward mode: each active scalar gets a tangent, computed right after it.
+
+y = sin(x); a[i] = y   ->   y = sin(x); dy = dx * cos(x); a[i] = y; da[i] = dy
+"""
 
 from collections.abc import Sequence
 
@@ -15,12 +18,18 @@ def push_forward(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
     """The entry also takes tangents, which it may overwrite, and returns those of `outputs`."""
-    program, activity = prepare(program, wrt, outputs)
-    tangents = Tangents(program, activity, lanes)
-    return tangents.run(wrt, lambda: (tangents.of(program.main.yields[k]) for k in outputs))
+    return Tangents.derive(program, wrt, outputs, lanes)
 
 
 class Tangents(Shadower):
+    @classmethod
+    def derive(
+        cls, program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int
+    ) -> Shadowed:
+        tangents = cls(*prepare(program, wrt, outputs), lanes)
+        results = [tangents.program.main.yields[k] for k in outputs]
+        return tangents.run(wrt, lambda: map(tangents.of, results))
+
     def has_shadow(self, value: Value) -> bool:
         return self.activity.is_active(value)
 

@@ -1,5 +1,7 @@
 """Warns of iterations whose path almost surely has another derivative than their answer.
 
+    while abs(r) > 1e-9: ...   ->   trips = while abs(r) > 1e-9: ...; warn unless trips > 1
+
 One sort stops on a small residual before it has done any work, as from a warm start, so its
 derivative has not begun to converge. The other narrows a bracket, and sees what is differentiated
 only through comparisons.

@@ -1,5 +1,7 @@
 """Expands the derivatives that compiled code asks for, innermost first.
 
+    y, dx = gradient(x, seed; f)   ->   y, dx = call(x, seed; f.gradient)
+
 Each becomes a call to ordinary IR before the next is taken, so no two levels can confuse their
 perturbations.
 """

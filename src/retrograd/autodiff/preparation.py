@@ -1,4 +1,7 @@
-"""Rewrites the accumulations that are not linear as loads and stores, which have rules."""
+"""Rewrites the accumulations that are not linear as loads and stores, which have rules.
+
+accumulate(a, x, i; mul)   ->   store(a, load(a, i) * x, i)
+"""
 
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Gives active memory a shadow that holds its derivatives, and follows every name.
 
+    v = alloc(n); u, v = v, u   ->   v = alloc(n); dv = zeros(n); u, v, du, dv = v, u, dv, du
+
 A shadow is viewed, carried, swapped, stored and passed wherever its primal is. There is one
 shadow reference whatever the number of lanes, so no lane can be treated differently.
 """

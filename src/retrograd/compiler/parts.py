@@ -14,14 +14,20 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from retrograd.analysis.aliases import Aliases
-from retrograd.analysis.flow import alone, named_functions, reach, reachable_functions
+from retrograd.analysis.flow import (
+    alone,
+    called_by_threads,
+    named_functions,
+    reach,
+    reachable_functions,
+)
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value, types_of
 from retrograd.ir.printer import format_program
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array, Scalar, Type, is_reference
 from retrograd.language.position import Position
-from retrograd.optimize.inlining import called_by_threads, drop_unused_functions
+from retrograd.optimize.inlining import drop_unused_functions
 
 LEAST_OPS = 60
 LEAST_OPS_OF_A_RULE = 400  # which would otherwise be inlined, with its constant flags

@@ -3,7 +3,7 @@
     Python function --translate--> IR --check--> race-checked IR --compile--> machine code
 
 `translate` runs once for a signature, `check` once for each overlap of the arguments, and `compile`
-once for each derivative. The lists below name the passes of each stage, in order.
+once for each derivative. `passes` lists what each stage runs.
 """
 
 import time
@@ -23,9 +23,11 @@ from retrograd.autodiff.shadows import Shadowed
 from retrograd.autodiff.special import mend_special_points
 from retrograd.backends.cpu import Executable, ObjectCode, Whole, compile_program
 from retrograd.backends.cuda import compile_for_device
+from retrograd.compiler import passes
 from retrograd.compiler.lock import compiling
 from retrograd.compiler.options import Options
 from retrograd.compiler.parts import Part, separate
+from retrograd.compiler.passes import Pass
 from retrograd.compiler.progress import showing_progress
 from retrograd.compiler.storage import Shelf
 from retrograd.diagnosis.line_table import Piece
@@ -33,138 +35,23 @@ from retrograd.frontend import Translation, translate
 from retrograd.ir import ops
 from retrograd.ir.nodes import Program
 from retrograd.ir.verifier import InvalidProgram, verify
-from retrograd.optimize.accumulations import recognise_accumulations
-from retrograd.optimize.bounds import guess_checks_pass, hoist_checks, remove_proved_checks
-from retrograd.optimize.control import simplify_control
 from retrograd.optimize.dead_code import remove_dead_code
 from retrograd.optimize.extremes import single_out_extremes
-from retrograd.optimize.forwarding import forward_loads
-from retrograd.optimize.fusion import assume_equal_shapes, fuse_nests, recompute_broadcasts
-from retrograd.optimize.inlining import inline_calls, inline_eagerly, inline_for_kernels
-from retrograd.optimize.invariants import hoist_element_loads, hoist_field_loads, sink_accumulations
-from retrograd.optimize.lower_ad_ops import lower_to_primitives
+from retrograd.optimize.inlining import inline_eagerly
 from retrograd.optimize.predication import predicate_branches
-from retrograd.optimize.promotion import promote_to_registers
-from retrograd.optimize.rounding import settle_rounding
-from retrograd.optimize.rows import store_items_as_rows
-from retrograd.optimize.scalar_replacement import replace_with_scalars
-from retrograd.optimize.skip_zero_adjoints import skip_zero_loops
 from retrograd.optimize.slabs import lay_tapes_in_slabs
-from retrograd.optimize.speculation import guess_equal_shapes, guess_slices_fit
 from retrograd.races.check import RaceCheck
-from retrograd.races.kernel_limits import check_kernels
 from retrograd.runtime.cuda.driver import Driver
-from retrograd.schedule.blocks import place_kernel_memory, spread_kernels, synchronise_kernels
 from retrograd.schedule.offload import (
-    answer_for_device,
     choose_repeatable_sums,
-    form_grids,
-    keep_totals_on_device,
-    lower_repeatable_sums,
-    offload_serial_code,
     split_scans,
-    split_searches,
-    spread_crowded_atomics,
-    sum_within_blocks,
     sums_through_memory,
-    thread_independent_loops,
     thread_outer_loops,
 )
-from retrograd.schedule.simd.boundaries import split_boundaries
-from retrograd.schedule.simd.gather import gather_stencils
-from retrograd.schedule.simd.independence import mark_independent
-from retrograd.schedule.simd.interchange import interchange_loops
-from retrograd.schedule.simd.lockstep import may_run_in_lockstep, run_in_lockstep
-from retrograd.schedule.threads import lower_parallel
-from retrograd.schedule.threads.snapshots import thread_copies
+from retrograd.schedule.simd.lockstep import run_in_lockstep
 from retrograd.trees.kinds import Kind
 
 T = TypeVar("T")
-Pass = Callable[[Program], Program]
-
-TIDY: list[Pass] = [inline_calls, simplify_control, promote_to_registers, remove_dead_code]
-
-BEFORE_RACE_CHECK: list[Pass] = [
-    *TIDY,
-    simplify_control,
-    replace_with_scalars,
-    hoist_field_loads,
-    promote_to_registers,
-    store_items_as_rows,
-    recognise_accumulations,
-    remove_dead_code,
-    forward_loads,
-    remove_dead_code,
-    check_kernels,
-]
-PROVING: list[Pass] = [remove_proved_checks, simplify_control]
-# A device does better with a grid for each statement.
-FUSING: list[Pass] = [assume_equal_shapes, recompute_broadcasts, fuse_nests]
-AFTER_FUSING: list[Pass] = [remove_dead_code, promote_to_registers]
-BEFORE_DERIVATIVES: list[Pass] = [
-    forward_loads,
-    hoist_element_loads,
-    remove_dead_code,
-    settle_rounding,
-]
-AFTER_A_DERIVATIVE: list[Pass] = [
-    *TIDY,
-    simplify_control,
-    forward_loads,
-    remove_dead_code,
-    remove_proved_checks,
-    settle_rounding,
-]
-LOWERING: list[Pass] = [skip_zero_loops, lower_to_primitives]
-# Small arrays that had to be in memory to pass through a derivative op no longer do.
-AFTER_EXPANSION: list[Pass] = [*TIDY, simplify_control, replace_with_scalars, *AFTER_A_DERIVATIVE]
-# A checkpoint holds the entry's variables and arrays, so calls and records must go. Each round
-# opens one level of records within records.
-FOR_CHECKPOINTS: list[Pass] = [
-    inline_for_kernels,
-    *[promote_to_registers, simplify_control, remove_dead_code, replace_with_scalars] * 3,
-    promote_to_registers,
-    remove_dead_code,
-]
-
-
-def launch_threads(program: Program) -> Program:
-    return lower_parallel(program, may_run_in_lockstep)
-
-
-SCHEDULING: list[Pass] = [
-    thread_copies,
-    launch_threads,
-    split_boundaries,
-    hoist_checks,
-    interchange_loops,
-    gather_stencils,
-    sink_accumulations,
-    remove_dead_code,
-    mark_independent,
-]
-GUESSED_SCHEDULING = [guess_checks_pass if each is hoist_checks else each for each in SCHEDULING]
-# No pass that moves or drops an access may follow the barriers.
-DEVICE_SCHEDULING: list[Pass] = [
-    answer_for_device,
-    remove_dead_code,
-    inline_for_kernels,
-    simplify_control,
-    hoist_field_loads,
-    promote_to_registers,
-    remove_dead_code,
-    lower_repeatable_sums,
-    split_searches,
-    keep_totals_on_device,
-    spread_kernels,
-    place_kernel_memory,
-    synchronise_kernels,
-    thread_independent_loops,
-    form_grids,
-    spread_crowded_atomics,
-    sum_within_blocks,
-    offload_serial_code,
-]
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +85,7 @@ class Pipeline:
 
     def check(self, program: Program) -> RaceCheck:
         """Simplify, then prove what can be proved of the parallel loops for all arguments."""
-        return self.timed(RaceCheck, self.run(BEFORE_RACE_CHECK, program))
+        return self.timed(RaceCheck, self.run(passes.BEFORE_RACE_CHECK, program))
 
     def compile(
         self,
@@ -220,13 +107,13 @@ class Pipeline:
         # Each lane has tapes of its own, for which a tight budget has no room.
         tapings = (inner, *(step.taping for step in steps))
         in_lockstep = options.memory is None and not any(each.checkpointed for each in tapings)
-        passes = [*_after(steps), *_scheduling(steps, inner)]
-        choices = repr((options.strict_float, in_lockstep, [each.__name__ for each in passes]))
+        late = [*_after(steps), *_scheduling(steps, inner)]
+        choices = repr((options.strict_float, in_lockstep, [each.__name__ for each in late]))
 
         def generate(
             program: Program, arguments: int, parts: Sequence[ObjectCode] = (), symbol: str = ""
         ) -> Executable:
-            program = self.run(passes, program)
+            program = self.run(late, program)
             program = self.vectorise(program, arguments) if in_lockstep else program
             program = self.run([lay_tapes_in_slabs], program)
             pieces.append(Piece(program, options.strict_float, symbol))
@@ -263,7 +150,7 @@ class Pipeline:
             params = derived.functions[name].params
             return (params[j], params[k]) in known
 
-        return self.timed(separate, self.run(LOWERING, derived), rules, apart)
+        return self.timed(separate, self.run(passes.LOWERING, derived), rules, apart)
 
     def counted(self, executable: Executable) -> Executable:
         for name, seconds in executable.timings.items():
@@ -271,8 +158,12 @@ class Pipeline:
         return executable
 
     def fuse(self, program: Program) -> Program:
-        fused = self.run(FUSING, program)
-        return program if fused.functions == program.functions else self.run(AFTER_FUSING, fused)
+        fused = self.run(passes.FUSING, program)
+        return (
+            program
+            if fused.functions == program.functions
+            else self.run(passes.AFTER_FUSING, fused)
+        )
 
     def vectorise(self, program: Program, arguments: int) -> Program:
         """Run loops in lockstep. The entry's first `arguments` are the user's own."""
@@ -292,8 +183,8 @@ class Pipeline:
         with compiling(), showing_progress(name, sum(self.timings.values()), lambda: self._stage):
             yield
 
-    def run(self, passes: Sequence[Pass], program: Program) -> Program:
-        for each in passes:
+    def run(self, stage: Sequence[Pass], program: Program) -> Program:
+        for each in stage:
             if self._idle.get(each) is program:
                 continue
             before, program = program, self.timed(each, program)
@@ -310,19 +201,19 @@ class Pipeline:
         """Replace the derivatives that compiled code asks for by code that computes them."""
 
         def inner(program: Program, step: Step) -> tuple[Program, Sequence[int]]:
-            derived = self.differentiate(self.run(AFTER_A_DERIVATIVE, program), step)
-            return self.run(AFTER_A_DERIVATIVE, derived.program), derived.shadowed
+            derived = self.differentiate(self.run(passes.AFTER_A_DERIVATIVE, program), step)
+            return self.run(passes.AFTER_A_DERIVATIVE, derived.program), derived.shadowed
 
         self._expanding += 1
         expanded = expand_derivatives(program, inner, freedom, self._expanding)
         self._expanding -= 1
-        return program if expanded is program else self.run(AFTER_EXPANSION, expanded)
+        return program if expanded is program else self.run(passes.AFTER_EXPANSION, expanded)
 
     def differentiate(self, program: Program, step: Step) -> Reversed | Shadowed:
         """Residuals may ask for derivatives before this one is taken, and rules after it."""
         program = self.expand(choose_rules(program, step), Freedom())
         if step.taping.checkpointed:
-            program = self.run(FOR_CHECKPOINTS, program)
+            program = self.run(passes.FOR_CHECKPOINTS, program)
         derived: Reversed | Shadowed
         if step.reverse:
             program = self.timed(single_out_extremes, program, step.wrt, step.outputs)
@@ -345,31 +236,34 @@ class Pipeline:
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """From a race-checked program to what the back end takes, by way of each derivative."""
         program, derivatives = self.derive(program, steps, device, inner)
-        passes = _scheduling(steps, inner) if device == "cpu" else DEVICE_SCHEDULING
-        return self.run(passes, program), derivatives
+        stage = _scheduling(steps, inner) if device == "cpu" else passes.DEVICE_SCHEDULING
+        return self.run(stage, program), derivatives
 
     def derive(
         self, program: Program, steps: Sequence[Step], device: str, inner: Taping
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         """All but the scheduling. The back end for a CPU takes this too, and runs it serially."""
         program, derivatives = self.take_derivatives(program, steps, device, inner)
-        return self.run([*LOWERING, *_after(steps)], program), derivatives
+        return self.run([*passes.LOWERING, *_after(steps)], program), derivatives
 
     def take_derivatives(
         self, program: Program, steps: Sequence[Step], device: str, inner: Taping
     ) -> tuple[Program, list[Reversed | Shadowed]]:
         if device != "cpu" and (inlined := self.run([inline_eagerly], program)) is not program:
-            program = self.run(BEFORE_RACE_CHECK, inlined)
+            program = self.run(passes.BEFORE_RACE_CHECK, inlined)
         freedom = reduce(Freedom.beneath, (step.reverse for step in steps), Freedom(True, inner))
         if _is_guessing(steps, inner):
-            program = self.run([guess_slices_fit, guess_equal_shapes, remove_dead_code], program)
+            program = self.run(passes.GUESSING, program)
         program = self.timed(mend_special_points, program, len(steps))
-        program, on_device = self.run(PROVING, program), device != "cpu"
+        program, on_device = self.run(passes.PROVING, program), device != "cpu"
         if not on_device:
             program = self.run([predicate_branches], self.fuse(program))
         else:
             program = self.run([split_scans], program)
-        program, derivatives = self.expand(self.run(BEFORE_DERIVATIVES, program), freedom), []
+        program, derivatives = (
+            self.expand(self.run(passes.BEFORE_DERIVATIVES, program), freedom),
+            [],
+        )
         if on_device and steps:
             program = self.run([thread_outer_loops], program)
             if any(step.taping.checkpointed for step in steps):
@@ -378,17 +272,17 @@ class Pipeline:
             derivatives.append(self.differentiate(program, step))
             program = derivatives[-1].program
             if step is not steps[-1]:
-                program = self.run(AFTER_A_DERIVATIVE, program)
+                program = self.run(passes.AFTER_A_DERIVATIVE, program)
         return program, derivatives
 
 
 def _after(steps: Sequence[Step]) -> list[Pass]:
     """Parts have been set aside, so the calls that are left need not stay for their sake."""
-    return [inline_eagerly, *AFTER_A_DERIVATIVE[1:]] if steps else [inline_eagerly]
+    return [inline_eagerly, *passes.AFTER_A_DERIVATIVE[1:]] if steps else [inline_eagerly]
 
 
 def _scheduling(steps: Sequence[Step], inner: Taping) -> list[Pass]:
-    return GUESSED_SCHEDULING if _is_guessing(steps, inner) else SCHEDULING
+    return passes.GUESSED_SCHEDULING if _is_guessing(steps, inner) else passes.SCHEDULING
 
 
 def _is_guessing(steps: Sequence[Step], inner: Taping) -> bool:

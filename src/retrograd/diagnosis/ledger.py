@@ -1,4 +1,7 @@
-"""Shares out the bytes that a gradient's meters count, among the lines whose values are kept."""
+"""Shares out the bytes that a gradient's meters count, among the lines whose values are kept.
+
+meter += size   ->   meter += size; now[account] += size; most[account] = max(most, now)
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

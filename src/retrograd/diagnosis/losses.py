@@ -26,7 +26,6 @@ from retrograd.language.position import Position
 
 _BITS = 31  # further inputs share them
 _ROUNDINGS = {ops.FLOOR, ops.CEIL, ops.TRUNC, ops.RINT, ops.FLOORDIV}
-_EXTREMES = {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
 _LENGTHS = {ops.ABS, ops.SQRT, ops.HYPOT}
 
 
@@ -124,12 +123,12 @@ class _Watcher(Tagger):
 
     def computed(self, op: Op, args: Sequence[Value], tags: Sequence[Value]) -> Value:
         b, result, every = self.b, self[op.result], self.union(tags)
-        if op.code is ops.SELECT or op.code in _EXTREMES:
+        if op.code is ops.SELECT or op.code in ops.EXTREMES:
             # At a tie both stay, as in the `where(u == 0, 0, u)` of a norm.
             passed = [b.emit(ops.NE, arg, result) for arg in args]
             passed = [b.emit(ops.AND, each, b.emit(ops.EQ, result, result)) for each in passed]
             way = Way.PASSED_OVER
-            if op.code in _EXTREMES and self.activity.is_active(op.result):
+            if op.code in ops.EXTREMES and self.activity.is_active(op.result):
                 self.special_points(op, Way.KINK, args, tags)
         elif op.code is ops.MUL:
             zeros = [b.emit(ops.EQ, *pair) for pair in zip(args, (0, 0), strict=True)]
@@ -189,7 +188,7 @@ class _Watcher(Tagger):
         for size, bound, tag in zip(sizes, sizes[::-1], tags[::-1], strict=True):
             tests = [b.emit(ops.EQ, tag, 0), b.emit(ops.LT, 0, bound), b.emit(ops.LE, bound, most)]
             tests += [b.emit(ops.LT, size, bound)] * both
-            found.append(reduce(partial(b.emit, ops.AND), tests))
+            found.append(b.all(tests))
         return self.union(found)
 
     def rounding(self, op: Op, tag: Value) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from retrograd.ir import ops
@@ -132,6 +133,12 @@ class Builder:
 
     def mul(self, x: Operand, y: Operand) -> Value:
         return self.emit(ops.MUL, x, y)
+
+    def all(self, tests: Iterable[Value]) -> Value:
+        return reduce(partial(self.emit, ops.AND), dict.fromkeys([TRUE, *tests]))
+
+    def any(self, tests: Iterable[Value]) -> Value:
+        return reduce(partial(self.emit, ops.OR), dict.fromkeys([FALSE, *tests]))
 
     def check(self, ok: Value, exception: type[BaseException], message: str, *shown: Value) -> None:
         self.emit_all(ops.CHECK, ok, *shown, attr=ops.Failure(exception, message))

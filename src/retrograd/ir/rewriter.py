@@ -1,6 +1,6 @@
 """The one sweep that every pass is made of."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +33,12 @@ class Rewriter:
             type, after = before.type, new[position]
             self.values[before] = after if after.type is type else self.b.coerce(after, type)
             position += 1  # noqa: SIM113
+
+    def plain(self) -> "Rewriter":
+        """One that shares this one's builder and values, and only copies."""
+        plain = Rewriter(self.b)
+        plain.values = self.values
+        return plain
 
     def function(self, body: Region) -> Region:
         self.b = Builder(param.type for param in body.params)
@@ -137,3 +143,22 @@ class Rewriter:
     def _plainly(self, region: Region) -> Iterable[Value]:
         self.visit_all(region)
         return ()
+
+
+class Pruner(Rewriter):
+    """Copies only the live ops, and of what loops and branches give, only the live values."""
+
+    def __init__(self, live: Container[Op | Value], builder: Builder | None = None) -> None:
+        super().__init__(builder)
+        self.live = live
+
+    def rewrite(self, op: Op) -> Sequence[Value] | None:
+        if op not in self.live:
+            return None
+        if op.code in ops.LOOPS:
+            self.copy_loop(op, [each for each in ops.carried(op) if each.param in self.live])
+        elif op.code is ops.IF:
+            self.copy_branch(op, [k for k, result in enumerate(op.results) if result in self.live])
+        else:
+            return self.copy(op)
+        return None

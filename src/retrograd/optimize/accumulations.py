@@ -1,4 +1,7 @@
-"""Recognises `a[i] = a[i] + v` as an accumulation, which commutes and needs no tape."""
+"""Recognises `a[i] = a[i] + v` as an accumulation, which commutes and needs no tape.
+
+x = load(a, i); store(a, x + v, i)   ->   accumulate(a, v, i)
+"""
 
 from collections.abc import Sequence
 

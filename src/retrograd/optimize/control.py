@@ -1,5 +1,9 @@
 """Simplifies control flow: tiny loops unroll, tiny branches become selects, and values that
-pass through unchanged stop being carried."""
+pass through unchanged stop being carried.
+
+    for k in range(2): s += a[k]       ->   s += a[0]; s += a[1]
+    y = if c { x + 1 } else { x }      ->   y = select(c, x + 1, x)
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,17 +1,21 @@
-"""Removes what cannot affect a result, an argument or an error: ops, carried values and stores."""
+"""Removes what cannot affect a result, an argument or an error: ops, carried values and stores.
+
+t = alloc(n); t[i] = sin(x); a[0] = 1; a[0] = 2   ->   a[0] = 2
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.flow import needs
 from retrograd.ir import ops
 from retrograd.ir.nodes import Effect, Op, Program, Region, Value
-from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.rewriter import Pruner
 
 
 def remove_dead_code(program: Program) -> Program:
     live = _Liveness(program).live
-    return program.map(lambda b: _Sweeper(live).function(b) if _holds_dead(b, live) else b)
+    return program.map(lambda b: Pruner(live).function(b) if _holds_dead(b, live) else b)
 
 
 def _holds_dead(body: Region, live: set[Op | Value]) -> bool:
@@ -58,13 +62,8 @@ class _Liveness:
             elif op.code.declare or (op.code.effect is Effect.WRITE and op not in overwritten):
                 for site in self.aliases.written(op):
                     self.writes[site].append(op)
-            elif op.code in ops.LOOPS:
-                for each in ops.carried(op):
-                    self.sources[each.result] = (each.param,)
-                    self.sources[each.param] = (op, each.initial, each.next)
-            elif op.code is ops.IF:
-                for k, result in enumerate(op.results):
-                    self.sources[result] = (op, *(arm.yields[k] for arm in op.regions))
+            elif op.regions:
+                self.sources.update(needs(op))
             for inner in op.regions:
                 self.scan(inner, op)
 
@@ -103,20 +102,3 @@ class _Liveness:
             if code.effect is reads or code.declare:
                 for site in self.aliases.read(node):
                     pending += self.writes.pop(site, ())
-
-
-class _Sweeper(Rewriter):
-    def __init__(self, live: set[Op | Value]) -> None:
-        super().__init__()
-        self.live = live
-
-    def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op not in self.live:
-            return None
-        if op.code in ops.LOOPS:
-            self.copy_loop(op, [each for each in ops.carried(op) if each.param in self.live])
-        elif op.code is ops.IF:
-            self.copy_branch(op, [k for k, result in enumerate(op.results) if result in self.live])
-        else:
-            return self.copy(op)
-        return None

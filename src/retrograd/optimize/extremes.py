@@ -19,7 +19,6 @@ from retrograd.ir.nodes import FALSE, Effect, Op, OpCode, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64, Layout, is_float, is_reference
 
-_EXTREMES = frozenset({ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM})
 _NONE = const(-1)
 
 
@@ -53,7 +52,7 @@ def _in_a_register(loop: Op) -> _Search | None:
         return None
     (best,) = ops.carried(loop)
     update = best.next.op
-    if update is None or update.code not in _EXTREMES or update.args[0] is not best.param:
+    if update is None or update.code not in ops.EXTREMES or update.args[0] is not best.param:
         return None
     uses = use_counts(loop.regions[0])
     alone = uses[best.param] == uses[best.next] == 1
@@ -75,7 +74,7 @@ def _in_an_array(loop: Op) -> _Search | None:
     moving = [index for index in ops.indices(update) if not is_outside(index, loop)]
     dense = ops.array_type(update.args[0]).layout is Layout.CONTIGUOUS if moving else False
     if (
-        code not in _EXTREMES
+        code not in ops.EXTREMES
         or moving != trips
         or not dense
         or not is_outside(update.args[0], loop)

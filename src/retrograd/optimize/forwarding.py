@@ -1,4 +1,7 @@
-"""Replaces a load by the value that is known to be in its element."""
+"""Replaces a load by the value that is known to be in its element.
+
+a[i] = x; a[i + 1] = y; z = a[i]   ->   a[i] = x; a[i + 1] = y; z = x
+"""
 
 from collections.abc import Sequence
 

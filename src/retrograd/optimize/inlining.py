@@ -1,5 +1,7 @@
 """Inlines the callees for which that pays.
 
+    y = call(square, x)   ->   y = x * x
+
 A call costs little beside a loop of unknown length. So such a function stays one where copies of it
 would be slow to compile, and in a large program, whose edits then recompile only what they touch.
 One that returns arrays stays later than one that works in place, as its loops may fuse with its
@@ -10,7 +12,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from retrograd.analysis.flow import named_functions, reachable_functions
+from retrograd.analysis.blocks import is_blocks
+from retrograd.analysis.flow import (
+    called_by_threads,
+    called_within,
+    named_functions,
+    reachable_functions,
+)
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Op, Program, Region, Value
@@ -33,7 +41,8 @@ def inline_calls(program: Program, growth: int | None = None) -> Program:
     order = reachable_functions(program, program.entry)
     bodies = [program.functions[name] for name in order]
     calls = Counter(name for body in bodies for name in named_functions(body))
-    cooperative, threaded = _in_kernels(program), called_by_threads(program)
+    threaded = called_by_threads(program)
+    cooperative = called_within(program, is_blocks)  # barriers are placed in a kernel as a whole
     whole = sum(body.size for body in bodies)
     outermost = named_functions(program.main)
     inlined: dict[str, Region] = {}
@@ -69,13 +78,6 @@ def _outweighs_its_call(body: Region) -> bool:
     return is_plain and any(not isinstance(loop.args[0], Const) for loop in loops)
 
 
-def called_by_threads(program: Program) -> list[str]:
-    """The functions that run within threaded loops, whose scheduling must see inside them."""
-    loops = (op for op in program.walk() if ops.is_threaded(op))
-    called = (name for loop in loops for name in named_functions(loop.regions[0]))
-    return reachable_functions(program, *called)
-
-
 def inline_eagerly(program: Program) -> Program:
     """For a device, which has no parts, and whose passes see only one function at a time."""
     return inline_calls(program, GROWTH_PER_CALLEE)
@@ -84,13 +86,6 @@ def inline_eagerly(program: Program) -> Program:
 def inline_for_kernels(program: Program) -> Program:
     """A loop that makes a call cannot become a kernel, so far more growth is worth it."""
     return inline_calls(program, GROWTH_FOR_KERNELS)
-
-
-def _in_kernels(program: Program) -> list[str]:
-    """The functions that `blocks` loops call: barriers are placed in a kernel as a whole."""
-    loops = (op for op in program.walk() if op.code is ops.FOR and op.attr.role == "blocks")
-    called = (name for loop in loops for name in named_functions(loop.regions[0]))
-    return reachable_functions(program, *called)
 
 
 def drop_unused_functions(program: Program) -> Program:

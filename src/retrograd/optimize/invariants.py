@@ -1,4 +1,9 @@
-"""Moves memory accesses whose element does not change out of their loop."""
+"""Moves memory accesses whose element does not change out of their loop.
+
+for j in range(n):                  w = x[i] if 0 < n and 0 <= i < len(x) else 0
+    y[i] += x[i] * a[j]      ->     for j in range(n): total += w * a[j]
+                                    if 0 < n: y[i] += total
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

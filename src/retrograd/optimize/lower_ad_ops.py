@@ -1,4 +1,8 @@
-"""Once all derivatives are taken, spells out the ops that only differentiation needs."""
+"""Spells out the ops that only differentiation needs, once all derivatives are taken.
+
+scale(d, slope)   ->   d * select(d == 0, 0, slope)
+stop_gradient(x)  ->   x
+"""
 
 from collections.abc import Sequence
 

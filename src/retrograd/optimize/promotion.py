@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from retrograd.analysis.aliases import Aliases, accessed_field
-from retrograd.analysis.flow import named_functions, reachable_functions
+from retrograd.analysis.flow import called_by_threads, named_functions, reachable_functions
 from retrograd.analysis.nesting import Nesting, is_outside
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
@@ -34,10 +34,7 @@ def pass_fields_to_calls(program: Program) -> Program:
     aliases, functions = Aliases(program), dict(program.functions)
     missing = {p for n in callers for p in functions[n].params if aliases.may_be_missing(p)}
     named = {n for op in program.walk() if op.code is not ops.CALL for n in ops.callees(op)}
-    loops = (op for op in program.walk() if op.code is ops.FOR and ops.is_threaded(op))
-    shared = reachable_functions(
-        program, *(n for op in loops for n in named_functions(op.regions[0]))
-    )
+    shared = called_by_threads(program)
     plans: dict[str, list[_Passed]] = {}
     for name in callers:  # callees come first
         params, called = functions[name].params, named_functions(functions[name])
@@ -154,7 +151,7 @@ def _promote(body: Region) -> Region:
 
 
 def _cell(access: Op) -> Cell:
-    return access.args[0], access.args[1 if access.code is ops.LOAD else 2 :]
+    return access.args[0], ops.indices(access)
 
 
 def _is_promotable_access(op: Op, nesting: Nesting) -> bool:

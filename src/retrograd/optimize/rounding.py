@@ -1,5 +1,7 @@
 """Decides once, in the IR, which sums may be reordered and which fuse with a product.
 
+    y = a * b + c; total += y   ->   y = fma(a, b, c); total = add(total, y; REORDER)
+
 A derivative recomputes values, and they must come out bit for bit as they first did, or a
 replayed branch could go the other way. So nothing after this pass may make these choices.
 """

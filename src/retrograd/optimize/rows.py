@@ -14,7 +14,6 @@ row from the array that it was copied from in two cases, decided for each family
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from retrograd.analysis.aliases import Aliases, base
 from retrograd.analysis.flow import reach, transfers
@@ -26,12 +25,6 @@ from retrograd.ir.types import Array, is_reference
 from retrograd.optimize.extents import Extents, is_list_of_arrays
 
 _MOST_ELEMENTS = 64  # of an item; a larger one costs more to copy than to allocate
-
-
-@dataclass(frozen=True, slots=True)
-class _Use:
-    op: Op
-    is_yield: bool = False
 
 
 def store_items_as_rows(program: Program) -> Program:
@@ -58,12 +51,12 @@ class _Judge:
         self.program, self.body, self.extents = program, body, extents
         self.aliases: Aliases = extents.aliases
         self.nesting = Nesting([body])
-        self.uses: dict[Value, list[_Use]] = defaultdict(list)
+        self.uses: dict[Value, list[Op]] = defaultdict(list)
         for op in body.walk():
             for arg in op.args:
-                self.uses[arg].append(_Use(op))
+                self.uses[arg].append(op)
             for value in (value for region in op.regions for value in region.yields):
-                self.uses[value].append(_Use(op, is_yield=True))
+                self.uses[value].append(op)
         passed = (pair for op in body.walk() if op.regions for pair in transfers(op, program))
         self.nullable = {target for source, target in passed if isinstance(source, Const)}
         self.writers: dict[Value, list[Op]] = defaultdict(list)
@@ -94,13 +87,13 @@ class _Judge:
         if made is not None and not (made.code in (ops.ALLOC, ops.CAST) or made.regions):
             return False
         return (made is None or made in self.nesting.home) and all(
-            use.op.regions
-            or (use.op.code in (ops.LOAD, ops.STORE, ops.DIM, ops.CAST) and use.op.args[0] is name)
+            use.regions
+            or (use.code in (ops.LOAD, ops.STORE, ops.DIM, ops.CAST) and use.args[0] is name)
             for use in self.uses[name]
         )
 
     def accesses(self, family: set[Value], code: object) -> list[Op]:
-        return [use.op for name in family for use in self.uses[name] if use.op.code is code]
+        return [use for name in family for use in self.uses[name] if use.code is code]
 
     def shape(self, family: set[Value]) -> tuple[int, ...] | None:
         """That of its items, if they can be rows."""
@@ -125,17 +118,17 @@ class _Judge:
         around = (op, *self.nesting.enclosing(self.nesting.home[op]))
         return next((region.ops.index(e) for e in around if self.nesting.home[e] is region), None)
 
-    def final_uses(self, array: Value) -> Iterator[tuple[_Use, bool]]:
+    def final_uses(self, array: Value) -> Iterator[tuple[Op, bool]]:
         """Those of it and of its views, each with whether the array may be kept beyond it."""
         for use in self.uses[array]:
-            if use.op.code in ops.VIEWS:
-                yield from self.final_uses(use.op.result)
+            if use.code in ops.VIEWS:
+                yield from self.final_uses(use.result)
             else:
-                is_stored = use.op.code is ops.STORE and use.op.args[1] is array
-                is_handed_on = use.op.code.is_call and not use.op.code.declare
-                yield use, bool(use.op.regions) or is_stored or is_handed_on
+                is_stored = use.code is ops.STORE and use.args[1] is array
+                is_handed_on = use.code.is_call and not use.code.declare
+                yield use, bool(use.regions) or is_stored or is_handed_on
         if array in self.body.yields:
-            yield _Use(self.body.ops[-1], is_yield=True), True
+            yield self.body.ops[-1], True
 
     def is_settled(self, site: Value) -> bool:
         """Whether all writes to it come before anything but its maker can reach it."""
@@ -151,7 +144,7 @@ class _Judge:
             if any(base(name) is not site for name in names) or self.place(op, home) is None:
                 return False
         last = max(self.place(op, home) or 0 for op in writers)
-        escapes = (self.place(use.op, home) for use, kept in self.final_uses(site) if kept)
+        escapes = (self.place(use, home) for use, kept in self.final_uses(site) if kept)
         return all(place is None or place > last for place in escapes)
 
     def is_move(self, store: Op) -> bool:
@@ -166,18 +159,18 @@ class _Judge:
             or self.nesting.home[array.op] is not home
         ):
             return False
-        others = [(use, kept) for use, kept in self.final_uses(array) if use.op is not store]
+        others = [(use, kept) for use, kept in self.final_uses(array) if use is not store]
         last = home.ops.index(store)
-        return all(not kept and (self.place(use.op, home) or 0) < last for use, kept in others)
+        return all(not kept and (self.place(use, home) or 0) < last for use, kept in others)
 
     def can_be_view(self, load: Op, flattened: Collection[Value]) -> bool:
         """Whether the item is dead before its list is next written. A store into rows copies it."""
         home, end = self.nesting.home[load], 0
         for use, kept in self.final_uses(load.result):
-            if kept and not (use.op.code is ops.STORE and use.op.args[0] in flattened):
+            if kept and not (use.code is ops.STORE and use.args[0] in flattened):
                 return False
-            is_deeper = self.nesting.home[use.op] is not home
-            end = max(end, (self.place(use.op, home) or 0) + is_deeper)
+            is_deeper = self.nesting.home[use] is not home
+            end = max(end, (self.place(use, home) or 0) + is_deeper)
         sites = self.aliases.sites(load.args[0])
         between = home.ops[home.ops.index(load) : end]
         return not any(

@@ -1,5 +1,7 @@
 """Carries small arrays and records round loops and out of branches as their elements.
 
+    for t in range(n): v = array(v[1], -v[0])   ->   for t in range(n): v0, v1 = v1, -v0
+
 Whoever receives the elements puts them in a new array, which promotion then moves to registers.
 Such a copy cannot be told from the original in two cases, decided for each family of merges that
 feed one another:

@@ -1,12 +1,15 @@
 """Skips the loops of a derivative that would only add zeros.
 
+    d = select(z > 0, seed, 0)                   d = select(z > 0, seed, 0)
+    for j in range(n):                    ->     if d != 0:
+        dw[j] += scale(d, x[j])                      for j in range(n): dw[j] += scale(d, x[j])
+
 The reverse of a `min` or a ReLU hands on an adjoint that is usually zero, to a loop that scales
 everything by it. The test comes after the last derivative, which must not see it: it would hide
 the slope of an adjoint that is zero at one point only.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 from retrograd.analysis.nesting import is_outside
 from retrograd.ir import ops
@@ -29,11 +32,8 @@ class _Skipper(Rewriter):
         if op.code is not ops.FOR or not (zeros := _idle_when(op)):
             return self.copy(op)
         b = self.b
-        tests = (b.emit(ops.NE, self[value], 0) for value in zeros)
-        needed = reduce(lambda x, y: b.emit(ops.OR, x, y), tests)
-        plain = Rewriter(b)
-        plain.values = self.values
-        return b.if_else(needed, lambda: plain.copy(op), lambda: self.each(op.args[2:]))
+        needed = b.any(b.emit(ops.NE, self[value], 0) for value in zeros)
+        return b.if_else(needed, lambda: self.plain().copy(op), lambda: self.each(op.args[2:]))
 
 
 def _idle_when(loop: Op) -> Zeros | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from retrograd.analysis.dominators import Dominators
-from retrograd.analysis.integers.symbols import type_bounds
+from retrograd.analysis.integers.meanings import type_bounds
 from retrograd.analysis.reductions import Reduction, reductions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder

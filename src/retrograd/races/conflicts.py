@@ -31,7 +31,7 @@ from retrograd.races.messages import (
     touch_scalar,
 )
 
-_UPDATES = {ops.ADD, ops.SUB, ops.MUL, ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
+_UPDATES = {ops.ADD, ops.SUB, ops.MUL, *ops.EXTREMES}
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,10 @@ change the array's shape, a serial copy of the loop runs instead.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
 
 from retrograd.analysis.nesting import Nesting, is_outside
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Const, Effect, Op, Program, Value, zero
+from retrograd.ir.nodes import FALSE, Const, Effect, Op, Program, Value, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array, Scalar
 
@@ -172,8 +171,8 @@ class _Updater(Rewriter):
             reason = "broadcasting changes the shape of an array that it sums into"
             return self.restate(op, FALSE, prange=False, fallback=True, reason=reason)
 
-        tests = [TRUE, *(t for each, line in found.items() for t in self.shape_tests(each, line))]
-        return b.if_else(reduce(partial(b.emit, ops.AND), tests), in_place, serially)
+        tests = [t for each, line in found.items() for t in self.shape_tests(each, line)]
+        return b.if_else(b.all(tests), in_place, serially)
 
     def shape_tests(self, each: ops.Carried, line: _Lineage) -> list[Value]:
         b, first = self.b, self[each.initial]

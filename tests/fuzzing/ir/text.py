@@ -8,7 +8,8 @@ from fuzzing.samples import Inputs, Unfit
 from fuzzing.transforms import loaded
 from fuzzing.writers import jumps, kernels, loops
 from retrograd.autodiff.nested import Step
-from retrograd.compiler.pipeline import BEFORE_RACE_CHECK, Pipeline
+from retrograd.compiler.passes import BEFORE_RACE_CHECK
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.frontend import translate
 from retrograd.ir import ops
 from retrograd.ir.parser import parse_program

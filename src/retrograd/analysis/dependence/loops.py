@@ -127,7 +127,7 @@ class LoopAccesses:
         written = [group for group in by_memory.values() if any(a.kind != READ for a in group)]
         only_read = [group for group in by_memory.values() if all(a.kind == READ for a in group)]
         pairs = chain(
-            (combinations_with_replacement(g, 2) for g in written if not self._has_own_slab(g)),
+            (combinations_with_replacement(g, 2) for g in written if not self._has_own_plane(g)),
             (
                 product(one, other)
                 for one, other in chain(combinations(written, 2), product(written, only_read))
@@ -138,7 +138,7 @@ class LoopAccesses:
             if (a.kind, b.kind) != (READ, READ) and not self.stay_apart(a, b):
                 yield a, b
 
-    def _has_own_slab(self, group: Sequence[Access]) -> bool:
+    def _has_own_plane(self, group: Sequence[Access]) -> bool:
         """Whether, on some axis, every access has the same index, and each trip a different one."""
         axes = zip(*map(self.lines, group), strict=True) if group[0].place else ()
         return any(lines[0] and lines[0].slope and len(set(lines)) == 1 for lines in axes)

@@ -9,12 +9,12 @@ from typing import TypeAlias
 from retrograd.analysis.aliases import Aliases, accessed_field
 from retrograd.analysis.dominators import Dominators, Guard
 from retrograd.analysis.flow import reachable_functions
+from retrograd.analysis.integers.meanings import type_bounds
 from retrograd.analysis.integers.symbols import (
     LARGEST_EXTENT,
     Source,
     Symbol,
     Symbols,
-    type_bounds,
 )
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Effect, Op, OpCode, Region, Value

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from retrograd.analysis.integers.symbols import Leaf, Source, Symbol, type_bounds
+from retrograd.analysis.integers.meanings import type_bounds
+from retrograd.analysis.integers.symbols import Leaf, Source, Symbol
 from retrograd.ir import ops
 from retrograd.ir.nodes import OpCode
 from retrograd.ir.types import I64

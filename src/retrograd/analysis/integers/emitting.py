@@ -1,10 +1,10 @@
 """The way back from the prover to IR: code that computes a form."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from functools import partial, reduce
 
 from retrograd.ir import ops
-from retrograd.ir.nodes import TRUE, Value, const
+from retrograd.ir.nodes import Value, const
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import I64
 from retrograd.prover import algebra
@@ -26,9 +26,6 @@ class FormEmitter:
         self._rewriter = rewriter
         self._variables = variables
         self._atoms: dict[Atom, Value] = {}
-
-    def all(self, tests: Sequence[Value]) -> Value:
-        return reduce(partial(self.b.emit, ops.AND), tests) if tests else TRUE
 
     def integer(self, x: Form) -> Value:
         terms = [self.b.mul(self.b.coerce(self._atom(each), I64), c) for each, c in x.terms]
@@ -54,7 +51,7 @@ class FormEmitter:
             case Kind.VARIABLE:
                 return self._rewriter[self._variables[each.label]]
             case Kind.ALL:
-                return self.all(list(map(self.condition, operands)))
+                return self.b.all(list(map(self.condition, operands)))
             case Kind.NONNEGATIVE | Kind.IS_ZERO:
                 code = ops.EQ if each.kind is Kind.IS_ZERO else ops.LE
                 return b.emit(code, 0, self.integer(operands[0]))

@@ -13,14 +13,14 @@ value modulo 2**64, which is all that a comparison of two indices for equality n
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cache, cached_property, reduce
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 from retrograd import prover
+from retrograd.analysis.integers.meanings import Interval, hull, meaning, type_bounds
 from retrograd.ir import ops
 from retrograd.ir.nodes import OpCode, Value
 from retrograd.ir.types import BOOL, I64, Scalar
@@ -30,8 +30,8 @@ LARGEST_EXTENT = 2**48 - 1
 # A query binds so many of a symbol's definitions, the nearest first, which keeps the work linear.
 MOST_DEFINITIONS = 64
 MOST_TERMS = 64  # of a linear form; a longer sum is an atom
-
-Interval: TypeAlias = tuple[int, int]
+_PRODUCTS = {ops.MUL, ops.FLOORDIV, ops.MOD, ops.SHL, ops.SHR}
+_SIGNS = {ops.ADD: (1, 1), ops.SUB: (1, -1), ops.NEG: (-1,)}
 
 
 class Source(Enum):
@@ -128,13 +128,6 @@ class Leaf:
     choices: list[Symbol] = field(default_factory=list)  # if any are known, it equals one
 
 
-@cache
-def type_bounds(type: Scalar) -> Interval:
-    if type.kind == "i":
-        return -(2 ** (type.bits - 1)), 2 ** (type.bits - 1) - 1
-    return 0, 1 if type.kind == "b" else 2**type.bits - 1
-
-
 def leaves_of(symbols: Iterable[Symbol]) -> tuple[Leaf, ...]:
     return tuple(dict.fromkeys(leaf for symbol in symbols for leaf in symbol.leaves))
 
@@ -170,10 +163,6 @@ def names_from(symbols: Iterable[Symbol], depth: int) -> list[str]:
 def _fits(bounds: Interval, type: Scalar) -> bool:
     lowest, highest = type_bounds(type)
     return lowest <= bounds[0] and bounds[1] <= highest
-
-
-def _hull(*numbers: int) -> Interval:
-    return min(numbers), max(numbers)
 
 
 class Symbols:
@@ -233,7 +222,7 @@ class Symbols:
         terms = {atom: factor for atom, factor in terms.items() if factor}
         if not terms:
             offset = (offset - type_bounds(type)[0]) % 2**type.bits + type_bounds(type)[0]
-        spans = [_hull(*(k * end for end in atom.bounds)) for atom, k in terms.items()]
+        spans = [hull(*(k * end for end in atom.bounds)) for atom, k in terms.items()]
         bounds = offset + sum(span[0] for span in spans), offset + sum(span[1] for span in spans)
         fits = _fits(bounds, type)
         if fits and not offset and list(terms.values()) == [1]:
@@ -269,7 +258,7 @@ class Symbols:
             for low, high in ((x, y), (y, x)):
                 if low.bounds[1] <= high.bounds[0]:
                     return low if code is ops.MIN else high
-        rule = _logical(code) if type == BOOL else _arithmetic(code, type, args)
+        rule = meaning(code, type, [arg.bounds for arg in args])
         if rule is None:
             return None
         formula, bounds = rule
@@ -326,68 +315,3 @@ def _defined(
     parts = tuple(parts)
     depth, has_product = max((p.depth for p in parts), default=0), any(p.has_product for p in parts)
     return Symbol(bounds, depth, name, define=define, parts=parts, has_product=has_product)
-
-
-_Rule: TypeAlias = tuple[Callable[..., Any], Interval]
-
-_PRODUCTS = {ops.MUL, ops.FLOORDIV, ops.MOD, ops.SHL, ops.SHR}
-_SIGNS = {ops.ADD: (1, 1), ops.SUB: (1, -1), ops.NEG: (-1,)}
-_COMPARISONS = {ops.LT: operator.lt, ops.LE: operator.le, ops.EQ: operator.eq, ops.NE: operator.ne}
-_BITWISE = {ops.AND: operator.and_, ops.OR: operator.or_, ops.XOR: operator.xor}
-_CONNECTIVES: dict[OpCode, Callable[..., Any]] = {
-    ops.AND: operator.and_,
-    ops.OR: operator.or_,
-    ops.NOT: operator.invert,
-    ops.XOR: operator.ne,
-    ops.SELECT: prover.select,
-}
-
-
-def _logical(code: OpCode) -> _Rule | None:
-    formula = _CONNECTIVES.get(code) or _COMPARISONS.get(code)
-    return (formula, (0, 1)) if formula else None
-
-
-def _arithmetic(code: OpCode, type: Scalar, args: Sequence[Symbol]) -> _Rule | None:
-    (low, high), (other_low, other_high) = args[0].bounds, args[-1].bounds
-    largest = max(-low, high)
-    match code:
-        case ops.MUL:
-            corners = (x * y for x in (low, high) for y in (other_low, other_high))
-            return operator.mul, _hull(*corners)
-        case ops.MIN:
-            return prover.minimum, (min(low, other_low), min(high, other_high))
-        case ops.MAX:
-            return prover.maximum, (max(low, other_low), max(high, other_high))
-        case ops.ABS:
-            return abs, (0, largest)
-        case ops.SELECT:
-            return prover.select, _hull(*args[1].bounds, other_low, other_high)
-        case ops.WRAP:  # its result is used only where the extent is a real one
-            return prover.wrap_index, (low, max(high, other_high - 1))
-        case ops.FLOORDIV if other_low > 0:
-            corners = (x // y for x in (low, high) for y in (other_low, other_high))
-            return operator.floordiv, _hull(*corners)
-        case ops.FLOORDIV:
-            bounds = _hull(0, low, high) if other_low == 0 else (-largest, largest)
-            return operator.floordiv, bounds
-        case ops.MOD if other_low > 0:
-            return operator.mod, (0, other_high - 1)
-        case ops.MOD:
-            return operator.mod, (min(other_low + 1, 0), max(other_high - 1, 0))
-        case ops.SHR if other_low >= 0 and other_high < type.bits:
-            return operator.rshift, _hull(0, low >> other_low, high >> other_low)
-        case ops.SHL if other_low >= 0 and other_high < type.bits:
-            return operator.lshift, _hull(0, low << other_high, high << other_high)
-        case ops.SHR:
-            return lambda x, count: x >> prover.minimum(count, type.bits), _hull(0, low, high)
-        case ops.SHL:
-            bounds = _hull(0, low << type.bits, high << type.bits)
-            return lambda x, count: x << prover.minimum(count, type.bits), bounds
-        case ops.AND if max(low, other_low) >= 0:
-            return operator.and_, (0, min(arg.bounds[1] for arg in args if arg.bounds[0] >= 0))
-        case ops.OR | ops.XOR if min(low, other_low) >= 0:
-            return _BITWISE[code], (0, 2 ** max(high, other_high).bit_length() - 1)
-        case ops.AND | ops.OR | ops.XOR:
-            return _BITWISE[code], type_bounds(type)
-    return None

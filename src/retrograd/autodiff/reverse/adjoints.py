@@ -1,5 +1,7 @@
-"""The reverse sweep: a load becomes an accumulation, an accumulation a load, and a store a
-read-then-zero.
+"""Drafts the reverse sweep: a load becomes an accumulation, an accumulation a load, and a store
+a read-then-zero.
+
+    x = a[i]; b[j] = sin(x)   ->   d = db[j]; db[j] = 0; da[i] += scale(d, cos(x))
 
 The sweep only *asks* for primal values. What it builds is a draft whose regions mirror the
 primal's and use the primal's values as if they were in scope; the planner decides how each is

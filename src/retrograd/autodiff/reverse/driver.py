@@ -16,6 +16,7 @@ from retrograd.autodiff.reverse.emit_backward import Supplier
 from retrograd.autodiff.reverse.emit_forward import Recorder, Reversal
 from retrograd.autodiff.reverse.frames import Frame
 from retrograd.autodiff.reverse.last_loop import postponed_ops
+from retrograd.autodiff.reverse.long_sums import widen_shared_reads
 from retrograd.autodiff.reverse.metering import Meter, bytes_for
 from retrograd.autodiff.reverse.planner import plan_supply, scope_loops
 from retrograd.autodiff.reverse.pools import pooled_sweeps
@@ -23,7 +24,6 @@ from retrograd.autodiff.reverse.primal import Primal
 from retrograd.autodiff.reverse.replay import Replay
 from retrograd.autodiff.reverse.tape_notes import TapeNote, describe_tapes
 from retrograd.autodiff.reverse.tapes.layout import lay_out
-from retrograd.autodiff.reverse.widening import widen_shared_reads
 from retrograd.autodiff.shadows import called_functions
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder

@@ -1,5 +1,7 @@
 """Completes a draft: each mirrored region starts by fetching the primal values that it uses.
 
+    for back: d = scale(d, cos(x))   ->   for back: x = tape[n - 1 - back]; d = scale(d, cos(x))
+
 No tape is consumed, and only a checkpointed loop rewinds memory. So the arguments keep their
 final values, and a pullback can sweep again.
 """

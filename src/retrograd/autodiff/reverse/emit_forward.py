@@ -1,4 +1,7 @@
-"""The forward sweep: the primal's own work, plus the stores that the plan calls for."""
+"""Emits the forward sweep: the primal's own work, plus the stores that the plan calls for.
+
+for t in range(n): x = sin(x)   ->   tape = alloc(n); for t in range(n): tape[t] = x; x = sin(x)
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,7 @@
 """Skips the first run of a replayed loop that ends the function.
 
+    for i: loss += f(i); for i: f(i) again, reversed   ->   for i: loss += f(i), reversed
+
 If the reverse sweep does not need the loop's sums, as when they are the loss itself, the replay
 can compute them. Each trip then runs once, and is reversed while its tape is in the cache.
 """

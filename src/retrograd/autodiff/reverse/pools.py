@@ -1,5 +1,7 @@
 """Lays the tapes of a whole recursion end to end, in a few growing arrays.
 
+    y, tape = f.forward(x)   ->   y, position = f.forward.pooled(x, pools)
+
 A record for each call costs far more than a small function does. So a call that a function makes
 to itself appends what it keeps to a pool for each type, and hands back a position. The outermost
 call makes the pools, and they are its tape: to its caller, it is like any other function.

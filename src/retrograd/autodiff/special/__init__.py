@@ -1,9 +1,10 @@
 """Restates a program, with the same values, so that it has its derivatives at special points too.
 
-`kinks` has all that switch on one of the `quantities` take the same side, with the help of
-`branches` and `thresholds`. `lengths` gives even functions of a length their curvature at zero,
-and `polar` gives polar coordinates their slope at the origin. `closures` tells the library which
-points lie on the edge of a mask. Most of these keep `companions` beside the elements of arrays.
+`kinks` has all that switch on one of the `quantities` take the same one of its `sides`, with the
+help of `branches` and `thresholds`. `lengths` gives even functions of a length their curvature at
+zero, and `polar` gives polar coordinates their slope at the origin. `closures` tells the library
+which points lie on the edge of a mask. Most of these keep `companions` beside the elements of
+arrays.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ def mend_special_points(program: Program, steps: int) -> Program:
     """For so many derivatives of the entry, and those that the program asks for itself."""
     orders = _orders(program, steps)
     for name, body in program.functions.items():
-        if any(op.code is ops.ORDER for op in body.walk()):
+        if ops.ORDER in body.codes:
             told = _Teller(orders.get(name, ops.UNKNOWN_ORDER)).function(body)
             program = replace(program, functions={**program.functions, name: told})
     if any(ops.CLOSURE in body.codes for body in program.functions.values()):

@@ -7,7 +7,6 @@ a variable. Where they agree, the `if` may take either.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.ir import ops
@@ -66,8 +65,7 @@ def arms_agree(b: Builder, outer: Callable[[Value], Value], branch: Op) -> Value
     trial = _Trial(b, outer, branch)
     pairs = zip(*trial.outcomes(branch), strict=True)
     (safe, also_safe), *others = pairs
-    tests = [safe, also_safe, *(b.emit(ops.EQ, *pair) for pair in others)]
-    return reduce(partial(b.emit, ops.AND), tests)
+    return b.all([safe, also_safe, *(b.emit(ops.EQ, *pair) for pair in others)])
 
 
 class _Trial(Rewriter):

@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from retrograd.analysis.reductions import reductions
 from retrograd.autodiff.chain_rule import chain, plus, slopes
+from retrograd.autodiff.limits import CHOICES, LINEAR
 from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value, const, zero
@@ -22,9 +23,6 @@ from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array, is_float
 
 MOST_LENGTHS, LONGEST = 4, 40  # in one expression: lengths, and ops from one of them
-
-_LINEAR = {ops.ADD, ops.SUB, ops.NEG, ops.SELECT, ops.CONVERT, ops.ABS}
-_LINEAR |= {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
 
 
 def curve_lengths(origins: Origins, orders: Mapping[str, int]) -> Program:
@@ -69,7 +67,7 @@ class _Expressions:
         for length in found:
             moved = [length in self.lengths.get(arg, ()) for arg in op.args]
             scales = sum(moved) == 1 and (op.code is ops.MUL or (op.code is ops.DIV and moved[0]))
-            is_linear = scales or op.code in _LINEAR
+            is_linear = scales or op.code in LINEAR | CHOICES
             if not is_linear or any((arg, length) in self.curved for arg in op.args):
                 self.curved.add((op.result, length))
 

@@ -15,8 +15,6 @@ from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Op, Value, zero
 
-EXTREMES = {ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM}
-
 
 class Edge(NamedTuple):
     x: Value
@@ -28,7 +26,7 @@ def edges_among(lone: Iterable[Op], quantities: Quantities) -> dict[Op, Edge]:
     found: dict[tuple[Quantity, Quantity], dict[bool, dict[Op, Edge]]] = defaultdict(dict)
     for op in (op for op in lone if op.code not in (ops.ABS, ops.COPYSIGN)):
         first, second = op.args
-        if op.code in EXTREMES and first.op is not None and first.op.code in EXTREMES:
+        if op.code in ops.EXTREMES and first.op is not None and first.op.code in ops.EXTREMES:
             first = first.op.args[0]  # of a clip
         # The threshold is the one that is made further out, or else the one that is written last.
         terms = sorted([*_terms(first, True), *_terms(second, False)], key=lambda t: -t[0].depth)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.aliases import Aliases, SiteClasses
 from retrograd.analysis.strides import is_consecutive
 from retrograd.backends.llvm.text import Module
 from retrograd.ir import ops
@@ -20,25 +20,14 @@ class Aliasing:
     def __init__(self, program: Program, module: Module) -> None:
         self.aliases = Aliases(program)
         self._module = module
-        self._leaders: dict[Value, Value] = {}
         self._tags: dict[Value, str] = {}
         accessed = {self.aliases.sites(op.args[0]) for op in program.walk() if op.code in _TAGGED}
-        for first, *others in filter(None, accessed):
-            for site in others:
-                self._leaders[self._leader(site)] = self._leader(first)
-
-    def _leader(self, site: Value) -> Value:
-        leaders = self._leaders
-        while (above := leaders.setdefault(site, site)) is not site:
-            leaders[site] = leaders.setdefault(above, above)
-            site = above
-        return site
+        self._classes = SiteClasses(accessed)
 
     def tag(self, memory: Value) -> str:
         """The metadata for an access to `memory`."""
-        if not (sites := self.aliases.sites(memory)):
+        if (leader := self._classes.of(self.aliases.sites(memory))) is None:
             return ""
-        leader = self._leader(next(iter(sites)))
         if leader not in self._tags:
             node = self._module.metadata
             type = node(f'!"class {len(self._tags)}"', node('!"retrograd"'), "i64 0")

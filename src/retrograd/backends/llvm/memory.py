@@ -23,7 +23,7 @@ from retrograd.ir.nodes import Op, OpCode
 from retrograd.ir.types import Array, Record, Scalar, Type
 from retrograd.runtime.context import HEADER_BYTES, WORD
 
-_CHOICES = frozenset({ops.SELECT, ops.IF, ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM})
+_CHOICES = frozenset({ops.SELECT, ops.IF, *ops.EXTREMES})
 
 
 class Address(NamedTuple):

@@ -1,5 +1,7 @@
 """Cuts programs into functions of modest size, since LLVM's time grows faster than theirs.
 
+    a = ...; (6,000 ops); b = ...   ->   call(piece 1); call(piece 2); ...
+
 Note [Glue]. Array code is loop nests, with allocations and checks between them. Each nest becomes
 a function, so nests that are alike are compiled once. What is left often does little but call, and
 then LLVM does not optimise it, which would take longer than all the nests. In a large program, a

@@ -13,7 +13,8 @@ import numpy as np
 
 from retrograd.autodiff.reverse.driver import UNLIMITED
 from retrograd.compiler.lock import compiling
-from retrograd.compiler.pipeline import TIDY, Pipeline
+from retrograd.compiler.passes import TIDY
+from retrograd.compiler.pipeline import Pipeline
 from retrograd.compiler.variants import Variant
 from retrograd.diagnosis.cautions import Caution, Loss, Point, flat_inputs, judge
 from retrograd.diagnosis.ledger import Ledger

@@ -141,7 +141,7 @@ def _hypot_partials(x: Term, y: Term, out: Term) -> tuple[Term, Term]:
     return x / length, y / length
 
 
-def _sign(x: Term) -> Term:
+def sign_of(x: Term) -> Term:
     return (x > 0).op("select", 1, (x < 0).op("select", -1, x - x))
 
 
@@ -151,7 +151,7 @@ MUL = _scalar_op("mul", 2, "fiu", np.multiply, lambda x, y, out: (y, x))
 DIV = _scalar_op("div", 2, "f", np.divide, lambda x, y, out: (1 / y, -out * (1 / y)))
 FMA = _scalar_op("fma", 3, "f", _fused, lambda x, y, z, out: (y, x, 1))
 NEG = _scalar_op("neg", 1, "fiu", np.negative, lambda x, out: (-1,))
-ABS = _scalar_op("abs", 1, "fiu", np.abs, lambda x, out: (_sign(x),))
+ABS = _scalar_op("abs", 1, "fiu", np.abs, lambda x, out: (sign_of(x),))
 FLOORDIV = _scalar_op("floordiv", 2, "fiu", np.floor_divide, flat)
 MOD = _scalar_op("mod", 2, "fiu", np.mod, lambda x, y, out: (1, -x.op("floordiv", y)))
 FMOD = _scalar_op("fmod", 2, "f", np.fmod, lambda x, y, out: (1, ((out - x) / y).op("rint")))
@@ -199,7 +199,7 @@ CEIL = _scalar_op("ceil", 1, "f", np.ceil, flat)
 TRUNC = _scalar_op("trunc", 1, "f", np.trunc, flat)
 RINT = _scalar_op("rint", 1, "f", np.rint, flat)
 COPYSIGN = _scalar_op(
-    "copysign", 2, "f", np.copysign, lambda x, y, out: (_sign(x).op("mul", _unit(y)), None)
+    "copysign", 2, "f", np.copysign, lambda x, y, out: (sign_of(x).op("mul", _unit(y)), None)
 )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from retrograd.ir.nodes import Effect, OpCode, Value
 from retrograd.ir.ops.registry import register, require
-from retrograd.ir.ops.scalar import Underived
+from retrograd.ir.ops.scalar import Underived, sign_of
 from retrograd.ir.terms import Term
 from retrograd.ir.types import F64, Type, element_of
 
@@ -103,10 +103,6 @@ def _f(name: str, *operands: Term | float) -> Term:
 
 def _exp(x: Term) -> Term:
     return x.op("exp")
-
-
-def _sign(x: Term) -> Term:
-    return (x > 0).op("select", 1, (x < 0).op("select", -1, x - x))
 
 
 def _times_log(a: Term, logarithm: Term) -> Term:
@@ -235,15 +231,15 @@ _special("j1", lambda x, out: (_f("j0", x) - _f("jv", 2, x)) / 2)
 _special("y1", lambda x, out: _f("y0", x) - out / x)
 _special("i1", lambda x, out: (_f("i0", x) + _f("iv", 2, x)) / 2)
 _special("k1", lambda x, out: -_f("k0", x) - out / x)
-_special("i0e", lambda x, out: _f("i1e", x) - _sign(x) * out)
-_special("i1e", lambda x, out: (_f("i0e", x) + _f("ive", 2, x)) / 2 - _sign(x) * out)
+_special("i0e", lambda x, out: _f("i1e", x) - sign_of(x) * out)
+_special("i1e", lambda x, out: (_f("i0e", x) + _f("ive", 2, x)) / 2 - sign_of(x) * out)
 _special("k0e", lambda x, out: out - _f("k1e", x))
 _special("k1e", lambda x, out: out - _f("k0e", x) - out / x)
 _special("jv", lambda v, z, out: (..., _neighbours("jv", v, z, -1)))
 _special("yv", lambda v, z, out: (..., _neighbours("yv", v, z, -1)))
 _special("iv", lambda v, z, out: (..., _neighbours("iv", v, z, 1)))
 _special("kv", lambda v, z, out: (..., -_neighbours("kv", v, z, 1)))
-_special("ive", lambda v, z, out: (..., _neighbours("ive", v, z, 1) - _sign(z) * out))
+_special("ive", lambda v, z, out: (..., _neighbours("ive", v, z, 1) - sign_of(z) * out))
 _special("kve", lambda v, z, out: (..., out - _neighbours("kve", v, z, 1)))
 _special("yn", lambda n, x, out: (..., _neighbours("yn", n, x, -1)), types="ld->d")
 _special("kn", lambda n, x, out: (..., -_neighbours("kn", n, x, 1)), types="ld->d")

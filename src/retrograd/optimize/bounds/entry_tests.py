@@ -21,41 +21,41 @@ _LIMITS = (1 << 48, 1 << 30, 1 << 20)
 
 
 def entry_test(
-    facts: FunctionFacts, sites: Sequence[tuple[IndexCheck, Path]], samples: Sequence[Sample]
+    facts: FunctionFacts, checks: Sequence[tuple[IndexCheck, Path]], samples: Sequence[Sample]
 ) -> EntryTest:
-    """The test that covers the most sites, with the highest limit that does."""
+    """The test that covers the most checks, with the highest limit that does."""
     tests = []
     for limit in _LIMITS:
         tests.append(test := EntryTest(Nest(facts, limit), samples))
-        for site, path in sites:
-            test.cover(site, path)
+        for check, path in checks:
+            test.cover(check, path)
         if not test.nest.overflowed:
             break
     return max(tests, key=lambda test: len(test.covered))
 
 
 class EntryTest:
-    """Conditions on values from before a nest. If all hold, no `covered` site does anything."""
+    """Conditions on values from before a nest. If all hold, no `covered` check does anything."""
 
     def __init__(self, nest: Nest, samples: Sequence[Sample]) -> None:
         self.nest = nest
         self.covered: set[IndexCheck] = set()
         self._samples = samples
         self._relied: set[Hashable] = set()
-        # By the condition under which sites are reached, and then by terms: the least of the
+        # By the condition under which checks are reached, and then by terms: the least of the
         # forms that must not be negative. So `a[i - 1]` and `a[i]` share one comparison.
         self._rows: dict[Form, dict[object, Form]] = {}
 
-    def cover(self, site: IndexCheck, path: Path) -> None:
-        """Extend the test to a site, unless ordinary runs would then fail it."""
-        nest, is_check = self.nest, site.op.code is ops.CHECK_INDEX
-        if not is_check and nest.is_fixed(site.op.result):
+    def cover(self, check: IndexCheck, path: Path) -> None:
+        """Extend the test to a check, unless ordinary runs would then fail it."""
+        nest, is_check = self.nest, check.op.code is ops.CHECK_INDEX
+        if not is_check and nest.is_fixed(check.op.result):
             return
-        index, extent = map(nest.exact, site.op.args)
+        index, extent = map(nest.exact, check.op.args)
         usable = nest.conditions(path, index)
         conditions = [each.form for each in usable]
         lowest = nest.least(index.form, conditions)
-        if lowest and (nest.is_fixed(site.op.args[0]) or self._looks_negative(lowest[0])):
+        if lowest and (nest.is_fixed(check.op.args[0]) or self._looks_negative(lowest[0])):
             lowest = nest.least(index.form + extent.form, conditions) if is_check else None
         needed = [lowest]
         if lowest and is_check:
@@ -65,7 +65,7 @@ class EntryTest:
         if None in needed or not all(nest.is_safe(x) and nest.interval(x)[1] >= 0 for x in rows):
             nest.note_failure(index.form, extent.form, *conditions, *rows)
             return
-        self.covered.add(site)
+        self.covered.add(check)
         self._relied.update(*[each.relied for each in (index, extent, *usable)])
         least = self._rows.setdefault(reached, {})
         for row in rows:
@@ -85,6 +85,6 @@ class EntryTest:
                 raised = b.add(b.coerce(rewriter[value], I64), limit)
                 tests.append(is_below(b, raised, const(2 * limit + 1)))
         for reached, rows in self._rows.items():
-            holds = emitter.all([b.emit(ops.LE, 0, emitter.integer(row)) for row in rows.values()])
+            holds = b.all([b.emit(ops.LE, 0, emitter.integer(row)) for row in rows.values()])
             tests.append(emitter.implies(reached, holds))
-        return emitter.all(tests)
+        return b.all(tests)

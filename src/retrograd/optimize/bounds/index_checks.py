@@ -19,7 +19,7 @@ class IndexCheck(NamedTuple):
     user: Op  # the access, or the check itself
 
 
-def sites_in(op: Op, path: Path = ()) -> Iterator[tuple[IndexCheck, Path]]:
+def checks_in(op: Op, path: Path = ()) -> Iterator[tuple[IndexCheck, Path]]:
     if op.code is ops.CHECK_INDEX:
         yield IndexCheck(op, op), path
     for wrap in wraps_of(op):
@@ -27,4 +27,4 @@ def sites_in(op: Op, path: Path = ()) -> Iterator[tuple[IndexCheck, Path]]:
     for region in op.regions:
         inside = (*path, (op, region))
         for inner in region.ops:
-            yield from sites_in(inner, inside)
+            yield from checks_in(inner, inside)

@@ -1,4 +1,7 @@
-"""Drops the checks, wraps, clamps and comparisons whose outcome is proved."""
+"""Drops the checks, wraps, clamps and comparisons whose outcome is proved.
+
+for i in range(len(a)): check_index(i, len(a)); a[wrap(i, len(a))]   ->   for i in ...: a[i]
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,5 +1,9 @@
 """Runs code without its checks and wraps where one test shows that they would do nothing.
 
+    for i in range(n):                       if 0 <= k and n + k <= len(a):
+        check_index(i + k, len(a))    ->         for i in range(n): a[i + k]
+        a[wrap(i + k, len(a))]               else: the loop as it was
+
 Where the test fails the original runs, so an error comes exactly when it always did. The unit is a
 loop nest whose indices can be bounded before it, or else the end of a loop's body.
 """
@@ -15,14 +19,14 @@ from retrograd.ir.guesses import guess
 from retrograd.ir.nodes import Op, Program, Region, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.optimize.bounds.entry_tests import EntryTest, entry_test
-from retrograd.optimize.bounds.index_checks import IndexCheck, sites_in
+from retrograd.optimize.bounds.index_checks import IndexCheck, checks_in
 from retrograd.optimize.bounds.samples import samples
 from retrograd.optimize.bounds.tails import TailTest, tail_test
 from retrograd.optimize.bounds.wraps import copy_access, wraps_of
 
-_OPS_PER_SITE = 100  # the most that are worth copying to be rid of one check or wrap
+_OPS_PER_CHECK = 100  # the most that are worth copying to be rid of one check or wrap
 _SHORT_TAIL = 40  # in ops: only such a tail is copied again inside a copied nest
-_TRIPS = 8  # a guess, to weigh a site by the loops around it
+_TRIPS = 8  # a guess, to weigh a check by the loops around it
 _CHECKS = ops.CHECK_INDEX, ops.WRAP
 
 
@@ -84,18 +88,18 @@ class _Versioner(Rewriter):
 
     def _as_one_nest(self, loop: Op, inner: _Plan) -> _Plan | None:
         """Version a loop instead of those in it, if that saves as much and copies little more."""
-        if not (sites := dict(sites_in(loop))):
+        if not (checks := dict(checks_in(loop))):
             return None
         facts = FunctionFacts(self.dominators, boundary=loop.regions[0].params[0].depth)
-        test = entry_test(facts, list(sites.items()), self.samples)
+        test = entry_test(facts, list(checks.items()), self.samples)
         size, before = _size([loop]), inner.covered
         gained, lost = test.covered - before, before - test.covered
-        if sum(_weight(sites[site]) for site in lost) > sum(
-            _weight(sites[site]) for site in gained
+        if sum(_weight(checks[check]) for check in lost) > sum(
+            _weight(checks[check]) for check in gained
         ):
             return None
-        # Beside an inner loop, a site runs too seldom to justify much.
-        allowance = _OPS_PER_SITE // _TRIPS if inner.tests else _OPS_PER_SITE
+        # Beside an inner loop, a check runs too seldom to justify much.
+        allowance = _OPS_PER_CHECK // _TRIPS if inner.tests else _OPS_PER_CHECK
         if not test.covered or size > 2 * inner.size + allowance * len(gained):
             return None
         return _Plan({loop: test}, size)
@@ -156,4 +160,6 @@ def _is_fallback(op: Op) -> bool:
 
 def _worthwhile_tail(region: Region, dropped: set[IndexCheck]) -> TailTest | None:
     tail = tail_test(region, dropped)
-    return tail if tail and _size(region.ops[tail.start :]) <= _OPS_PER_SITE * tail.saving else None
+    return (
+        tail if tail and _size(region.ops[tail.start :]) <= _OPS_PER_CHECK * tail.saving else None
+    )

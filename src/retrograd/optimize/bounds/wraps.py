@@ -11,7 +11,6 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Value
 from retrograd.ir.rewriter import Rewriter
 
-_FIRST_INDEX = {ops.LOAD: 1, ops.STORE: 2, ops.ACCUMULATE: 2}
 _DEEPEST = 6  # each slice beneath an access adds a product and a sum
 
 
@@ -27,7 +26,7 @@ def _wraps(index: Value, depth: int) -> Iterator[Op]:
 
 def wraps_of(op: Op) -> list[Op]:
     """The wraps in the indices of an op, if it is an access."""
-    indices = op.args[_FIRST_INDEX[op.code] :] if op.code in _FIRST_INDEX else ()
+    indices = ops.indices(op) if op.code in ops.ACCESSES else ()
     return [wrap for index in indices for wrap in _wraps(index, _DEEPEST)]
 
 
@@ -43,7 +42,6 @@ def copy_access(
             return unwrapped(op) or rewriter[index]
         return rewriter.b.emit(op.code, *[rebuilt(arg, depth - 1) for arg in op.args])
 
-    first = _FIRST_INDEX[access.code]
-    indices = [rebuilt(index, _DEEPEST) for index in access.args[first:]]
-    operands = *rewriter.each(access.args[:first]), *indices
+    indices = [rebuilt(index, _DEEPEST) for index in ops.indices(access)]
+    operands = *rewriter.each(access.args[: len(access.args) - len(indices)]), *indices
     return rewriter.b.emit_all(access.code, *operands, attr=access.attr)

@@ -74,8 +74,8 @@ class _Merger(Rewriter):
         found = {}
         for array, count in accesses.items():
             if array in candidates and count == self.uses[array]:
-                slabs = [axis.slabs[array] for axis in axes if array in axis.slabs]
-                if common := frozenset.intersection(*slabs):
+                planes = [axis.planes[array] for axis in axes if array in axis.planes]
+                if common := frozenset.intersection(*planes):
                     found[array] = min(common)[0]
         return found
 

@@ -15,7 +15,7 @@ from retrograd.ir.nodes import TRUE, Effect, Op, Value
 from retrograd.ir.types import Array, Layout, is_reference
 
 # (axis, offset): in each trip, every access has the index `trip + offset` on that axis.
-Slabs: TypeAlias = frozenset[tuple[int, int]]
+Planes: TypeAlias = frozenset[tuple[int, int]]
 
 
 def is_nest(op: Op, inner: bool = False) -> bool:
@@ -44,7 +44,7 @@ class Axis:
 
     nest: Op
     loop: Op
-    slabs: dict[Value, Slabs]  # for each array that it touches
+    planes: dict[Value, Planes]  # for each array that it touches
     written: frozenset[Value]
 
     @property
@@ -53,10 +53,10 @@ class Axis:
 
     def can_join(self, later: Axis, aliases: Aliases) -> bool:
         """Whether each trip of `later` needs only the same trip of this one to have run."""
-        for mine, slabs in self.slabs.items():
-            for theirs, others in later.slabs.items():
+        for mine, planes in self.planes.items():
+            for theirs, others in later.planes.items():
                 if mine in self.written or theirs in later.written:
-                    shared = slabs & others if mine is theirs else None
+                    shared = planes & others if mine is theirs else None
                     if not shared and aliases.may_alias(mine, theirs):
                         return False
         return True
@@ -67,7 +67,7 @@ def axes_of(nest: Op, aliases: Aliases) -> list[Axis]:
     found = [own for own in [_axis(nest, nest)] if not _finds_an_extreme(own)]
     for loop in list(perfectly_nested(nest))[:-1] if nest.args[1] is TRUE else ():
         axis = _axis(nest, loop)
-        independent = all(axis.slabs[array] for array in axis.written)
+        independent = all(axis.planes[array] for array in axis.written)
         if independent and axis.can_join(axis, aliases) and not _checks_depend_on(nest, loop):
             found.append(axis)
     return found
@@ -77,7 +77,7 @@ def _finds_an_extreme(axis: Axis) -> bool:
     """Such a loop is better alone: it is not vectorised, and its derivative skips most trips."""
     updates = (value.op.code.name for value in axis.loop.regions[0].yields if value.op)
     sums = (op for op in axis.loop.regions[0].walk() if op.code is ops.ACCUMULATE)
-    shared = (op.attr.operator for op in sums if not axis.slabs.get(op.args[0], True))
+    shared = (op.attr.operator for op in sums if not axis.planes.get(op.args[0], True))
     return any(name in ("minimum", "maximum") for name in (*updates, *shared))
 
 
@@ -96,16 +96,16 @@ def perfectly_nested(nest: Op) -> Iterator[Op]:
 
 def _axis(nest: Op, loop: Op) -> Axis:
     trip = loop.regions[0].params[0]
-    found: dict[Value, list[Slabs]] = defaultdict(list)
+    found: dict[Value, list[Planes]] = defaultdict(list)
     written: set[Value] = set()
     for op in nest.regions[0].walk():
         if op.code in ops.ACCESSES and not _is_own(op.args[0], nest):
             forms = enumerate(map(split_offset, ops.indices(op)))
-            slabs = frozenset((axis, offset) for axis, (index, offset) in forms if index is trip)
+            planes = frozenset((axis, offset) for axis, (index, offset) in forms if index is trip)
             # Other layouts can have a stride of zero, or one that makes two indices meet.
             dense = ops.array_type(op.args[0]).layout is Layout.CONTIGUOUS
             found[op.args[0]].append(
-                slabs if dense and is_outside(op.args[0], nest) else frozenset()
+                planes if dense and is_outside(op.args[0], nest) else frozenset()
             )
             written.update(op.args[: op.code is not ops.LOAD])
     common = {array: frozenset.intersection(*each) for array, each in found.items()}

@@ -10,7 +10,7 @@ count, which is what lets them fuse. The second is right whatever the shapes are
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from retrograd.ir import ops
 from retrograd.ir.nodes import FALSE, Const, Effect, Op, Program, Region, Value
@@ -171,7 +171,7 @@ class _Versioner(Rewriter):
             writer.values = self.values
             return writer.inline(Region((), tuple(plan.rest), tuple(plan.results)))
 
-        usual = reduce(partial(self.b.emit, ops.AND), self.each(dict.fromkeys(plan.tests)))
+        usual = self.b.all(self.each(plan.tests))
         arms = (partial(version, each) for each in (_Usual(self, plan), _Fallback(self.b)))
         self.bind(plan.results, self.b.if_else(usual, *arms))
 

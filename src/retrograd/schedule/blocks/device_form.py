@@ -1,4 +1,9 @@
-"""Rewrites each `blocks` loop as a `kernel` with barriers and flags; see Note [Device form]."""
+"""Rewrites each `blocks` loop as a `kernel` with barriers and flags; see Note [Device form].
+
+for b in blocks(n):                           kernel(n) { b, t ->
+    for t in threads(64): s[t] = x[b, t]  ->      s[t] = x[b, t]; barrier
+    for t in threads(32): f(s[t + 32])            if t < 32: f(s[t + 32]) }
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

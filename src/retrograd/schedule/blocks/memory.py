@@ -1,5 +1,7 @@
 """Gives each array that a kernel makes its space, and turns zeroing into loops over threads.
 
+    ds = alloc(64; zeroed)   ->   ds = alloc(64; shared); for t in threads(64): ds[t] = 0
+
 The user's `shared` arrays come first. Shadows, tapes and temporaries take the shared memory that
 is left, and then the heap, so a derivative never fails for want of room.
 """

@@ -1,5 +1,7 @@
 """Decides how each loop of a kernel is spread over the device, and leaves it carrying nothing.
 
+    for t in threads(64): total += x[t]   ->   cell = [total]; for t in threads(64): cell[0] += x[t]
+
 Afterwards the trips of every `blocks` and `threads` loop may all run at once. One that must keep
 its order has become a plain loop on one block, or on one thread. What a loop carried passes
 through memory, so the barriers that this takes are found like any others.
@@ -40,18 +42,18 @@ class _Spreader(Rewriter):
             return self.copy(op)
         if is_blocks(op):
             if reason := obstacle(op, self.dependence.aliases):
-                return self.plain(op, reason)
+                return self.serial(op, reason)
             self.on_device = True
             results = self.spread(op)
             self.on_device = False
             return results
         if is_threads(op):
-            return self.spread(op) if self.on_device else self.plain(op, "it is on the host")
+            return self.spread(op) if self.on_device else self.serial(op, "it is on the host")
         if op.args[1] is not FALSE and self.on_device:
-            return self.plain(op, "it is inside a kernel")
+            return self.serial(op, "it is inside a kernel")
         return self.copy(op)
 
-    def plain(self, loop: Op, reason: str) -> Sequence[Value]:
+    def serial(self, loop: Op, reason: str) -> Sequence[Value]:
         return self.restate(loop, FALSE, role="", first_thread=0, reason=reason)
 
     def spread(self, loop: Op) -> Sequence[Value]:
@@ -72,7 +74,7 @@ class _Spreader(Rewriter):
         cells = [b.alloc(result.type, [1]) for result in loop.results]
 
         def whole(_: Value) -> None:
-            for cell, result in zip(cells, self.plain(loop, reason), strict=True):
+            for cell, result in zip(cells, self.serial(loop, reason), strict=True):
                 b.store(cell, result, [0])
 
         info = ops.LoopInfo(role=loop.attr.role, first_thread=loop.attr.first_thread, reason=reason)

@@ -1,4 +1,7 @@
-"""Where all of a kernel's threads accumulate into one element, each block makes a single atomic.
+"""Has each block make a single atomic, where all of a kernel's threads add to one element.
+
+    atomic(total[0] += x)   ->   own += x; table[warp] = the warp's sum of `own`; barrier
+                                 if thread == 0: atomic(total[0] += sum(table))
 
 A thread sums its own terms in a register. Shuffles join those of a warp, and shared memory those
 of the block's warps.

@@ -1,5 +1,7 @@
 """Finds the serial loops whose trips are independent, or share elements only by accumulating.
 
+    for i in range(n): y[bin[i]] += x[i]   ->   for i in prange(n): y[bin[i]] += x[i]
+
 Before a derivative, this lets their reverse replay each trip in place of taping it. After one, it
 finds the loops that the derivative has added.
 """

@@ -1,4 +1,9 @@
-"""Rewrites each outermost threaded loop as a kernel, with a thread for each trip of its nest."""
+"""Rewrites each outermost threaded loop as a kernel, with a thread for each trip of its nest.
+
+for i in prange(n):                  kernel(ceil(n * m / 128)) { block, thread ->
+    for j in prange(m):       ->         k = block * 128 + thread
+        f(i, j)                          if k < n * m: f(k // m, k % m) }
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

@@ -1,9 +1,12 @@
-"""Answers what a program asks about its machine."""
+"""Answers what a program asks about its machine, as a device would.
+
+if has_blas(): gemm(a, b) else: loops(a, b)   ->   loops(a, b)
+"""
 
 from collections.abc import Sequence
 
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, Op, Program, Region, Value, const
+from retrograd.ir.nodes import FALSE, Op, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
 
 # The host has one thread. A launch bounds its own threads' tapes, by running fewer blocks at once.
@@ -11,11 +14,7 @@ _ANSWERS = {ops.HAS_BLAS: FALSE, ops.THREAD_COUNT: const(1)}
 
 
 def answer_for_device(program: Program) -> Program:
-    def each(body: Region) -> Region:
-        asks = any(op.code in _ANSWERS for op in body.walk())
-        return _Answerer().function(body) if asks else body
-
-    return program.map(each)
+    return program.map(_Answerer().function, *_ANSWERS)
 
 
 class _Answerer(Rewriter):

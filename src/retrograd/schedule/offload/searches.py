@@ -26,7 +26,6 @@ from retrograd.schedule.offload.discovery import stay_serial
 _REASON = "each thread searches a chunk of it"
 _COMPARING = frozenset({ops.LT, ops.LE, ops.EQ, ops.NE})
 _LOGICAL = frozenset({ops.AND, ops.OR, ops.XOR, ops.NOT})
-_EXTREMES = frozenset({ops.MIN, ops.MAX, ops.MINIMUM, ops.MAXIMUM})
 _NONE = const(-1)
 
 
@@ -55,7 +54,7 @@ def _winning_test(loop: Op) -> Value | None:
         if (made := each.next.op) is None:
             return None
         chooses = made.code is ops.SELECT and (made.args[0], made.args[2]) == (test, each.param)
-        if not (chooses or (made.code in _EXTREMES and made.args[0] is each.param)):
+        if not (chooses or (made.code in ops.EXTREMES and made.args[0] is each.param)):
             return None
         terms[each] = made.args[1]
     if not running.isdisjoint(terms.values()):

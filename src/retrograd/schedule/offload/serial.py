@@ -1,5 +1,7 @@
 """Puts arrays on the device, and each run of serial code that touches them in a one-thread kernel.
 
+    u[0] = u[1]; x = 2 * u[2]   ->   kernel(1) { u[0] = u[1]; cell[0] = 2 * u[2] }; x = cell[0]
+
 What the host needs from a run comes back through cells. A host that loads from the device waits
 for it, so a run is as long as it can be.
 """
@@ -43,16 +45,11 @@ class _Host(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.code is ops.KERNEL:
-            return self.device().copy(op)
+            return self.plain().copy(op)
         if op.code is ops.ALLOC:
             space = "device" if op.result in self.residence.device else ""
             return [self.b.emit(op.code, *self.each(op.args), attr=replace(op.attr, space=space))]
         return self.copy(op)
-
-    def device(self) -> Rewriter:
-        plain = Rewriter(self.b)
-        plain.values = self.values
-        return plain
 
     def visit_all(self, region: Region) -> None:
         inputs = [*map(_inputs, region.ops), region.yields]
@@ -106,7 +103,7 @@ class _Host(Rewriter):
                 self.visit(op)
             return
 
-        b, device = self.b, self.device()
+        b, device = self.b, self.plain()
         known = set(Region((), tuple(run), ()).free_values())
         for op in run:
             if (trips := self.trips(op, known)) is not None:

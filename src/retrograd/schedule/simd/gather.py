@@ -1,8 +1,11 @@
 """Turns the scatter of a reversed stencil into a gather, which vectorises.
 
-`a[j - 1] += p; a[j + 1] += q` makes each trip depend on the one two before, through memory.
-Instead each trip finishes one element, `a[j - 1] += p + (q of two trips ago)`, and carries the
-terms that are still pending. Those left at the end are flushed after the loop.
+    for j in range(1, n):               for j in range(1, n):
+        a[j - 1] += p            ->         a[j - 1] += p + older
+        a[j + 1] += q                       older, newer = newer, q
+
+A scatter makes each trip depend on an earlier one, through memory. Instead each trip finishes one
+element, and carries the terms that are still pending. Those left are flushed after the loop.
 
 What keeps the trips apart may be known only at run time: that two arrays from a tape differ, or the
 rows `(i - 1) % n` and `(i + 1) % n`. Then it is tested, with the loop as it was to fall back on.
@@ -162,15 +165,12 @@ class _Gatherer(Rewriter):
             return None
         if (plan := self.plans.get(op)) is None:
             return self.copy(op)
-        b, plain = self.b, Rewriter(self.b)
-        plain.values = self.values
+        b = self.b
         tests = [b.emit(ops.NE, *self.each(pair)) for pair in plan.rows]
         return b.if_else(
-            reduce(
-                partial(b.emit, ops.AND), tests, emit_test(self, op, dict.fromkeys(plan.arrays))
-            ),
+            b.all([emit_test(self, op, dict.fromkeys(plan.arrays)), *tests]),
             partial(self._gather, op, plan),
-            partial(plain.restate, op, FALSE, fallback=True),
+            partial(self.plain().restate, op, FALSE, fallback=True),
         )
 
     def _gather(self, loop: Op, plan: _Plan) -> Sequence[Value]:

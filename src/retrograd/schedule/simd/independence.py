@@ -1,4 +1,7 @@
-"""Which loops may mix their trips. Inner ones are marked, to spare LLVM's tests of aliasing."""
+"""Finds the loops that may mix their trips, and marks inner ones, so that LLVM tests no aliasing.
+
+for i in range(n): a[i] += b[i]   ->   for i in range(n; independent): a[i] += b[i]
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -9,14 +9,14 @@ An argument in Fortran order has the other grain, which only its strides show. S
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.analysis.dependence.loops import Dependence
 from retrograd.analysis.nesting import is_outside
 from retrograd.analysis.strides import leaping
 from retrograd.ir import ops
-from retrograd.ir.nodes import FALSE, TRUE, Const, Effect, Op, Program, Value
+from retrograd.ir.nodes import FALSE, Const, Effect, Op, Program, Value
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Layout
 from retrograd.schedule.simd.independence import is_innermost, may_interleave, merges_in_any_order
@@ -62,7 +62,7 @@ class _Exchanger(Rewriter):
         given = self.each(array for array in arrays if is_outside(array, op))
         strided = (each for each in given if ops.array_type(each).layout is Layout.STRIDED)
         strides = (b.emit(ops.STRIDE, each, attr=0) for each in strided)
-        pays = reduce(partial(b.emit, ops.AND), [TRUE, *(b.emit(ops.EQ, s, 1) for s in strides)])
+        pays = b.all(b.emit(ops.EQ, stride, 1) for stride in strides)
         return b.if_else(pays, partial(self.exchanged, op, inner), partial(self.copy, op))
 
     def exchanged(self, outer: Op, inner: Op) -> Sequence[Value]:

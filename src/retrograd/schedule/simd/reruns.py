@@ -1,5 +1,7 @@
 """Finds the error that the lowest failing trip of a group would have raised.
 
+    check(ok)   ->   if any(not ok): for k in range(first, first + 8): the checks of trip k
+
 Lanes that run together meet their checks in another order than trips do. So when a check fails,
 the group's trips run again one by one, with only what their checks depend on, until one raises.
 """
@@ -8,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retrograd.analysis.aliases import Aliases
+from retrograd.analysis.flow import needs
 from retrograd.analysis.nesting import Nesting
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Effect, Op, Region, Value
-from retrograd.ir.rewriter import Rewriter
+from retrograd.ir.rewriter import Pruner
 from retrograd.ir.types import I64
 from retrograd.schedule.simd.variation import Variation
 
@@ -55,7 +58,7 @@ def plan_rerun(variation: Variation, aliases: Aliases) -> Rerun | None:
         return None
     inputs = [value for value in body.free_values() if value in needed]
     b = Builder([I64, I64, *(value.type for value in inputs)], variation.loop.at)
-    checker = _Checker(b, needed)
+    checker = Pruner(needed, b)
     checker.bind(inputs, b.params[2:])
 
     def trip(number: Value) -> None:
@@ -70,14 +73,7 @@ def _needed(variation: Variation) -> set[Op | Value]:
     """The checks, and all that decides whether they are reached and whether they pass."""
     nesting, sites = Nesting([variation.body]), variation.aliases.sites
     writes = [op for op in variation.inside if op.code.effect is Effect.WRITE]
-    sources: dict[Value, tuple[Op | Value, ...]] = {}
-    for op in variation.inside:
-        if op.code is ops.IF:
-            for k, result in enumerate(op.results):
-                sources[result] = (op, *(arm.yields[k] for arm in op.regions))
-        for each in ops.carried(op) if op.code in ops.LOOPS else ():
-            sources[each.result] = (each.param,)
-            sources[each.param] = (op, each.initial, each.next)
+    sources = dict(each for op in variation.inside for each in needs(op))
     needed: set[Op | Value] = set()
     pending: list[Op | Value] = [op for op in variation.inside if raises(op)]
     while pending:
@@ -97,20 +93,3 @@ def _needed(variation: Variation) -> set[Op | Value]:
         elif node.code is ops.LOAD and variation.is_own(node.args[0]):
             pending += (op for op in writes if sites(op.args[0]) & sites(node.args[0]))
     return needed
-
-
-class _Checker(Rewriter):
-    def __init__(self, b: Builder, needed: set[Op | Value]) -> None:
-        super().__init__(b)
-        self.needed = needed
-
-    def rewrite(self, op: Op) -> Sequence[Value] | None:
-        if op not in self.needed:
-            return None
-        if op.code is ops.IF:
-            self.copy_branch(op, [k for k, each in enumerate(op.results) if each in self.needed])
-        elif op.code in ops.LOOPS:
-            self.copy_loop(op, [each for each in ops.carried(op) if each.param in self.needed])
-        else:
-            return self.copy(op)
-        return None

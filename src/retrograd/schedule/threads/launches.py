@@ -1,5 +1,9 @@
 """Rewrites each outermost threaded loop as a launch of chunks that each run a serial loop.
 
+    for i in prange(n):              launch(chunks) { c ->
+        total += f(i)        ->          parts[c] = sum(f(i) for i in the trips of chunk c) }
+                                     total += sum(parts)
+
 The body is emitted once. A loop that must not or need not be split runs as one chunk, which
 starts from the real initial values and accumulates in place, exactly as the serial loop would.
 """

@@ -1,5 +1,7 @@
 """Shares out the loops that only copy to new memory, such as a derivative's snapshots.
 
+    for i in range(n): copy[i] = u[i]   ->   for i in prange(n): copy[i] = u[i]
+
 Each thread then copies much the same part that it goes on to use, from and to its own cache.
 """
 

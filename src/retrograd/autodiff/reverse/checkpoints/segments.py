@@ -1,5 +1,7 @@
 """Restates a loop so that any run of its trips can be emitted on its own.
 
+    for t in range(n): step(t)   ->   start, count = 0, n; for k in range(count): step(start + k)
+
 Note [Segments]. The loop becomes the body of a `for` of one trip that carries (start, count,
 *state), and runs `count` trips from trip `start`. Planning and the sweep treat that wrapper as any
 replayed loop; only the emitters know to run it many times. A `while` is "open": it carries its
