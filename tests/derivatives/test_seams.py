@@ -111,6 +111,25 @@ def test_a_limit_that_is_not_taken_warns_only_at_the_origin(derivative, others, 
         derivative(np.zeros(2), *others)
 
 
+def by_arrays(p, power, weight):
+    xs = np.arange(-2.0, 3) * np.ones((2, 1)) - p[:2, None]
+    r, t = np.sqrt(xs[0] ** 2 + xs[1] ** 2), np.arctan2(xs[1], xs[0])
+    return np.sum(np.where(r > 0, 1, weight) * r**power * np.sin(power * t))
+
+
+def test_the_interpreted_tier_warns_only_where_a_slope_is_lost(monkeypatch):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+    origin = np.zeros(2)
+    for f, others in ((turned, ()), (by_complex_numbers, ()), (by_arrays, (1, 1.0))):
+        with pytest.warns(rg.DerivativeWarning, match="origin"):
+            rg.grad(f)(origin, *others)
+    with pytest.warns(rg.DerivativeWarning, match="origin"):
+        rg.hessian(saddle)(origin)
+    agree(rg.grad(saddle)(origin), [0, 0])
+    agree(rg.grad(by_arrays)(origin, 2, 1.0), [0, 0], 1e-9)
+    agree(rg.grad(by_arrays)(origin, 1, 0.0), [0, -4], 1e-9)
+
+
 def both_sides(x):
     return np.sum(np.piecewise(x, [x < 0, x > 0], [np.sin, lambda e: e + e * e]))
 

@@ -3,7 +3,8 @@
 A differentiated value is one of the two classes of `graph`. It computes by operators, and refuses
 to become a plain float or array, so code that the tier does not see is right or loud. `runs` has
 the derivative in progress and its refusals. `sweeps` walks a graph backwards, and `elementwise`
-reads the compiler's table of partials. `kinks` and `iterations` look after the special points.
+reads the compiler's table of partials. `kinks`, `polar` and `iterations` look after the special
+points.
 
 An array is a window on a buffer, in the terms of `places`. `loads` and `stores` index it,
 `conversions` makes one from a nest of values, and `adoption` from plain memory that is stored in.

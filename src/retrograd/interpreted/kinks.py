@@ -24,6 +24,7 @@ from retrograd.interpreted.elementwise import (
     rule_for,
 )
 from retrograd.interpreted.graph import RESULT, Array, Scalar, is_active, plain, record, underlying
+from retrograd.interpreted.polar import radius
 from retrograd.interpreted.runs import running
 from retrograd.interpreted.sweeps import along_seed
 
@@ -122,7 +123,7 @@ def absolute(function: Callable[[Any], Any], z: Any) -> Any:
 
 
 def modulus(function: Callable[[Any], Any], z: Any) -> Any:
-    return curved(apply(MODULUS, function, z), lambda: (z * np.conj(z)).real)
+    return curved(radius(apply(MODULUS, function, z)), lambda: (z * np.conj(z)).real)
 
 
 def signed(z: Any) -> Any:
@@ -176,4 +177,5 @@ def curved(
 
 def root(found: Any, *operands: Any) -> Any:
     """What `sqrt` has given for one operand, or `hypot` for two."""
+    found = radius(found)
     return curved(found, lambda: sum(x * x for x in operands) if operands[1:] else operands[0])

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted import hooks, kinks
+from retrograd.interpreted import hooks, kinks, polar
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.elementwise import NUMBERS, SAME, apply, rule_for
@@ -42,6 +42,8 @@ def _elementary(function: Any, name: str) -> Callable[..., Any]:
         if name == "hypot" and len(others) != 1:
             return functools.reduce(hook, sorted(operands, key=abs, reverse=True), 0.0)
         found = apply(own, function, *operands)
+        if name == "atan2":
+            return polar.angle(found, *operands)
         if name == "copysign":
             return kinks.with_sign_of(found, *operands)
         return kinks.root(found, *operands) if is_root else found

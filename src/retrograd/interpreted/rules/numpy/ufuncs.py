@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted import kinks
+from retrograd.interpreted import kinks, polar
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import by_class, call, compiled_or_refused
 from retrograd.interpreted.conversions import asarray, holds_active, is_foreign, operand
@@ -146,6 +146,7 @@ rule(np.maximum)(partial(kinks.extreme, sign=1))
 rule(np.minimum)(partial(kinks.extreme, sign=-1))
 rule(np.sign)(lambda z: z / choose(z == 0, 1, abs(z)) if is_complex(z) else kinks.signed(z))
 rule(np.sqrt)(lambda x: kinks.root(apply(rule_for("sqrt"), np.sqrt, x), x))
+rule(np.arctan2)(lambda y, x: polar.angle(apply(rule_for("atan2"), np.arctan2, y, x), y, x))
 rule(np.hypot)(lambda x, y: kinks.root(apply(rule_for("hypot"), np.hypot, x, y), x, y))
 rule(np.copysign)(
     lambda x, y: kinks.with_sign_of(apply(rule_for("copysign"), np.copysign, x, y), x, y)
