@@ -162,3 +162,11 @@ def test_a_point_between_two_pieces_joins_one_if_no_value_changes(f, want):
     value, gradient = rg.value_and_grad(f, fallback=False)(x)
     agree(value, f(x))
     agree(gradient, want)
+
+
+def test_pieces_are_joined_in_the_interpreted_tier_too(monkeypatch):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+    x = np.array([0.0, -0.0, 1, -1, 0])
+    agree(rg.grad(both_sides)(x), [1, 1, 3, math.cos(1), 1])
+    agree(rg.grad(both_sides)(np.zeros(3)), np.ones(3))
+    agree(rg.grad(with_a_jump)(x), [0, 0, 1, 1, 0])

@@ -98,6 +98,18 @@ def choose_side(x: Any, y: Any, side: int) -> int:
     return sides.setdefault(quantity, side)
 
 
+def with_ties(mask: Any, x: Any, y: Any) -> Any:
+    """What a test of plain values has given. The run notes where they are equal."""
+    if type(mask) is np.ndarray and (run := running()):
+        run.ties[id(mask)] = mask, x == y
+    return mask
+
+
+def ties_of(mask: Any) -> Any:
+    run = running()
+    return run.ties[id(mask)][1] if run and id(mask) in run.ties else False
+
+
 def extreme(x: Any, y: Any, sign: int) -> Any:
     """The larger or, if `sign` is negative, the smaller; unless they are nowhere equal."""
     if not (is_active(x) or is_active(y)) or not are_tied(x, y):

@@ -15,7 +15,7 @@ from retrograd.interpreted.sweeps import TooShallow, along_seed
 
 
 def _own(value: Any) -> Any:
-    return np.array(value.value) if type(value) is Array else value.value
+    return np.array(plain(value)) if type(value) is Array else plain(value)
 
 
 def angle(found: Any, y: Any, x: Any) -> Any:
@@ -30,9 +30,9 @@ def angle(found: Any, y: Any, x: Any) -> Any:
 
 def radius(found: Any) -> Any:
     """A length, which may turn out to belong with such an angle."""
-    if (run := running()) is None or not is_active(found) or np.all(found.value):
+    if (run := running()) is None or not is_active(found) or np.all(plain(found)):
         return found
-    is_zero, is_curved = found.value == 0, run.order > 1
+    is_zero, is_curved = plain(found) == 0, run.order > 1
 
     def pull(adjoint: Any, own: Any) -> tuple[Any]:
         for node, at_origin, at in run.angles:

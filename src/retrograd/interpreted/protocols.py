@@ -107,6 +107,7 @@ def _comparison(function: Any) -> Callable[..., Any]:
             a, b = self.value_, plain(other := operand(other))
         if side and kinks.are_tied(a, b):
             kinks.choose_side(self, other, side)
+            return kinks.with_ties(function(a, b), a, b)
         return function(a, b)
 
     return compare

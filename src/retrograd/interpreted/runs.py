@@ -35,6 +35,7 @@ class Run:
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
     signs: dict[int, Any] = field(default_factory=dict)  # arrays from `np.sign` that hold zeros
+    ties: dict[int, Any] = field(default_factory=dict)  # masks of tests, and where those tied
     doubts: dict[Position, str] = field(default_factory=dict)  # what to warn of at the end
     angles: list[Any] = field(default_factory=list)  # those taken at the origin; see `polar`
     has_repeats: bool = False  # of eigenvalues, which take one more order

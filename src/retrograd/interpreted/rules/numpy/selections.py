@@ -4,13 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.interpreted.calls import call
+from retrograd.interpreted import kinks
+from retrograd.interpreted.adoption import lift
+from retrograd.interpreted.calls import call, through_source
 from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of
 from retrograd.interpreted.elementwise import op
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.results import delivered, on_values
 from retrograd.interpreted.stores import assign
+
+
+@rule(np.piecewise)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    """A point that two pieces touch, and none holds, joins one of them if no value changes."""
+    found = lift(through_source(np.piecewise, x, condlist, funclist, *args, **kw))
+    edges = list(map(kinks.ties_of, condlist)) if isinstance(condlist, list | tuple) else []
+    if np.any(seams := sum(edges) > 1):
+        seams &= ~np.any(condlist, 0)
+        for edge, piece in zip(edges, funclist, strict=False):
+            if callable(piece) and np.any(at := seams & edge):
+                limits, before = call(piece, x[at], *args, **kw), found[at]
+                assign(found, at, call(np.where, plain(limits) == plain(before), limits, before))
+                found = lift(found)
+    return found
 
 
 @rule(np.where)
