@@ -217,7 +217,7 @@ class Aliases:
 
     @cached_property
     def _parameters(self) -> dict[Value, tuple[str, int]]:
-        """Those of the functions that only plain calls reach, with their positions."""
+        """The parameters of the functions that only plain calls reach, with their positions."""
         public = self.program.entry, *self.program.exports
         return {
             param: (name, position)

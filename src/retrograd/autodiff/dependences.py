@@ -19,7 +19,7 @@ from retrograd.ir.types import Array, is_float
 def spread_marks(
     program: Program, wrt: Sequence[int], outputs: Sequence[int], lanes: int = 1
 ) -> Shadowed:
-    """As `push_forward`, for marks."""
+    """Forward mode as in `push_forward`, with marks for tangents."""
     return _Marks.derive(program, wrt, outputs, lanes)
 
 

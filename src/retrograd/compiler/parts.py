@@ -134,7 +134,7 @@ def _overlaps(aliases: Aliases, name: str, apart: Apart) -> tuple[tuple[int, ...
 
 
 def _summarise(own: Program, symbol: str) -> ops.Summary | None:
-    """None if it may leave a reference in its caller's memory."""
+    """A part's summary. None if it may leave a reference in its caller's memory."""
     aliases, body = Aliases(own), own.main
     given = aliases.reachable(body.params)
     for op in (op for op in own.walk() if op.code is ops.STORE):

@@ -47,7 +47,7 @@ class Variant:
 
     @property
     def compilation(self) -> Compilation:
-        """For code that came from disk, this compiles it after all."""
+        """The compilation. Code that came from disk is compiled after all."""
         with compiling():
             self._compilation = self._compilation or self._compile(False)
             return self._compilation

@@ -88,7 +88,7 @@ class Point:
 
 
 def flat_inputs(gradient: Sequence[Any]) -> frozenset[int]:
-    """Those by which it is all zeros."""
+    """The inputs by which the gradient is all zeros."""
     return frozenset(k for k, each in enumerate(gradient) if np.size(each) and not np.any(each))
 
 

@@ -56,7 +56,7 @@ class Ledger:
         return found
 
     def _only_moves(self, store: Op) -> bool:
-        """As when a tape grows."""
+        """Whether a store only moves an element, as when a tape grows."""
         load = store.args[1].op
         is_loaded = load is not None and load.code is ops.LOAD
         return bool(load and is_loaded and self._aliases.may_alias(load.args[0], store.args[0]))

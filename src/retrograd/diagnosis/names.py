@@ -7,7 +7,7 @@ from retrograd.trees.sorts import ComplexSort, DictSort
 
 
 def argument_names(names: Iterable[str], kinds: Iterable[Kind]) -> list[str]:
-    """One for each leaf of the arguments."""
+    """A name for each leaf of the arguments."""
     return [leaf for pair in zip(names, kinds, strict=False) for leaf in leaf_names(*pair)]
 
 

@@ -15,7 +15,10 @@ Shares = Mapping[tuple[Position, bool], float]  # by line, and whether of the re
 
 @dataclass(frozen=True, slots=True)
 class LineProfile(Position):
-    """For one call. Values that the reverse sweep computes again count as forward time."""
+    """The profile of one call.
+
+    Values that the reverse sweep computes again count as forward time.
+    """
 
     forward_seconds: float
     reverse_seconds: float

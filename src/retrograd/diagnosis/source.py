@@ -22,7 +22,7 @@ def is_own(file: str) -> bool:
 
 
 def users_lines(*positions: Position) -> list[Position]:
-    """Those of the positions and their callers that are the user's, innermost first."""
+    """The positions and their callers that are the user's, innermost first."""
     return [link for at in positions for link in at.chain() if not is_own(link.file)]
 
 
@@ -59,7 +59,10 @@ def is_definition(at: Position) -> bool:
 
 
 def loops_around(at: Position) -> list[ast.For | ast.While]:
-    """In the line's own function, outermost first. A loop's header counts as inside it."""
+    """The loops around a line in its own function, outermost first.
+
+    A loop's header counts as inside it.
+    """
     loops: list[ast.For | ast.While] = []
     for node in _around(at):
         if isinstance(node, _LOOPS):

@@ -49,8 +49,11 @@ class Staircases:
         )
 
     def _spread(self, steps: Iterable[Value]) -> set[Hashable]:
-        """As far as the first differentiated values. Only an index that is itself a step counts:
-        one that was loaded names a neighbour, as in a cell list, and has no slope to lose."""
+        """What the steps reach, as far as the first differentiated values.
+
+        Only an index that is itself a step counts: one that was loaded names a neighbour, as in a
+        cell list, and has no slope to lose.
+        """
         pending: list[tuple[Hashable, bool]] = [(step, True) for step in steps]
         found = set(pending)
         while pending:

@@ -66,7 +66,7 @@ class Trace:
         return trail, np.zeros((EVENTS_KEPT, _GIVEN + _OPERANDS + _TRAIL))
 
     def event(self, row: Any) -> tuple[Event, int]:
-        """And the tag of the operand that was not finite, if any."""
+        """The event in a row, and the tag of the operand that was not finite, if any."""
         site, trail = self._sites[int(row[_SITE])], row[_GIVEN + _OPERANDS :].astype(np.int64)
         levels = trail[_LEVELS:].reshape(-1, 2)[: trail[_DEPTH]].tolist()
         around = [(self._sites[number], trip) for number, trip in levels]

@@ -148,12 +148,12 @@ class Region:
 
     @cached_property
     def codes(self) -> frozenset[OpCode]:
-        """Those of its ops at any depth, so that a pass can tell at once that it has no work."""
+        """The codes of its ops at any depth, so that a pass sees at once that it has no work."""
         return frozenset([op.code for op in self._every_op])
 
     @cached_property
     def calls(self) -> list[Op]:
-        """Those of its ops at any depth that run other code."""
+        """The ops at any depth that run other code."""
         return [op for op in self._every_op if op.code.is_call]
 
     def values(self) -> list[Value]:
@@ -208,7 +208,7 @@ class Op:
 
     @property
     def declared(self) -> Declared | None:
-        """Its effects, if it is a call that is known by its operands alone."""
+        """The op's effects, if it is a call that is known by its operands alone."""
         return self.code.declare(self.attr) if self.code.declare else None
 
     @property

@@ -35,7 +35,7 @@ class Rewriter:
             position += 1  # noqa: SIM113
 
     def plain(self) -> "Rewriter":
-        """One that shares this one's builder and values, and only copies."""
+        """A rewriter that shares this one's builder and values, and only copies."""
         plain = Rewriter(self.b)
         plain.values = self.values
         return plain

@@ -160,7 +160,10 @@ class _Singler(Rewriter):
             b.store(winners, _NONE, at)
 
         def search_all(trips: Sequence[Value]) -> None:
-            """Each loop keeps its own ops, so that the innermost can be vectorised."""
+            """Emit the search.
+
+            Each loop keeps its own ops, so that the innermost can be vectorised.
+            """
             if trips:
                 self.before_update((loop, *search.inner)[len(trips) - 1], search, trips[-1])
             if len(trips) <= len(extents):

@@ -35,7 +35,7 @@ LARGE_PROGRAM = 1200  # ops; five times as many, for a callee that returns array
 
 
 def inline_calls(program: Program, growth: int | None = None) -> Program:
-    """With a `growth`, that alone decides."""
+    """Inline the calls for which that pays. A `growth`, if given, alone decides."""
     if not any(ops.CALL in body.codes for body in program.functions.values()):
         return drop_unused_functions(program)
     order = reachable_functions(program, program.entry)
@@ -79,7 +79,7 @@ def _outweighs_its_call(body: Region) -> bool:
 
 
 def inline_eagerly(program: Program) -> Program:
-    """For a device, which has no parts, and whose passes see only one function at a time."""
+    """Inline by size alone, where no call needs to stay for the sake of a part."""
     return inline_calls(program, GROWTH_PER_CALLEE)
 
 

@@ -17,7 +17,9 @@ from retrograd.ir.types import Array, Record, is_float, is_reference
 
 
 def hoist_field_loads(program: Program) -> Program:
-    """So that `state.grid` is one array throughout a loop that does not repoint it."""
+    """Hoist the loads of fields, so that `state.grid` is one array throughout a loop that does not
+    repoint it.
+    """
     if not any(op.code is ops.LOAD and type(op.args[0].type) is Record for op in program.walk()):
         return program
     aliases = Aliases(program)
@@ -25,13 +27,17 @@ def hoist_field_loads(program: Program) -> Program:
 
 
 def hoist_element_loads(program: Program) -> Program:
-    """So that `x[i]` in a loop over `j` is taped once, and its adjoint sums in a register."""
+    """Hoist the loads of elements, so that `x[i]` in a loop over `j` is taped once, and its adjoint
+    sums in a register.
+    """
     aliases = Aliases(program)
     return program.map(lambda body: _ElementHoister(aliases).function(body))
 
 
 def sink_accumulations(program: Program) -> Program:
-    """So that `y[i] += ...` in a loop over `j` is a reduction, which vectorises."""
+    """Sink accumulations out of loops, so that `y[i] += ...` in a loop over `j` is a reduction,
+    which vectorises.
+    """
     aliases = Aliases(program)
     return program.map(lambda body: _Sinker(aliases).function(body))
 

@@ -50,7 +50,7 @@ class _Judge:
         self.nesting, self.facts = Nesting([body]), FunctionFacts(body)
 
     def branches(self) -> set[Op]:
-        """Those of the loops that would have none left."""
+        """The branches of the loops that would have none left."""
         chosen: set[Op] = set()
         for loop in filter(_is_candidate, self.body.walk()):
             outermost = [op for op in loop.regions[0].ops if op.code is ops.IF]
@@ -154,7 +154,10 @@ class _Predicator(Rewriter):
         return merged[:count], list(zip((op for op, _ in writes), merged[count:], strict=True))
 
     def checks(self, branch: Op) -> None:
-        """They stay in their arms, and so name their own lines. Most leave the loop later."""
+        """Emit the checks.
+
+        They stay in their arms, and so name their own lines. Most leave the loop later.
+        """
 
         def arm(region: Region) -> None:
             for op in region.ops:

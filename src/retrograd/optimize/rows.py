@@ -28,7 +28,9 @@ _MOST_ELEMENTS = 64  # of an item; a larger one costs more to copy than to alloc
 
 
 def store_items_as_rows(program: Program) -> Program:
-    """Also puts in the extents that are constants, which this needs anyway."""
+    """Store small items as rows, and put in the extents that are constants, which this needs
+    anyway.
+    """
     if not any(op.code is ops.ALLOC and is_list_of_arrays(op.result) for op in program.walk()):
         return program
     extents = Extents(program)
@@ -66,7 +68,10 @@ class _Judge:
                     self.writers[site].append(op)
 
     def families(self) -> Iterator[set[Value]]:
-        """Each has all the names of some lists, which this function makes and keeps to itself."""
+        """The families.
+
+        Each has all the names of some lists, which this function makes and keeps to itself.
+        """
         links: dict[Value, set[Value]] = defaultdict(set)
         for op in self.body.walk():
             for name in (*op.results, *(each for region in op.regions for each in region.params)):
@@ -96,7 +101,7 @@ class _Judge:
         return [use for name in family for use in self.uses[name] if use.code is code]
 
     def shape(self, family: set[Value]) -> tuple[int, ...] | None:
-        """That of its items, if they can be rows."""
+        """The shape of a family's items, if they can be rows."""
         stores = [
             op for op in self.accesses(family, ops.STORE) if not isinstance(op.args[1], Const)
         ]
@@ -119,7 +124,7 @@ class _Judge:
         return next((region.ops.index(e) for e in around if self.nesting.home[e] is region), None)
 
     def final_uses(self, array: Value) -> Iterator[tuple[Op, bool]]:
-        """Those of it and of its views, each with whether the array may be kept beyond it."""
+        """The uses of an array and its views, each with whether it may keep the array."""
         for use in self.uses[array]:
             if use.code in ops.VIEWS:
                 yield from self.final_uses(use.result)

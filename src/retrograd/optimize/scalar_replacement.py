@@ -57,7 +57,7 @@ def replace_with_scalars(program: Program) -> Program:
 
 
 def _indices(array: Value) -> list[tuple[int, ...]]:
-    """None at all, unless it is a record or a small array of numbers."""
+    """The indices of its elements; none unless it is a record or a small array of numbers."""
     if isinstance(array.type, Record):
         return [(field,) for field in range(len(array.type.fields))]
     if not (isinstance(array.type, Array) and isinstance(array.type.element, Scalar)):

@@ -23,7 +23,9 @@ _LONGEST_SLICE = 16  # a constant length gains nothing beyond this
 
 
 def guess_slices_fit(program: Program) -> Program:
-    """So that `y[3:6]` has three elements, and its loops unroll into registers."""
+    """Guess that slices fit, so that `y[3:6]` has three elements, and its loops unroll into
+    registers.
+    """
 
     def rewrite(body: Region) -> Region:
         stops = {op.result: stop for op in body.walk() if (stop := _clamped_stop(op))}

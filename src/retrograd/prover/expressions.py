@@ -52,7 +52,7 @@ class Expr:
         return substitution(used)(self)
 
     def evaluate(self, values: Mapping[str, int], reads: Memory | None = None) -> int:
-        """Its value. A read that is not among a witness's `reads` gives zero."""
+        """The expression's value. A read that is not among a witness's `reads` gives zero."""
         model = Model()
         model.variables = {name: int(values[name]) for name in self._names}
         model.memory = dict(reads or {})

@@ -78,7 +78,10 @@ def scalar_reason(positions: Sequence[Position]) -> SerialReason:
 
 
 def race_error(loop: Op, *sides: tuple[int, Touch, Sequence[int]]) -> RaceError:
-    """Each side is an iteration, what it does, and the indices that it does it at."""
+    """The error for a race.
+
+    Each side is an iteration, what it does, and the indices that it does it at.
+    """
     (first, a, _), (second, b, _) = sides
     _, writer, indices = next(side for side in sides if side[1].verb != "reads")
     if _is_generator(writer, loop):

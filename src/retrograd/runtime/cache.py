@@ -75,7 +75,7 @@ def load(key: str) -> Entry | None:
 
 
 def store(key: str, entry: Entry, is_last: bool = True) -> None:
-    """Only the last of several stores makes room."""
+    """Store an entry. Only the last of several stores makes room."""
     path = folder() / key
     body = json.dumps(entry.facts).encode() + b"\n" + entry.image
     draft = path.with_suffix(f".{os.urandom(8).hex()}")

@@ -34,7 +34,10 @@ _in_transit: dict[int, list[Any]] = {}  # by the address of the ticket
 
 
 def register(description: str, function: Hosted) -> int:
-    """Its number, which is the same in every process, since compiled code goes to disk."""
+    """Register a function.
+
+    Gives its number, which is the same in every process, since compiled code goes to disk.
+    """
     number = int.from_bytes(hashlib.sha256(description.encode()).digest()[:7])
     _functions[number] = function
     return number

@@ -96,7 +96,7 @@ def run_passes(module: Any, builder: Any, passes: Any = None) -> None:
 
 
 def emit_object(module: Any, effort: int) -> bytes:
-    """Its machine code. See Note [Two threads]."""
+    """A module's machine code. See Note [Two threads]."""
     with ffi.OutputString() as error:
         emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
         if not (buffer := emit(target_machine(effort), module, 1, error)):
@@ -109,7 +109,7 @@ def emit_object(module: Any, effort: int) -> bytes:
 
 
 def start_thread(work: Callable[[], object]) -> threading.Thread:
-    """One on which LLVM can run."""
+    """Start a thread on which LLVM can run."""
     thread = threading.Thread(target=work, name="retrograd compiler")
     usual = threading.stack_size(_STACK_BYTES)
     try:

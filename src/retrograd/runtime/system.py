@@ -47,7 +47,7 @@ def c_library() -> dict[str, int]:
 
 
 def user_id() -> int:
-    """As `os.stat` gives a file's owner, which on Windows is always zero."""
+    """The user's id, as `os.stat` gives a file's owner, which on Windows is always zero."""
     return 0 if IS_WINDOWS else os.geteuid()
 
 

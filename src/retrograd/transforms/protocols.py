@@ -70,7 +70,10 @@ class Values(ABC, Generic[V, L]):
 
     @abstractmethod
     def array_dtype(self, value: V) -> np.dtype[Any] | None:
-        """None unless it is an array with an axis. Numbers and lists take any dtype."""
+        """The value's dtype; None unless it is an array with an axis.
+
+        Numbers and lists take any dtype.
+        """
 
     @abstractmethod
     def atom(self, kind: Kind, leaf: L | None) -> V:
@@ -89,7 +92,10 @@ class LinearMap(ABC, Generic[V, L]):
 
     @abstractmethod
     def apply(self, given: Sequence[V | None], role: str, batched: bool) -> Sequence[L]:
-        """One part for each incoming leaf, None for zero. `role` names them if they do not fit."""
+        """Apply the map to one part for each incoming leaf, None for zero.
+
+        `role` names them if they do not fit.
+        """
 
     @abstractmethod
     def matrix(self) -> Sequence[Sequence[V]]:

@@ -74,7 +74,7 @@ class Access:
 def accesses(
     frame: FunctionFacts, dominators: Callable[[str], Dominators], own: Sites
 ) -> list[Access]:
-    """Those of the loop whose body is the scope of `frame`, in source order.
+    """The accesses of the loop whose body is the scope of `frame`, in source order.
 
     Of the memory that a trip makes itself, only `own` counts.
     """

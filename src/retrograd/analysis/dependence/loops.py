@@ -157,7 +157,10 @@ class LoopAccesses:
     # By the form of the indices
 
     def lines(self, access: Access, guarded: bool = False) -> list[AffineIndex | None]:
-        """Its index on each axis. If `guarded`, the values of `wrapped` are not negative."""
+        """The access's index on each axis.
+
+        If `guarded`, the values of `wrapped` are not negative.
+        """
         if (access, guarded) not in self._lines:
             sign_guards = self.wrapped(access) if guarded else {}
             self._lines[access, guarded] = [
@@ -253,7 +256,7 @@ class LoopAccesses:
         return not self.conflict_query(a, b, same_trip).is_impossible()
 
     def may_meet_later(self, a: Access, b: Access) -> bool:
-        """The same, for `b` in a later trip than `a`."""
+        """As `may_meet`, for `b` in a later trip than `a`."""
         if self.sharing(a, b) is not Sharing.SAME:
             return self.may_meet(a, b)
         if (distances := self.distances(a, b)) is not None and max(distances, default=0) <= 0:

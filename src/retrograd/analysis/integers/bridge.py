@@ -211,7 +211,7 @@ class FunctionFacts:
     # Memory
 
     def place(self, reference: Value) -> Place | None:
-        """Its name, if it is the same memory whenever the scope runs through it."""
+        """The reference's name, if it is the same memory whenever the scope runs through it."""
         op = reference.op
         if op is not None and op.code is ops.CAST:
             return self.place(op.args[0])

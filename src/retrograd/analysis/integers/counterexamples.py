@@ -75,7 +75,10 @@ class Trials:
         return self._columns[symbol]
 
     def _evaluate(self, symbol: Symbol, depth: int) -> _Column | None:
-        """None if it is beyond 64 signed bits, or its op is not known here."""
+        """The symbol's values in the trials.
+
+        None if it is beyond 64 signed bits, or its op is not known here.
+        """
         low, high = symbol.bounds
         if depth > _DEEPEST or low < _LOWEST or high > _HIGHEST:
             return None

@@ -41,7 +41,7 @@ def hull(*numbers: int) -> Interval:
 
 
 def meaning(code: OpCode, type: Scalar, operands: Sequence[Interval]) -> Meaning | None:
-    """None if the prover has no words for it."""
+    """The op's formula and bounds. None if the prover has no words for it."""
     if type != BOOL:
         return _arithmetic(code, type, operands)
     formula = _CONNECTIVES.get(code) or _COMPARISONS.get(code)

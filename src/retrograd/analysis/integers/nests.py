@@ -109,7 +109,10 @@ class Nest:
         return fits(x)
 
     def note_failure(self, *forms: Form) -> None:
-        """These could not be bounded. If that is for their size alone, a lower limit may do."""
+        """Note forms that could not be bounded.
+
+        If that is for their size alone, a lower limit may do.
+        """
         known = self._trips | self.fixed.keys()
         self.overflowed |= any(x.symbols <= known and not self.is_safe(x) for x in forms)
 

@@ -73,7 +73,7 @@ class Symbol:
 
     @cached_property
     def expanded(self) -> Expr:
-        """It in terms of its leaves alone."""
+        """The symbol in terms of its leaves alone."""
         return about([self]).expand(self.expr)
 
     @property
@@ -141,7 +141,10 @@ def about(symbols: Iterable[Symbol], given: Sequence[Symbol] = ()) -> Facts:
 
 
 def about_leaves(claim: Symbol, given: Sequence[Symbol]) -> Facts:
-    """The same for `claim.expanded`. A symbol is expanded once, however many queries it is in."""
+    """As `about`, for `claim.expanded`.
+
+    A symbol is expanded once, however many queries it is in.
+    """
     return _assuming(Facts(), leaves_of([claim, *given]), [each.expanded for each in given])
 
 
@@ -283,7 +286,9 @@ class Symbols:
         return self.linear([(x, 1)], type=to)
 
     def held_last_trip(self, condition: Symbol, trip: Symbol) -> Symbol:
-        """That this is the first trip, or else that `condition` was true of the one before."""
+        """The claim that this is the first trip, or else that `condition` was true of the one
+        before.
+        """
 
         def define() -> Expr:
             return (trip.expr == 0) | condition.expanded.substitute({str(trip.name): trip.expr - 1})

@@ -68,7 +68,7 @@ class PrimalEmitter(Rewriter):
         return self.b.emit(ops.SLICE, array, first, slots, 1, attr=0)
 
     def borrow(self, frame: Frame, windows: Sequence[Value]) -> None:
-        """In a callee: take the caller's windows as its own rows and fixed tapes."""
+        """Take the caller's windows as a callee's own rows and fixed tapes."""
         tapes = {tape.array: tape for tape in self.layout.tape_of.values()}
         for array, window in zip(frame.windows, windows, strict=True):
             if not (extents := tapes[array].fixed):
@@ -275,7 +275,10 @@ class Recorder(PrimalEmitter):
         return b.if_else(full, partial(map, doubled, arrays), lambda: arrays)
 
     def checkpointed(self, wrapper: Op) -> list[Value]:
-        """Each trip is emitted with its tape, to weigh it. The tape itself is dead code."""
+        """Emit a checkpointed loop.
+
+        Each trip is emitted with its tape, to weigh it. The tape itself is dead code.
+        """
         b, state, share = self.b, self.plan.states[wrapper], None
         if state.is_nested:  # just over half, so that a segment is one trip
             share = b.add(b.emit(ops.FLOORDIV, self.meter.available(), 2), 1)

@@ -15,7 +15,10 @@ from retrograd.ir.types import Array, Type
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """In the callee's own values. Its backward sweep takes all three in order, then its seeds."""
+    """A callee's frame, in its own values.
+
+    Its backward sweep takes all three in order, then its seeds.
+    """
 
     passed: dict[Value, int]  # with their positions among the parameters and then the results
     windows: dict[Value, int]  # its rows and fixed tapes, with their numbers of slots

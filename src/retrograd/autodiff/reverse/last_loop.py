@@ -14,7 +14,7 @@ _HARMLESS = (Effect.NONE, Effect.REPORT)
 
 
 def postponed_ops(reversal: Reversal, body: Region) -> list[Op]:
-    """Such a loop, the ops that use its sums and the checks that follow it; or nothing."""
+    """The final replayed loop, the users of its sums and the checks after it; or nothing."""
     plan = reversal.plan
     loop = next((op for op in reversed(body.ops) if op.code.effect not in _HARMLESS), None)
     if loop not in plan.replays or loop in plan.states or loop not in reversal.draft.unordered:

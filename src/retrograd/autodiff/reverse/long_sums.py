@@ -59,7 +59,7 @@ class _Widener(Rewriter):
         return wide
 
     def shared_loads(self, loop: Op) -> list[Op]:
-        """Those that different trips may well make of one element, if a copy costs little."""
+        """The loads that different trips may well make of one element, if a copy costs little."""
         if any(each.code is ops.FOR and each.attr.role for each in (*self.loops, loop)):
             return []
         body, aliases = loop.regions[0], self.aliases

@@ -26,7 +26,10 @@ class TapeOverflow(MemoryError):
 
 
 class Meter:
-    """One for each scope that frees its tapes together. With no `limit` it only counts."""
+    """A count of bytes, for a scope that frees its tapes together.
+
+    With no `limit` it only counts.
+    """
 
     def __init__(self, b: Builder, limit: Value | None, excuse: str = "") -> None:
         self.b = b

@@ -51,7 +51,10 @@ class SupplyPlan:
 
 
 def plan_supply(primal: Primal, draft: Draft, split: bool) -> SupplyPlan:
-    """With `split`, the two sweeps are separate functions, so nothing is free."""
+    """Plan how each primal value is supplied.
+
+    With `split`, the two sweeps are separate functions, so nothing is free.
+    """
     used: set[Op] = set()
     wanted: dict[Value, None] = {}
     _find_used(draft.body, used, wanted)
@@ -177,7 +180,7 @@ class _Planner:
         return replay is not None and not replay.private
 
     def recipes(self, wanted: list[Node]) -> dict[Node, list[Node] | None]:
-        """For all that may be needed, what it can be recomputed from; None if it cannot be."""
+        """What each value that may be needed can be recomputed from; None if it cannot be."""
         recipes: dict[Node, list[Node] | None] = {}
         pending = list(wanted)
         while pending:

@@ -20,7 +20,10 @@ from retrograd.ir.types import Array, Layout, Type, is_float, shadow_type
 
 
 class Primal:
-    """With `reusable`, the reverse sweep runs after the call has returned, any number of times."""
+    """The shadowed program.
+
+    With `reusable`, the reverse sweep runs after the call has returned, any number of times.
+    """
 
     def __init__(
         self,

@@ -71,7 +71,7 @@ class Snapshots:
         self._found: dict[tuple[Op, Value], Snapshot] = {}
 
     def offer(self, load: Op, loops: Sequence[Op]) -> Snapshot | None:
-        """One that would serve the load, before the outermost of `loops` that allows it."""
+        """A snapshot that would serve the load, before the outermost of `loops` that allows it."""
         array = load.args[0]
         for loop in reversed(loops):
             unchanged = is_outside(array, loop) and not self.primal.aliases.changes(loop, array)
@@ -82,7 +82,7 @@ class Snapshots:
         return None
 
     def covering(self, accesses: list[Op], loop: Op, at_any_cost: bool = False) -> Snapshot | None:
-        """A new one for these accesses to one array, if their indices can be bounded.
+        """A new snapshot for these accesses to one array, if their indices can be bounded.
 
         Where they cannot, it takes the whole of an axis only `at_any_cost`, or if a nest of loops
         gathers from it that has a trip for each of its items, as over a list of neighbours.

@@ -81,7 +81,7 @@ class Steepness:
         return b.emit(ops.SELECT, is_infinite, 0, adjoint)
 
     def _between(self, top: Op) -> list[Op]:
-        """It, and the ops back to where all its operands are made of the same values; if any."""
+        """The op, and those back to where all its operands are made of the same values; if any."""
         is_active, found = self.activity.is_active, [top]
         sides = [{arg} for arg in top.args if is_active(arg)]
         if top.code not in _MAY_CANCEL or len(sides) < 2 or _is_square(top.result):

@@ -23,7 +23,9 @@ HIGHEST_ORDER = 12  # only a recursion, which is refused later, goes beyond
 
 
 def mend_special_points(program: Program, steps: int) -> Program:
-    """For so many derivatives of the entry, and those that the program asks for itself."""
+    """Mend the program for so many derivatives of the entry, and those that the program asks for
+    itself.
+    """
     orders = _orders(program, steps)
     for name, body in program.functions.items():
         if ops.ORDER in body.codes:

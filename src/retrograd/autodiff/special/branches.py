@@ -25,7 +25,10 @@ def inside(branch: Op) -> list[Op]:
 
 
 def can_compare(branch: Op, aliases: Aliases) -> bool:
-    """Each array that it writes must be touched at one element, which is known beforehand."""
+    """Whether the arms can be compared.
+
+    Each array that they write must be touched at one element, which is known beforehand.
+    """
     code = inside(branch)
     made = {result for op in code for result in op.results}
     known = ops.IF, ops.CHECK, ops.CHECK_INDEX, *ops.ACCESSES

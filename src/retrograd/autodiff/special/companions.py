@@ -11,7 +11,10 @@ from retrograd.ir.rewriter import Rewriter
 
 
 class Companions(dict[Value, Value]):
-    """Those of the `arrays`, and of the elements loaded from them. An unread one is dead code."""
+    """The companions of the `arrays`, and of the elements loaded from them.
+
+    An unread one is dead code.
+    """
 
     def __init__(self, arrays: Container[Value], of_stored: Callable[[Value], Value]) -> None:
         self.arrays, self.of_stored = arrays, of_stored

@@ -228,7 +228,7 @@ def is_root(op: Op) -> bool:
 
 
 def radicand(root: Op) -> Value:
-    """Its operand, without the `where(u == 0, 0, u)` by which a norm has its slope."""
+    """A root's operand, without the `where(u == 0, 0, u)` by which a norm has its slope."""
     if (guard := root.args[0].op) is None or guard.code is not ops.SELECT:
         return root.args[0]
     test, nothing = guard.args[0].op, zero(guard.result.type)

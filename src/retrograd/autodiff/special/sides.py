@@ -130,7 +130,7 @@ class Sides:
         return any(cell(write) == cell(load) for write in self.quantities.origins.all_writes(load))
 
     def can_turn_branch(self, branch: Op, above: bool | None = None) -> bool:
-        """The same for an `if`. By default, to the side that its quantity takes."""
+        """As `can_turn`, for an `if`. By default, to the side that its quantity takes."""
         if (test := self.test_of(branch.args[0])) is None:
             return False
         quantity = self.switches[test].quantity

@@ -22,7 +22,7 @@ class Edge(NamedTuple):
 
 
 def edges_among(lone: Iterable[Op], quantities: Quantities) -> dict[Op, Edge]:
-    """Those of the switches on `x - t` for which there is one on `x + t`, and the reverse."""
+    """The switches on `x - t` for which there is one on `x + t`, and the reverse."""
     found: dict[tuple[Quantity, Quantity], dict[bool, dict[Op, Edge]]] = defaultdict(dict)
     for op in (op for op in lone if op.code not in (ops.ABS, ops.COPYSIGN)):
         first, second = op.args

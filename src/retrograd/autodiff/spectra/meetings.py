@@ -32,7 +32,7 @@ def is_spectrum(op: Op) -> bool:
 
 
 def parts_of(spectrum: Op) -> tuple[Sequence[Value], Sequence[Value]]:
-    """Its values, and its vectors."""
+    """A spectrum's values, and its vectors."""
     results = ops.differentiable(spectrum.results)
     return results[: spectrum.attr.spectrum], results[spectrum.attr.spectrum :]
 

@@ -41,7 +41,10 @@ class Executable:
         parts: Sequence[ObjectCode] = (),
         linked_as: str = "",
     ) -> None:
-        """It links to `parts`. If it is itself `linked_as` a part, it has only its `code`."""
+        """Compile, and link to `parts`.
+
+        If it is itself `linked_as` a part, it has only its `code`.
+        """
         self.parts, self._linked_as = parts, linked_as
         self.timings: dict[str, float] = {}
         with self._timing("emit LLVM"):
@@ -123,7 +126,10 @@ def compile_program(
     parts: Sequence[ObjectCode] = (),
     linked_as: str = "",
 ) -> Executable:
-    """With `strict_float`, every elementary function is the one that `math` calls."""
+    """Compile for this CPU.
+
+    With `strict_float`, every elementary function is the one that `math` calls.
+    """
     return Executable(program, strict_float, parts, linked_as)
 
 

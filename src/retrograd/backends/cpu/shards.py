@@ -65,7 +65,7 @@ def shards_of(text: str, most: int) -> list[Shard]:
 
 
 def _dealt(functions: Sequence[str], lines: Mapping[str, int], most: int) -> list[list[str]]:
-    """In groups of about equal length."""
+    """The functions, in groups of about equal length."""
     count = min(max(sum(map(lines.__getitem__, functions)) // LEAST_LINES, 1), most, len(functions))
     groups, loads = [list[str]() for _ in range(count)], [0] * count
     for function in sorted(functions, key=lines.__getitem__, reverse=True):

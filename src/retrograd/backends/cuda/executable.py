@@ -28,7 +28,8 @@ from retrograd.runtime.cuda.streams import stream_on
 def compile_for_device(
     program: Program, driver: Driver, strict_float: bool = False, budget: int | None = None
 ) -> Executable:
-    """Its functions give `DeviceArray`s. They take those too, or ndarrays, which are only read.
+    """Compile for a device. The functions give `DeviceArray`s. They take those too, or ndarrays,
+    which are only read.
 
     `budget` bounds the heaps of the blocks that run at once.
     """

@@ -53,7 +53,7 @@ class Thread(StackFrame, ABC):
         return pointer
 
     def access(self, op: Op, place: Address) -> Address:
-        """The same, for an access that another thread could meet."""
+        """The address to use for an access that another thread could meet."""
         return place
 
     def retain(self, owner: Reg) -> None:

@@ -99,7 +99,7 @@ class _DeviceWriter(Writer):
         self.values[op.result] = code.join(received)
 
     def _healthy(self, op: Op) -> None:
-        """Its `if` makes the test."""
+        """Write nothing: the `if` around it makes the test."""
 
     def _if(self, op: Op) -> None:
         if (test := op.args[0].op) is None or test.code is not ops.HEALTHY:

@@ -125,7 +125,7 @@ def _weight(op: Op) -> int:
 
 
 def _strided_accesses(body: Region) -> int:
-    """Those to one component of each trip's small vector or matrix."""
+    """The number of accesses to one component of each trip's small vector or matrix."""
     indices = (ops.indices(op) for op in body.ops if op.code in ops.ACCESSES)
     return sum(len(at) > 1 and isinstance(at[-1], Const) for at in indices)
 

@@ -98,7 +98,8 @@ class Reports:
         return {site.failure.exception for site in (*self._errors, *self._warnings)}
 
     def facts(self, places: Sequence[Position] = ()) -> Any:
-        """As JSON can hold them. They quote no source, which is read when a report is made.
+        """The reports, as JSON can hold them. They quote no source, which is read when a report is
+        made.
 
         A position among `places` is given by its index there, so that the source can move.
         """

@@ -86,7 +86,10 @@ def _element(code: Code, op: Op, place: Reg, beyond: int, tags: str) -> memory.A
 
 
 def _spare(code: Code) -> Reg:
-    """One for the function. It starts as zeros, since sums of stray bits can be slow."""
+    """The spare place, one for the function.
+
+    It starts as zeros, since sums of stray bits can be slow.
+    """
     size = MOST_LANES * _ROOM
     if (line := f"{_SPARE.name} = alloca [{size} x i8], align {WORD}") not in code.prologue:
         code.prologue += [line, f"store [{size} x i8] zeroinitializer, {_SPARE}"]

@@ -92,7 +92,7 @@ class _Survey:
         self.loops_are_light = True
 
     def weigh(self, region: Region) -> tuple[int, int]:
-        """Its ops of arithmetic or memory, and its calls."""
+        """A region's ops of arithmetic or memory, and its calls."""
         work = calls = 0
         for op in region.ops:
             if is_nest := _is_nest(op):

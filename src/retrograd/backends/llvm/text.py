@@ -163,7 +163,7 @@ class Code:
         return self.module.share(f"internal {result}", self.label(stem), rest)
 
     def used(self, outer: Iterable[Reg]) -> list[Reg]:
-        """Those of another function's registers that this one names, in order of use."""
+        """The registers of another function that this one names, in order of use."""
         by_name = {reg.name: reg for reg in outer}
         return [by_name[n] for n in dict.fromkeys(_REGISTER.findall(self._body())) if n in by_name]
 

@@ -73,7 +73,7 @@ def _stated_results(args: tuple[Value, ...], attr: Any) -> tuple[Type, ...]:
 
 
 def differentiable(values: Iterable[Value]) -> list[Value]:
-    """Those of a function's arguments or results that a rule takes or gives derivatives for."""
+    """The arguments or results of a function that a rule takes or gives derivatives for."""
     return [value for value in values if holds_floats(value.type)]
 
 

@@ -74,7 +74,7 @@ def element_type(memory: Value, indices: tuple[Value, ...]) -> Type:
 
 
 def indices(access: Op) -> tuple[Value, ...]:
-    """Those of a load, a store or an accumulation."""
+    """The indices of a load, a store or an accumulation."""
     return access.args[1 if access.code is LOAD else 2 :]
 
 

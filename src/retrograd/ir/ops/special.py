@@ -95,7 +95,7 @@ def _special(ufunc: str, *partials: Callable[..., Any], types: str = "") -> None
 
 
 def _f(name: str, *operands: Term | float) -> Term:
-    """One of these functions, of terms and numbers."""
+    """A special function of terms and numbers."""
     emit = next(each.emit for each in operands if isinstance(each, Term))
     values = (each.value if isinstance(each, Term) else each for each in operands)
     return Term(emit, emit(f"scipy.{name}", *values))

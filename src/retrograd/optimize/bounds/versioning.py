@@ -36,7 +36,7 @@ def hoist_checks(program: Program) -> Program:
 
 
 def guess_checks_pass(program: Program) -> Program:
-    """The same, with only the first version of each nest. See Note [Guesses]."""
+    """As `hoist_checks`, with only the first version of each nest. See Note [Guesses]."""
     return program.map(lambda body: _Versioner(body, True).function(body), *_CHECKS)
 
 

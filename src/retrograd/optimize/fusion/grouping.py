@@ -58,7 +58,10 @@ class Grouper:
         self._only_large = False  # whether nests fuse only over the largest array that they write
 
     def order(self, region: Region, inner: bool) -> list[Item] | None:
-        """None if nothing fuses. `inner` is for the body of a loop that has just been fused."""
+        """The region's items in their new order; None if nothing fuses.
+
+        `inner` is for the body of a loop that has just been fused.
+        """
         nests = {op for op in region.ops if is_nest(op, inner)}
         if len(nests) < 2:
             return None

@@ -63,7 +63,7 @@ class Axis:
 
 
 def axes_of(nest: Op, aliases: Aliases) -> list[Axis]:
-    """Its own outermost loop, and those that can take that place. The innermost never does."""
+    """The nest's outermost loop, and those that can take that place. The innermost never does."""
     found = [own for own in [_axis(nest, nest)] if not _finds_an_extreme(own)]
     for loop in list(perfectly_nested(nest))[:-1] if nest.args[1] is TRUE else ():
         axis = _axis(nest, loop)
@@ -74,7 +74,10 @@ def axes_of(nest: Op, aliases: Aliases) -> list[Axis]:
 
 
 def _finds_an_extreme(axis: Axis) -> bool:
-    """Such a loop is better alone: it is not vectorised, and its derivative skips most trips."""
+    """Whether the loop finds a minimum or a maximum.
+
+    It is then better alone: it is not vectorised, and its derivative skips most trips.
+    """
     updates = (value.op.code.name for value in axis.loop.regions[0].yields if value.op)
     sums = (op for op in axis.loop.regions[0].walk() if op.code is ops.ACCUMULATE)
     shared = (op.attr.operator for op in sums if not axis.planes.get(op.args[0], True))
@@ -117,7 +120,10 @@ def _is_own(array: Value, nest: Op) -> bool:
 
 
 def _checks_depend_on(nest: Op, loop: Op) -> bool:
-    """If they do not, the first to fail is the same whichever loop is outermost."""
+    """Whether the nest's checks depend on the loop's trip.
+
+    If not, the first to fail is the same whichever loop is outermost.
+    """
     moving = {loop.regions[0].params[0]}
     inside = list(nest.regions[0].walk())
     if not any(op.may_raise for op in inside):

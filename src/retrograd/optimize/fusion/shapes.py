@@ -92,7 +92,10 @@ def _can_lead(op: Op) -> bool:
 
 
 def _plan(run: Sequence[Op], region: Region) -> _Run | None:
-    """None unless one nest fills an array that another reads, and some nest has versions."""
+    """The plan for a run.
+
+    None unless one nest fills an array that another reads, and some nest has versions.
+    """
     nests = [op for op in run if op.regions]
     if not any(map(_has_versions, nests)) or not _passes_an_array(run, nests):
         return None

@@ -30,7 +30,9 @@ class Window(np.ndarray[Any, Any]):
 
 
 class DeviceArray:
-    """It has as much of an ndarray's interface as the transforms use on their own arrays."""
+    """An array on a device, with as much of an ndarray's interface as the transforms use on their
+    own arrays.
+    """
 
     def __init__(self, window: NdArray, stream: Stream) -> None:
         self.window, self.stream = window.view(Window), stream
@@ -44,7 +46,7 @@ class DeviceArray:
         return DeviceArray(Window(shape, dtype, np.asarray(buffer)), stream)
 
     def copy(self) -> DeviceArray:
-        """It has the same strides."""
+        """A copy with the same strides."""
         (copy,) = upload(self.stream, [self.window], self.stream.driver.copy)
         return copy
 

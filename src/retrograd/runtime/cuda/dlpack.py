@@ -68,7 +68,7 @@ def current_stream(array: Any) -> Stream:
 
 
 def borrow(array: Any, stream: Stream | None = None) -> DeviceArray:
-    """Its memory, once its library has ordered all earlier work before that on `stream`."""
+    """An array's memory, once its library has ordered all earlier work before that on `stream`."""
     if isinstance(array, DeviceArray):
         return array
     stream, ordinal = stream or current_stream(array), array.__dlpack_device__()[1]

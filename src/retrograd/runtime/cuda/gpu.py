@@ -45,7 +45,7 @@ def gpu(ordinal: int) -> "Gpu":
 
 
 def current_gpu() -> "Gpu":
-    """That of the calling thread's context, which other libraries set; or else the first."""
+    """The GPU of the calling thread's context, which other libraries set; or else the first."""
     first = gpu(0)
     status, device = first.cuda.cuCtxGetDevice()
     return gpu(int(device)) if status == first.cuda.CUresult.CUDA_SUCCESS else first

@@ -34,7 +34,7 @@ _POOL_ALIGNMENT = 256
 
 
 class Status(IntEnum):
-    """Its fields, as offsets in words. `failures.ll` also knows them."""
+    """The fields of a call's status, as offsets in words. `failures.ll` also knows them."""
 
     RANK = 0
     LOCK = 1
@@ -103,7 +103,7 @@ class Launches:
             self._report(self._words[Status.FAILURE : Status.WARNINGS].tobytes())
 
     def wait(self) -> None:
-        """For all that is queued. Then the same as `check`."""
+        """Wait for all that is queued, and then `check`."""
         if not self.queue.unchecked:
             self.stream.synchronise()
         self.check()

@@ -83,7 +83,10 @@ def gemm(stream: Stream, c: NdArray, a: NdArray, b: NdArray) -> bool:
 
 
 class _Plan:
-    """For `count` lines of `n` complex numbers that are `step` apart. Lines are `gap` apart."""
+    """A plan for `count` lines of `n` complex numbers that are `step` apart.
+
+    Lines are `gap` apart.
+    """
 
     def __init__(self, stream: Stream, size: int, n: int, step: int, gap: int, count: int) -> None:
         self.handle, work = c_int(), c_size_t()

@@ -70,14 +70,14 @@ class BarrierSites:
         return frozenset(self._passed[region])
 
     def after(self, op: Op, region: Region) -> Cut:
-        """Those passed on every way from the end of `op` to the end of a region around it."""
+        """The sites passed on every way from the end of `op` to the end of a region around it."""
         found: set[int] = set()
         for each in self._within(op, region):
             found.update(site for site in self._passed[self.home[each]] if site > self.last(each))
         return frozenset(found)
 
     def before(self, op: Op, region: Region) -> Cut:
-        """Those passed on every way from the start of a region around `op` to `op`."""
+        """The sites passed on every way from the start of a region around `op` to `op`."""
         return frozenset(
             site
             for each in self._within(op, region)
@@ -86,14 +86,14 @@ class BarrierSites:
         )
 
     def between(self, first: Op, second: Op) -> Cut:
-        """Those passed from one op to a later one, in one run of the region that holds both."""
+        """The sites passed from one op to a later one, in one run of the region that holds both."""
         region = self.common_region(first, second)
         start, stop = self.last(first), self.number[second]
         leaving, entering = self.after(first, region), self.before(second, region)
         return frozenset(site for site in leaving | entering if start < site <= stop)
 
     def around(self, first: Op, second: Op, loop: Op) -> Cut:
-        """Those passed from one op to another in the next trip of a loop."""
+        """The sites passed from one op to another in the next trip of a loop."""
         return self.after(first, loop.regions[0]) | self.before(second, loop.regions[0])
 
     def follows(self, first: Op, second: Op) -> bool:

@@ -103,7 +103,10 @@ class _Placer(Rewriter):
         self.share_out(candidates)
 
     def share_out(self, candidates: list[tuple[Op, int | None]]) -> None:
-        """Each has its size, or None if one buffer cannot serve it."""
+        """Give shared memory to the candidates.
+
+        Each has its size, or None if one buffer cannot serve it.
+        """
         room = ops.MOST_SHARED_BYTES - sum(handle_bytes(op) for op, _ in candidates)
         for op, size in sorted(candidates, key=lambda each: each[0].attr.space != "shared"):
             if size is not None:

@@ -145,7 +145,9 @@ class BlockAccesses:
         return self._frame.symbol(loop.regions[0].params[0])
 
     def _side(self, event: Event) -> AccessInstance:
-        """With the counters and counts of its loops, which questions about the way may name."""
+        """An event's access, with the counters and counts of its loops, which questions about the
+        way may name.
+        """
         known, loops = self._trips.access_instance(event.access), self.sites.loops(event.step)
         counts = (self._frame.symbol(loop.args[0]) for loop in loops if loop.code is ops.FOR)
         named = [*map(self._trip, loops), *counts, *([event.thread] if event.thread else [])]

@@ -40,7 +40,7 @@ def sum_within_blocks(program: Program) -> Program:
 
 
 def _shared_elements(kernel: Op, aliases: Aliases) -> dict[_Element, list[Op]]:
-    """With the accumulations into each."""
+    """The elements that all threads share, with the accumulations into each."""
     warps, spare = divmod(kernel.attr.width, ops.WARP)
     if spare:
         return {}

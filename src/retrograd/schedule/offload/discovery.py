@@ -26,7 +26,9 @@ def thread_outer_loops(program: Program) -> Program:
 
 
 def thread_independent_loops(program: Program) -> Program:
-    """Also those inside a parallel loop, which can take its place if it has few trips."""
+    """Thread the loops that allow it, even inside a parallel loop, which can take its place if it
+    has few trips.
+    """
     return _thread(program, looks_inside=True)
 
 
@@ -89,7 +91,10 @@ class _Finder:
         return self.extend(inner)
 
     def sums_into_one_element(self, loop: Op) -> bool:
-        """One thread does that in a register, where many would need atomics."""
+        """Whether all trips add to one element.
+
+        One thread does that in a register, where many would need atomics.
+        """
         depth = loop.regions[0].params[0].depth
         places = (
             (op.args[0], *ops.indices(op))

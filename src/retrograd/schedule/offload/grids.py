@@ -98,7 +98,7 @@ def _inner_nests(plan: _Plan, aliases: Aliases) -> list[list[Value]]:
 
 
 def _width(loop: Op) -> int:
-    """Each thread of a block gets a heap, whether it has a trip or not, so those are narrow."""
+    """The threads of a block. They are few if each needs a heap, as idle ones get one too."""
     sizes = (n for op in loop.regions[0].walk() if op.code is ops.ALLOC for n in op.args)
     return WIDTH if all(isinstance(size, Const) for size in sizes) else ops.WARP
 

@@ -13,7 +13,9 @@ from retrograd.ir.types import BOOL
 
 
 def unseen_accumulations(loop: Op, aliases: Aliases) -> list[Op]:
-    """Those into outside memory that a loop or kernel could not tell had arrived only after it."""
+    """The accumulations into outside memory that a loop or kernel could not tell had arrived only
+    after it.
+    """
     accesses = [op for op in loop.regions[0].walk() if op.code in ops.ACCESSES]
     uses: dict[Value, set[Hashable]] = defaultdict(set)
     for op in accesses:

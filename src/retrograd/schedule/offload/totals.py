@@ -19,7 +19,7 @@ from retrograd.races.carried import identity
 
 
 def keep_totals_on_device(program: Program) -> Program:
-    """Those of the serial loops around parallel sums."""
+    """Move to the device the totals of the serial loops around parallel sums."""
 
     def waits(loop: Op) -> bool:
         inside = loop.regions[0].walk()
@@ -29,7 +29,7 @@ def keep_totals_on_device(program: Program) -> Program:
 
 
 def totals_in_memory(program: Program, wanted: Callable[[Op], bool], space: str = "") -> Program:
-    """For the `wanted` loops outside any parallel one, and the float sums that may be reordered."""
+    """Move to memory the reorderable float sums of `wanted` loops outside any parallel one."""
 
     def each(body: Region) -> Region:
         has_any = any(op.code in ops.LOOPS and op.results and wanted(op) for op in body.walk())

@@ -43,7 +43,7 @@ def split_boundaries(program: Program) -> Program:
 
 
 def _edges(loop: Op) -> dict[Op, _Edge]:
-    """Those that some access's index comes from."""
+    """The edges that some access's index comes from."""
     inside, count = list(loop.regions[0].walk()), loop.args[0]
     short = isinstance(count, Const) and count.value <= _FEW_TRIPS
     if loop.attr.fallback or short or len(inside) > MOST_OPS:

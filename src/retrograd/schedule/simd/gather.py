@@ -118,7 +118,7 @@ def _separate(trips: LoopAccesses, accesses: Sequence[Access], plan: _Plan) -> N
 
 
 def _fixed_indices(a: Access, b: Access, loop: Op) -> tuple[Value, Value] | None:
-    """Those of some axis, if they are two values that no trip changes."""
+    """The indices on some axis, if they are two values that no trip changes."""
     if not (a.direct and b.direct and a.op.args[0] is b.op.args[0]):
         return None
     pairs = zip(ops.indices(a.op), ops.indices(b.op), strict=True)

@@ -36,7 +36,10 @@ def raises(op: Op) -> bool:
 
 
 def needs_rerun(variation: Variation, op: Op) -> bool:
-    """If all lanes fail together, the lowest is among them."""
+    """Whether a check may fail in only some lanes.
+
+    If all fail together, the lowest is among them.
+    """
     return raises(op) and (op in variation.masked or variation.varies(*op.args))
 
 
@@ -47,7 +50,10 @@ class Rerun:
 
 
 def plan_rerun(variation: Variation, aliases: Aliases) -> Rerun | None:
-    """None if the checks depend on memory that the first run may have changed."""
+    """The rerun of a group.
+
+    None if the checks depend on memory that the first run may have changed.
+    """
     needed = _needed(variation)
     shared = (op.args[0] for op in needed if isinstance(op, Op) and op.code is ops.LOAD)
     written = aliases.written(variation.loop) - variation.own

@@ -66,7 +66,7 @@ class Variation:
         return last is self.body.params[0]
 
     def type(self, value: Value, lanes: int) -> Type:
-        """That of the value for so many trips at once."""
+        """The value's type for so many trips at once."""
         if isinstance(value.type, Scalar):
             return value.type.with_lanes(lanes if value in self.varying else 1)
         return self._interleaved(value.type, lanes) if self.is_own(value) else value.type

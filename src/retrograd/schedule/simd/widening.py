@@ -265,7 +265,10 @@ class Widener(Rewriter):
         return self.b.if_else(is_short, together, by_lane)
 
     def divergent_loop(self, op: Op) -> Sequence[Value]:
-        """It runs until its last lane is done. Each lane's results stop changing when it is."""
+        """Emit a loop that runs until its last lane is done.
+
+        Each lane's results stop changing when it is.
+        """
         b, lanes, body, carried = self.b, self.lanes, op.regions[0], ops.carried(op)
         is_while, head = op.code is ops.WHILE, self[op.args[0]]
         # What the active lanes agree on is also carried as it is, to stay uniform.

@@ -64,7 +64,8 @@ def split(
     grouped: bool = False,
     copied: Value | None = None,
 ) -> Chunks:
-    """With a `halo`, there is one chunk or an even number, each at least that long.
+    """Split the trips. With a `halo`, there is one chunk or an even number, each at least that
+    long.
 
     `copied` is how many elements each chunk would keep a private copy of, as a float. If the trips
     are `grouped` in lockstep, chunks are whole groups as long as each thread can have one.

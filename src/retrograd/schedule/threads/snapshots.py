@@ -16,7 +16,9 @@ from retrograd.ir.types import is_reference
 
 
 def thread_copies(program: Program) -> Program:
-    """Only those next to a threaded loop, which shows that there is enough to share."""
+    """Thread the copies that are next to a threaded loop, which shows that there is enough to
+    share.
+    """
     if not any(map(ops.is_threaded, program.walk())):
         return program
     copies, aliases = set[Op](), Aliases(program)

@@ -129,7 +129,7 @@ class _Layout:
                 self.made.ragged[tape.nest[-1]] = tape
 
     def tape(self, frame: Region, row: Row, extents: tuple[int, ...]) -> tuple[Tape, Op | Region]:
-        """One for these rows, and where it is allocated. See Note [Tiers]."""
+        """A tape for these rows, and where it is allocated. See Note [Tiers]."""
         element = self.element(next(iter(row.slots)))
 
         def array(loops: int) -> Value:
@@ -168,7 +168,10 @@ class _Layout:
         return self.primal.nesting.home[op]
 
     def frame_of(self, body: Region) -> Frame | None:
-        """None if it is so large that its callers' frames would swell, level by level."""
+        """The function's frame.
+
+        None if it is so large that its callers' frames would swell, level by level.
+        """
         positions = {value: k for k, value in enumerate((*body.params, *body.yields))}
         positions |= {value: k for k, value in enumerate(body.params)}
         windows, size = {}, 0

@@ -91,7 +91,7 @@ class SweepGraph:
         )
 
     def _branches(self, region: Region) -> list[Op]:
-        """Those around a region, within its trip."""
+        """The branches around a region, within its trip."""
         return list(takewhile(lambda op: op.code is ops.IF, self._nesting.enclosing(region)))
 
     def _frame(self, region: Region) -> Region:
@@ -164,7 +164,7 @@ class SweepGraph:
 
 
 def counted_trips(loop: Op) -> int | None:
-    """Those of a loop whose count is a constant."""
+    """The trips of a loop whose count is a constant."""
     count = loop.args[0]
     return max(int(count.value), 1) if loop.code is ops.FOR and isinstance(count, Const) else None
 

@@ -48,7 +48,7 @@ def compile_coroutines(code: Kernels) -> tuple[loader.Library, list[Op]]:
 
 
 class _SimulatedThread(Thread):
-    """Its context is the start of a `Machine`."""
+    """A simulated thread, whose context is the start of a `Machine`."""
 
     def __init__(self, sites: list[Op], kernel: Kernel, unit: Unit) -> None:
         super().__init__(kernel, Code(unit.module), unit.reports)

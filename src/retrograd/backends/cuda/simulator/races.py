@@ -47,7 +47,10 @@ def distinct(log: Integers) -> Integers:
 
 
 def find_race(log: Integers, classes: Integers, precedes: Ordering | None) -> Race | None:
-    """With no `precedes`, only the accesses of one thread are in order."""
+    """A race in the log, if any.
+
+    With no `precedes`, only the accesses of one thread are in order.
+    """
     if not len(log):
         return None
     rows, cells = _cells(log)
