@@ -170,7 +170,7 @@ def _is_solver(frame: Frame, callee: ast.expr) -> bool:
     found = frame.function.__globals__.get(first) if is_global else None
     for name in rest:
         found = vars(found).get(name) if isinstance(found, ModuleType) else None
-    return isinstance(found, FunctionType) and found.__module__.startswith("scipy.optimize.")
+    return isinstance(found, FunctionType) and str(found.__module__).startswith("scipy.optimize.")
 
 
 def is_lazy(value: Object) -> bool:
