@@ -154,3 +154,15 @@ def test_values_and_vectors_that_the_caller_puts_together():
     weights = symmetric(wiggle((2, 2)))
     seeds = np.diag(v.T @ weights @ v) * np.exp(w), 2 * weights @ v * np.exp(w)
     agree(pullback(seeds)[0], np.e * weights, 1e-6)
+
+
+@pytest.mark.heavy
+def test_the_general_problem_gives_nan_for_the_vectors_of_equal_values(compiles):
+    def f(a, column):
+        w, v = np.linalg.eig(a)
+        whole = np.sum(((v * np.exp(w)) @ np.linalg.inv(v)).real * wiggle((3, 3)))
+        return whole if column is None else np.sum(w.real) + v[0, column].real
+
+    a = np.diag([1.0, 1.0, 3.0])
+    assert np.isnan(rg.grad(f)(a, None)[0, 1])
+    agree(rg.grad(f)(a, 2), np.eye(3) + np.eye(3, k=2) / 2)

@@ -88,12 +88,12 @@ def _unpack_conjugates(packed: Any, imag: Any, vectors: Any) -> None:
 
 
 @internal
-def _over_gaps(x: Any, values: Any) -> Any:
-    """`x[i, j] / (values[j] - values[i])`. Equal values make it NaN, unless `x[i, j]` is zero."""
+def _over_gaps(x: Any, values: Any, unused: Any) -> Any:
+    """`x[i, j] / (values[j] - values[i])`. Equal values make it NaN, unless it is `unused`."""
     gaps, epsilon = values - values[:, None], np.finfo(x.dtype).eps
     equal = np.abs(constant(gaps)) <= 64 * epsilon * np.max(np.abs(constant(values)), initial=0)
-    harmless = (x == 0) | np.eye(len(x), dtype=bool)
-    return np.where(equal, np.where(harmless, 0, x * math.nan), x / np.where(equal, 1, gaps))
+    harmless = unused | np.eye(len(x), dtype=bool)
+    return np.where(equal, np.where(harmless, 0, x + math.nan), x / np.where(equal, 1, gaps))
 
 
 @internal
@@ -110,7 +110,7 @@ def _anchors(vectors: Any) -> Any:
 def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
     w, v = pair(results[0], results[1]), pair(results[2], results[3])
     p = np.linalg.solve(v, pair(tangents[0], tangents[1]) @ v)
-    dw, dv = np.diagonal(p).copy(), v @ _over_gaps(p, w)
+    dw, dv = np.diagonal(p).copy(), v @ _over_gaps(p, w, p == 0)
     dv = dv - v * pair(np.sum((np.conj(v) * dv).real, 0), np.sum(_anchors(v) * dv.imag, 0))
     return dw.real, dw.imag, dv.real, dv.imag
 
@@ -119,8 +119,9 @@ def _jvp(args: Any, results: Any, tangents: Any, active: Any) -> Any:
 def _vjp(args: Any, results: Any, seeds: Any, active: Any) -> Any:
     w, v = pair(results[0], results[1]), pair(results[2], results[3])
     gv, vh = pair(seeds[2], seeds[3]), adjoint(v)
-    along = np.sum(np.conj(v) * gv, 0)
+    # Where a vector has a seed, a zero over a zero gap is a limit, as of `(v * f(w)) @ inv(v)`.
+    unused, along = np.all(gv == 0, 0), np.sum(np.conj(v) * gv, 0)
     gv = gv - along.real * v - 1j * along.imag * _anchors(v)
-    gp = _over_gaps(vh @ gv, np.conj(w)) + np.diag(pair(seeds[0], seeds[1]))
+    gp = _over_gaps(vh @ gv, np.conj(w), unused) + np.diag(pair(seeds[0], seeds[1]))
     found = np.linalg.solve(vh, gp @ vh)
     return found.real, found.imag

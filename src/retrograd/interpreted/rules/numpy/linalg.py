@@ -126,7 +126,15 @@ rule(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 @rule(np.linalg.eig)
 def _eig(a: Any) -> Any:
     found = np.linalg.eig(plain(a := asarray(a)))
-    return type(found)(*eigenpairs(a, *found))
+    values, vectors = eigenpairs(a, *found)
+    # The vectors of equal values have no derivative, even where their terms seem to cancel.
+    w = found.eigenvalues[..., None]
+    noise = 64 * np.finfo(w.dtype).eps * abs(w).max(-2, keepdims=True, initial=0)
+    if (are_tied := np.sum(abs(w - w.mT) <= noise, -2, keepdims=True) > 1).any():
+        moves = with_value(np.zeros_like(plain(a)), a).sum((-2, -1), keepdims=True)
+        with np.errstate(invalid="ignore"):
+            vectors = vectors + times(moves, np.where(are_tied, np.nan, 0).astype(w.real.dtype))
+    return type(found)(values, vectors)
 
 
 rule(np.linalg.eigvals)(lambda a: _eig(a)[0])
