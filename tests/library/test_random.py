@@ -97,3 +97,16 @@ def test_a_draw_by_rejection_has_no_derivative_by_its_shape():
     assert rg.grad(rg.jit(f), 1)(2.0, 3.0) == pytest.approx(f(2.0, 1.0))
     with pytest.raises(rg.CompileError, match="no derivative by `shape"):
         rg.grad(rg.jit(f))(2.0, 3.0)
+
+
+@pytest.mark.heavy
+def test_a_generator_that_is_passed_in_can_be_returned():
+    def step(x, rng):
+        return x * rng.normal(), rng
+
+    ours, theirs = np.random.default_rng(3), np.random.default_rng(3)
+    (value, returned), slope = rg.value_and_grad(step, has_aux=True)(2.0, ours)
+    assert returned is ours and (value, slope) == (2 * (z := theirs.normal()), z)
+    assert rg.jit(step)(1.0, ours) == (theirs.normal(), ours)
+    with pytest.raises(rg.CompileError, match="handed back"):
+        rg.jit(lambda seed: np.random.default_rng(seed))(1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.frontend import Translation
+from retrograd.language.errors import Unsupported
 from retrograd.library.random.states import write_state
 from retrograd.trees.flatten import Flat, as_list, python_number, to_python
 from retrograd.trees.kinds import (
@@ -19,7 +20,7 @@ from retrograd.trees.kinds import (
     leaf_types,
 )
 from retrograd.trees.packing import PackedSort
-from retrograd.trees.sorts import MISSING, set_stored
+from retrograd.trees.sorts import MISSING, RandomSort, set_stored
 from retrograd.trees.walk import fold
 
 
@@ -84,6 +85,10 @@ class _Reader:
     def _container(self, kind: Container, items: list[Any]) -> Any:
         if isinstance(kind.sort, PackedSort):
             return kind.sort.build(items, self.flat.instances)
+        if isinstance(kind.sort, RandomSort):
+            if id(items[0]) not in self.flat.generators:
+                raise Unsupported("a generator that compiled code has made cannot be handed back")
+            return self.flat.generators[id(items[0])]
         identity = next(self.identities) if isinstance(kind, InstanceKind) else -1
         known = 0 <= identity < len(self.flat.instances)
         return self.flat.instances[identity] if known else kind.sort.build(items)

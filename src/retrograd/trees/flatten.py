@@ -60,6 +60,7 @@ class Flat:
         "borrowed",
         "containers",
         "copies",
+        "generators",
         "instances",
         "kinds",
         "leaves",
@@ -72,6 +73,7 @@ class Flat:
         self.instances: list[Any] = []  # the instances met, inner ones first
         self.containers: list[Any] = []  # the lists and dicts met, likewise
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id: an original, and its stand-in
+        self.generators: dict[int, Any] = {}  # by the id of the engine that holds the state
         self.borrowed: dict[int, Any] = {}  # by leaf: the array on a GPU that it is a window on
         self.stream: Stream | None = None  # on which those may be used
         self._open: list[int] = []  # the containers being taken apart
@@ -155,7 +157,7 @@ class Flat:
         if (found := split(value)) is None:
             return Static(value)
         if isinstance(found[0], RandomSort):  # one state, however many names reach the generator
-            engine = engine_of(value)
+            self.generators[id(engine := engine_of(value))] = value
             found = found[0], self.copies.setdefault(id(engine), (engine, found[1][0]))[1:]
         sort = found[0]
         has_settings = isinstance(sort, InstanceSort) and not is_dataclass(value)

@@ -1,6 +1,6 @@
 """Values as the scalars and arrays inside them, in which they enter and leave a program."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -70,13 +70,16 @@ def _require_flat_columns(frame: Frame, kind: InstanceKind) -> None:
 
 
 def exported_leaves(
-    frame: Frame, value: Object, subject: str, instances: list[Instance]
+    frame: Frame, value: Object, subject: str, instances: list[Instance], lent: Collection[Any] = ()
 ) -> list[Value]:
-    """As `take_apart`, for a value that Python is to put together again."""
+    """As `take_apart`, for a value that Python is to put together again.
+
+    Values of the sorts in `lent` came from Python, which still has them.
+    """
     for part in nodes(kind_of(value)):
         if isinstance(part, Conflicting):
             frame.settled(part, subject)
-        if isinstance(part, CompoundKind) and not part.sort.is_data:
+        if isinstance(part, CompoundKind) and not (part.sort.is_data or part.sort in lent):
             raise frame.refusal(
                 f"{subject} holds {describe(part)}, which cannot be handed back to Python",
                 "use numbers, arrays, and containers or objects of them",

@@ -25,7 +25,7 @@ from retrograd.ir.nodes import Value
 from retrograd.language.position import Position
 from retrograd.library.python.containers import List
 from retrograd.trees.kinds import Container, InstanceKind, Kind, RepeatedInstance, leaf_types
-from retrograd.trees.sorts import ContentsSort
+from retrograd.trees.sorts import ContentsSort, RandomSort
 from retrograd.trees.walk import fold, nodes
 
 ENTRY = "entry"
@@ -52,6 +52,7 @@ class Boundary:
         self.containers: list[Object] = []  # the caller's lists, dicts and so on
         self.identities: list[Value] = []
         self.tied: set[int] = set()
+        self._generators: set[RandomSort] = set()
         self._spans: list[range] = []  # the leaves of each instance
         self._leaves = iter(b.params)
         self._source: tuple[Hashable, int] = None, 0  # and how many containers came before it
@@ -69,7 +70,7 @@ class Boundary:
 
     def export(self, value: Object, subject: str) -> list[Value]:
         met: list[Instance] = []
-        leaves = exported_leaves(self.frame, value, subject, met)
+        leaves = exported_leaves(self.frame, value, subject, met, self._generators)
         self.identities += [identity_of(self.frame, instance) for instance in met]
         return leaves
 
@@ -94,6 +95,8 @@ class Boundary:
     def _node(self, kind: Container, items: list[Object]) -> Object:
         if isinstance(kind, InstanceKind | RepeatedInstance):
             return self._instance(kind, dict(zip(kind.sort.names, items, strict=True)))
+        if isinstance(kind.sort, RandomSort):
+            self._generators.add(kind.sort)
         if not isinstance(kind.sort, ContentsSort):
             return container(kind, items)
         self.containers.append(with_origin(self.frame, kind.sort, items, self._origin))
