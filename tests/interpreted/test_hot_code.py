@@ -76,12 +76,25 @@ def constants_that_change(x):
     return u @ x
 
 
+def draws(x):
+    u, rng = x * day(), np.random.default_rng(day())
+    for _ in range(9):
+        u = np.sin(u + x * rng.normal(size=len(x)))
+    return u @ x * rng.random()
+
+
 @pytest.mark.heavy(keep=1)
-@pytest.mark.parametrize("f", [calls, loops, fields, constants_that_change])
+@pytest.mark.parametrize("f", [calls, loops, fields, constants_that_change, draws])
 def test_compiled_parts_give_the_interpreted_derivatives(f, monkeypatch):
     x, compiled = np.linspace(0.3, 1, 6), []
     transforms = [rg.grad(f), lambda x: rg.jvp(f, (x,), (x,))]
-    transforms += [lambda x: rg.hvp(f, (x,), x)] * (f is loops)
+    if f is loops:
+
+        def slope(x):
+            return rg.jvp(f, (x,), (np.cos(np.arange(6)),))[1]
+
+        transforms += [lambda x: rg.hvp(f, (x,), x), rg.grad(slope)]
+        transforms += [lambda x: rg.jvp(slope, (x,), (x,))]
     wanted = [each(x) for each in transforms]
 
     def counted(*args, original=hot.compiled_call):

@@ -4,23 +4,23 @@ The reverse sweep and the forward one are each other's transposes, and the curva
 the node can be differentiated twice, in any mixture of modes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
 from retrograd.analysis.activity import Activity
 from retrograd.dispatch.call import Call
-from retrograd.dispatch.derivatives.forward import Curvature, Pushforward
+from retrograd.dispatch.derivatives.forward import Curvature, Pushforward, SecondPushforward
 from retrograd.dispatch.derivatives.reverse import ReverseSweeps, run_gradient, unit_seed
 from retrograd.dispatch.shadows import with_copies
 from retrograd.interpreted.boundary import is_numbers, overwrite_items, parts, rebuilt
 from retrograd.interpreted.conversions import holds_active
 from retrograd.interpreted.copies import Copies, Declined, items_of
 from retrograd.interpreted.elementwise import times
-from retrograd.interpreted.graph import ACTIVE, is_active, record_all
+from retrograd.interpreted.graph import is_active, record_all
 from retrograd.interpreted.reach import reachable, reaches, stripped
 from retrograd.interpreted.runs import refusal, running
 from retrograd.interpreted.stores import assign
@@ -179,30 +179,49 @@ class CompiledNode:
         if self._gradient and adjoints.keys() == {0} and not any(map(is_active, operands)):
             return [times(adjoints[0], each) for each in self._gradient]
         seeds = [adjoints.get(k) for k in range(len(self.output.leaves))]
-        if not any(map(is_active, operands)):
-            return _linear(self._back, self._forth, seeds)
-        fixed = stripped(seeds)
+        return self._contracted([seeds, None], operands)
 
-        def again(adjoints: dict[int, Any], *operands: Any) -> list[Any]:
-            if any(map(is_active, operands)):
-                message = "a third derivative passes through a compiled call"
-                raise refusal(message, "take a lower order, or compile the whole function")
-            tangents = [adjoints.get(k) for k in range(len(self.varied))]
-            curve = lambda given: self._curve(fixed, given)  # noqa: E731
-            return [*_linear(curve, curve, tangents), *_linear(self._forth, self._back, tangents)]
+    def _contracted(self, slots: list[Any], operands: Sequence[Any]) -> Any:
+        """The gradient of `seeds . f'(t)`, or of `seeds . f''(t, u)`, by the slot that is None.
 
-        return record_all(self._back(fixed), [*operands, *seeds], again, *operands)
+        That is linear in each other slot, and its derivative by the operands has one slot more.
+        """
+        found = self._evaluated(*stripped(slots))
+        missing, length = [each is None for each in slots].index(True), len(found)
+        live = [k for k, each in enumerate(slots) if each and any(map(is_active, each))]
+        moving = operands if any(map(is_active, operands)) else ()
+        if not (live or moving):
+            return found
+        given = [each for k in live for each in slots[k]]
+        sizes, fixed = {k: len(slots[k]) for k in live}, stripped(slots)
 
-    def _back(self, seeds: Sequence[Any]) -> Sequence[Any]:
-        return self.sweeps.apply(seeds, "a seed", False)
+        def pull(adjoints: dict[int, Any], *saved: Any) -> list[Any]:
+            rest, known = iter(saved), list(fixed)
+            for k, size in sizes.items() if saved else ():
+                known[k] = list(islice(rest, size))
+            known[missing], at = [adjoints.get(k) for k in range(length)], list(rest)
+            wanted = [[*known[:k], None, *known[k + 1 :]] for k in sizes]
+            wanted += [[*known, None]] * bool(moving)
+            return [share for each in wanted for share in self._contracted(each, at)]
 
-    def _forth(self, tangents: Sequence[Any]) -> Sequence[Any]:
-        return Pushforward(self._again(), self.inputs, self.output).apply(tangents, "", False)
+        is_linear = len(live) == 1 and not moving
+        return record_all(found, [*given, *moving], pull, *(() if is_linear else (*given, *moving)))
 
-    def _curve(self, seeds: Sequence[Any], tangents: Sequence[Any]) -> Sequence[Any]:
-        given = self.sweeps.values.checked(seeds, self.output.types, self.sweeps.shapes, "", False)
-        linear = Curvature(self._again(), self.inputs, self.output, given)
-        return linear.apply(tangents, "", False)
+    def _evaluated(self, seeds: Any, *tangents: Any) -> Sequence[Any]:
+        if len(tangents) > 2:
+            message = "a third derivative passes through a compiled call"
+            raise refusal(message, "take a lower order, or compile the whole function")
+        known = [each for each in tangents if each is not None]
+        if not known:
+            return self.sweeps.apply(seeds, "a seed", False)
+        linear = Pushforward(call := self._again(), self.inputs, self.output)
+        if seeds is not None:
+            given = linear.values.checked(seeds, self.output.types, self.sweeps.shapes, "", False)
+            linear = Curvature(call, self.inputs, self.output, given)
+        elif known[1:]:
+            given = linear.values.checked(known[1], self.inputs.types, linear.shapes, "", False)
+            linear = SecondPushforward(call, self.inputs, self.output, given)
+        return linear.apply(known[0], "", False)
 
     def _again(self) -> Call:
         self.call.journal.mute()
@@ -219,14 +238,3 @@ def _as_given(made: Any, value: Any) -> Any:
 
 def _arrays_in(value: Any) -> list[Any]:
     return list({id(x): x for x in reachable([value]) if type(x) is np.ndarray}.values())
-
-
-def _linear(apply: Callable[..., Any], transpose: Callable[..., Any], given: Sequence[Any]) -> Any:
-    found = apply(stripped(given))
-    if ACTIVE.isdisjoint(map(type, given)):
-        return found
-
-    def pull(adjoints: dict[int, Any]) -> Any:
-        return _linear(transpose, apply, [adjoints.get(k) for k in range(len(found))])
-
-    return record_all(found, given, pull)

@@ -70,10 +70,36 @@ class Pushforward(LinearMap[Any, Any]):
         tangents: Sequence[Any],
         lanes: int,
     ) -> Sequence[Any]:
-        copies = [each.copy() for each in tangents]  # a failed attempt may overwrite them
-        given = dict(zip(self.inputs.leaves, as_operands(copies, self.inputs.types), strict=True))
-        shadows = make_shadows(args, variant.shadowed[-1], aliased, lanes, given)
+        shadows = make_shadows(args, variant.shadowed[-1], aliased, lanes, self._by_leaf(tangents))
         return call.run(variant, *args, *shadows)
+
+    def _by_leaf(self, tangents: Sequence[Any]) -> dict[int, Any]:
+        copies = [each.copy() for each in tangents]  # a failed attempt may overwrite them
+        return dict(zip(self.inputs.leaves, as_operands(copies, self.inputs.types), strict=True))
+
+
+class SecondPushforward(Pushforward):
+    """Tangents of the result's tangent along a fixed direction."""
+
+    def __init__(
+        self, call: Call, inputs: Selection, output: Selection, direction: Sequence[Any]
+    ) -> None:
+        super().__init__(call, inputs, output)
+        self._direction = direction
+
+    def _run(self, call: Call, tangents: Sequence[Any], lanes: int) -> Sequence[Any]:
+        wrt, leaves, aliased = self.inputs.leaves, call.flat.leaves, call.specialisation.aliased
+        first = tuple(range(call.result_count, call.result_count + len(self.output.leaves)))
+        steps = Step(False, wrt, self.output.leaves), Step(False, wrt, first, lanes)
+
+        def attempt(inner: Taping) -> Sequence[Any]:
+            variant = call.variant(*steps, inner=inner)
+            shadowed, given = variant.shadowed[0], self._by_leaf(self._direction)
+            args = [*leaves, *make_shadows(leaves, shadowed, aliased, 1, given)]
+            groups = [*aliased, *shadow_groups(aliased, shadowed, len(leaves))]
+            return self._with_tangents(call, variant, args, groups, tangents, lanes)
+
+        return within_inner_budget(call, attempt, copies=2 + 2 * lanes)
 
 
 class Curvature(Pushforward):
