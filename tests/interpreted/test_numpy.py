@@ -1,5 +1,7 @@
 """NumPy in the interpreted tier: by its rules, or through its source."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -158,3 +160,28 @@ def test_a_store_into_one_part_of_a_complex_array(agrees):
         return z * plain + x
 
     agrees(f, np.array([0.3, 0.5, 0.9]))
+
+
+def walk_back(x):
+    plain, total = np.arange(3.0), 0.0
+    for each in reversed(plain):
+        plain += x * each
+        total += each
+    return total
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: divmod(np.float64(2.5), x[0]),
+        lambda x: np.logical_xor.accumulate(x) * np.subtract.accumulate(x),
+        lambda x: [math.remainder(x[0], math.inf), math.remainder(x[2], x[0]), math.ldexp(x[1], 3)],
+        pytest.param(
+            lambda x: np.random.default_rng(1).triangular(-1, x[0], 2), marks=pytest.mark.heavy
+        ),
+        walk_back,
+    ],
+    ids=["divmod", "accumulate", "math", "triangular", "reversed"],
+)
+def test_rarer_calls(agrees, f):
+    agrees(f, np.array([0.35, 0.5, 0.9]))

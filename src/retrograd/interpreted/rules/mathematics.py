@@ -66,10 +66,25 @@ for _function in (math.isnan, math.isinf, math.isfinite, math.isclose, math.ulp,
 for _function in (math.floor, math.ceil, math.trunc, cmath.isfinite, cmath.isclose):
     rule(_function)(partial(on_values, _function))
 
-rule(math.degrees)(lambda x: x * (180 / math.pi))
-rule(math.radians)(lambda x: x * (math.pi / 180))
-rule(math.ldexp)(lambda x, exponent: x * 2.0**exponent)
-rule(math.remainder)(lambda x, y: x - round(x / y) * y)
+
+def _valued(function: Any, formula: Callable[..., Any]) -> None:
+    """The function's own value, with the derivative of a formula for it."""
+
+    @rule(function)
+    def computed(*operands: Any) -> Any:
+        value, found = function(*map(plain, operands)), formula(*map(number, operands))
+        return Scalar(value, SAME, found) if is_active(found) else value
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    multiple = (plain(x) - math.remainder(plain(x), plain(y))) / plain(y)
+    return x - round(multiple) * y if multiple and math.isfinite(multiple) else x
+
+
+_valued(math.degrees, lambda x: x * (180 / math.pi))
+_valued(math.radians, lambda x: x * (math.pi / 180))
+_valued(math.ldexp, lambda x, exponent: x * 2.0**exponent)
+_valued(math.remainder, _remainder)
 rule(math.dist)(lambda p, q: call(math.hypot, *(x - y for x, y in zip(p, q, strict=True))))
 rule(cmath.phase)(lambda z: call(math.atan2, z.imag, z.real))
 rule(cmath.polar)(lambda z: (abs(z), call(cmath.phase, z)))
@@ -85,7 +100,7 @@ def _modf(x: Any) -> Any:
 @rule(math.frexp)
 def _frexp(x: Any) -> Any:
     exponent = math.frexp(plain(x))[1]
-    return x * 2.0**-exponent, exponent
+    return call(math.ldexp, x, -exponent), exponent
 
 
 @replaces(math.fsum)

@@ -186,6 +186,12 @@ def _applying(function: Callable[..., Any], each: Any, items: Any, /, *args: Any
     return function(each and callee(each), hooks.iterable(items), *map(lift, args))
 
 
+@replaces(reversed)
+def _reversed(items: Any, /) -> Any:
+    is_array = type(items) is np.ndarray and items.ndim
+    return iter(hooks.iterable(items[::-1])) if is_array else reversed(items)
+
+
 replaces(max)(_extreme(max, 1))
 replaces(min)(_extreme(min, -1))
 for _function in (sorted, list.sort):

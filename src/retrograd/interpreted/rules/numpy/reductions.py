@@ -1,12 +1,13 @@
 """The methods of ufuncs, and the reductions that are too common to be entered."""
 
+import itertools
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from retrograd.interpreted.calls import call, no_rule
+from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.registry import method, rule
@@ -15,6 +16,7 @@ from retrograd.interpreted.stores import accumulate, assign, writable
 
 _NOTHING: Any = np._NoValue
 _EXTREMES: dict[Any, Any] = {np.maximum: np.argmax, np.minimum: np.argmin}
+_LOGICAL = np.logical_and, np.logical_or, np.logical_xor
 _ASSOCIATIVE = np.multiply, np.logaddexp, np.logaddexp2, np.hypot, np.fmax, np.fmin
 
 
@@ -31,7 +33,7 @@ def _reduce(
 ) -> Any:
     array, keepdims = asarray(array, dtype), keepdims is not _NOTHING and keepdims
     has_initial = initial is not _NOTHING and initial is not None
-    if ufunc in (np.logical_and, np.logical_or):
+    if ufunc in _LOGICAL:
         return on_values(ufunc.reduce, array, axis, dtype, out=out, keepdims=keepdims, where=where)
     if where is not True and where is not _NOTHING:
         array = call(np.where, where, array, initial if ufunc.identity is None else ufunc.identity)
@@ -82,9 +84,12 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
         value = np.cumsum(plain(array), axis)
         found = linear(value, array, lambda g: np.flip(np.cumsum(np.flip(g, axis), axis), axis))
         return delivered(found, out)
-    if ufunc not in (*_ASSOCIATIVE, *_EXTREMES):
-        raise no_rule(ufunc.accumulate)
+    if ufunc in _LOGICAL:
+        return on_values(ufunc.accumulate, array, axis, out=out)
     rows, step = np.moveaxis(array, axis, 0).copy(), 1
+    if ufunc not in (*_ASSOCIATIVE, *_EXTREMES):
+        rows = asarray(list(itertools.accumulate(rows, partial(call, ufunc)))).reshape(rows.shape)
+        return delivered(np.moveaxis(rows, 0, axis), out)
     while step < len(rows):
         rows = call(np.concatenate, [rows[:step], call(ufunc, rows[:-step], rows[step:])])
         step *= 2

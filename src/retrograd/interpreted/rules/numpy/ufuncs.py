@@ -137,7 +137,7 @@ rule(np.subtract)(
 )
 rule(np.reciprocal)(lambda x: 1 / x)
 rule(np.positive)(lambda x: +x)
-rule(np.divmod)(divmod)
+rule(np.divmod)(lambda x, y: (np.floor_divide(x, y), np.mod(x, y)))
 rule(np.modf)(lambda x: (np.fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)))
 rule(np.absolute, np.fabs)(
     lambda x: kinks.modulus(np.abs, x) if is_complex(x) else kinks.absolute(np.abs, x)
