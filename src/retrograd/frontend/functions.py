@@ -250,7 +250,7 @@ class FunctionTable:
         params = iter(b.params)
         frame = self._frame(unit, closure, [assemble(kind, params) for kind in kinds])
         frame.context = "".join(map(_rough_kind, kinds))
-        frame.in_library = closure.outermost.__module__.startswith(containers.__name__)
+        frame.in_library = str(closure.outermost.__module__).startswith(containers.__name__)
         for number in made.captures:
             captured_value(frame, number)
         if (result := _outcome(run_function(frame), always=bool(catching))) is not None:
