@@ -356,11 +356,21 @@ def test_a_custom_rule_may_wrap_native_code(agrees):
         (lambda z: math.log1p(math.exp(-abs(z[0]))) + max(0.0, z[0]), 0.5),
         (lambda z: np.sum(np.maximum(z, 0) + np.minimum(z, 0)), 1.0),
         (lambda z: abs(z[0]) if z[0] >= 0 else z[0], 1.0),
+        (lambda z: np.sum(np.where(z > 0, z, 0) + np.where(z < 0, z, 0)), 1.0),
+        (lambda z: np.sum(np.minimum(z, 0) + z * (z >= 0) + np.minimum(0, z) + z * (z > 0)), 2.0),
         (lambda z: np.sum(abs(z)), 0.0),
     ],
 )
 def test_kinks_that_cancel_give_the_smooth_slope(agrees, f, slope):
     assert rg.grad(f)(np.zeros(1))[0] == slope
+
+
+@pytest.mark.parametrize("pick", [lambda z: z, lambda z: z[0]])
+def test_a_product_of_two_lengths_has_its_curvature_at_zero(agrees, pick):
+    def f(z):
+        return np.sum(abs(z := pick(z)) * np.fabs(-3 * z))
+
+    assert rg.hessian(f)(np.array([0.0, 1.0]))[0, 0] == 6
 
 
 @pytest.mark.parametrize("solve", [None, lambda apply, b: b / apply(np.ones(b.shape))])

@@ -9,6 +9,7 @@ differentiated again gives `u` the adjoint `g''(r) / 2` there.
 """
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from retrograd.interpreted.elementwise import (
     SAME,
     Rule,
     apply,
+    copy,
     op,
     rule_for,
 )
@@ -30,6 +32,7 @@ from retrograd.interpreted.sweeps import along_seed
 
 # A quantity is the difference of two values, which this names.
 Quantity = tuple[Hashable, Hashable]
+Multiple = tuple[Quantity, float]  # by a positive factor
 
 
 def _name(z: Any) -> Hashable:
@@ -44,39 +47,44 @@ def _name(z: Any) -> Hashable:
 def note_difference(z: Any, x: Any, y: Any) -> None:
     """An array's node does not say that it is `x - y`, as a number's does."""
     if type(z) is Array:
-        z.buffer_.difference = _name(z), (_name(x), _name(y))
+        z.buffer_.difference = _name(z), ((_name(x), _name(y)), 1.0)
 
 
 def note_multiple(z: Any, x: Any, factor: Any) -> None:
     """A constant multiple of a quantity has the same zero."""
     if type(z) is type(x) is Array and _is_factor(factor):
-        z.buffer_.difference = _name(z), _scaled(_quantity(x), factor)
+        z.buffer_.difference = _name(z), _scaled(_multiple(x), factor)
 
 
-def _scaled(quantity: Quantity, factor: Any) -> Quantity:
-    return quantity if factor > 0 else quantity[::-1]
+def _scaled(multiple: Multiple, factor: Any) -> Multiple:
+    quantity, size = multiple
+    return quantity if factor > 0 else quantity[::-1], size * abs(float(factor))
 
 
 def _is_factor(value: Any) -> bool:
     return bool((type(value) is int or type(value) in REALS) and value)
 
 
-def _quantity(z: Any, other: Any = 0, steps: int = 4) -> Quantity:
-    """It looks back only so many `steps`, since a decay is a multiple of all its past."""
+def _quantity(z: Any, other: Any = 0) -> Quantity:
+    return _multiple(z, other)[0]
+
+
+def _multiple(z: Any, other: Any = 0, steps: int = 4) -> Multiple:
+    """Of `z - other`, looking back only a few `steps`: a decay is a multiple of all its past."""
     if type(other) not in NUMBERS or other != 0:
-        return _name(z), _name(other)
+        return (_name(z), _name(other)), 1.0
     if type(z) is Array:
-        name, quantity = z.buffer_.difference
-        return quantity if name == _name(z) else (_name(z), 0)
+        name, multiple = z.buffer_.difference
+        return multiple if name == _name(z) else ((_name(z), 0), 1.0)
     operation = steps and z.rule_ and z.rule_.name_of(z)
     if operation == "sub":
         x, y = z.rule_.operands_of(z)
-        return _quantity(x, y, steps - 1)
+        return _multiple(x, y, steps - 1)
     if operation in ("neg", "mul"):
         x, factor, *_ = *sorted(z.rule_.operands_of(z), key=is_active, reverse=True), -1
         if _is_factor(factor):
-            return _scaled(_quantity(x, 0, steps - 1), factor)
-    return _name(z), 0
+            return _scaled(_multiple(x, 0, steps - 1), factor)
+    return (_name(z), 0), 1.0
 
 
 def _sides() -> dict[Hashable, int]:
@@ -98,11 +106,23 @@ def choose_side(x: Any, y: Any, side: int) -> int:
     return sides.setdefault(quantity, side)
 
 
-def with_ties(mask: Any, x: Any, y: Any) -> Any:
-    """What a test of plain values has given. The run notes where they are equal."""
+def with_ties(mask: Any, ties: Any, is_contrary: bool) -> Any:
+    """What a test has given. It `is_contrary` if its ties fall on the side that was not chosen."""
     if type(mask) is np.ndarray and (run := running()):
-        run.ties[id(mask)] = mask, x == y
+        run.ties[id(mask)] = mask, ties, mask.copy() if is_contrary else None
     return mask
+
+
+def on_chosen_side(mask: Any, are_alike: Callable[[], Any]) -> Any:
+    """The mask, with a contrary test's ties turned over where that changes no value.
+
+    In `where(q > 0, q, 0) + where(q < 0, q, 0)`, a zero of `q` so joins the second case.
+    """
+    run = running()
+    _, ties, made = run.ties.get(id(mask), (None,) * 3) if run else (None,) * 3
+    if made is None or not np.array_equal(mask, made):
+        return mask
+    return mask ^ (ties & are_alike())
 
 
 def ties_of(mask: Any) -> Any:
@@ -124,14 +144,22 @@ def extreme(x: Any, y: Any, sign: int) -> Any:
 def absolute(function: Callable[[Any], Any], z: Any) -> Any:
     if not are_tied(z, 0):
         return apply(rule_for("abs"), function, z)
-    sides, quantity = _sides(), _quantity(z)
+    sides, (quantity, size) = _sides(), _multiple(z)
 
     def share(adjoint: Any, z: Any, _: Any) -> Any:
         slope = np.where(plain(z) == 0, sides.get(quantity, 0), np.sign(plain(z)))[()]
         return op("absorb", adjoint, slope.astype(np.result_type(plain(z))))
 
     found = apply(Rule([share], [(0,)]), function, z)
-    return curved(found, lambda: z * z, lambda: quantity not in sides)
+    found = curved(found, lambda: z * z, lambda: quantity not in sides)
+    if (run := running()) is None or run.order < 2:
+        return found
+    # At its zeros a quantity has one length, or `abs(z) * abs(z)` would have no curvature.
+    first, unit = run.lengths.setdefault(frozenset(quantity), (copy(found), size))
+    if np.shape(first.value_) != np.shape(z.value_) or not 0 < unit * size < np.inf:
+        return found
+    shared = op("select", (first.value_ == 0) & (z.value_ == 0), first * (size / unit), found)
+    return apply(SAME, lambda _: found.value_, shared)
 
 
 def modulus(function: Callable[[Any], Any], z: Any) -> Any:
@@ -149,9 +177,11 @@ def signed(z: Any) -> Any:
 
 
 def by_sign(product: Any, x: Any, y: Any) -> Any:
-    """The product of these, with the slope that a `signed` factor gives the other at its zeros."""
+    """The product of these, with the slope that a `signed` factor or a mask gives at its zeros."""
     run = running()
-    for sign, other in ((x, y), (y, x)) if run and run.signs else ():
+    for sign, other in ((x, y), (y, x)) if run and (run.signs or run.ties) else ():
+        if (mask := on_chosen_side(sign, partial(np.equal, plain(other), 0))) is not sign:
+            return mask * other
         if run and id(sign) in run.signs and is_active(other):
             quantity = run.signs[id(sign)][1]
             run.sides.setdefault(quantity[::-1], -1)

@@ -106,8 +106,8 @@ def _comparison(function: Any) -> Callable[..., Any]:
         else:
             a, b = self.value_, plain(other := operand(other))
         if side and kinks.are_tied(a, b):
-            kinks.choose_side(self, other, side)
-            return kinks.with_ties(function(a, b), a, b)
+            is_contrary = kinks.choose_side(self, other, side) != side
+            return kinks.with_ties(function(a, b), a == b, is_contrary)
         return function(a, b)
 
     return compare

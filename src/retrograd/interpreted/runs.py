@@ -34,6 +34,7 @@ class Run:
     snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
+    lengths: dict[Any, Any] = field(default_factory=dict)  # the first `abs` of each, with zeros
     signs: dict[int, Any] = field(default_factory=dict)  # arrays from `np.sign` that hold zeros
     ties: dict[int, Any] = field(default_factory=dict)  # masks of tests, and where those tied
     doubts: dict[Position, str] = field(default_factory=dict)  # what to warn of at the end

@@ -34,9 +34,9 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
 def _where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return np.where(values_of(condition))
-    return asarray(op("select", np.asarray(values_of(condition), bool), *map(operand, choices)))[
-        ...
-    ]
+    x, y = map(operand, choices)
+    mask = kinks.on_chosen_side(values_of(condition), lambda: plain(x) == plain(y))
+    return asarray(op("select", np.asarray(mask, bool), x, y))[...]
 
 
 @rule(np.clip)
