@@ -89,6 +89,10 @@ def saddle(p):
     return math.hypot(p[0], p[1]) ** 2 * math.cos(2 * math.atan2(p[1], p[0]))
 
 
+def scaled(p, size):
+    return math.hypot(p[0] / size, p[1] / size) * math.cos(math.atan2(p[1], p[0]))
+
+
 def pursuit(p, steps):
     x, y = p[0], p[1]
     for _ in range(steps):
@@ -102,6 +106,7 @@ def pursuit(p, steps):
     ("derivative", "others", "want"),
     [
         (rg.hessian(saddle), (), np.diag([2.0, -2])),
+        (rg.grad(scaled), (2.0,), [0.5, 0]),
         (rg.grad(pursuit), (5,), [math.cos(0.5), -math.sin(0.5)]),
     ],
 )

@@ -18,10 +18,10 @@ from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.shadows import called_functions, running_ops
 from retrograd.autodiff.special.companions import Companions
 from retrograd.autodiff.special.lengths import is_root, radicand
-from retrograd.autodiff.special.quantities import Quantities
+from retrograd.autodiff.special.quantities import Quantities, Quantity
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
-from retrograd.ir.nodes import Op, Program, Value, zero
+from retrograd.ir.nodes import Const, Op, Program, Value, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.language.errors import DerivativeWarning
 
@@ -54,7 +54,7 @@ class _Coordinates:
     def __init__(self, origins: Origins, code: Sequence[Op]) -> None:
         program, self.origins = origins.aliases.program, origins
         bodies = (program.functions[name] for name in called_functions(program))
-        self.quantities = quantities = Quantities(origins, bodies)
+        self.quantities = Quantities(origins, bodies)
         self.angles: set[Value] = set()
         self.radii: dict[Value, Value] = {}  # each with its square, or itself if it is a `hypot`
         self.abscissas: dict[
@@ -63,14 +63,24 @@ class _Coordinates:
         lengths = [op for op in code if op.code is ops.HYPOT or is_root(op)]
         legs = {op: self._all_legs(op) for op in lengths}
         for angle in (op for op in code if op.code is ops.ATAN2):
-            wanted = {quantities.of(arg)[0] for arg in angle.args}
-            for length in (op for op in lengths if len(legs[op]) > 1):
-                if {quantities.of(leg)[0] for leg in legs[length]} == wanted:
+            for length in lengths:
+                if len(legs[length]) > 1 and self._vanish_together(legs[length], angle.args):
                     self._pair(length, angle)
 
     def are_traced(self) -> bool:
         """Whether every radius can be given its `x`."""
         return all(each in self.abscissas for r in self.radii for each in self._squares(r))
+
+    def _vanish_together(self, legs: Sequence[Value], operands: Sequence[Value]) -> bool:
+        """Whether each value of either list has a factor in common with one of the other."""
+        meets = [[self._factors(leg) & self._factors(each) for each in operands] for leg in legs]
+        return all(map(any, meets)) and all(map(any, zip(*meets, strict=True)))
+
+    def _factors(self, value: Value) -> set[Quantity]:
+        op = self.quantities.stored.get(value, value).op
+        is_product = op is not None and op.code in (ops.MUL, ops.DIV)
+        parts = op.args[: 1 + (op.code is ops.MUL)] if op and is_product else ()
+        return {self.quantities.of(each)[0] for each in (value, *parts) if type(each) is not Const}
 
     def _squares(self, radius: Value) -> list[Value]:
         op = (square := self.radii[radius]).op
