@@ -49,8 +49,11 @@ _DISPLAYS = _PLOTS | {"logging", "warnings", "tqdm", "pprint"}
 _POOLS = frozenset({"threading", "concurrent", "multiprocessing"})
 _HANDED_ON = frozenset({"sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "clip"})
 _HANDED_ON |= {"cumsum", "cumprod", "round", "transpose", "argmin", "argmax"}
-# They handle objects, so their errors are the user's own.
+# These handle any object, so their errors are the user's own. Their arguments are not searched,
+# which for a push on a long list would take far longer than the call.
 _GENERIC = frozenset({"builtins", "itertools", "_operator", "_functools", "_heapq", "_bisect"})
+_GENERIC |= {"collections", "_collections"}
+_BUFFERS = memoryview, bytes, bytearray
 
 
 def callee(function: Any) -> Any:
@@ -158,7 +161,8 @@ def _printed(value: Any) -> Any:
 
 
 def _library(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    if not is_involved(args, keywords, function):
+    reader = None if keywords else registry.readers.get(id(function))
+    if not is_involved(reader(*args) if reader else args, keywords, function):
         return readback.checked(function, args, function(*args, **keywords))
     # NumPy's own source hands `np.sum(table)` to the table's method.
     has_own = args and (is_foreign(args[0]) or is_subclassed(args[0]))
@@ -209,19 +213,16 @@ def _jitted(function: Any, inner: Any, /, *args: Any, **keywords: Any) -> Any:
 
 
 def _native(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    owner = getattr(function, "__objclass__", None)
+    is_generic = _package_of(owner or function) in _GENERIC and function not in _BUFFERS
+    if is_generic and registry.find(function) is None:
+        return function(*map(lift, args), **{name: lift(x) for name, x in keywords.items()})
     if not is_involved(args, keywords):
         return readback.checked(function, args, function(*args, **keywords))
     if (found := _by_rule(function, args, keywords)) is not NotImplemented:
         return found
-    owner = getattr(function, "__objclass__", None)
     if type(function) is MethodDescriptorType and owner in (np.ndarray, np.generic):
         return call_method(function.__name__, *args, **keywords)
-    if _package_of(owner or function) in _GENERIC and function not in (
-        memoryview,
-        bytes,
-        bytearray,
-    ):
-        return function(*map(lift, args), **{name: lift(x) for name, x in keywords.items()})
     if not any(map(holds_active, (*args, *keywords.values()))):
         return function(*args, **keywords)
     if (found := library_call(function, args, keywords)) is not NotImplemented:

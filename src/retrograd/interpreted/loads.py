@@ -1,7 +1,6 @@
 """Elements, views and rearrangements of a differentiated array."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,9 @@ from retrograd.interpreted import graph
 from retrograd.interpreted.elementwise import SAME
 from retrograd.interpreted.graph import Array, Scalar
 from retrograd.interpreted.places import NDArray
+from retrograd.interpreted.runs import running
 
+_MOST_RANGES = 32
 _BASIC = frozenset({int, slice, type(None), type(...), np.int64, np.int32})
 
 
@@ -70,6 +71,17 @@ def is_basic(key: Any) -> bool:
     return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
 
 
+def counting(length: int) -> NDArray:
+    """`np.arange(length)`, not to be written. A run makes each once, so a small gather is quick."""
+    ranges = run.ranges if (run := running()) else {}
+    if length not in ranges:
+        if len(ranges) >= _MOST_RANGES:
+            ranges.clear()
+        ranges[length] = np.arange(length)
+    found: NDArray = ranges[length]
+    return found
+
+
 def positions_of(array: Array, key: Any) -> Any:
     """Those of what a key selects, in a time that does not depend on the array's size."""
     offset, shape, strides = array.frame_
@@ -78,8 +90,8 @@ def positions_of(array: Array, key: Any) -> Any:
         return offset + np.where(key < 0, key + shape[0], key).astype(np.intp) * strides[0]
     found = np.broadcast_to(np.intp(offset), shape)[key]
     for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
-        steps = (np.arange(extent) * stride).reshape(-1, *[1] * (len(shape) - axis - 1))
-        found = found + np.broadcast_to(steps, shape)[key]
+        indices = counting(extent).reshape(-1, *[1] * (len(shape) - axis - 1))
+        found = found + np.broadcast_to(indices, shape)[key] * stride
     return np.asarray(found)
 
 
@@ -102,21 +114,22 @@ def moved(array: Any, rearrange: Callable[[Any], Any]) -> Any:
     """The result of a function that only moves and repeats elements: a view, if NumPy's is."""
     if type(array) is not Array:
         return rearrange(array)
-    view = array.value_
+    view, positions = array.value_, list[Any]()
+
+    def result(found: Any, k: int | None = None) -> Any:
+        if found is view:
+            return array
+        if type(found) is np.ndarray and np.may_share_memory(found, array.buffer_.data):
+            return Array(array.buffer_, found)
+        if not positions:
+            positions.append(rearrange(_laid_out_like(array.frame_.positions(), view)))
+        at = np.asarray(positions[0] if k is None else positions[0][k])
+        return graph.take(array, at) if type(found) is np.ndarray else element(array, int(at))
+
     found = rearrange(view)
-    if found is view:
-        return array
-    if type(found) in (list, tuple):
-        count = len(found)
-        return type(found)(moved(array, partial(_item, rearrange, k)) for k in range(count))
-    if type(found) is np.ndarray and np.may_share_memory(found, array.buffer_.data):
-        return Array(array.buffer_, found)
-    at = np.asarray(rearrange(_laid_out_like(array.frame_.positions(), view)))
-    return graph.take(array, at) if type(found) is np.ndarray else element(array, int(at))
-
-
-def _item(rearrange: Callable[[Any], Any], k: int, array: Any) -> Any:
-    return rearrange(array)[k]
+    if type(found) in (list, tuple):  # as from `np.split`
+        return type(found)(result(each, k) for k, each in enumerate(found))
+    return result(found)
 
 
 def _laid_out_like(positions: NDArray, view: NDArray) -> NDArray:

@@ -24,7 +24,7 @@ from retrograd.interpreted.elementwise import (
 )
 from retrograd.interpreted.expressions import OPERATORS
 from retrograd.interpreted.graph import Active, Array, Scalar, plain
-from retrograd.interpreted.loads import load, moved
+from retrograd.interpreted.loads import counting, load, moved
 from retrograd.interpreted.operators import arithmetic, is_numeric, negative, operator_named
 from retrograd.interpreted.readback import noted
 from retrograd.interpreted.runs import OWN_FOLDER, RULE_HINT, is_library, refusal, running
@@ -54,7 +54,7 @@ class Flat:
 
     def _key(self, key: Any) -> Any:
         is_one = isinstance(key, int | np.integer)
-        at = (range(len(self)) if is_one else np.arange(len(self)))[key]
+        at = (range(len(self)) if is_one else counting(len(self)))[key]
         return np.unravel_index(at, self.base.shape)
 
     def __getitem__(self, key: Any) -> Any:

@@ -17,6 +17,9 @@ rules: dict[int, Binding] = {}
 replacements: dict[int, Callable[..., Any]] = {}
 # By name: what a method of a differentiated array or number calls, with that as its first argument.
 methods: dict[str, Binding] = {}
+# From a call's arguments, a tuple of all that it reads of them. It spares the search of a large
+# container, for a function that touches only a few of its items.
+readers: dict[int, Callable[..., tuple[Any, ...]]] = {}
 # By a package's name: what takes each call of its functions that has no rule of its own.
 packages: dict[str, Callable[..., Any]] = {}
 
@@ -55,6 +58,14 @@ def rule(*targets: Any) -> Callable[[F], F]:
 def replaces(*targets: Any) -> Callable[[F], F]:
     def register(function: F) -> F:
         replacements.update(dict.fromkeys(map(id, targets), function))
+        return function
+
+    return register
+
+
+def reads(*targets: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        readers.update(dict.fromkeys(map(id, targets), function))
         return function
 
     return register

@@ -32,6 +32,7 @@ class Run:
     functions: dict[Any, Any] = field(default_factory=dict)  # that were entered, by identity
     adopted: list[Any] = field(default_factory=list)  # plain memory, with what stands for it
     snapshots: dict[Any, Any] = field(default_factory=dict)  # of large constants
+    ranges: dict[int, Any] = field(default_factory=dict)  # `np.arange`, by length
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
     lengths: dict[Any, Any] = field(default_factory=dict)  # the first `abs` of each, with zeros

@@ -5,6 +5,8 @@ import functools
 import itertools
 import json
 import operator
+import queue
+import random
 import sys
 import weakref
 from collections.abc import Callable, Hashable
@@ -24,7 +26,7 @@ from retrograd.interpreted.graph import Array, Scalar, is_active, plain
 from retrograd.interpreted.loads import element
 from retrograd.interpreted.operators import binary, negative, special_method
 from retrograd.interpreted.reach import stripped
-from retrograd.interpreted.registry import method, replaces, rule
+from retrograd.interpreted.registry import method, reads, replaces, rule
 from retrograd.interpreted.rewriting import rewritten_text
 from retrograd.interpreted.runs import refusal, running
 from retrograd.interpreted.specials import stepping
@@ -215,6 +217,12 @@ for _function in (map, filter, functools.reduce, itertools.starmap, itertools.ta
 @replaces(itertools.accumulate)
 def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     return itertools.accumulate(lift(iterable), callee(func) if func else _add, initial=initial)
+
+
+# These only hand on the items of a list.
+reads(queue.Queue.put, queue.Queue.get, queue.Queue.empty, queue.Queue.qsize)(lambda *_: ())
+reads(queue.Queue.put_nowait, queue.Queue.get_nowait)(lambda *_: ())
+reads(random.Random.choice)(lambda *args: tuple(x for x in args if type(x) is not list))
 
 
 @rule(json.dumps, json.dump)

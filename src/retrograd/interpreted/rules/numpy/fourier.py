@@ -78,12 +78,4 @@ def give_rules(module: Any) -> None:
             rule(getattr(module, several))(partial(_several, module, several))
 
 
-def along(function: Any, x: Any, axis: int) -> Any:
-    """A linear function of the columns of a plain matrix, on one axis, by way of its matrix."""
-    x = asarray(x)
-    return (x.swapaxes(axis, -1) @ function(np.eye(x.shape[axis], dtype=x.real.dtype)).T).swapaxes(
-        axis, -1
-    )
-
-
 give_rules(np.fft)

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, holds_active, values_of
 from retrograd.interpreted.elementwise import copy
-from retrograd.interpreted.graph import is_active, linear, plain, record
-from retrograd.interpreted.loads import moved
+from retrograd.interpreted.graph import Array, is_active, linear, plain, record
+from retrograd.interpreted.loads import counting, load, moved
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.results import delivered, named
@@ -31,9 +31,9 @@ def _moving(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 
 _MOVING = """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis
-    squeeze expand_dims broadcast_to flip fliplr flipud rot90 tile repeat take take_along_axis
+    squeeze expand_dims broadcast_to flip fliplr flipud rot90 tile repeat take_along_axis
     diagonal delete resize split array_split hsplit vsplit dsplit"""
-_MOVING_METHODS = "reshape ravel flatten transpose swapaxes squeeze repeat take diagonal compress"
+_MOVING_METHODS = "reshape ravel flatten transpose swapaxes squeeze repeat diagonal compress"
 for _function in (
     *named(_MOVING),
     as_strided,
@@ -44,6 +44,17 @@ for _function in (
     rule(_function)(partial(_moving, _function))
 for _name in _MOVING_METHODS.split():
     method(_name)(partial(_moving, getattr(np.ndarray, _name)))
+
+
+@rule(np.take)
+@method("take")
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    """As an index, whose cost does not depend on the array's size."""
+    if type(a) is not Array or not a.ndim or not np.size(indices):
+        return _moving(np.take, a, indices, axis, out=out, mode=mode)
+    at = np.asarray(counting(np.size(a.value_, axis)).take(indices, mode=mode))
+    key = np.unravel_index(at, a.shape) if axis is None else (*[slice(None)] * (axis % a.ndim), at)
+    return delivered(load(a, key), out)
 
 
 def _each(function: Any, /, *arrays: Any) -> Any:

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import is_active, linear, plain
+from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.results import delivered, on_values
 from retrograd.interpreted.stores import accumulate, assign, writable
@@ -115,7 +116,7 @@ def _at(ufunc: Any, a: Any, indices: Any, *b: Any) -> None:
     a = writable(a, b)
     if ufunc in (np.add, np.subtract) and is_active(a):
         return accumulate(a, indices, b[0] if ufunc is np.add else -asarray(b[0]))
-    at = np.arange(a.size).reshape(a.shape)[indices]
+    at = counting(a.size).reshape(a.shape)[indices]
     others = [np.broadcast_to(asarray(each), at.shape).ravel() for each in b]
     for k, position in enumerate(at.flat):
         key = np.unravel_index(position, a.shape)

@@ -10,6 +10,7 @@ from retrograd.interpreted.calls import call, through_source
 from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of
 from retrograd.interpreted.elementwise import op
 from retrograd.interpreted.graph import linear, plain
+from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.results import delivered, on_values
 from retrograd.interpreted.stores import assign
@@ -72,7 +73,7 @@ def _fill(a: Any, value: Any) -> None:
 @method("put")
 def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     a = a if a.ndim else a[None]
-    at = np.unravel_index(np.arange(a.size).take(np.ravel(ind), mode=mode), a.shape)  # type: ignore[call-overload]
+    at = np.unravel_index(counting(a.size).take(np.ravel(ind), mode=mode), a.shape)  # type: ignore[call-overload]
     assign(a, at, np.resize(asarray(v), np.size(ind)))
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import fft, fftpack
 
 from retrograd.interpreted.calls import call
+from retrograd.interpreted.conversions import asarray
+from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.numpy.fourier import along
+from retrograd.interpreted.rules.numpy.fourier import resized
 
 
 def _one(function: Any, x: Any, n: Any = None, axis: int = -1) -> Any:
@@ -19,20 +21,41 @@ def _several(function: Any, x: Any, shape: Any = None, axes: Any = None) -> Any:
     return call(function, x, shape, **({} if axes is None else {"axes": axes}))
 
 
-def _by_matrix(function: Any, x: Any, *, axis: int = -1, **options: Any) -> Any:
-    """These have layouts and scalings of their own."""
-    return along(partial(function, axis=0, **options), x, axis)
+def _real(name: str, x: Any, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    """Without a `norm`, the inverses here are not scaled."""
+    return call(
+        getattr(fft, name), x, type, n, axis, norm or ("forward" if name[0] == "i" else None)
+    )
 
 
+for _name in ("dct", "idct", "dst", "idst"):
+    rule(getattr(fftpack, _name))(partial(_real, _name))
 for _name in ("fft", "ifft"):
     rule(getattr(fftpack, _name))(partial(_one, getattr(fft, _name)))
     for _each in (f"{_name}2", f"{_name}n"):
         rule(getattr(fftpack, _each))(partial(_several, getattr(fft, _each)))
-for _name in ("rfft", "irfft", "dct", "idct", "dst", "idst"):
-    rule(getattr(fftpack, _name))(partial(_by_matrix, getattr(fftpack, _name)))
+
+
+@rule(fftpack.rfft)
+def _rfft(x: Any, n: Any = None, axis: int = -1) -> Any:
+    """Its layout is `y[0], y[1].real, y[1].imag, ...`, in as many numbers as it is given."""
+    x = resized(asarray(x).swapaxes(axis, -1), n)
+    y = call(fft.rfft, x)
+    pairs = np.stack([y.real, y.imag], -1).reshape(*x.shape[:-1], -1)
+    return pairs[..., np.r_[0, 2 : x.shape[-1] + 1]].swapaxes(axis, -1)
+
+
+@rule(fftpack.irfft)
+def _irfft(x: Any, n: Any = None, axis: int = -1) -> Any:
+    x = resized(asarray(x).swapaxes(axis, -1), n)
+    pairs = resized(x[..., 1:], x.shape[-1] // 2 * 2)
+    y = np.concatenate([x[..., :1], pairs[..., ::2] + 1j * pairs[..., 1::2]], -1)
+    return call(fft.irfft, y, x.shape[-1]).swapaxes(axis, -1)
 
 
 @rule(fftpack.diff)
 def _diff(x: Any, order: int = 1, period: Any = None) -> Any:
-    found = along(partial(np.apply_along_axis, partial(fftpack.diff, order=order), 0), x, 0)
+    """Its matrix is symmetric for an even order, and antisymmetric for an odd one."""
+    value = np.array(fftpack.diff(plain(x := asarray(x)), order))
+    found = linear(value, x, lambda adjoint: (-1) ** abs(order) * _diff(adjoint, order))
     return found if period is None else found * (2 * np.pi / period) ** order

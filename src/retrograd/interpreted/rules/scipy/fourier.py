@@ -9,7 +9,9 @@ from scipy import fft
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.numpy.fourier import along, give_rules
+from retrograd.interpreted.rules.numpy.fourier import give_rules, resized
+
+_PARTNERS = {1: 1, 2: 3, 3: 2, 4: 4}  # the type of the inverse
 
 give_rules(fft)
 
@@ -24,11 +26,25 @@ def _real(
     *,
     orthogonalize: Any = None,
 ) -> Any:
-    if norm != "ortho" or n is not None or orthogonalize is False:
-        own = partial(function, type=type, n=n, axis=0, norm=norm, orthogonalize=orthogonalize)
-        return along(own, x, axis)
-    inverse = partial(_real, _INVERSES[function], type=type, axis=axis, norm=norm)
-    return linear(function(plain(x := asarray(x)), type, None, axis, norm), x, inverse)
+    is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
+
+    def transformed(type: int, x: Any) -> Any:
+        """On the last axis. But for their weights, types 2 and 3 are each other's transposes."""
+        other = _PARTNERS[type]
+        own, others = (1 if is_orthogonal else _weights(function, k, x) for k in (type, other))
+        value = function(plain(x), type, norm=norm, orthogonalize=is_orthogonal)
+        return linear(value, x, lambda adjoint: own * transformed(other, adjoint / others))
+
+    return transformed(type, resized(asarray(x).swapaxes(axis, -1), n)).swapaxes(axis, -1)
+
+
+def _weights(function: Any, type: int, x: Any) -> Any:
+    """The weight of each term in a transform's sum, which is a half at some ends."""
+    found = np.ones(x.shape[-1], np.finfo(x.dtype).dtype)
+    type = _PARTNERS[type] if function in (fft.idct, fft.idst) else type
+    halved = {1: [0, -1], 3: [0]} if function in (fft.dct, fft.idct) else {3: [-1]}
+    found[halved.get(type, [])] = 0.5
+    return found
 
 
 def _reals(function: Any, x: Any, *, s: Any = None, axes: Any = None, **options: Any) -> Any:
@@ -39,7 +55,6 @@ def _reals(function: Any, x: Any, *, s: Any = None, axes: Any = None, **options:
     return x
 
 
-_INVERSES = {fft.dct: fft.idct, fft.idct: fft.dct, fft.dst: fft.idst, fft.idst: fft.dst}
-for _function in _INVERSES:
+for _function in (fft.dct, fft.idct, fft.dst, fft.idst):
     rule(_function)(partial(_real, _function))
     rule(getattr(fft, f"{_function.__name__}n"))(partial(_reals, _function))

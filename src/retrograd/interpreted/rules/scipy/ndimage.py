@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
@@ -13,12 +13,13 @@ from scipy.ndimage import _nd_image as native
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, values_of
+from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import agreeing
-from retrograd.interpreted.rules.numpy.fourier import along
 from retrograd.interpreted.rules.numpy.products import convolved
 from retrograd.interpreted.stores import assign
 
+_SHORTEST_SYMMETRIC = 64  # on a shorter axis, SciPy's spline filter only nearly reflects
 _MODES = "nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant"
 
 
@@ -141,8 +142,18 @@ def _generic_filter(
 
 @rule(native.spline_filter1d)
 def _spline_filter1d(x: Any, order: int, axis: int, output: Any, mode: int) -> None:
-    filtered = along(lambda a: ndimage.spline_filter1d(a, order, 0, mode=_MODES[mode]), x, axis)
-    assign(output, ..., filtered)
+    found = _prefiltered(asarray(x, float).swapaxes(axis, -1), order, _MODES[mode])
+    assign(output, ..., found.swapaxes(axis, -1))
+
+
+def _prefiltered(x: Any, order: int, mode: str) -> Any:
+    """On the last axis. The filter's matrix is symmetric, once mirrored ends count half."""
+    run, n = partial(ndimage.spline_filter1d, order=order, mode=mode), x.shape[-1]
+    if n < _SHORTEST_SYMMETRIC:
+        return x @ run(np.eye(n))
+    weights = np.ones(n)
+    weights[[0, -1]] = 1 if mode in ("nearest", "reflect", "grid-wrap") else 0.5
+    return linear(run(plain(x)), x, lambda g: weights * _prefiltered(g / weights, order, mode))
 
 
 def _folded(x: Any, n: int, mode: str) -> Any:

@@ -18,14 +18,16 @@ from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, values_of, zeros
 from retrograd.interpreted.graph import is_active, linear, plain
+from retrograd.interpreted.loads import counting
 from retrograd.interpreted.reach import reaches, stripped
-from retrograd.interpreted.registry import replaces, rule
+from retrograd.interpreted.registry import reads, replaces, rule
 from retrograd.interpreted.stores import accumulate, assign
 from retrograd.library.scipy.sparse import arithmetic, forms, plans, tools
 from retrograd.library.scipy.sparse.plans import with_data
 
 _FORMATS = "csr", "csc", "coo", "lil", "dok", "dia", "bsr"
 _BY_ELEMENT = "lil", "dok"  # the formats that keep Python's numbers, and no array of entries
+_LARGEST_BLOCK = 4096  # elements; a larger one is cut from the whole matrix
 _CLASSES = [getattr(sparse, f"{name}_{kind}") for name in _FORMATS for kind in ("array", "matrix")]
 
 
@@ -144,17 +146,15 @@ for (
     rule(getattr(sparse, _name))(partial(_moving, getattr(sparse, _name)))
 
 
+def _defined(*names: str) -> list[FunctionType]:
+    """The methods of these names, from every class that defines one."""
+    bases = {base for cls in _CLASSES for base in cls.__mro__}
+    found = {vars(base).get(name) for base in bases for name in names}
+    return [each for each in found if type(each) is FunctionType]
+
+
 def _method(*names: str) -> Callable[[Any], Any]:
-    """The rule of these methods, in every class that defines one."""
-
-    def register(function: Any) -> Any:
-        for base in {base for cls in _CLASSES for base in cls.__mro__}:
-            for name in names:
-                if type(vars(base).get(name)) is FunctionType:
-                    rule(vars(base)[name])(function)
-        return function
-
-    return register
+    return rule(*_defined(*names))
 
 
 def _by_name(name: str, /, a: Any, *args: Any, **keywords: Any) -> Any:
@@ -222,38 +222,53 @@ def _get(a: Any, i: int, j: int) -> Any:
 
 
 def _set(a: Any, i: int, j: int, value: Any) -> None:
-    if a.format == "dok":
-        a._dict[i, j] = value
-        return
-    k = bisect_left(a.rows[i], j)
-    own = slice(k, k + (a.rows[i][k : k + 1] == [j]))
     is_zero = not is_active(value) and value == 0
-    a.rows[i][own], a.data[i][own] = ([], []) if is_zero else ([j], [value])
+    if a.format == "lil":
+        k = bisect_left(a.rows[i], j)
+        own = slice(k, k + (a.rows[i][k : k + 1] == [j]))
+        a.rows[i][own], a.data[i][own] = ([], []) if is_zero else ([j], [value])
+    elif is_zero:
+        a._dict.pop((i, j), None)
+    else:
+        a._dict[i, j] = value
 
 
 def _selected(a: Any, key: Any) -> tuple[Any, Any]:
-    rows, columns = (np.broadcast_to(x, a.shape)[key] for x in np.indices(a.shape, sparse=True))
-    return rows, columns
+    """The row and the column of each element that a key selects."""
+    rows, columns = counting(a.shape[0])[:, None], counting(a.shape[1])
+    return np.broadcast_to(rows, a.shape)[key], np.broadcast_to(columns, a.shape)[key]
+
+
+def _block(a: Any, key: Any) -> list[list[Any]] | None:
+    """The elements of a small block of a LIL or DOK matrix, as assembly reads; else None."""
+    if a.format not in _BY_ELEMENT or a.ndim != 2 or type(key) is not tuple or len(key) != 2:
+        return None
+    if at := _single(a, key):
+        return [[_get(a, *at)]]
+    if not all(type(x) is slice for x in key) and not all(np.ndim(x) == 2 for x in key):
+        return None
+    rows, columns = _selected(a, key)
+    if not 0 < rows.size <= _LARGEST_BLOCK:
+        return None
+    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
+    return [list(map(partial(_get, a), *pair)) for pair in pairs]
 
 
 @_method("__getitem__")
 def _getitem(a: Any, key: Any) -> Any:
-    if a.format in _BY_ELEMENT:
-        if at := _single(a, key):
-            return _get(a, *at)
-        if type(key) is tuple and all(np.ndim(each) == 2 for each in key):  # an element's block
-            rows, columns = _selected(a, key)
-            block = [_get(a, i, j) for i, j in zip(rows.flat, columns.flat, strict=True)]
-            i, j = np.indices(rows.shape).reshape(2, -1)
-            return _entries(a, rows.shape, i, j, asarray(block))
-    if (position := _position(a, key)) is not None:
-        return lift(a.data)[position]
-    return _by_name("__getitem__", a, key)
+    if (block := _block(a, key)) is None:
+        position = _position(a, key)
+        return _by_name("__getitem__", a, key) if position is None else lift(a.data)[position]
+    if _single(a, key):
+        return block[0][0]
+    made = type(a)((len(block), len(block[0])), dtype=a.dtype)
+    for i, j in np.ndindex(made.shape):
+        _set(made, i, j, block[i][j])
+    return made
 
 
-def _entries(like: Any, shape: Any, rows: Any, columns: Any, values: Any) -> Any:
-    twin = plans.class_like(type(like), "coo")((np.ones(len(rows)), (rows, columns)), shape)
-    return with_data(twin, values)
+reads(*_defined("__getitem__"))(lambda a, key: (_block(a, key) or a,))
+reads(*_defined("__setitem__"))(lambda a, _, x: (x,) if a.format in _BY_ELEMENT else (a, x))
 
 
 def _position(a: Any, key: Any) -> int | None:

@@ -6,8 +6,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy import interpolate
+from scipy import interpolate, sparse
 from scipy.interpolate import _fitpack_impl
+from scipy.sparse.linalg import spsolve
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, holds_active, values_of
@@ -16,7 +17,6 @@ from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.callbacks import plain_copy
 from retrograd.interpreted.rules.equations import agreeing, order, with_value
-from retrograd.interpreted.rules.numpy.linalg import solve
 from retrograd.interpreted.rules.results import underived
 
 _ENDS = {"natural": [(2, 0.0)], "clamped": [(1, 0.0)], "not-a-knot": [], "periodic": [], None: []}
@@ -35,12 +35,6 @@ def _basis(t: Any, k: int, x: Any, nu: int = 0) -> tuple[Any, list[Any]]:
             raised[j], raised[j + 1] = raised[j] + down * share, up * share
         found = raised
     return last - k, found
-
-
-def _design(t: Any, k: int, x: Any, nu: int = 0) -> Any:
-    first, weights = _basis(t, k, x, nu)
-    unit = np.eye(len(t) - k - 1)
-    return sum(w[:, None] * unit[first + j] for j, w in enumerate(weights))
 
 
 def _tensor(knots: Any, degrees: Any, c: Any, points: Any, nus: Any) -> Any:
@@ -92,28 +86,35 @@ def _moving_knots(t: Any, x: Any) -> Any:
         return t
     near = np.concatenate([x, (x[1:] + x[:-1]) / 2])
     near = np.concatenate([near, near - (x[-1] - x[0]), near + (x[-1] - x[0])])
-    return agreeing(t, near[abs(t[:, None] - plain(near)).argmin(1)], "this spline")
+    places, first = np.unique(plain(near), return_index=True)
+    nearest = np.searchsorted((places[1:] + places[:-1]) / 2, t)
+    return agreeing(t, near[first[nearest]], "this spline")
 
 
 def _fitted(
     t: Any, k: int, x: Any, y: Any, w: Any = None, is_periodic: bool = False, ends: Any = ((), ())
 ) -> Any:
     """The coefficients, by least squares. `ends` are the derivatives that are given at each."""
-    matrix, wanted = _design(t, k, x), y.reshape(len(x), -1)
+    bases, wanted = [_basis(t, k, x)], y.reshape(len(x), -1)
     for end, conditions in zip((x[:1], x[-1:]), ends, strict=True):
         for nu, value in conditions:
-            matrix = np.concatenate([matrix, _design(t, k, end, nu)])
+            bases.append(_basis(t, k, end, nu))
             given = np.broadcast_to(asarray(value), y.shape[1:]).reshape(1, -1)
             wanted = np.concatenate([wanted, given])
+    columns = np.concatenate([first for first, _ in bases])[:, None] + np.arange(k + 1)
+    entries = np.concatenate([asarray(values).T for _, values in bases])
     if w is not None:
-        matrix, wanted = asarray(w)[:, None] * matrix, asarray(w)[:, None] * wanted
-    count = matrix.shape[1]
-    own = np.arange(count) % (count - k * is_periodic)
-    if is_periodic:
-        matrix, wanted = matrix[:-1] @ np.eye(count - k)[own], wanted[:-1]
-    is_square = matrix.shape[0] == matrix.shape[1]
-    c = solve(matrix, wanted) if is_square else call(np.linalg.lstsq, matrix, wanted)[0]
-    return c[own].reshape(-1, *y.shape[1:])
+        entries, wanted = asarray(w)[:, None] * entries, asarray(w)[:, None] * wanted
+    count = len(t) - k - 1
+    shape = len(wanted) - is_periodic, count - k * is_periodic  # a period's ends are one point
+    unknowns, rows = np.arange(count) % shape[1], np.arange(shape[0]).repeat(k + 1)
+    places = rows, unknowns[columns[: shape[0]].ravel()]
+    matrix = call(sparse.csc_array, (entries[: shape[0]].ravel(), places), shape)
+    if shape[0] == shape[1]:
+        c = call(spsolve, matrix, wanted[: shape[0]])
+    else:
+        c = call(np.linalg.lstsq, call(matrix.toarray), wanted[: shape[0]])[0]
+    return c[unknowns].reshape(-1, *y.shape[1:])
 
 
 def _like(own: Any, t: Any, c: Any) -> Any:
