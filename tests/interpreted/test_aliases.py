@@ -20,6 +20,7 @@ def diagonal_by_einsum(x):
     np.einsum("ii->i", a)[:] += x[0]
     turned = np.einsum(a, [0, 1], [1, 0])
     a[0, 1] = x[2, 2]
+    np.block(a)[1] = 0  # a copy
     return turned
 
 
@@ -38,6 +39,7 @@ def entries_of_a_sparse_matrix(x):
     a = sparse.csr_array((entries, COLUMNS, STARTS))
     b = sparse.coo_matrix((entries, (ROWS, COLUMNS)))
     shared = [a.T, a.tocsr(), a.asformat("csr"), sparse.csr_matrix(a), b, b.T, a.tocoo(copy=False)]
+    shared.append(sparse.spdiags(entries.reshape(3, 3), [-1, 0, 1], 3, 3))
     apart = [a.tocsc(), a.tocoo(), a.copy(), a.tocsr(copy=True), sparse.csr_array(a, copy=True)]
     entries[:3] *= x[1]
     a *= x[0, 1]

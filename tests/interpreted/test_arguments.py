@@ -138,6 +138,25 @@ def test_so_do_the_compilers(agrees, f):
     agrees(f, X, second=False)
 
 
+BATCHES = [
+    lambda x: linalg.solve_banded((1, 1), x, x.mT),
+    lambda x: linalg.solve_discrete_lyapunov(x / 9, x.mT),
+    lambda x: linalg.solveh_banded(x[:, :2] + np.array([[0], [5]]), x),
+    lambda x: linalg.solve_triangular(x, x[0]),
+    lambda x: linalg.lu_solve(linalg.lu_factor(x), x.mT),
+    lambda x: linalg.lstsq(x, x.mT)[0],
+    lambda x: linalg.solve_sylvester(x, x, x.mT) + linalg.solve_continuous_lyapunov(x, x.mT),
+    lambda x: linalg.qr(x)[1],
+]
+
+
+@pytest.mark.heavy(keep=2)
+@pytest.mark.skipif(not hasattr(linalg.lu_factor, "__wrapped__"), reason="SciPy has no batches")
+@pytest.mark.parametrize("f", BATCHES, ids=map(str, range(len(BATCHES))))
+def test_a_batch_of_matrices_is_not_taken_for_one(agrees, f):
+    agrees(f, np.array([X[k : k + 3, k : k + 3] for k in range(3)]), second=False)
+
+
 @pytest.mark.parametrize(
     ("f", "name"),
     [

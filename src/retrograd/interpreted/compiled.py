@@ -126,6 +126,8 @@ def _require_contained(call: Call, copies: Copies) -> None:
         raise Declined
     if known.translation.updates and any(map(_holds_instances, call.flat.kinds[3:])):
         raise Declined
+    if known.translation.may_refuse and known.translation.actions:  # which CPython would repeat
+        raise Declined
     if any(not update.name for update in known.translation.updates):  # of a list or a dict
         raise Declined
     sorts = (each.sort for each in nodes(known.translation.result) if each.children is not None)

@@ -107,4 +107,4 @@ def _block(arrays: Any) -> Any:
         return _concatenate(list(map(joined, nest)), -depth(nest))
 
     rank = np.block(values_of(arrays)).ndim
-    return joined(arrays)
+    return joined(arrays) if type(arrays) is list else copy(asarray(arrays), "K")

@@ -3,7 +3,8 @@
 What the compiler's library says in NumPy's words, this tier runs from that same source.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from retrograd.interpreted.rules.numpy import linalg as dense
 from retrograd.interpreted.rules.results import underived
 from retrograd.interpreted.runs import refusal
 from retrograd.language.signatures import signature_of
+from retrograd.language.transforms import F
 from retrograd.library import primitives
 from retrograd.library.linalg.triangular import row_order
 from retrograd.library.scipy.linalg import functions as shared
@@ -40,11 +42,37 @@ def _from_library(function: Any) -> Any:
     return made
 
 
-for _name in "solve inv det norm cholesky cho_factor cho_solve svd svdvals pinv qr".split():  # noqa: SIM905
+def _unbatched(target: Any, rank: int = 2) -> Callable[[F], F]:
+    """`rule`, for a function of arrays with at most `rank` axes.
+
+    Given more, SciPy's own wrapper loops over the batch, and each of its calls takes the rule.
+    """
+
+    def register(function: F) -> F:
+        @wraps(function)
+        def checked(*args: Any, **keywords: Any) -> Any:
+            is_batch = _most_axes((*args, *keywords.values())) > rank
+            return NotImplemented if is_batch else function(*args, **keywords)
+
+        rule(*{target, getattr(target, "__wrapped__", target)})(checked)
+        return function
+
+    return register
+
+
+def _most_axes(value: Any) -> int:
+    if type(value) is tuple:
+        return max(map(_most_axes, value), default=0)
+    return int(np.ndim(values_of(value)))
+
+
+for _name in ("solve", "inv", "det", "norm"):
     rule(getattr(linalg, _name))(_from_library(getattr(shared, _name)))
+for _name in ("cholesky", "cho_factor", "cho_solve", "svd", "svdvals", "pinv", "qr"):
+    _unbatched(getattr(linalg, _name))(_from_library(getattr(shared, _name)))
 
 
-@rule(linalg.solve_triangular)
+@_unbatched(linalg.solve_triangular)
 def triangular(
     a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Any:
@@ -63,7 +91,7 @@ def triangular(
     return solved(a, b, inverse, outer, None, trans not in (0, "N"))
 
 
-@rule(linalg.solve_banded)
+@_unbatched(linalg.solve_banded)
 def _solve_banded(l_and_u: Any, ab: Any, b: Any) -> Any:
     (below, above), ab, b = l_and_u, asarray(ab), asarray(b)
     bands, n = np.array(plain(ab)), ab.shape[1]
@@ -82,7 +110,7 @@ def _solve_banded(l_and_u: Any, ab: Any, b: Any) -> Any:
     return solved(ab, b, inverse, outer)
 
 
-@rule(linalg.solveh_banded)
+@_unbatched(linalg.solveh_banded)
 def _solveh_banded(ab: Any, b: Any, *, lower: bool = False) -> Any:
     bands = list(asarray(ab) if lower else asarray(ab)[::-1])
     mirrored = [np.roll(x, k if lower else -k).conj() for k, x in enumerate(bands)][:0:-1]
@@ -90,7 +118,7 @@ def _solveh_banded(ab: Any, b: Any, *, lower: bool = False) -> Any:
     return _solve_banded((len(mirrored),) * 2, whole if lower else whole[::-1], b)
 
 
-@rule(linalg.lu_factor)
+@_unbatched(linalg.lu_factor)
 def _lu_factor(a: Any) -> Any:
     lu, pivots = linalg.lu_factor(plain(a := asarray(a)))
     order, below = row_order(pivots), np.tri(len(a), k=-1)
@@ -105,7 +133,7 @@ def _lu_factor(a: Any) -> Any:
     return record(lu, (a,), pull, RESULT), pivots
 
 
-@rule(linalg.lu)
+@_unbatched(linalg.lu)
 def _lu(a: Any, permute_l: bool = False) -> Any:
     if np.ndim(plain(a := asarray(a))) != 2 or a.shape[0] != a.shape[1]:
         return NotImplemented
@@ -120,7 +148,7 @@ def _solve_toeplitz(c_or_cr: Any, b: Any) -> Any:
     return dense.solve(call(linalg.toeplitz, *edges), b)
 
 
-@rule(linalg.lu_solve)
+@_unbatched(linalg.lu_solve)
 def _lu_solve(lu_and_piv: Any, b: Any, trans: int = 0) -> Any:
     (lu, pivots), b = lu_and_piv, asarray(b)
     if not trans:
@@ -130,12 +158,12 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: int = 0) -> Any:
     ]
 
 
-@rule(linalg.lstsq)
+@_unbatched(linalg.lstsq)
 def _lstsq(a: Any, b: Any, cond: Any = None) -> Any:
     return dense.least_squares(a, b, linalg.lstsq(values_of(a), values_of(b), cond))
 
 
-@rule(linalg.eigh)
+@_unbatched(linalg.eigh)
 def _eigh(
     a: Any,
     b: Any = None,
@@ -159,10 +187,10 @@ def _eigh(
     return found[0], dense.signed_as(found[1], theirs)
 
 
-rule(linalg.eigvalsh)(partial(_eigh, eigvals_only=True))
+_unbatched(linalg.eigvalsh)(partial(_eigh, eigvals_only=True))
 
 
-@rule(linalg.eigh_tridiagonal)
+@_unbatched(linalg.eigh_tridiagonal, 1)
 def _tridiagonal(
     d: Any, e: Any, eigvals_only: bool = False, select: Any = "a", select_range: Any = None
 ) -> Any:
@@ -175,10 +203,10 @@ def _tridiagonal(
     return found if eigvals_only else (found[0], dense.signed_as(found[1], theirs))
 
 
-rule(linalg.eigvalsh_tridiagonal)(partial(_tridiagonal, eigvals_only=True))
+_unbatched(linalg.eigvalsh_tridiagonal, 1)(partial(_tridiagonal, eigvals_only=True))
 
 
-@rule(linalg.eig)
+@_unbatched(linalg.eig)
 def _eig(a: Any, b: Any = None, *, right: bool = True) -> Any:
     values, vectors = linalg.eig(values_of(a), values_of(b))
     matrix = asarray(a) if b is None else dense.solve(b, a)
@@ -188,7 +216,7 @@ def _eig(a: Any, b: Any = None, *, right: bool = True) -> Any:
     return (found[0] + 0j, found[1]) if right else found[0] + 0j
 
 
-rule(linalg.eigvals)(lambda a, b=None: _eig(a, b, right=False))
+_unbatched(linalg.eigvals)(lambda a, b=None: _eig(a, b, right=False))
 
 
 def _of_matrix(function: Any, a: Any) -> Any:
@@ -206,7 +234,7 @@ for _function in (linalg.expm, linalg.logm, linalg.sqrtm):
     rule(_function)(partial(_of_matrix, _function))
 
 
-@rule(linalg.fractional_matrix_power)
+@_unbatched(linalg.fractional_matrix_power)
 def _fractional_power(A: Any, t: Any) -> Any:
     value = linalg.fractional_matrix_power(values_of(A), values_of(t))
     return agreeing(value, call(linalg.expm, t * call(linalg.logm, A)), "this power")
@@ -222,17 +250,17 @@ def _sylvester_inverse(a: Any, b: Any) -> Any:
     return inverse
 
 
-@rule(linalg.solve_sylvester)
+@_unbatched(linalg.solve_sylvester)
 def _sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = given = [*map(asarray, (a, b, q))]
     x, inverse = linalg.solve_sylvester(*stripped(given)), _sylvester_inverse(a, b)
     return corrected(lambda x: a @ x + x @ b - q, x, inverse)
 
 
-rule(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
+_unbatched(linalg.solve_continuous_lyapunov)(lambda a, q: _sylvester(a, asarray(a).T.conj(), q))
 
 
-@rule(linalg.solve_discrete_lyapunov)
+@_unbatched(linalg.solve_discrete_lyapunov)
 def _discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     a, q = asarray(a), asarray(q)
     x = linalg.solve_discrete_lyapunov(plain(a), plain(q), method)
@@ -269,4 +297,4 @@ def _riccati(
 
 
 for _function in (linalg.solve_continuous_are, linalg.solve_discrete_are):
-    rule(_function)(partial(_riccati, _function))
+    _unbatched(_function)(partial(_riccati, _function))

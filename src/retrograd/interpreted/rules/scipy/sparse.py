@@ -140,9 +140,7 @@ def _construct(
 
 for _class in _CLASSES:
     rule(_class)(partial(_construct, _class))
-for (
-    _name
-) in "diags diags_array spdiags hstack vstack bmat block_array block_diag triu tril".split():  # noqa: SIM905
+for _name in "diags diags_array hstack vstack bmat block_array block_diag triu tril".split():  # noqa: SIM905
     rule(getattr(sparse, _name))(partial(_moving, getattr(sparse, _name)))
 
 
