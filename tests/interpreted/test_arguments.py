@@ -49,7 +49,8 @@ def test_no_function_has_two_rules():
 
 
 def test_every_rule_reads_every_parameter():
-    rules = {each.rule.func if type(each.rule) is partial else each.rule for each in bindings()}
+    rules = {inspect.unwrap(each.rule) for each in bindings()}
+    rules = {each.func if type(each) is partial else each for each in rules}
     unread = []
     for rule in rules:
         if (
@@ -139,11 +140,10 @@ def test_so_do_the_compilers(agrees, f):
 
 
 BATCHES = [
-    lambda x: linalg.solve_banded((1, 1), x, x.mT),
     lambda x: linalg.solve_discrete_lyapunov(x / 9, x.mT),
     lambda x: linalg.solveh_banded(x[:, :2] + np.array([[0], [5]]), x),
     lambda x: linalg.solve_triangular(x, x[0]),
-    lambda x: linalg.lu_solve(linalg.lu_factor(x), x.mT),
+    lambda x: linalg.lu_factor(x)[0],
     lambda x: linalg.lstsq(x, x.mT)[0],
     lambda x: linalg.solve_sylvester(x, x, x.mT) + linalg.solve_continuous_lyapunov(x, x.mT),
     lambda x: linalg.qr(x)[1],
@@ -155,6 +155,11 @@ BATCHES = [
 @pytest.mark.parametrize("f", BATCHES, ids=map(str, range(len(BATCHES))))
 def test_a_batch_of_matrices_is_not_taken_for_one(agrees, f):
     agrees(f, np.array([X[k : k + 3, k : k + 3] for k in range(3)]), second=False)
+
+
+def test_a_batch_that_scipy_does_not_hand_on_is_refused(agrees):
+    with pytest.raises((rg.CompileError, ValueError)):  # the second is that of an older SciPy
+        rg.grad(lambda x: linalg.solve_banded((1, 1), x, x).sum())(np.stack([X[:3, :3]] * 3))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, holds_active, values_of
 from retrograd.interpreted.elementwise import copy
-from retrograd.interpreted.graph import Array, is_active, linear, plain, record
+from retrograd.interpreted.graph import is_active, linear, plain, record
 from retrograd.interpreted.loads import counting, load, moved
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, rule
@@ -50,7 +50,7 @@ for _name in _MOVING_METHODS.split():
 @method("take")
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     """As an index, whose cost does not depend on the array's size."""
-    if type(a) is not Array or not a.ndim or not np.size(indices):
+    if not is_active(a) or not a.ndim or not np.size(indices):
         return _moving(np.take, a, indices, axis, out=out, mode=mode)
     at = np.asarray(counting(np.size(a.value_, axis)).take(indices, mode=mode))
     key = np.unravel_index(at, a.shape) if axis is None else (*[slice(None)] * (axis % a.ndim), at)

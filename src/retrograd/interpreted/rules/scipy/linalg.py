@@ -54,8 +54,8 @@ def _unbatched(target: Any, rank: int = 2) -> Callable[[F], F]:
             is_batch = _most_axes((*args, *keywords.values())) > rank
             return NotImplemented if is_batch else function(*args, **keywords)
 
-        rule(*{target, getattr(target, "__wrapped__", target)})(checked)
-        return function
+        rule(target)(checked)
+        return rule(target.__wrapped__)(function) if hasattr(target, "__wrapped__") else function
 
     return register
 
@@ -63,7 +63,7 @@ def _unbatched(target: Any, rank: int = 2) -> Callable[[F], F]:
 def _most_axes(value: Any) -> int:
     if type(value) is tuple:
         return max(map(_most_axes, value), default=0)
-    return int(np.ndim(values_of(value)))
+    return 1 + _most_axes(tuple(value[:1])) if type(value) is list else getattr(value, "ndim", 0)
 
 
 for _name in ("solve", "inv", "det", "norm"):
