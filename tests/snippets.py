@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 from checks import Case, check_gradient, check_jvp, wiggle
-from differential import agrees, assert_same, load
+from differential import agrees, assert_same, load, outcome
 
 import retrograd as rg
 
@@ -52,10 +52,15 @@ def check_meaning(path, source):
     agrees(function, args(), rtol=1e-11)
 
 
-def check_machine_code(path, source):
+def check_machine_code(path, source, may_raise=False):
+    """As `check_meaning`, after every pass."""
     function, args = program(path, source)
     ours, theirs = args(), args()
-    assert_same((rg.jit(function)(*ours), ours), (function(*theirs), theirs), rtol=1e-11)
+    got, raised = outcome(lambda: rg.jit(function)(*ours))
+    wanted, due = outcome(lambda: function(*theirs))
+    assert raised is due and (may_raise or due is None)
+    if due is None:
+        assert_same((got, ours), (wanted, theirs), rtol=1e-11)
 
 
 def check_derivatives(path, source):

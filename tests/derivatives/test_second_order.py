@@ -8,7 +8,7 @@ from fuzzing.writers import loops
 
 
 @pytest.mark.heavy(keep=2)
-@pytest.mark.parametrize("seed", [1, 2, 4])
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("inner_reverse", [False, True])
 @pytest.mark.parametrize("outer_reverse", [False, True])
 def test_against_dual_numbers(outer_reverse, inner_reverse, seed):

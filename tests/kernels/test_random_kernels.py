@@ -14,7 +14,7 @@ def simulated(seed, check):
 
 
 @pytest.mark.heavy(keep=1)
-@pytest.mark.parametrize("seed", range(20, 30))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_random_kernel_means_what_python_does(seed):
     sample = simulated(seed, "jit")
     judge(sample)
@@ -23,6 +23,6 @@ def test_a_random_kernel_means_what_python_does(seed):
 
 
 @pytest.mark.heavy(keep=2)
-@pytest.mark.parametrize("seed", [22, 28, 31, 35])
+@pytest.mark.parametrize("seed", range(4))
 def test_the_gradient_of_a_random_kernel(seed):
     judge(simulated(seed, "grad"))

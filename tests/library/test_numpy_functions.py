@@ -6,6 +6,7 @@ from differential import translated
 from snippets import check_derivatives, check_machine_code, check_meaning, lines, program
 
 import retrograd as rg
+from retrograd.backends.cpu import Executable
 
 REDUCTIONS = """
 np.sum(A), A.sum(0), A.sum(axis=-1), np.sum(A, (0, 1)), A.sum(()), np.sum(s), np.sum([s, n])
@@ -129,6 +130,14 @@ np.interp(x, np.sort(y) - 2, y) + np.histogram(A, 6, (-1, 1), weights=B)[0]
 @pytest.mark.parametrize("source", lines(REDUCTIONS, ORDERINGS, VIEWS, BUILDERS))
 def test_meaning(source, tmp_path):
     check_meaning(tmp_path, source)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("source", lines(REDUCTIONS, ORDERINGS, VIEWS, BUILDERS))
+def test_meaning_after_every_pass(source, tmp_path, monkeypatch):
+    """LLVM's own passes would double the time. `test_conformance.py` has the derivatives."""
+    monkeypatch.setattr(Executable, "hasty", True)
+    check_machine_code(tmp_path, source, may_raise=True)
 
 
 @pytest.mark.heavy
