@@ -89,6 +89,30 @@ def test_code_near_a_limit(name, tmp_path, monkeypatch):
     assert rg.grad(load(tmp_path / "large.py", source).f)(1.5) == slope
 
 
+INTERPRETED = {
+    "elifs": (REFUSED["elifs"][0], 2.0),
+    "conditionals": (REFUSED["conditionals"][0], 1.0),
+    "a long sum in a hot loop": (
+        function(
+            "import re",
+            "total = 0.0 * len(re.findall('a', ''))",
+            f"for k in range(500_000): total += {' + '.join('x' * 250)}",
+            "return total",
+        ),
+        1.25e8,
+    ),
+}
+
+
+@pytest.mark.heavy(keep=1)
+@pytest.mark.interpreted
+@pytest.mark.filterwarnings("ignore::retrograd.InterpretedWarning")
+@pytest.mark.parametrize("name", INTERPRETED)
+def test_the_interpreted_tier_runs_deep_code(name, tmp_path):
+    source, slope = INTERPRETED[name]
+    assert rg.grad(load(tmp_path / "large.py", source).f)(1.5) == slope
+
+
 def test_a_pass_that_exhausts_the_stack_is_a_refusal(monkeypatch):
     def endless(program):
         return endless(program)

@@ -59,7 +59,7 @@ def bare(value: Any) -> Any:
 
 
 def is_adopted(array: Any) -> bool:
-    """Of an ndarray of any class or dtype, or of one record."""
+    """Whether an ndarray of any class or dtype, or one record, lies on adopted memory."""
     if not roots or id(places.root_of(array)) not in roots:
         return False
     return bool(array.dtype.kind in "fc" or array.dtype.names)
@@ -151,7 +151,7 @@ def give_back(adopted: list[NDArray]) -> bool:
 
 
 def released(value: Any) -> Any:
-    """What it is once the run has ended. Arrays that shared memory still do."""
+    """The plain value that remains once the run has ended. Arrays that shared memory still do."""
     if type(value) is not Array:
         return plain(value)
     if value.handle_ is None:

@@ -71,7 +71,7 @@ def with_obstacle(statements: Sequence[Any], chosen: Sequence[Any], line: int) -
 
 
 def _serial(statements: Sequence[Any]) -> Iterator[Any]:
-    """Outer ones first. What is inside a parallel loop or a definition goes only with it."""
+    """The statements, outer ones first, but for those inside a parallel loop or a definition."""
     for each in statements:
         yield each
         is_parallel = isinstance(each, ast.For) and "prange" in ast.unparse(each.iter)
@@ -116,7 +116,7 @@ class Asides:
     def running(
         self, variables: dict[str, Any], compiled: Sequence[Any]
     ) -> Iterator[dict[str, Any]]:
-        """Gives their variables. `compiled` is the function that calls them, and its arguments."""
+        """A context with the asides' variables. `compiled` is their caller and its arguments."""
         own = {name: variables[name] for name in self.read if name in variables}
         ours = [*(function for function, _ in self.functions), *own.values()]
         if self.functions and (reaches(*ours) or _may_interfere(ours, compiled)):

@@ -51,7 +51,7 @@ class Binding:
 
     @cached_property
     def real(self) -> Signature | None:
-        """None if it names nothing, as for much native code. Then the rule's own stands for it."""
+        """The target's signature. None if that names nothing, as for much native code."""
         try:
             found = signature_of(self.target)
         except (TypeError, ValueError):

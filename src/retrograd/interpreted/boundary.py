@@ -37,7 +37,7 @@ def is_numbers(value: Any) -> bool:
 
 
 def parts(value: Any) -> Split | None:
-    """As `split`, for any dict as well, and only for what can be built again."""
+    """A container's sort and items, as from `split`. None for what cannot be built again."""
     if is_numbers(value):
         return None
     if isinstance(value, dict):
@@ -49,7 +49,7 @@ def parts(value: Any) -> Split | None:
 
 
 def kind_of(value: Any, is_strict: bool = False, around: tuple[int, ...] = ()) -> Kind:
-    """What the compiler cannot hold is static, unless it is numbers and this `is_strict`."""
+    """A value's kind. What the compiler cannot hold is static; if `is_strict`, floats never are."""
     if is_structured(value):
         if is_strict and float_leaves(flatten((value,)).kinds[0]):
             raise TypeError(

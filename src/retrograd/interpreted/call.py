@@ -47,7 +47,7 @@ _UNSEEN_HINT = "pass that array, or a copy of it, to the code as an argument"
 
 @contextmanager
 def _running(options: Options, compiles: bool, order: int, roots: list[Any]) -> Iterator[Run]:
-    """When the outermost ends, all that `roots` lead to is plain again."""
+    """The context of a run. When the outermost ends, all that `roots` lead to is plain again."""
     registry.load()
     outer = runs.current.get()
     run = outer or Run(options, compiles)
@@ -160,7 +160,7 @@ class InterpretedCall(Differentiable[Any, Any]):
         return kind, outputs, like, returned[0] if self.is_nested else released_whole(returned[0])
 
     def _vary(self, name: str, value: Any) -> Any:
-        """What stands for a number or an array."""
+        """The differentiated input that stands for a number or an array among the arguments."""
         value = lift(value)
         given = np.asarray(value) if type(value) is not Array and np.ndim(value) else value
         made = []
@@ -280,7 +280,7 @@ class _Map(LinearMap[Any, Any]):
         return self._prepare()
 
     def swept(self, given: Sequence[Any]) -> list[Any]:
-        """Each result is new memory, with the shape and the dtype of its value."""
+        """The derivatives from one sweep, each in new memory with its value's shape and dtype."""
         with self.call.running(0, []):
             found = self._sweep(
                 [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in given]

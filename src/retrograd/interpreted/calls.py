@@ -57,7 +57,7 @@ _BUFFERS = memoryview, bytes, bytearray
 
 
 def callee(function: Any) -> Any:
-    """What to call in its place."""
+    """The function to call in place of this one, as `math.sin` -> its rule."""
     if (found := replacements.get(id(function))) is not None:
         return found
     cls = type(function)
@@ -104,7 +104,7 @@ def callee(function: Any) -> Any:
 
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """For a rule, whose own code has no hooks to lift the result."""
+    """A call from a rule, whose own code has no hooks to choose the callee or lift the result."""
     return lift(callee(function)(*args, **keywords))
 
 

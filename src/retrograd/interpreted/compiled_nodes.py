@@ -43,7 +43,7 @@ def _selection(kinds: Sequence[Kind], leaves: Sequence[int]) -> Selection:
 
 @lru_cache(256)
 def varied_parts(known: Any, varied: tuple[int, ...]) -> tuple[list[int], set[Position]]:
-    """What depends on those arguments: leaves of the result, and lines that call Python."""
+    """The result's leaves, and the lines that call Python, which depend on these arguments."""
     program = known.races.program
     activity = Activity(program, varied, ())
     results = program.main.yields[: known.translation.result_count]
@@ -84,7 +84,7 @@ class CompiledNode:
 
     @cached_property
     def sweeps(self) -> ReverseSweeps:
-        """Of an eager call, they are recorded only if another result turns out to matter."""
+        """The reverse sweeps. An eager call records them only if another of its results matters."""
         return ReverseSweeps(
             self._again() if self._is_eager else self.call, self.inputs, self.output
         )

@@ -66,7 +66,7 @@ def is_foreign(value: Any) -> bool:
 
 
 def _converted(value: Any) -> Any:
-    """What the `__array__` of a class written in Python gives, throughout a nest of sequences."""
+    """The nest, with each object that has an `__array__` in Python replaced by what that gives."""
     cls = type(value)
     if cls in _SEQUENCES:
         if _ELEMENTS.issuperset(map(type, value)):
@@ -159,5 +159,5 @@ def truncated(data: Any) -> Any:
 
 
 def zeros(shape: Any, *like: Any) -> Array:
-    """For a rule to store in."""
+    """An array of zeros for a rule to store in, with a dtype that can hold values `like` these."""
     return constant(np.zeros(shape, np.result_type(0.0, *map(plain, like))))

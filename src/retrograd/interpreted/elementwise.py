@@ -35,7 +35,7 @@ _THREADED_DOT = 10_000  # elements; below that, no pass over an array is quicker
 
 
 class Rule:
-    """For each operand, a function from the adjoint, the operands and the result to its share."""
+    """An elementwise derivative. An operand's share is `share(adjoint, *operands, result)`."""
 
     __slots__ = ("back", "first", "name", "reads", "second", "shares")
 
@@ -217,7 +217,7 @@ def _evaluator(name: str) -> Callable[..., Any]:
 
 
 def times(derivative: Any, slope: Any) -> Any:
-    """Their product. See Note [Zero absorbs]."""
+    """The product of a derivative and a slope. See Note [Zero absorbs]."""
     if is_marking.get() and not is_active(slope):  # which no zero may absorb
         return derivative * np.ones_like(slope)[()]
     if type(derivative) in ACTIVE or type(slope) in ACTIVE:

@@ -54,7 +54,7 @@ def steps_of(root: Any) -> tuple[list[Any], list[tuple[Any, ...]]]:
     may_merge = not _may_act(root)
 
     def add(node: Any, is_whole: bool = False) -> int:
-        """Its position among the operands or, inverted, among the steps."""
+        """Add a node, and give its position among the operands or, inverted, among the steps."""
         if is_whole or not is_arithmetic(node):
             is_name = may_merge and isinstance(node, ast.Name)
             if is_name and names.setdefault(node.id, len(operands)) < len(operands):

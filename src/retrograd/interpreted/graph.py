@@ -54,7 +54,7 @@ class Node:
         saved: Sequence[Any] = (),
         consumes: bool = False,
     ) -> None:
-        """With no value to be `like`, it has several results, and its adjoint is a dict."""
+        """A node with no value to be `like` has several results, and a dict for its adjoint."""
         global _work_on_arrays
         _work_on_arrays += 8 if like is None or consumes else 8 + like.size // _ELEMENTS_A_UNIT
         self.number_, self.parents, self.pull, self.saved = next_number(), parents, pull, saved
@@ -89,7 +89,7 @@ class Active:
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """So that `isinstance` and `match` answer as in a plain call. Ours is `type(self)`."""
+        """The plain value's class, for `isinstance` and `match`. Ours is `type(self)`."""
         return type(self.value_)
 
 
@@ -205,7 +205,7 @@ def is_active(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """Its present value. An array's is to be read at once, and never written."""
+    """The present value, with no history. An array's is to be read at once, and never written."""
     return value.value_ if type(value) in ACTIVE else value
 
 
@@ -260,7 +260,7 @@ def made(node: Node | None, value: Any, shared: bool = True) -> Any:
 
 
 def _held(value: Any) -> Any:
-    """What a node may keep of a value that could change later."""
+    """The form in which a node keeps a value, so that later stores do not change it."""
     if type(value) is Array:
         buffer, view = value.buffer_, value.value_
         if buffer.written and view.size < buffer.data.size:
@@ -326,7 +326,7 @@ def take(whole: Any, place: Place) -> Any:
 
 
 def put(whole: Any, place: Place, values: Any) -> None:
-    """No position may repeat."""
+    """Store values at a place, in which no position may repeat."""
     if type(whole) is not Array:
         return places.put(whole, place, values)
 

@@ -33,7 +33,7 @@ _CONTAINERS = frozenset({list, tuple, dict, str, range})
 
 
 def formula(steps: list[tuple[Any, ...]]) -> Formula:
-    """For the rewriter, which makes one for each expression."""
+    """The formula of one expression, from the steps that the rewriter found."""
     return Formula(tuple(Step(*each) for each in steps))
 
 
@@ -241,7 +241,7 @@ def set_array_item(owner: Any, key: Any, value: Any) -> None:
 
 
 def _stored(array: Any, value: Any) -> Any:
-    """What an array of numbers makes of an object that says how to convert it."""
+    """The value as an array of numbers stores it: by its `__array__`, if that is in Python."""
     has_array = type(getattr(type(value), "__array__", None)) is FunctionType
     return asarray(value) if has_array and array.dtype != object else value
 
@@ -263,7 +263,7 @@ def update(place: tuple[Any, ...], run: Callable[..., Any], *operands: Any) -> N
 
 
 def iterable(value: Any, depth: int = 0) -> Any:
-    """For a loop whose target unpacks each item to this depth."""
+    """The items of a loop, whose target unpacks each to this depth: 1 for `for a, b in ...`."""
     cls = type(value)
     if cls is np.ndarray and value.dtype.kind in "fc" and value.ndim:
         value = _rows(value)

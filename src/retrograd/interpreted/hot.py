@@ -17,7 +17,7 @@ _SMALL = 10
 
 
 class Heat:
-    """Of one function or one loop, over all the runs of this process."""
+    """The work that one function or loop has recorded, over all the runs of this process."""
 
     def __init__(self) -> None:
         self.work = self.visits = self.declines = 0

@@ -27,7 +27,7 @@ def iteration_in(body: Body, loop: Any) -> "Iteration | None":
 
 
 def _comparisons(test: Any, loop: Any = None) -> Iterator[Any]:
-    """In a test, and in the flags that the loop sets for it."""
+    """The comparisons in a test, and in the flags that the loop sets for it."""
     if isinstance(test, ast.BoolOp):
         for each in test.values:
             yield from _comparisons(each, loop)

@@ -191,7 +191,7 @@ def by_sign(product: Any, x: Any, y: Any) -> Any:
 
 
 def with_sign_of(found: Any, x: Any, y: Any) -> Any:
-    """What `copysign` has given. Where both vanish, `x` is taken to grow on the side of `y`."""
+    """The result of `copysign(x, y)`. Where both vanish, `x` grows on the side of `y`."""
     if not (is_active(x) and is_active(y) and are_tied(y, 0)):
         return found
     side = choose_side(y, 0, 1) * _sides().get(_quantity(x), 1)
@@ -218,6 +218,6 @@ def curved(
 
 
 def root(found: Any, *operands: Any) -> Any:
-    """What `sqrt` has given for one operand, or `hypot` for two."""
+    """The result of `sqrt` of one operand, or of `hypot` of two, with its curvature at zero."""
     found = radius(found)
     return curved(found, lambda: sum(x * x for x in operands) if operands[1:] else operands[0])

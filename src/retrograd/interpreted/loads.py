@@ -44,7 +44,7 @@ def set_element(array: Array, position: int, value: Any) -> None:
 
 
 def position_of(array: Array, key: Any) -> int | None:
-    """Of the one element that integers select. None leaves the rest, and all errors, to NumPy."""
+    """The position of the one element that integers select. None leaves other keys to NumPy."""
     position, shape, strides = array.frame_
     if type(key) is not tuple:
         if type(key) is int and len(shape) == 1 and 0 <= key < shape[0]:
@@ -83,7 +83,7 @@ def counting(length: int) -> NDArray:
 
 
 def positions_of(array: Array, key: Any) -> Any:
-    """Those of what a key selects, in a time that does not depend on the array's size."""
+    """The positions that a key selects, in a time that does not depend on the array's size."""
     offset, shape, strides = array.frame_
     if len(shape) == 1 and type(key) is np.ndarray and key.dtype.kind == "i":
         array.value_[key]  # for its errors
@@ -133,7 +133,7 @@ def moved(array: Any, rearrange: Callable[[Any], Any]) -> Any:
 
 
 def _laid_out_like(positions: NDArray, view: NDArray) -> NDArray:
-    """So that the orders "K" and "A" mean the same for both."""
+    """The positions in the view's layout, so that the orders "K" and "A" mean the same for both."""
     found = np.empty_like(view, np.intp)
     found[...] = positions
     return found

@@ -29,6 +29,7 @@ from retrograd.interpreted.graph import Array, charge, work
 from retrograd.interpreted.hot import WORTH_COMPILING, Heat
 from retrograd.interpreted.outlines import Body, names_in, read_first, statement, walk
 from retrograd.interpreted.reach import reachable
+from retrograd.interpreted.rewriting import with_room
 from retrograd.language.errors import CompileError
 
 _FEWEST_TRIPS = 5  # of a loop that is measured; a shorter one is left to the loop around it
@@ -63,7 +64,7 @@ class _Outline:
         self._made: dict[tuple[Any, ...], tuple[FunctionType, asides.Asides, list[str]]] = {}
 
     def run(self, frame: FrameType, items: str, given: dict[str, Any], left: list[str]) -> Any:
-        """What the function returns, or else the variables `left`. It raises `Declined`."""
+        """Run it compiled, for the function's result or the variables `left`; or `Declined`."""
         while True:
             function, apart, kept = self._function(frame, items, list(given), left)
             names = function.__code__.co_varnames[: function.__code__.co_argcount]
@@ -90,6 +91,7 @@ class _Outline:
         self._chosen, self._made = chosen, {}
         return True
 
+    @with_room
     def _function(self, frame: FrameType, items: str, given: list[str], left: list[str]) -> Any:
         bound = self._body.variables & frame.f_locals.keys()
         if (key := (id(frame.f_globals), items, frozenset(bound))) not in self._made:
@@ -177,7 +179,7 @@ class _Visit:
 
 
 class Laps(_Visit):
-    """Of a `while`, whose work to come is not known."""
+    """A run of a `while`, whose work to come is not known."""
 
     def __init__(self, site: LoopSite) -> None:
         self.site, self._count, self._start = site, 0, work()
@@ -201,7 +203,7 @@ class Laps(_Visit):
 
 
 class Trips(_Visit):
-    """Of a `for`, over ranges, arrays and lists, alone or under `zip` or `enumerate`."""
+    """A run of a `for` over ranges, arrays and lists, alone or under `zip` or `enumerate`."""
 
     def __init__(self, site: LoopSite, items: Any, depth: int) -> None:
         self.site, self._depth, self._done = site, depth, 0
@@ -225,7 +227,7 @@ class Trips(_Visit):
         return chain.from_iterable(self._stretches())
 
     def _stretches(self) -> Iterator[Any]:
-        """Each is twice as long as the one before."""
+        """The items in stretches, each twice as long as the last. The heat is read between them."""
         heat, first, start = self.site.heat, self._done, work()
         heat.visits += not heat.is_hot()
         while (done := self._done) < self._count:

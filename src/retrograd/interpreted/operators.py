@@ -73,7 +73,7 @@ def arithmetic(name: str) -> Binary:
 
 
 def special_method(owner: Any, name: str) -> Any:
-    """Its class's method of this name, if that is written in Python."""
+    """The method of this name in the owner's class, if that is written in Python."""
     method = getattr(type(owner), name, None)
     return callee(method) if type(method) is FunctionType and type(owner) not in ACTIVE else None
 
@@ -201,7 +201,7 @@ def in_place(name: str, otherwise: Binary) -> Binary:
 
 
 def overwrite(target: Any, value: Any) -> None:
-    """What a ufunc does with its result, given `out=target`."""
+    """Store a result as a ufunc does, given `out=target`."""
     found, own = np.asarray(plain(value)), plain(target)
     if not np.can_cast(found.dtype, own.dtype, "same_kind"):
         raise TypeError(f"Cannot cast the result from {found.dtype!r} to {own.dtype!r}")

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from retrograd.interpreted.compiled import defined
-from retrograd.interpreted.rewriting import placed
+from retrograd.interpreted.rewriting import placed, with_room
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef
 _LOOKING_AT_LOCALS = frozenset({"locals", "vars", "eval", "exec"})
@@ -107,10 +107,11 @@ class Body:
         outside = [each for each in scopes if place_of(each) not in inside]
         return names_in(outside, ast.Load) & set(self.code.co_cellvars)
 
+    @with_room
     def outlined(
         self, statements: Sequence[Any], parameters: Iterable[str], scope: dict[str, Any]
     ) -> FunctionType:
-        """Each statement is on the line that it has, where the one before leaves room."""
+        """A function of these statements. Each keeps its line, where the one before leaves room."""
         made: Any = ast.parse(f"def {_identifier(self.code.co_name)}({', '.join(parameters)}): 0")
         made.body[0].body = list(statements)
         lines = ast.unparse(ast.fix_missing_locations(copy.deepcopy(made))).split("\n")

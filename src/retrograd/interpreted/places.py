@@ -23,7 +23,7 @@ class Window(NamedTuple):
         return Window(offset, view.shape, tuple([stride // size for stride in view.strides]))
 
     def indexed(self, key: tuple[Any, ...], view: NDArray) -> "Window":
-        """That of the `view` which integers, slices, None and `...` have given."""
+        """The window of the `view` that a key of integers, slices, None and `...` has given."""
         offset, axis, size = self.offset, 0, view.itemsize
         for index in key if view.size else ():
             if index is ...:
@@ -72,7 +72,7 @@ def whole_window(shape: tuple[int, ...]) -> Window:
 
 
 def outermost_first(array: NDArray) -> list[int]:
-    """Its axes, by falling strides."""
+    """An array's axes, by falling strides: `[1, 0]` for a matrix in Fortran's order."""
     return sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True)
 
 

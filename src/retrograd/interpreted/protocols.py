@@ -73,7 +73,7 @@ def _refusing(message: str, hint: str = RULE_HINT) -> Callable[..., NoReturn]:
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For what has no derivative, or a zero one."""
+    """A method that computes on plain values, for what has no derivative or a zero one."""
     return lambda *operands: function(*map(values_of, operands))
 
 

@@ -43,7 +43,7 @@ def reaches(*values: Any) -> bool:
 
 
 def reachable(values: Iterable[Any]) -> Iterator[Any]:
-    """Breadth first, since what is sought is mostly near."""
+    """The objects that these lead to, breadth first, as what is sought is mostly near."""
     pending, seen = deque(values), dict[int, Any]()
     while pending:
         value = pending.popleft()

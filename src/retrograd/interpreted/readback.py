@@ -49,7 +49,7 @@ def formatted(template: str, values: Any) -> str:
 
 
 def note_values(value: Any) -> None:
-    """What a library is about to write in full."""
+    """Note the differentiated numbers in a value that a library is about to write in full."""
     if run := running():
         for each in filter(is_active, map(lift, reachable([value]))):
             run.shown += np.abs(each.value_).ravel().tolist()
@@ -79,7 +79,7 @@ def _floats(values: Any) -> Iterator[Any]:
 
 
 def parsed(found: Any) -> Any:
-    """What has been read from text."""
+    """A result read from text, which is refused if it holds a number that the run has written."""
     run = running()
     if run and run.shown and any(np.isin(each, run.shown).any() for each in _floats([[found]])):
         hint = "use the value itself; if this is another number, show stop_gradient(...)"
@@ -124,7 +124,7 @@ def _is_older(file: Any, moment: float) -> bool:
 
 
 def drawn(found: Any) -> Any:
-    """What a plotting library gives once it has seen them. No result may depend on its numbers."""
+    """A plot's result, after differentiated values are drawn. Nothing may depend on its numbers."""
     if type(found) in (list, tuple):
         return type(found)(map(drawn, found))
     if not isinstance(found, float | np.ndarray) or np.result_type(found).kind != "f":

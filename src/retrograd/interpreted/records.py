@@ -13,7 +13,7 @@ def is_records(value: Any) -> bool:
 
 
 def float_fields(records: Any) -> list[NDArray]:
-    """Views of them, at any depth."""
+    """Views of the fields that hold floats, at any depth."""
     whole = np.asarray(records)
     if whole.dtype.names is None:
         return [whole] if whole.dtype.kind in "fc" else []

@@ -40,7 +40,7 @@ _UNLOADED = {
     "scipy.sparse": "sparse",
     "scipy.sparse.linalg": "sparse_solvers",
     "scipy.fftpack": "fftpack",
-    "scipy.optimize": "choices optimize",
+    "scipy.optimize": "roots minimisers fits choices",
     "scipy.integrate": "integrate quadrature",
     "pandas": "tables windows",
 }

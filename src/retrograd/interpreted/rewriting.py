@@ -12,22 +12,26 @@ import ast
 import copy
 import inspect
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import wraps
 from types import CodeType, FunctionType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
+from retrograd.compiler.lock import compiling
 from retrograd.frontend.source.definitions import find_definition, nested_code
 from retrograd.interpreted.expressions import (
     is_arithmetic,
     steps_of,
 )
 from retrograd.language.errors import CompileError
+from retrograd.language.transforms import F
 
 _HOOKS = "\0hooks"  # a constant that stands for the module, so that no namespace gains a name
 _SUSPENDS = inspect.CO_GENERATOR
 
 
 class Sites(Protocol):
-    """What the user's own statements have beside them. Each is None where there is nothing."""
+    """The objects that go with the user's own statements. Each is None where there is none."""
 
     def loop(self, node: Any) -> Any:
         """A `LoopSite`, if the loop may get compiled."""
@@ -39,8 +43,22 @@ class Sites(Protocol):
         """A `Survey`, if the statement is to be asked whether it compiles."""
 
 
+def with_room(function: F) -> F:
+    """For a walk that recurses on syntax, which a sum of 200 terms takes beyond Python's limit."""
+
+    @wraps(function)
+    def walk(*args: Any) -> Any:
+        with suppress(RecursionError):
+            return function(*args)
+        with compiling():
+            return function(*args)
+
+    return cast(F, walk)
+
+
+@with_room
 def definition_of(function: FunctionType) -> Any:
-    """None if its source is not to be had."""
+    """A function's syntax tree, or None if its source is not to be had."""
     code = function.__code__
     plain = code.replace(co_flags=code.co_flags & ~_SUSPENDS)
     try:
@@ -51,8 +69,9 @@ def definition_of(function: FunctionType) -> Any:
         return None
 
 
+@with_room
 def rewritten(code: CodeType, definition: Any, hooks: Any, sites: Sites | None) -> CodeType:
-    """Its free variables are those of `code`, in the same order."""
+    """The code with its hooks. Its free variables are those of `code`, in the same order."""
     rewriter, node = _Rewriter(hooks, sites), copy.deepcopy(definition)
     if isinstance(node, ast.Lambda):
         node.body, statement = rewriter.visit(node.body), ast.Expr(node)
@@ -75,8 +94,9 @@ def rewritten(code: CodeType, definition: Any, hooks: Any, sites: Sites | None) 
     return found.replace(co_name=code.co_name)
 
 
+@with_room
 def rewritten_text(text: str, mode: str, hooks: Any) -> CodeType:
-    """For `eval` and `exec`."""
+    """The code, with its hooks, of the text that `eval` or `exec` is given."""
     tree = ast.parse(text.strip() if mode == "eval" else text, "<string>", mode)
     tree = (rewriter := _Rewriter(hooks, None)).visit(tree)
     code: CodeType = compile(ast.fix_missing_locations(tree), "<string>", mode, dont_inherit=True)
@@ -246,7 +266,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def _owner(self, target: Any) -> Any:
-        """What an assignment stores into."""
+        """The object that an assignment stores into: `a` in `a[i] = x`."""
         match target:
             case ast.Subscript(ast.Attribute(whole, "real" | "imag" as name)):
                 return _hook("part", target, self.visit(whole), name)

@@ -53,7 +53,7 @@ class Watcher(Protocol):
     """Looks on while a call is made again, for diagnosis."""
 
     def enter(self, function: FunctionType) -> Any:
-        """What to call in its place, if not the usual."""
+        """The function to call in place of this one, if not the usual."""
 
     def pending(self) -> dict[int, list[Any]]:
         """Where a sweep is to keep its adjoints. It takes out each with `pop` as it visits it."""

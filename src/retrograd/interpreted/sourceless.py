@@ -73,7 +73,7 @@ def _hooked(value: Any) -> Any:
 
 
 def _storable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """No hook will see a store in the new array, so it is differentiated from the start."""
+    """A maker of arrays that are differentiated from the start, as no hook will see a store."""
 
     def make(*args: Any, **keywords: Any) -> Any:
         found = callee(function)(*args, **keywords)

@@ -20,7 +20,7 @@ _BUILT_IN = NUMBERS | ACTIVE | {str, list, tuple, dict, type(None)}
 
 
 def seen(value: Any) -> Any:
-    """What stands for an operand of a comparison, a test, a format, `+` or `~`."""
+    """The stand-in for an operand of a comparison, a test, a format, `+` or `~`."""
     cls: Any = type(value)
     if cls in _BUILT_IN:
         return value
@@ -72,7 +72,7 @@ for _name, _native in _NATIVE.items():
 
 
 def stepping(iterator: Any) -> Iterator[Any]:
-    """One whose `__next__` is written in Python."""
+    """The items of an iterator whose `__next__` is written in Python."""
     while True:
         try:
             item = call(type(iterator).__next__, iterator)

@@ -113,7 +113,7 @@ def accumulate(array: Array, key: Any, values: Any) -> None:
 
 
 def writable(target: Any, value: Any) -> Any:
-    """What to store `value` in, where the program names `target`."""
+    """The array to store `value` in, where the program names `target`. It may get adopted."""
     target = bare(target)
     if type(target) not in ACTIVE and isinstance(target, np.ndarray) and holds_active(value):
         if target.dtype.kind in "fc":

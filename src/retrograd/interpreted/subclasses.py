@@ -33,7 +33,7 @@ def dressed(numbers: Array, like: Any) -> Any:
 def with_classes(
     rule: Callable[..., Any], function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    """What one of NumPy's functions gives, where its rule knows only bare arrays."""
+    """The result of a NumPy function on subclasses, by a rule that knows only bare arrays."""
     originals = dict[int, Any]()
 
     def copied(value: Any) -> Any:

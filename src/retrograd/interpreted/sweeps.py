@@ -40,7 +40,7 @@ _is_probing = ContextVar("is_probing", default=False)
 
 
 def along_seed(adjoint: Any, seed: Any, node: Any) -> Any:
-    """For a rule at a special point: the derivative of `seed . adjoint` by the node's value."""
+    """The derivative of `seed . adjoint` by the node's value, for a rule at a special point."""
     if not graph.is_active(adjoint) or _is_probing.get():
         return None
     token = _is_probing.set(True)

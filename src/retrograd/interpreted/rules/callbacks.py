@@ -73,7 +73,7 @@ def _emit_call(
 
 
 def in_both_tiers(function: F) -> F:
-    """For a rule's own code in the compiled subset, which is entered as the user's is."""
+    """Mark a rule's own function as one that may be compiled, or entered as the user's are."""
     replacements[id(function)] = lambda *args: entered(function)(*args)  # type: ignore[arg-type]
     return internal(function)
 
@@ -177,12 +177,12 @@ class _Opener(_Copier):
 
 
 def plain_copy(value: Any) -> Any:
-    """As `stripped`, for any object that can be copied."""
+    """A copy of any object that can be copied, with plain values for differentiated ones."""
     return _Plain().of(value)
 
 
 def on_plain(function: Any) -> Callable[..., Any]:
-    """For a native solver. If no copy can be plain, each call is recorded and thrown away."""
+    """A function for a native solver to call: its plain copy, or else one that drops its record."""
     made: Callable[..., Any] = plain_copy(function)
     return (lambda *x, **named: stripped(call(function, *x, **named))) if reaches(made) else made
 
@@ -213,7 +213,7 @@ class Callback:
         self._change: Callable[[Any], Any] = stripped
 
     def nearby(self) -> "Callback":
-        """For plain values only: the same, with all that is differentiated `nudged`."""
+        """A copy for plain calls only, in which all that is differentiated is `nudged`."""
         made = copy.copy(self)
         made._change = nudged
         return made

@@ -120,7 +120,7 @@ class _Call:
 
 
 def _following(attempt: Callable[[], Any]) -> Any:
-    """None if the rule is native code, which only plain values can go through."""
+    """The attempt's result. None if it meets native code, which takes only plain values."""
     run = running()
     earlier = run.refusal if run else None
     try:

@@ -79,7 +79,7 @@ def order() -> int:
 
 @contextmanager
 def higher_order() -> Iterator[None]:
-    """For code whose derivative is itself what gets differentiated."""
+    """A context for code whose derivative is itself what gets differentiated."""
     run: Any = running()
     run.order += 1
     try:
@@ -104,7 +104,7 @@ def with_value(value: Any, like: Any) -> Any:
 
 
 def failed(value: Any, what: str) -> Any:
-    """What a solver gave though it failed. It may be looked at, but no result may depend on it."""
+    """The result of a solver that failed. It may be looked at, but no result may depend on it."""
     error = np.linalg.LinAlgError(
         located(f"{what}, so its result has no derivative", user_position())
     )
@@ -140,7 +140,7 @@ def corrected(
 
 
 def pullback(value: Any, node: Any) -> Callable[[Any], Any]:
-    """From a seed for the value to the plain adjoint of the node, in the value's shape."""
+    """The function from a seed for the value to the plain adjoint of the node."""
     outputs, shape = [node_of(value)], value.shape
 
     def pull(seed: Any) -> Any:
@@ -244,7 +244,7 @@ def _sparse_inverse(rows: Any, columns: Any, entries: Any, n: int) -> Inverse:
 
 
 def _by_gmres(product: Callable[[Any], Any], b: Any) -> Any:
-    """None unless it converges soon."""
+    """The solution of a linear system, or None unless GMRES converges soon."""
     from scipy.sparse.linalg import LinearOperator, gmres
 
     matrix = LinearOperator((len(b), len(b)), product, dtype=b.dtype)

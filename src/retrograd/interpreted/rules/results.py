@@ -26,7 +26,7 @@ def delivered(value: Any, out: Any) -> Any:
 
 
 def on_values(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    """For a function whose result has no derivative, or a zero one."""
+    """The call on plain values, for a function whose result has no derivative or a zero one."""
     out = keywords.pop("out") if holds_active(keywords.get("out")) else None
     found = function(*map(values_of, args), **{name: values_of(x) for name, x in keywords.items()})
     return readback.noted(found) if type(found) is str else delivered(found, out)

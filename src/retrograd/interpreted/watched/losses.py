@@ -125,7 +125,7 @@ def _all_passed_over(given: Sequence[Any], result: Any) -> bool:
 
 
 def _ancestors(nodes: Iterable[Any], generations: float = np.inf) -> set[int]:
-    """Their numbers, and those of the nodes themselves."""
+    """The numbers of the nodes, and of all that they depend on."""
     level, found = [each for each in nodes if each is not None], set[int]()
     while level and generations >= 0:
         found.update(node.number_ for node in level)

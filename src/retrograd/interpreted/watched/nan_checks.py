@@ -84,7 +84,7 @@ def _first_nan(call: InterpretedCall, derivative: Any) -> tuple[str, float] | No
 
 
 def _floats(value: Any) -> Any:
-    """Its real numbers, as an array on the same memory if it is one. Else None."""
+    """A value's real numbers, as an array on the same memory if it is one. Else None."""
     value = plain(lift(value))
     if not isinstance(value, float | complex | np.inexact | np.ndarray):
         return None
@@ -184,7 +184,7 @@ class _Tracer(Probes):
         self.infinities[id(_identity(holder))] = _identity(holder), story
 
     def marked(self, value: Any, story: Story) -> Any:
-        """With the story as the payload of its new NaNs."""
+        """The value, with the story as the payload of its new NaNs."""
         if len(self.stories) < _MOST_STORIES:
             self.stories.append(story)
             nan = np.array(_QUIET | len(self.stories) - 1 << _SHIFT).view(np.float64)[()]
@@ -206,7 +206,7 @@ class _Tracer(Probes):
         return self.sweep
 
     def close_sweep(self) -> None:
-        """What is still pending then is the inputs' adjoints."""
+        """End a sweep, in which only the inputs' adjoints are still pending."""
         self.settle()
         left = (self.adjoints.get(number, []) for number in self.sweep)
         self.swept = self.swept or next(filter(_ends_in_nan, left), [])
@@ -276,7 +276,7 @@ def _ends_in_nan(story: Story) -> bool:
 
 
 def _event(probe: Probe, floats: Any, where: Any, reverse: bool = False) -> Event:
-    """At the first of these elements of what it gave, or in reverse of what it handed on."""
+    """The event at the first of these elements of a probe's result, or in reverse its adjoint."""
     name, links, index = probe.site.name, list(probe.chain()), tuple(np.argwhere(where)[0].tolist())
     given = [np.asarray(plain(lift(x))) for x in probe.operands if is_numbers(x)]
     is_elementwise = name not in ("matmul", "dot") and all(fits(x, floats) for x in given)

@@ -26,7 +26,7 @@ from retrograd.interpreted.hot import Heat
 from retrograd.interpreted.loops import loop_site
 from retrograd.interpreted.outlines import Body, place_of
 from retrograd.interpreted.registry import replaces
-from retrograd.interpreted.rewriting import definition_of, rewritten
+from retrograd.interpreted.rewriting import definition_of, rewritten, with_room
 from retrograd.interpreted.runs import is_library, running
 from retrograd.language.position import Position
 
@@ -71,10 +71,10 @@ class Probes:
         self._count = 0
 
     def begin(self, probe: Probe) -> None:
-        """Its operands are ready, or a call that it made has returned."""
+        """Note that a probe's operands are ready, or that a call which it made has returned."""
 
     def observe(self, probe: Probe, result: Any) -> Any:
-        """Gives what the program is to take for the result."""
+        """Look at a probe's result, and give what the program is to take for it."""
         raise NotImplementedError
 
     def heat(self) -> Heat:
@@ -100,6 +100,7 @@ class Probes:
         own.__kwdefaults__ = function.__kwdefaults__
         return partial(heat.call, function, own) if run and run.compiles else own
 
+    @with_room
     def _probed(self, function: FunctionType) -> CodeType | None:
         code = function.__code__
         if is_library(code.co_filename) or (definition := definition_of(function)) is None:

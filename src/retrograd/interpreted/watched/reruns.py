@@ -22,7 +22,7 @@ class Reruns:
 
     @contextmanager
     def again(self, watcher: runs.Watcher | None = None) -> Iterator[list[Any]]:
-        """Gives new copies of the arguments and the keywords. Prints and warnings are dropped."""
+        """A context with copies of the arguments and keywords, which drops prints and warnings."""
         token, later = runs.watcher.set(watcher), _random_states()
         try:
             _restore(*self._states)
@@ -34,7 +34,7 @@ class Reruns:
 
 
 def _copy(value: Any) -> Any:
-    """What cannot be copied, as an open file cannot, is shared."""
+    """A deep copy. What cannot be copied, as an open file cannot, is shared."""
     try:
         return deepcopy(value)
     except (TypeError, RuntimeError):

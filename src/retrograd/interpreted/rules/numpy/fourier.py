@@ -12,7 +12,7 @@ from retrograd.interpreted.rules.results import delivered
 
 
 def resized(x: Any, n: int | None) -> Any:
-    """Cut, or padded with zeros, on the last axis."""
+    """The array, cut or padded with zeros to `n` elements on its last axis."""
     if n is None or n <= x.shape[-1]:
         return x[..., :n]
     return np.concatenate([x, np.zeros((*x.shape[:-1], n - x.shape[-1]), x.dtype)], -1)

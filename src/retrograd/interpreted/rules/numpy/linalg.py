@@ -175,7 +175,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 def least_squares(a: Any, b: Any, plain_result: Any) -> Any:
-    """What `lstsq` has given for these, with derivatives."""
+    """The plain result of `lstsq` for these arguments, given its derivatives."""
     a, b, (x, squares, rank, singular) = asarray(a), asarray(b), plain_result
     if is_active(a) and rank < min(a.shape):
         return tuple(underived(x, a, "`lstsq` of a deficient rank") for x in plain_result)

@@ -49,7 +49,7 @@ for _name in _MOVING_METHODS.split():
 @rule(np.take)
 @method("take")
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    """As an index, whose cost does not depend on the array's size."""
+    """`np.take` as an index, whose cost does not depend on the array's size."""
     if not is_active(a) or not a.ndim or not np.size(indices):
         return _moving(np.take, a, indices, axis, out=out, mode=mode)
     at = np.asarray(counting(np.size(a.value_, axis)).take(indices, mode=mode))

@@ -109,7 +109,7 @@ def _einsum(*given: Any, out: Any = None, optimize: Any = False, dtype: Any = No
 
 
 def convolved(a: Any, b: Any, is_full: bool, method: str = "auto") -> Any:
-    """On every axis. Unless it `is_full`, `b` is the smaller, and stays inside `a`."""
+    """A convolution on every axis. Unless it `is_full`, `b` is smaller, and stays inside `a`."""
     convolve: Any = np.convolve
     if a.ndim != 1 or method == "fft":
         convolve = partial(import_module("scipy.signal").convolve, method=method)

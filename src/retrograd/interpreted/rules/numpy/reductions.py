@@ -62,7 +62,7 @@ def _spread(kept: tuple[int, ...], shape: tuple[int, ...], adjoint: Any) -> Any:
 
 
 def _folded(ufunc: Any, rows: Any) -> Any:
-    """Along the first axis."""
+    """The reduction of the rows by a ufunc, along the first axis."""
     if ufunc in _EXTREMES:
         best = _EXTREMES[ufunc](rows.value_, 0)
         return rows[(best, *np.indices(np.shape(best), sparse=True))]

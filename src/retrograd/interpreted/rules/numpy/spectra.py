@@ -32,7 +32,7 @@ def repeats(values: Any) -> Any:
 
 
 def with_limits(a: Any, values: Any, left: Any, right: Any = None) -> tuple[Any, Any, Any]:
-    """For `a = left * values @ right.conj().T`. With no `right`, `a` is Hermitian."""
+    """The factors of `a = left * values @ right.conj().T`. With no `right`, `a` is Hermitian."""
     run, n = running(), values.shape[-1]
     equal, is_singular = repeats(plain(values)), right is not None
     vanish = is_singular & (plain(values) <= _noise(plain(values)))

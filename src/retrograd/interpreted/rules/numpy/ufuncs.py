@@ -113,7 +113,7 @@ def choose(condition: Any, x: Any, y: Any) -> Any:
 
 
 def _log_add_exp(x: Any, y: Any) -> Any:
-    """It takes one side at a tie, where the function is smooth."""
+    """`logaddexp`, which takes one side at a tie, where the function is smooth."""
     high, low = choose(x < y, y, x), choose(x < y, x, y)
     return high + np.log1p(np.exp(choose(np.isinf(high), -np.inf, low - high)))
 

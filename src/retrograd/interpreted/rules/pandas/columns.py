@@ -218,7 +218,7 @@ def promoted(values: Any, kinds: str = "fiub") -> Any:
 
 
 def adopted(values: Any) -> Any:
-    """For a column that shares the memory of an array."""
+    """A `Column` for values that share the memory of a differentiated array; else None."""
     return promoted(values, "f") if type(values) is np.ndarray and holds_active(values) else None
 
 

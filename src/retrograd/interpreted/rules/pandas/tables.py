@@ -147,7 +147,7 @@ def _to_numpy(self: Any, dtype: Any = None, copy: Any = None) -> Any:
 
 
 def _as_computed(function: Any, formula: Callable[..., Any], /, *args: Any) -> Any:
-    """What pandas gives for plain values, with the derivatives of a formula that must agree."""
+    """The result of pandas on plain values, with the derivatives of a formula that must agree."""
     real = function(*stripped(args))
     found = agreeing(np.asarray(real, float), formula(*args), f"`{function.__name__}`")
     if isinstance(real, pd.Series):

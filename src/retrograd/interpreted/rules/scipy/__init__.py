@@ -4,6 +4,7 @@ Most files have the name of a submodule: `special`, `stats`, `linalg`, `fourier`
 `ndimage`, `signal`, `interpolate` with its `splines`, `spatial` with Qhull's `geometry`, and
 `sparse`.
 
-The solvers are in `sparse_solvers`; in `optimize`, with `minima` and discrete `choices`; in
-`integrate`, with `ode`; and in `quadrature`.
+`scipy.optimize` is in `roots`, `minimisers`, `fits` and discrete `choices`. `solves` makes SciPy's
+own call, and `minima` differentiates a minimum within its `limits`. The other solvers are in
+`sparse_solvers`, in `quadrature`, and in `integrate` with its `ode`.
 """

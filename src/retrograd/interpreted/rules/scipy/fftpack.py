@@ -38,7 +38,7 @@ for _name in ("fft", "ifft"):
 
 @rule(fftpack.rfft)
 def _rfft(x: Any, n: Any = None, axis: int = -1) -> Any:
-    """Its layout is `y[0], y[1].real, y[1].imag, ...`, in as many numbers as it is given."""
+    """The real transform, laid out as `y[0], y[1].real, y[1].imag, ...` in `n` numbers."""
     x = resized(asarray(x).swapaxes(axis, -1), n)
     y = call(fft.rfft, x)
     pairs = np.stack([y.real, y.imag], -1).reshape(*x.shape[:-1], -1)
@@ -55,7 +55,7 @@ def _irfft(x: Any, n: Any = None, axis: int = -1) -> Any:
 
 @rule(fftpack.diff)
 def _diff(x: Any, order: int = 1, period: Any = None) -> Any:
-    """Its matrix is symmetric for an even order, and antisymmetric for an odd one."""
+    """The spectral derivative. Its matrix is symmetric or, for an odd order, antisymmetric."""
     value = np.array(fftpack.diff(plain(x := asarray(x)), order))
     found = linear(value, x, lambda adjoint: (-1) ** abs(order) * _diff(adjoint, order))
     return found if period is None else found * (2 * np.pi / period) ** order

@@ -29,7 +29,7 @@ def _real(
     is_orthogonal = norm == "ortho" if orthogonalize is None else orthogonalize
 
     def transformed(type: int, x: Any) -> Any:
-        """On the last axis. But for their weights, types 2 and 3 are each other's transposes."""
+        """The last axis's transform. Weights apart, types 2 and 3 are each other's transposes."""
         other = _PARTNERS[type]
         own, others = (1 if is_orthogonal else _weights(function, k, x) for k in (type, other))
         value = function(plain(x), type, norm=norm, orthogonalize=is_orthogonal)

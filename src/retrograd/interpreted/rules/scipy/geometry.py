@@ -64,7 +64,7 @@ class _Hull(_Result):
 class _Cells(_Result):
     @property
     def vertices(self) -> Any:
-        """Each is the centre of the sphere through the points of its cells."""
+        """The vertices, each the centre of the sphere through the points of its cells."""
         own, around = self._own, [list[int]() for _ in self._own.vertices]
         for point, region in enumerate(own.point_region):
             for vertex in set(own.regions[region]) - {-1}:

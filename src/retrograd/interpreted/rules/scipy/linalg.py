@@ -35,7 +35,7 @@ def _refuse(message: str, hint: str) -> None:
 
 
 def _from_library(function: Any) -> Any:
-    """Its `**hints` are left out, so that an argument which it does not name declines the call."""
+    """The rule that runs a library function. An argument for its `**hints` declines the call."""
     made: Any = partial(call, function)
     named = [x for x in signature_of(function).parameters.values() if x.kind is not x.VAR_KEYWORD]
     made.__signature__ = signature_of(function).replace(parameters=named)

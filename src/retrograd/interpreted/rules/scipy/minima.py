@@ -89,7 +89,7 @@ class _Problem:
         raise np.linalg.LinAlgError("it is unclear which limits bind at this minimum")
 
     def _revised(self, binds: Any, slack: Any, point: Any) -> Any:
-        """With the first limits that a step to the point crosses, or else without any that pull."""
+        """The limits that bind, plus the first that a step crosses, or else less any that pull."""
         x, multipliers = np.split(point, [self.x.size])
         with np.errstate(all="ignore"):
             after = stripped(self.slacks(x.reshape(self.x.shape)))
@@ -102,7 +102,7 @@ class _Problem:
 
 
 class _Conditions:
-    """Their unknowns are `x`, and then a multiplier for each limit that `binds`."""
+    """The equations of a minimum, in `x` and then a multiplier for each limit that `binds`."""
 
     def __init__(self, problem: _Problem, binds: Any) -> None:
         self._problem, self._binds = problem, np.flatnonzero(binds)

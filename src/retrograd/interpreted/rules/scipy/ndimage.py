@@ -66,7 +66,7 @@ def _correlate(x: Any, weights: Any, output: Any, mode: int, cval: Any, origins:
 
 
 def _neighbours(x: Any, footprint: Any, mode: int, cval: Any, origins: Any) -> Any:
-    """For each element, those under the footprint, on a last axis."""
+    """The elements under the footprint at each place, on a new last axis."""
     for axis, (width, origin) in enumerate(zip(footprint.shape, origins, strict=True)):
         x = _padded(x, axis, width, origin, mode, cval)
     return call(sliding_window_view, x, footprint.shape)[..., footprint.astype(bool)]
@@ -147,7 +147,7 @@ def _spline_filter1d(x: Any, order: int, axis: int, output: Any, mode: int) -> N
 
 
 def _prefiltered(x: Any, order: int, mode: str) -> Any:
-    """On the last axis. The filter's matrix is symmetric, once mirrored ends count half."""
+    """The last axis's spline filter. Its matrix is symmetric, once mirrored ends count half."""
     run, n = partial(ndimage.spline_filter1d, order=order, mode=mode), x.shape[-1]
     if n < _SHORTEST_SYMMETRIC:
         return x @ run(np.eye(n))
@@ -164,7 +164,7 @@ def _folded(x: Any, n: int, mode: str) -> Any:
 
 
 def _weights(t: Any, order: int) -> list[Any]:
-    """Of the B-splines that meet at `t`, which is between 0 and 1, by de Boor's recurrence."""
+    """The values of the B-splines that meet at `t` in [0, 1], by de Boor's recurrence."""
     found: list[Any] = [1.0]
     for degree in range(1, order + 1):
         pairs = enumerate(zip([0.0, *found], [*found, 0.0], strict=True))

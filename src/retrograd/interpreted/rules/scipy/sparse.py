@@ -59,7 +59,7 @@ replaces(tools.planned)(lambda function, codes, *args: function(*args))
 
 
 def _summed(slots: Any, values: Any) -> Any:
-    """By their numbers, so that the first is zero."""
+    """The sum of the values in each slot. Slots count from one, so the first sum is zero."""
     if not is_active(values):
         np.add.at(sums := np.zeros(slots.max(initial=0) + 1, values.dtype), slots, values)
         return sums
@@ -67,7 +67,7 @@ def _summed(slots: Any, values: Any) -> Any:
 
 
 def _filled(twin: Any, values: Any) -> Any:
-    """What a result of the twins stands for."""
+    """A result of the twins, with each entry's value in place of its number."""
     if not sparse.issparse(twin):
         found = values[np.asarray(twin).astype(int)]
         return call(tools.dense_matrix, found) if isinstance(twin, np.matrix) else found
@@ -270,7 +270,7 @@ reads(*_defined("__setitem__"))(lambda a, _, x: (x,) if a.format in _BY_ELEMENT 
 
 
 def _position(a: Any, key: Any) -> int | None:
-    """In `data`, if a compressed matrix has just one entry there."""
+    """The position in `data` of a compressed matrix's one entry at this key; else None."""
     if a.format not in ("csr", "csc") or not (at := _single(a, key)):
         return None
     major, minor = at if a.format == "csr" else at[::-1]

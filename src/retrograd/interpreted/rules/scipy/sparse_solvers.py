@@ -55,7 +55,7 @@ class _System:
 
 
 def _by_factors(matrix: Any, known: Any = None, **options: Any) -> Inverse:
-    """Unless they are `known`, they are found when first needed. The adjoint uses the same ones."""
+    """An inverse by LU factors. Unless they are `known`, they are found when first needed."""
     dtype = np.result_type(matrix.dtype, np.float32)
     factors = cache(lambda: known or linalg.splu(matrix.astype(dtype, copy=False), **options))
 
@@ -68,7 +68,7 @@ def _by_factors(matrix: Any, known: Any = None, **options: Any) -> Inverse:
 
 
 class _Factors(_System):
-    """What `splu` gives."""
+    """The result of `splu`."""
 
     def __init__(self, A: Any, **options: Any) -> None:
         A = A if sparse.issparse(A) else call(sparse.csc_array, A)
@@ -82,7 +82,7 @@ class _Factors(_System):
 
     @cached_property
     def _triangles(self) -> list[Any]:
-        """Their derivatives are dense work: Newton's steps on `L U = A`, with the pivots fixed."""
+        """`L` and `U`. Their derivatives are dense Newton steps on `L U = A`, at fixed pivots."""
         own = self._own.L, self._own.U
         if self.shape[0] > _MOST_DENSE:
             what = "a factor of so large a matrix"
@@ -108,7 +108,7 @@ rule(linalg.factorized)(lambda A: _splu(A).solve)
 
 
 class _Preconditioner:
-    """What `spilu` gives. It may guide a solver, whose answer does not depend on it."""
+    """The result of `spilu`. It may guide a solver, whose answer does not depend on it."""
 
     def __init__(self, A: Any, **options: Any) -> None:
         self.shape, self._values = A.shape, triplets(A)[2]
@@ -257,7 +257,7 @@ def _eigsh(
 
 
 def _eigenvector(A: Any, mass: Any, w: float, v: Any) -> Any:
-    """Of a Hermitian problem."""
+    """An eigenvector of a Hermitian problem, with its derivatives."""
     if v.dtype.kind == "c":
         return failed(v, "the phase of a complex eigenvector is arbitrary")
     found = _eigenpair(A, mass, w, v, v)[1:]

@@ -120,7 +120,7 @@ for _name, _signs in {"jn": (1, -1), "yn": (1, -1), "in": (1, 1), "kn": (-1, -1)
 
 
 def _harmonic(self: Any, n: Any, m: Any, theta: Any, phi: Any) -> Any:
-    """With the sine as a factor, so that it has its derivatives at the poles."""
+    """A spherical harmonic. The sine is a factor, so that it has its derivatives at the poles."""
     if self is not special.sph_harm_y or np.ndim(n) or np.ndim(m):
         return NotImplemented
     value, k = self(n, m, values_of(theta), values_of(phi)), abs(m)

@@ -40,7 +40,7 @@ _ERROR = _KAPPA * _HARMONIC + 1 / np.arange(1, _HIGHEST + 2)
 
 @internal
 def _resample(table: Any, order: int, ratio: float) -> None:
-    """One transform gives values at the new spacing, and then turns those into differences."""
+    """Rescale a table of differences to a new step: to values there, and back to differences."""
     for turn in range(2):
         old = table.copy()
         for j in range(1, order + 1):

@@ -40,7 +40,7 @@ def scaled_norm(v: Any, scale: Any) -> float:
 
 @internal
 def tolerances(problem: Problem, y: Any, z: Any) -> Any:
-    """For a step between these two states."""
+    """The error allowed in each unknown, for a step between these two states."""
     scale = np.empty(len(y))
     for i in range(len(y)):
         scale[i] = problem.atol[i] + problem.rtol * max(abs(y[i]), abs(z[i]))

@@ -73,7 +73,7 @@ class Field:
         return Field(self.slope.nearby(), self.both.nearby(), self._y0)
 
     def may_jump(self) -> bool:
-        """It cannot if it compiles to code that neither compares floats nor rounds them."""
+        """Whether the slope may jump. It cannot if its code neither compares nor rounds floats."""
         program = self.slope.program(_evaluate, 0.0, self._y0.copy())
         functions = program.functions.values() if program else ()
         return not program or any(_is_piecewise(op) for each in functions for op in each.walk())
@@ -105,7 +105,7 @@ class Request:
         return found or self._by_scipy(field, y0)
 
     def _problem(self, y0: Any) -> Problem | None:
-        """None unless the arguments are common and valid. SciPy has its own words for the rest."""
+        """The compiled integrators' problem. None leaves rare or invalid arguments to SciPy."""
         (start, end), own = self.span, _COMMON | self.options
         if self.method not in EXPLICIT and (own.get("jac") is None or callable(own["jac"])):
             own.pop("jac", None)

@@ -60,12 +60,12 @@ class Switch:
         return self.pieces.at(self.slope, t, y)[self.index[0]].quantity[self.index[1]]
 
     def _advanced(self, t: Any, y: Any, delay: Any) -> Any:
-        """By the midpoint rule. The delay's value is zero, so it stays on its side of the jump."""
+        """The state after a delay, by the midpoint rule. A delay of value zero meets no jump."""
         middle = y + delay / 2 * call(self.slope, t, y.copy())
         return y + delay * call(self.slope, t + delay / 2, middle)
 
     def speed(self, slope: Any) -> float:
-        """At which a solution with this slope passes through the jump."""
+        """The speed at which a solution with this slope passes through the jump."""
         t, y = self.before
         pull = linearised(lambda d: self._level(t + d[()], y + d * slope), 0.0)[1]
         return float(pull(np.ones(1))[0])
@@ -79,7 +79,7 @@ class Switch:
 
 
 def switches_of(field: Field, solution: Solution) -> list[Switch]:
-    """In the order in which the solution meets them."""
+    """The jumps of the slope, in the order in which the solution meets them."""
     if not field.may_jump():
         return []
     found, slope, pieces = [], field.slope.function, _pieces(field.slope.key, threading.get_ident())
@@ -221,5 +221,5 @@ def _tested(name: str, given: Sequence[Any], result: Any) -> Iterator[tuple[Any,
 
 @lru_cache(16)
 def _pieces(*_: Any) -> _Pieces:
-    """One for each function and thread, since it keeps the function's probed code."""
+    """The `_Pieces` of one function and thread, which keeps the function's probed code."""
     return _Pieces()

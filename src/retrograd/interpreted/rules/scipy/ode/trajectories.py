@@ -94,7 +94,7 @@ class Trajectory:
             self._close_in(each.before.t, each.after.t)
 
     def _close_in(self, before: float, after: float) -> None:
-        """With short steps, since a stage of one that ends at a jump may fall beyond it."""
+        """Put short steps beside a jump, as a stage of one that ends there may fall beyond it."""
         sign, k = np.sign(after - before), step_of(self.steps, after)
         margin = (self.steps[k + 1] - self.steps[k]) / _SHORTENING
         extra = sign * np.array([before - margin, before, after, after + margin])
@@ -102,7 +102,7 @@ class Trajectory:
         self.steps = sign * np.union1d(sign * self.steps, extra.clip(*ends))
 
     def _resolve_disturbance(self, solve: Callable[[Field, Any], Solution]) -> None:
-        """At rest the steps are too long for a disturbance, which is what a derivative follows."""
+        """Refine steps that, at rest, are too long for a disturbance that a derivative follows."""
         self._refine(np.linspace(self.steps[0], self.steps[-1], _FEWEST_STEPS))
         # The function owes no answer but at the user's own point.
         with (
@@ -146,7 +146,7 @@ class Trajectory:
             self.steps = _cut(self.steps, np.minimum(counts, 64))  # a jump has no radius
 
     def states(self, times: Any) -> Any:
-        """At these times, which may be differentiated, one to a row. The values are only near."""
+        """The states at these times, one to a row. The values are only near SciPy's."""
         times, sign = asarray(times, float), -1 if self.steps[-1] < self.steps[0] else 1
         passed = np.searchsorted([sign * x.before.t for x in self._switches], sign * plain(times))
         start, y, parts = self._start, self._y0, []
@@ -196,13 +196,13 @@ def _in_parts(at: Callable[[Any], Any], times: Any) -> Any:
 
 
 def _cut(points: Any, counts: Any) -> Any:
-    """Each interval, in so many equal parts."""
+    """The points, with each interval cut into so many equal parts."""
     ends = np.r_[0, np.cumsum(np.maximum(counts, 1))]
     return np.interp(np.arange(ends[-1] + 1), ends, points)
 
 
 class DenseOutput:
-    """As SciPy's. Its derivatives are those of a polynomial through some states of each step."""
+    """SciPy's dense output, with the derivatives of a polynomial through each step's states."""
 
     def __init__(self, steps: Any, nodes: Any, states: Any, at: Callable[[Any], Any]) -> None:
         self.ts, self._nodes, self._states, self._at = steps, nodes, states, at
@@ -246,7 +246,7 @@ def _collocated(field: Callback, grid: Any, y0: Any, at: Callable[[Any], Any]) -
 
 
 def _inverse_of_steps(lengths: Any, rows: Any, columns: Any, entries: Any, n: int) -> Inverse:
-    """Each step has `1 - h A J` for its own stages, and `-1` for the last stage before them."""
+    """The inverse for all steps. Each has `1 - h A J` for its stages, and `-1` before them."""
     entries, stage = entries.reshape(len(lengths), 1, 3, -1), n * np.arange(3)
     full_rows, full_columns = (
         each.ravel()
