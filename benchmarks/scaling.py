@@ -11,6 +11,8 @@ import tracemalloc
 from functools import partial
 from unittest import mock
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, which counts as CPU time
+
 import numpy as np
 import scaling_jobs
 import workloads
@@ -41,8 +43,7 @@ def peak_bytes(run):
 
 
 def compare(name, way, *runs):
-    for run in runs:
-        run()  # compiles
+    runs[0]()  # compiles
     turns = [list(map(cpu_seconds, runs)) for _ in range(ROUNDS)]
     (quick, slow), (small, large) = np.median(turns, 0), map(peak_bytes, runs)
     print(
