@@ -29,6 +29,7 @@ from fuzzing.writers import (
     special,
 )
 from retrograd import CompileError
+from retrograd.language.errors import Unsupported
 
 # Of each family's programs. Without these, a compiler that refused everything would pass.
 CEILINGS = {"refused": 0.1, "skipped": 0.25}
@@ -89,19 +90,13 @@ def draw(name, seed):
     return FAMILIES[name].draw(seed)
 
 
-def _is_refusal(error):
-    """A few can only be made at run time. Unlike a fault of the compiler, those name the line."""
-    at_run_time = isinstance(error, NotImplementedError) and 'File "' in str(error)
-    return at_run_time or isinstance(error, CompileError)
-
-
 def outcome(name, sample):
     try:
         FAMILIES[name].judge(sample)
     except Unfit:
         return Outcome("skipped")
     except Exception as error:
-        refused = _is_refusal(error) and FAMILIES[name].refusable
+        refused = isinstance(error, CompileError | Unsupported) and FAMILIES[name].refusable
         headline = re.sub(r"\d+", "N", str(error).partition("\n")[0])[:60]
         reason = f"{type(error).__name__}: {headline}"
         return Outcome("refused" if refused else "failed", reason, traceback.format_exc(-6))

@@ -24,6 +24,7 @@ from retrograd.backends.cpu import Executable
 from retrograd.compiler.options import Options
 from retrograd.dispatch.dispatcher import dispatcher_for
 from retrograd.dispatch.shadows import make_shadows
+from retrograd.language.errors import Unsupported
 from retrograd.optimize import inlining
 from retrograd.runtime.memory import live_blocks
 from retrograd.schedule.threads import chunks
@@ -90,7 +91,7 @@ class Trial:
             with redirect_stdout(io.StringIO()) as printed:
                 getattr(self, self.sample.check)()
         except Exception as error:
-            if not self.oracle.error or isinstance(error, rg.CompileError):
+            if not self.oracle.error or isinstance(error, rg.CompileError | Unsupported):
                 raise
             assert type(error) is self.oracle.error, f"another error than {self.oracle.error}"
             assert 'File "' in str(error), f"an error without a line\n{error}"

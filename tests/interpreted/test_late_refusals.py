@@ -61,3 +61,14 @@ def test_it_is_an_error_where_python_cannot_take_over(capsys):
         with pytest.raises(NotImplementedError, match="one variable"):
             function(ONE)
     assert capsys.readouterr().out == "once\n"
+
+
+@pytest.mark.heavy
+def test_an_index_that_does_not_fit_the_type_of_its_other_path():
+    def pick(x, w, k):
+        return x[k - 1 if k < 1 else w[k]] ** 2
+
+    args = np.arange(3.0), np.zeros(3, np.uint8), 0
+    np.testing.assert_array_equal(rg.grad(pick)(*args), [0, 0, 4])
+    with pytest.raises(OverflowError, match="on another path"):
+        rg.jit(pick)(*args)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 
+import retrograd as rg
+
 pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
 
 X = np.random.default_rng(0).uniform(0.3, 1.3, (4, 4))
@@ -185,3 +187,10 @@ def walk_back(x):
 )
 def test_rarer_calls(agrees, f):
     agrees(f, np.array([0.35, 0.5, 0.9]))
+
+
+@pytest.mark.heavy
+def test_a_compiled_rule_has_its_curvature_by_a_length_but_no_third_order(agrees):
+    assert rg.hessian(lambda x: np.sinc(abs(x)))(0.0) == pytest.approx(-(math.pi**2) / 3)
+    with pytest.raises(rg.CompileError, match="third derivative"):
+        rg.grad(rg.grad(rg.grad(lambda x: np.sinc(x))))(0.3)

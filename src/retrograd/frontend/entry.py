@@ -175,7 +175,10 @@ def _translate(
         kind_of(result),
         result_count,
         returned is not None,
-        any(op.code is ops.CHECK and op.attr.exception is Unsupported for op in program.walk()),
+        any(
+            op.code is ops.CHECK and issubclass(op.attr.exception, Unsupported)
+            for op in program.walk()
+        ),
         tuple(updates),
         frozenset(boundary.tied),
         tuple(table.session.actions),

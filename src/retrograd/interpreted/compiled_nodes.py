@@ -80,6 +80,7 @@ class CompiledNode:
         self._is_eager = (
             is_number and (is_ending or len(leaves) == 1) and bool(run and run.order == 1)
         )
+        self._order = run.order - run.has_repeats if run else 0
         self._gradient: Sequence[Any] | None = None
 
     @cached_property
@@ -201,9 +202,12 @@ class CompiledNode:
                 known[k] = list(islice(rest, size))
             known[missing], at = [adjoints.get(k) for k in range(length)], list(rest)
             wanted = [[*known[:k], None, *known[k + 1 :]] for k in sizes]
-            wanted += [[*known, None]] * bool(moving)
-            return [share for each in wanted for share in self._contracted(each, at)]
+            wanted += [[*known, None]] * (bool(moving) and not is_deep_enough)
+            shares = [share for each in wanted for share in self._contracted(each, at)]
+            return shares + [None] * (len(moving) * is_deep_enough)
 
+        # A rule at a special point may probe an order further, for a term that a zero multiplies.
+        is_deep_enough = len(slots) > 2 and self._order <= 2
         is_linear = len(live) == 1 and not moving
         return record_all(found, [*given, *moving], pull, *(() if is_linear else (*given, *moving)))
 

@@ -58,6 +58,10 @@ class Unsupported(NotImplementedError):
     """
 
 
+class DoesNotFit(Unsupported, OverflowError):
+    """An integer is outside the type that its variable has on another path."""
+
+
 class InterpretedWarning(UserWarning):
     """Part of a derivative runs in the interpreted tier, because a line did not compile.
 

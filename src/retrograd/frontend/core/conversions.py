@@ -27,6 +27,7 @@ from retrograd.frontend.source.numba_objects import dtype_named_by
 from retrograd.ir import ops
 from retrograd.ir.nodes import TRUE, Const, Value, const, zero
 from retrograd.ir.types import BOOL, F64, I64, Array, Scalar, Type
+from retrograd.language.errors import DoesNotFit
 from retrograd.trees.kinds import (
     NONE,
     NOTHING,
@@ -134,7 +135,7 @@ def constant_truth(frame: Frame, value: Object, name: str) -> bool:
     return bool(flag.value)
 
 
-def checked_cast(frame: Frame, value: Value, to: Scalar, remark: str = "") -> Value:
+def checked_cast(frame: Frame, value: Value, to: Scalar, is_joined: bool = False) -> Value:
     """Convert as `int` does, raising if an integer type cannot hold the result."""
     b, source = frame.b, value.type
     assert isinstance(source, Scalar)
@@ -152,8 +153,8 @@ def checked_cast(frame: Frame, value: Value, to: Scalar, remark: str = "") -> Va
             b.emit(ops.LE, limits.min, value) if own.min < limits.min else TRUE,
             b.emit(ops.LE, value, limits.max) if own.max > limits.max else TRUE,
         ]
-    message = f"{{0}} is out of bounds for {to.dtype.name}{remark}"
-    b.check(b.emit(ops.AND, *fits), OverflowError, message, value)
+    message = f"{{0}} is out of bounds for {to.dtype.name}{_WIDEN_HINT * is_joined}"
+    b.check(b.emit(ops.AND, *fits), DoesNotFit if is_joined else OverflowError, message, value)
     return b.coerce(value, to)
 
 
@@ -182,7 +183,7 @@ def widen(frame: Frame, value: Object | None, kind: Kind) -> list[Value]:
         case _, CompoundKind(UnionSort()):
             return _as_union(frame, value, kind)
         case Number(number), NumberKind(scalar):
-            return [checked_cast(frame, number, scalar, _WIDEN_HINT)]
+            return [checked_cast(frame, number, scalar, is_joined=True)]
         case Number(), CompoundKind(ComplexSort(), (part, _)):  # a real number as a complex one
             return [*widen(frame, value, part), *widen(frame, None, part)]
         case NdArray(reference), ArrayKind(array):
