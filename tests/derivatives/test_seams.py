@@ -175,3 +175,24 @@ def test_pieces_are_joined_in_the_interpreted_tier_too(monkeypatch):
     agree(rg.grad(both_sides)(x), [1, 1, 3, math.cos(1), 1])
     agree(rg.grad(both_sides)(np.zeros(3)), np.ones(3))
     agree(rg.grad(with_a_jump)(x), [0, 0, 1, 1, 0])
+
+
+def by_branches(v):
+    return sum(u if u > 0 else math.sin(u) if u < 0 else 0.0 for u in v)
+
+
+def by_stores(v):
+    out = np.zeros(len(v))
+    out[v > 0] = v[v > 0]
+    out[v < 0] = np.sin(v[v < 0])
+    return out.sum()
+
+
+@pytest.mark.parametrize("f", [by_branches, by_stores])
+def test_the_interpreted_tier_warns_of_cases_that_it_cannot_join(f, monkeypatch, recwarn):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+    rg.grad(f)(np.array([1.0, -1]))
+    rg.grad(lambda v: sorted([v[0], v[1], v[0]])[0] + both_sides(v))(np.zeros(2))
+    assert not recwarn
+    with pytest.warns(rg.DerivativeWarning, match="leave out a tie"):
+        rg.grad(f)(np.array([1.0, 0]))

@@ -182,8 +182,9 @@ def walk_back(x):
             lambda x: np.random.default_rng(1).triangular(-1, x[0], 2), marks=pytest.mark.heavy
         ),
         walk_back,
+        lambda x: np.full_like(np.histogram(x, 2, (5, 6), weights=x)[0], 0.5) * x[0],
     ],
-    ids=["divmod", "accumulate", "math", "triangular", "reversed"],
+    ids=["divmod", "accumulate", "math", "triangular", "reversed", "histogram"],
 )
 def test_rarer_calls(agrees, f):
     agrees(f, np.array([0.35, 0.5, 0.9]))

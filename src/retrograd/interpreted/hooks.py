@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.interpreted import kinks
 from retrograd.interpreted.adoption import bare, is_adopted, is_subclassed, lift, lifted, roots
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.conversions import asarray, holds_active
@@ -216,6 +217,8 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
 
 def put(value: Any, owner: Any, key: Any) -> None:
     """`set_item`, with its arguments in the order of an assignment's."""
+    if type(key) is np.ndarray and type(value) is Array:
+        kinks.note_store(key)
     if type(owner) is list:
         owner[key] = value
     elif type(owner := lift(owner)) is Array:

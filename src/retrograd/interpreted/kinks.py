@@ -10,7 +10,7 @@ differentiated again gives `u` the adjoint `g''(r) / 2` there.
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,12 +27,17 @@ from retrograd.interpreted.elementwise import (
 )
 from retrograd.interpreted.graph import RESULT, Array, Scalar, is_active, plain, record, underlying
 from retrograd.interpreted.polar import radius
-from retrograd.interpreted.runs import running
+from retrograd.interpreted.runs import calling_file, is_library, running, user_position
 from retrograd.interpreted.sweeps import along_seed
 
 # A quantity is the difference of two values, which this names.
 Quantity = tuple[Hashable, Hashable]
 Multiple = tuple[Quantity, float]  # by a positive factor
+
+_LEFT_OUT = (
+    "these cases leave out a tie, which was met, and its slope is that of neither; "
+    "write one of their tests with >= or <="
+)
 
 
 def _name(z: Any) -> Hashable:
@@ -106,11 +111,38 @@ def choose_side(x: Any, y: Any, side: int) -> int:
     return sides.setdefault(quantity, side)
 
 
-def with_ties(mask: Any, ties: Any, is_contrary: bool) -> Any:
-    """What a test has given. It `is_contrary` if its ties fall on the side that was not chosen."""
-    if type(mask) is np.ndarray and (run := running()):
-        run.ties[id(mask)] = mask, ties, mask.copy() if is_contrary else None
-    return mask
+class _Mask(NamedTuple):
+    """What a test of an array has given, where some elements were tied."""
+
+    mask: Any
+    ties: Any
+    contrary: Any  # a copy, if its ties fall on the side that was not chosen
+    leaves_out: bool  # it and an earlier test are both strict, as `q > 0` and `q < 0` are
+
+
+def tested(outcome: Any, x: Any, y: Any, side: int, is_strict: bool, written: bool) -> Any:
+    """The outcome of a test whose ties fall on this side. The user may have `written` it."""
+    is_contrary = choose_side(x, y, side) != side
+    if (run := running()) is None:
+        return outcome
+    positive = _quantity(x, y)[::side]
+    leaves_out = is_strict and positive[::-1] in run.strict
+    run.strict.update([positive] * is_strict)
+    if type(outcome) is np.ndarray:
+        contrary = outcome.copy() if is_contrary else None
+        run.ties[id(outcome)] = _Mask(outcome, plain(x) == plain(y), contrary, leaves_out)
+    elif leaves_out and written:
+        run.doubts[user_position()] = _LEFT_OUT
+    return outcome
+
+
+def _noted(mask: Any) -> _Mask | None:
+    run = running()
+    return run.ties.get(id(mask)) if run else None
+
+
+def ties_of(mask: Any) -> Any:
+    return noted.ties if (noted := _noted(mask)) else False
 
 
 def on_chosen_side(mask: Any, are_alike: Callable[[], Any]) -> Any:
@@ -118,16 +150,16 @@ def on_chosen_side(mask: Any, are_alike: Callable[[], Any]) -> Any:
 
     In `where(q > 0, q, 0) + where(q < 0, q, 0)`, a zero of `q` so joins the second case.
     """
-    run = running()
-    _, ties, made = run.ties.get(id(mask), (None,) * 3) if run else (None,) * 3
-    if made is None or not np.array_equal(mask, made):
+    noted = _noted(mask)
+    if noted is None or noted.contrary is None or not np.array_equal(mask, noted.contrary):
         return mask
-    return mask ^ (ties & are_alike())
+    return mask ^ (noted.ties & are_alike())
 
 
-def ties_of(mask: Any) -> Any:
-    run = running()
-    return run.ties[id(mask)][1] if run and id(mask) in run.ties else False
+def note_store(mask: Any) -> None:
+    """A store under a mask has no values for the ties, so it cannot join them."""
+    if (noted := _noted(mask)) and noted.leaves_out and (run := running()):
+        run.doubts |= {} if is_library(calling_file()) else {user_position(): _LEFT_OUT}
 
 
 def extreme(x: Any, y: Any, sign: int) -> Any:

@@ -27,7 +27,7 @@ from retrograd.interpreted.graph import Active, Array, Scalar, plain
 from retrograd.interpreted.loads import counting, load, moved
 from retrograd.interpreted.operators import arithmetic, is_numeric, negative, operator_named
 from retrograd.interpreted.readback import noted
-from retrograd.interpreted.runs import OWN_FOLDER, RULE_HINT, is_library, refusal, running
+from retrograd.interpreted.runs import RULE_HINT, calling_file, is_library, refusal, running
 from retrograd.interpreted.stores import assign, store
 
 _FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags"})
@@ -91,6 +91,7 @@ def _operator(name: str, is_reflected: bool) -> Callable[..., Any]:
 
 def _comparison(function: Any) -> Callable[..., Any]:
     side = {operator.lt: 1, operator.ge: 1, operator.gt: -1, operator.le: -1}.get(function)
+    is_strict = function in (operator.lt, operator.gt)
 
     def compare(self: Any, other: Any) -> Any:
         if type(self) is Scalar and (type(other) is Scalar or type(other) in NUMBERS):
@@ -106,8 +107,9 @@ def _comparison(function: Any) -> Callable[..., Any]:
         else:
             a, b = self.value_, plain(other := operand(other))
         if side and kinks.are_tied(a, b):
-            is_contrary = kinks.choose_side(self, other, side) != side
-            return kinks.with_ties(function(a, b), a == b, is_contrary)
+            frame = sys._getframe(1)
+            written = _is_comparing(frame) and not is_library(frame.f_code.co_filename)
+            return kinks.tested(function(a, b), self, other, side, is_strict, written)
         return function(a, b)
 
     return compare
@@ -118,23 +120,25 @@ _KEY_HINT = "key by an index or a name, or cache with functools.lru_cache"
 
 def _hash(self: Any) -> int:
     """The user's own code may key by a number, since its dicts are made plain afterwards."""
-    run, frame = running(), sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
-        frame = frame.f_back
-    if run and is_library(frame.f_code.co_filename):
+    run = running()
+    if run and is_library(calling_file()):
         raise refusal("a library uses a differentiated value as a key", _KEY_HINT)
     if run and type(self) is Scalar:
         run.keys[self.number_] = self
     return hash(self.value_)
 
 
+def _is_comparing(frame: Any) -> bool:
+    """Whether the frame itself compares, and not native code that it has called."""
+    return bool(dis.opname[frame.f_code.co_code[frame.f_lasti]] == "COMPARE_OP")
+
+
 def _require_one_key(a: Any, b: Any, frame: Any) -> None:
     """A look-up must not take a number for an equal one, whose derivative may be another."""
     run = running()
-    if run and not run.keys.keys().isdisjoint(x.number_ for x in (a, b) if type(x) is Scalar):
-        is_written = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "COMPARE_OP"
-        if not is_written and _origin(a) is not _origin(b):
-            raise refusal("a differentiated key is mistaken for an equal one", _KEY_HINT)
+    is_key = run and any(type(x) is Scalar and x.number_ in run.keys for x in (a, b))
+    if is_key and not _is_comparing(frame) and _origin(a) is not _origin(b):
+        raise refusal("a differentiated key is mistaken for an equal one", _KEY_HINT)
 
 
 def _origin(value: Any) -> Any:

@@ -35,6 +35,7 @@ class Run:
     ranges: dict[int, Any] = field(default_factory=dict)  # `np.arange`, by length
     caches: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # for each `lru_cache`
     sides: dict[Any, int] = field(default_factory=dict)  # that quantities take at their zeros
+    strict: set[Any] = field(default_factory=set)  # quantities that `<` has found at zero
     lengths: dict[Any, Any] = field(default_factory=dict)  # the first `abs` of each, with zeros
     signs: dict[int, Any] = field(default_factory=dict)  # arrays from `np.sign` that hold zeros
     ties: dict[int, Any] = field(default_factory=dict)  # masks of tests, and where those tied
@@ -83,6 +84,14 @@ def _library_folders() -> tuple[str, ...]:
 def is_library(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
     return is_installed or file.startswith(_library_folders())
+
+
+def calling_file() -> str:
+    """That of the innermost code outside retrograd."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
+        frame = frame.f_back
+    return frame.f_code.co_filename
 
 
 def user_position() -> Position:

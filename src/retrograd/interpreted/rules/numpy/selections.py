@@ -12,6 +12,7 @@ from retrograd.interpreted.elementwise import op
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
+from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.results import delivered, on_values
 from retrograd.interpreted.stores import assign
 
@@ -134,7 +135,8 @@ def _histogram(
         a = np.ravel(values_of(a))
         at = np.minimum(np.searchsorted(edges, a, "right") - 1, len(counts) - 1)
         inside = (a >= edges[0]) & (a <= edges[-1])
-        counts = _bincount(at[inside], np.ravel(asarray(weights))[inside], len(counts))
+        sums = _bincount(at[inside], np.ravel(asarray(weights))[inside], len(counts))
+        counts = with_value(counts, sums)  # whose dtype is that of the weights
     if np.ndim(bins):
         edges = asarray(bins)
     elif holds_active(ends := range or (call(np.min, a), call(np.max, a))):
