@@ -195,3 +195,10 @@ def test_a_compiled_rule_has_its_curvature_by_a_length_but_no_third_order(agrees
     assert rg.hessian(lambda x: np.sinc(abs(x)))(0.0) == pytest.approx(-(math.pi**2) / 3)
     with pytest.raises(rg.CompileError, match="third derivative"):
         rg.grad(rg.grad(rg.grad(lambda x: np.sinc(x))))(0.3)
+
+
+@pytest.mark.parametrize("ufunc", [np.sign, np.reciprocal, np.square, np.positive, np.negative])
+def test_a_ufunc_of_a_python_float_gives_numpys(agrees, ufunc):
+    with np.errstate(divide="ignore"):
+        (_, found), _ = rg.value_and_grad(lambda x: (x, ufunc(x)), has_aux=True)(0.0)
+        assert (type(found), found) == (np.float64, ufunc(0.0))

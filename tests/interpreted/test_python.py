@@ -358,6 +358,8 @@ def test_a_custom_rule_may_wrap_native_code(agrees):
         (lambda z: abs(z[0]) if z[0] >= 0 else z[0], 1.0),
         (lambda z: np.sum(np.where(z > 0, z, 0) + np.where(z < 0, z, 0)), 1.0),
         (lambda z: np.sum(np.minimum(z, 0) + z * (z >= 0) + np.minimum(0, z) + z * (z > 0)), 2.0),
+        (lambda z: np.sum(np.maximum(0, z) - np.fmax(z, 0)), 0.0),
+        (lambda z: np.sign(z[0]) * math.sinh(abs(z[0])), 1.0),
         (lambda z: np.sum(abs(z)), 0.0),
     ],
 )

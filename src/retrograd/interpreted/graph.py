@@ -197,6 +197,10 @@ class Array(Active):
         return window.positions() if self.window_ and window.may_repeat() else window
 
 
+class ZeroSign(np.float64):
+    """The `np.sign` of a differentiated zero, in a class that a product notices; see `kinks`."""
+
+
 ACTIVE = frozenset({Scalar, Array})
 
 

@@ -25,7 +25,16 @@ from retrograd.interpreted.elementwise import (
     op,
     rule_for,
 )
-from retrograd.interpreted.graph import RESULT, Array, Scalar, is_active, plain, record, underlying
+from retrograd.interpreted.graph import (
+    RESULT,
+    Array,
+    Scalar,
+    ZeroSign,
+    is_active,
+    plain,
+    record,
+    underlying,
+)
 from retrograd.interpreted.polar import radius
 from retrograd.interpreted.runs import calling_file, is_library, running, user_position
 from retrograd.interpreted.sweeps import along_seed
@@ -162,13 +171,13 @@ def note_store(mask: Any) -> None:
         run.doubts |= {} if is_library(calling_file()) else {user_position(): _LEFT_OUT}
 
 
-def extreme(x: Any, y: Any, sign: int) -> Any:
-    """The larger or, if `sign` is negative, the smaller; unless they are nowhere equal."""
-    if not (is_active(x) or is_active(y)) or not are_tied(x, y):
+def extreme(x: Any, y: Any, sign: int, skips_nan: bool = False) -> Any:
+    """The larger or, if `sign` is negative, the smaller; if that takes more than its op."""
+    if not (is_active(x) or is_active(y)) or not ((is_tied := are_tied(x, y)) or skips_nan):
         return NotImplemented
     a, b = plain(x), plain(y)
-    is_beaten = (b > a if sign > 0 else b < a) | (b != b)
-    if choose_side(x, y, sign) != sign:
+    is_beaten = (b > a if sign > 0 else b < a) | (a != a if skips_nan else b != b)
+    if is_tied and choose_side(x, y, sign) != sign:
         is_beaten = is_beaten | (a == b)
     return op("select", is_beaten, y, x)
 
@@ -203,7 +212,8 @@ def signed(z: Any) -> Any:
     found = np.sign(plain(z))
     if not are_tied(z, 0) or (run := running()) is None:
         return found
-    found = found if type(found) is np.ndarray else np.array(found)
+    if type(found) is not np.ndarray:
+        found = ZeroSign(found) if type(found) is np.float64 else np.array(found)
     run.signs[id(found)] = found, _quantity(z)
     return found
 

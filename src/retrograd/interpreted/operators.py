@@ -13,7 +13,7 @@ from retrograd.interpreted.adoption import bare, is_subclassed, lift
 from retrograd.interpreted.calls import call, callee
 from retrograd.interpreted.conversions import holds_active, is_foreign, operand
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
-from retrograd.interpreted.graph import ACTIVE, Array, Scalar, plain
+from retrograd.interpreted.graph import ACTIVE, Array, Scalar, ZeroSign, plain
 from retrograd.interpreted.stores import store, writable
 
 Binary = Callable[[Any, Any], Any]
@@ -27,6 +27,7 @@ UFUNCS: dict[str, Any] = {
     "truediv": np.divide,
 }
 UFUNCS |= {"floordiv": np.floor_divide, "mod": np.mod, "pow": np.power, "matmul": np.matmul}
+_FACTORS = np.ndarray, ZeroSign  # which may be signs or masks
 _ARRAYS = ACTIVE | NUMBERS | {np.ndarray}
 
 
@@ -63,7 +64,7 @@ def arithmetic(name: str) -> Binary:
         found = apply(rule, function, a, b)
         if name == "sub":
             kinks.note_difference(found, a, b)
-        elif name == "mul" and (type(a) is np.ndarray or type(b) is np.ndarray):
+        elif name == "mul" and (type(a) in _FACTORS or type(b) in _FACTORS):
             return kinks.by_sign(found, a, b)
         elif name == "mul":
             kinks.note_multiple(found, *((a, b) if type(a) is Array else (b, a)))

@@ -23,7 +23,7 @@ from retrograd.frontend.source.definitions import nested_code
 from retrograd.interpreted.adoption import is_adopted, lift, released
 from retrograd.interpreted.conversions import holds_active, values_of
 from retrograd.interpreted.elementwise import NUMBERS
-from retrograd.interpreted.graph import ACTIVE, Array
+from retrograd.interpreted.graph import ACTIVE, Array, ZeroSign
 from retrograd.interpreted.runs import is_library
 from retrograd.language.transforms import CustomDerivative, Differentiated, Wrapped
 
@@ -162,6 +162,8 @@ def released_whole(value: Any) -> Any:
     cls = type(value)
     if cls in ACTIVE:
         return released(value)
+    if cls is ZeroSign:
+        return np.float64(value)
     if isinstance(value, tuple) and not ATOMS.issuperset(map(type, value)):
         items = list(map(released_whole, value))
         if any(new is not old for new, old in zip(items, value, strict=True)):

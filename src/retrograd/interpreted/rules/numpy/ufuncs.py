@@ -120,8 +120,8 @@ def _log_add_exp(x: Any, y: Any) -> Any:
 
 valued(np.logaddexp, _log_add_exp)
 valued(np.logaddexp2, lambda x, y: _log_add_exp(x * math.log(2), y * math.log(2)) / math.log(2))
-valued(np.fmax, lambda x, y: choose((y > x) | (x != x), y, x))
-valued(np.fmin, lambda x, y: choose((y < x) | (x != x), y, x))
+valued(np.fmax, partial(kinks.extreme, sign=1, skips_nan=True))
+valued(np.fmin, partial(kinks.extreme, sign=-1, skips_nan=True))
 valued(np.heaviside, lambda x, at_zero: choose(x == 0, at_zero, 0.0))
 valued(np.nextafter, lambda x, _: x)
 valued(np.ldexp, lambda x, exponent: x * 2.0**exponent)
@@ -130,13 +130,13 @@ for _function in (np.deg2rad, np.radians):
 for _function in (np.rad2deg, np.degrees):
     valued(_function, lambda x: x * (180 / math.pi))
 
-rule(np.square)(lambda x: x * x)
+rule(np.square)(lambda x: apply(rule_for("mul"), np.multiply, x, x))
 rule(np.negative)(negative)
 rule(np.subtract)(
     lambda x, y: arithmetic("sub")(x, y) if Array in (type(x), type(y)) else NotImplemented
 )
-rule(np.reciprocal)(lambda x: 1 / x)
-rule(np.positive)(lambda x: +x)
+rule(np.reciprocal)(lambda x: apply(rule_for("div"), np.divide, 1, x))
+rule(np.positive)(partial(apply, SAME, np.positive))
 rule(np.divmod)(lambda x, y: (np.floor_divide(x, y), np.mod(x, y)))
 rule(np.modf)(lambda x: (np.fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)))
 rule(np.absolute, np.fabs)(
