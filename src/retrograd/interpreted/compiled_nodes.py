@@ -160,9 +160,9 @@ class CompiledNode:
                 made = rebuilt(value, items)
         if isinstance(value, int | float | complex | np.generic):
             return value if made is None else made
-        if id(value) not in self._seen:
-            self._seen[id(value)] = self._merged(original, value, made)
-        return self._seen[id(value)]
+        if id(value) not in self._seen:  # it is held, or the next temporary could have its id
+            self._seen[id(value)] = value, self._merged(original, value, made)
+        return self._seen[id(value)][1]
 
     def _merged(self, original: Any, value: Any, made: Any) -> Any:
         if original is None:

@@ -68,7 +68,7 @@ def special_function_at(known: Any) -> np.ufunc | None:
 
 def compiled_class(cls: type) -> type:
     """A plain class with the methods of a `jitclass`, or any other class itself."""
-    if not type(cls).__module__.startswith("numba.") and not cls.__module__.startswith("numba."):
+    if not any(str(each.__module__).startswith("numba.") for each in (cls, type(cls))):
         return cls
     instance_type = getattr(cls, "_numba_type_", None)
     class_type = getattr(instance_type or cls, "class_type", None)

@@ -46,7 +46,8 @@ class UfuncLoop:
         floats, args = iter(operands), []
         for code in self.inputs:
             value = next(floats) + 1j * next(floats) if code == "D" else next(floats)
-            args.append(np.asarray(value).astype(code))
+            # The interpreted tier runs the real slopes of analytic functions on complex values too.
+            args.append(np.asarray(value).astype("D" if np.iscomplexobj(value) else code))
         found = self.ufunc(*args)
         if self.outputs == "D":
             found = found.real, found.imag

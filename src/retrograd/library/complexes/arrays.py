@@ -231,8 +231,14 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 
 @complex_form(np.interp)
-def interp(x: Any, xp: Any, fp: Any) -> Any:
-    return pair(np.interp(x, xp, np.real(fp)), np.interp(x, xp, np.imag(fp)))
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    def of_part(part: Any) -> Any:
+        ends = [None if each is None else part(each) for each in (left, right)]
+        return np.interp(x, xp, part(fp), ends[0], ends[1], period)
+
+    return pair(of_part(np.real), of_part(np.imag))
 
 
 # Order, which is by the real part and then by the imaginary part

@@ -32,35 +32,42 @@ def _transform(name: str, a: Any, axes: Any, lengths: Any, norm: Any) -> Any:
 
 
 def _family(module: ModuleType, name: str) -> None:
-    """`overwrite_x` and `workers` are SciPy's, and are only hints."""
+    """SciPy calls the array `x`, and has two hints more."""
 
-    @generic(getattr(module, name))
-    def of_one(
-        a: Any,
+    def of_one(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+        return _transform(name, a, (axis,), (n,), norm)
+
+    def scipys(
+        x: Any,
         n: Any = None,
         axis: int = -1,
         norm: Any = None,
-        *,
         overwrite_x: Any = False,
         workers: Any = None,
     ) -> Any:
-        return _transform(name, a, (axis,), (n,), norm)
+        return _transform(name, x, (axis,), (n,), norm)
 
+    generic(getattr(module, name))(of_one if module is numpy.fft else scipys)
     for suffix, usual in ("2", (-2, -1)), ("n", None):
         if hasattr(module, name + suffix):
+            _over_several(module, name, suffix, usual)
 
-            @generic(getattr(module, name + suffix))
-            def of_several(
-                a: Any,
-                s: Any = None,
-                axes: Any = usual,
-                norm: Any = None,
-                *,
-                overwrite_x: Any = False,
-                workers: Any = None,
-            ) -> Any:
-                a = np.asarray(a)
-                return _transform(name, a, *chosen_axes(a, s, axes), norm)
+
+def _over_several(module: ModuleType, name: str, suffix: str, usual: Any) -> None:
+    def of_several(a: Any, s: Any = None, axes: Any = usual, norm: Any = None) -> Any:
+        return _transform(name, a, *chosen_axes(np.asarray(a), s, axes), norm)
+
+    def scipys(
+        x: Any,
+        s: Any = None,
+        axes: Any = usual,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return _transform(name, x, *chosen_axes(np.asarray(x), s, axes), norm)
+
+    generic(getattr(module, name + suffix))(of_several if module is numpy.fft else scipys)
 
 
 @internal
@@ -85,7 +92,8 @@ def _shift(target: object, late: int) -> None:
         """In one pass, where `roll` would take one for each axis."""
         x = np.asarray(x)
         chosen = [axis_number(axis, x.ndim) for axis in chosen_axes(x, None, axes)[0]]
-        starts = [(n + late) // 2 if axis in chosen else 0 for axis, n in enumerate(x.shape)]
+        turns = [sum([each == axis for each in chosen]) for axis in range(x.ndim)]
+        starts = [turns[axis] * ((n + late) // 2) % max(n, 1) for axis, n in enumerate(x.shape)]
         result = np.empty(x.shape, x.dtype)
         in_bounds(_rotate_into, result, x, starts)
         return result

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.fourier.lines import of_complex, of_real
 from retrograd.library.numpy.shapes import along, with_extent
 from retrograd.library.primitives import axis_number, flat, in_shape, pair, refuse
@@ -34,6 +35,7 @@ def resized(a: Any, n: Any, axis: int) -> Any:
 @internal
 def chosen_axes(a: Any, s: Any, axes: Any) -> tuple[Any, Any]:
     """The axes of a transform over several, and the length asked for on each, or None."""
+    s = s if s is None or np.ndim(s) else (s,)
     if axes is None:
         axes = tuple(range(-(a.ndim if s is None else len(s)), 0))
     axes = tuple(axes) if isinstance(axes, tuple | list | range) else (axes,)
@@ -41,6 +43,8 @@ def chosen_axes(a: Any, s: Any, axes: Any) -> tuple[Any, Any]:
         raise ValueError("Shape and axes have different lengths.")
     if s is None:
         return axes, (None,) * len(axes)
+    if sum([j % a.ndim == k % a.ndim for j in axes for k in axes]) > len(axes):
+        raise Unsupported("an axis that is given a length cannot be transformed twice")
     return axes, tuple(a.shape[k] if s[j] == -1 else s[j] for j, k in enumerate(axes))
 
 

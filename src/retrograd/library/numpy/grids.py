@@ -55,6 +55,8 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if np.ndim(base):  # which lies along the axes of the ends
+        start = np.broadcast_arrays(start, base)[0]
     return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
@@ -182,9 +184,12 @@ def _index_line(line: Any) -> Any:
 
 @implements(np.geomspace)
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    if not start * stop > 0:
+    """In powers of ten, as NumPy's is, so that whole decades are exact."""
+    if not np.sign(start) * np.sign(stop) > 0:
         raise ValueError("the ends of a geometric sequence must have one sign, and not be zero")
-    points = start * np.exp(np.linspace(0.0, np.log(stop / start), num, endpoint))
+    first, last = np.log10(np.float64(abs(start))), np.log10(np.float64(abs(stop)))
+    points = np.sign(start) * np.logspace(first, last, num, endpoint)
+    points[:1] = start
     if endpoint and num > 1:
         points[-1] = stop
     return points

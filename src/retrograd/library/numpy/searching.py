@@ -266,5 +266,8 @@ def interp(
         else:
             slope = (levels[j + 1] - levels[j]) / (knots[j + 1] - knots[j])
             level = slope * (point - knots[j]) + levels[j]
-            result[k] = levels[j] if level != level and point == knots[j] else level
+            if level != level:  # beside an infinity, one end may still give the level
+                is_known = point == knots[j] or levels[j] == levels[j + 1]
+                level = levels[j] if is_known else slope * (point - knots[j + 1]) + levels[j + 1]
+            result[k] = level
     return result.reshape(np.shape(x)) if np.ndim(x) else result[0]

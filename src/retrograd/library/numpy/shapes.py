@@ -32,7 +32,7 @@ def as_lines(a: Any, axis: Any) -> Any:
     """To be read at once, with all that a reduction over `axis` combines along the last axis."""
     if axis is None:
         return flat(a)
-    if not isinstance(axis, tuple):
+    if not isinstance(axis, tuple | list):
         return np.moveaxis(a, axis, -1)
     moved = np.moveaxis(a, axis, tuple(range(-len(axis), 0)))
     kept = moved.ndim - len(axis)
@@ -150,10 +150,15 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
 
 @implements(np.roll, arrays=Arrays.FUSED)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    if isinstance(axis, tuple):
-        for k, each in enumerate(axis):
-            a = np.roll(a, shift[k] if isinstance(shift, tuple) else shift, each)
-        return a if axis else np.array(a)
+    if isinstance(axis, tuple | list) or np.ndim(shift):
+        axes = axis if isinstance(axis, tuple | list) else (axis,)
+        if len(axes) == 1 and np.ndim(shift):
+            return np.roll(a, np.sum(shift), axes[0])
+        if np.ndim(shift) and len(shift) not in (1, len(axes)):
+            raise ValueError("shape mismatch: `shift` and `axis` cannot be broadcast together")
+        for k, each in enumerate(tuple(axes)):
+            a = np.roll(a, shift[k % len(shift)] if np.ndim(shift) else shift, each)
+        return a if len(axes) else np.array(a)
     if axis is None and np.ndim(a) != 1:
         return np.roll(flat(a), shift, 0).reshape(np.shape(a))
     axis = axis_number(0 if axis is None else axis, np.ndim(a))

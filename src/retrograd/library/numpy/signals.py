@@ -48,7 +48,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 @implements(np.gradient)
 def gradient(f: Any, *spacing: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     f = np.asarray(f) * 1.0
-    axes = tuple(range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    axes = tuple(range(f.ndim)) if axis is None else tuple(axis) if np.ndim(axis) else (axis,)
     count = len(axes)
     steps = spacing if len(spacing) > 1 else (spacing if spacing else (1.0,)) * count
     if len(steps) != count or (len(spacing) == 1 < count and np.ndim(spacing[0])):
@@ -97,12 +97,13 @@ def polyval(p: Any, x: Any) -> Any:
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = math.tau) -> Any:
     result, half = np.asarray(p) * 1.0, period / 2
+    dtype = np.result_type(np.asarray(p), period)
     steps = np.diff(result, axis=axis)
     shortest = (steps + half) % period - half
     shortest = np.where((shortest == -half) & (steps > 0), half, shortest)
     jumps = np.where(np.abs(steps) < (half if discont is None else discont), 0, shortest - steps)
     result[along(result, axis, slice(1, None))] += np.cumsum(jumps, axis)
-    return result
+    return result.astype(dtype, copy=False)
 
 
 def _window(target: object, level: float, first: float, second: float) -> None:

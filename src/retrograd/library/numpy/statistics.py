@@ -230,6 +230,8 @@ def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, *, weights: A
     if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
         raise ValueError("x and y must be 1-d, and have the same length.")
     is_pair = isinstance(bins, tuple | list) and len(bins) == 2
+    if isinstance(bins, np.ndarray) and bins.ndim and len(bins) == 2:
+        raise Unsupported("the bins of each axis must be given as a tuple, not as an array")
     (across, down), limits = (
         bins if is_pair else (bins, bins),
         (None, None) if range is None else range,

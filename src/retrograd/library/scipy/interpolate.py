@@ -195,8 +195,8 @@ def b_spline(spline: Any, x: Any, *, extrapolate: Any = None) -> Any:
         how = spline.extrapolate if extrapolate is None else extrapolate
         point = _within(point, knots[0], knots[-1], how)
         k = _interval(knots, point)
-        blend = c[k : k + degree + 1] * np.float64(1)
-        for level in range(1, degree + 1):
+        blend = c[k : k + degree + 1] * np.float64(knots[k] < knots[k + 1] or degree == 0)
+        for level in range(1, degree + 1 if knots[k] < knots[k + 1] else 0):
             for j in range(degree, level - 1, -1):
                 share = (point - t[j + k]) / (t[j + k + 1 + degree - level] - t[j + k])
                 blend[j] = (1 - share) * blend[j - 1] + share * blend[j]
@@ -258,6 +258,8 @@ def along_line(line: Any, x: Any) -> Any:
         else:
             k = _interval(knots, point)
             found = (y[k + 1] - y[k]) / (knots[k + 1] - knots[k]) * (point - knots[k]) + y[k]
+            if y.ndim == 1 and not isinstance(fill, str) and found != found:
+                found = np.interp(point, knots, y).astype(found.dtype)  # which SciPy calls here
         if isinstance(fill, str) or not (point < knots[0] or point > knots[-1]):
             return found
         if line.bounds_error:

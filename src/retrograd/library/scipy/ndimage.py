@@ -37,7 +37,8 @@ def _floats(input: Any) -> Any:
 
 
 @internal
-def _filtered(input: Any, weights: Any, mode: str, cval: Any, flipped: bool) -> Any:
+def _filtered(input: Any, weights: Any, mode: str, cval: Any, flipped: bool, masks: bool) -> Any:
+    """If it `masks`, a zero weight hides a NaN."""
     a, weights = np.asarray(input), np.asarray(np.flip(weights) if flipped else weights, float)
     if a.ndim != weights.ndim or weights.size == 0:
         raise RuntimeError("filter weights array has incorrect shape.")
@@ -46,7 +47,7 @@ def _filtered(input: Any, weights: Any, mode: str, cval: Any, flipped: bool) -> 
     total = np.zeros(a.shape)
     for corner in np.ndindex(weights.shape):
         part = padded[tuple(slice(k, k + n) for k, n in zip(corner, a.shape, strict=True))]
-        if weights[corner] != 0 or np.all(np.isfinite(part)):  # a zero weight masks a NaN
+        if not masks or weights[corner] != 0 or np.all(np.isfinite(part)):
             total += weights[corner] * part
     return np.asarray(total, a.dtype)
 
@@ -54,14 +55,14 @@ def _filtered(input: Any, weights: Any, mode: str, cval: Any, flipped: bool) -> 
 def _family(several: Any, one: Any, flipped: bool) -> None:
     @implements(several)
     def of_several(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
-        return _filtered(input, weights, mode, cval, flipped)
+        return _filtered(input, weights, mode, cval, flipped, True)
 
     @implements(one)
     def of_one(
         input: Any, weights: Any, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0
     ) -> Any:
         line = flat(weights).reshape(with_extent((1,) * np.ndim(input), axis, len(weights)))
-        return _filtered(input, line, mode, cval, flipped)
+        return _filtered(input, line, mode, cval, flipped, False)
 
 
 _family(ndimage.correlate, ndimage.correlate1d, False)

@@ -105,7 +105,7 @@ def _override(frame: Frame, target: Any, args: Sequence[Object], keywords: _Keyw
         if has_values:
             message = f"{what(Static(target))} of complex values is not supported in compiled code"
             raise frame.refusal(message, "apply it to .real, .imag or abs()")
-    elif form.treatment is Treatment.GENERIC:
+    elif form.treatment is Treatment.GENERIC and not holds_complex(keywords.get("out", NONE)):
         return None
     if (out := keywords.get("out", NONE)) != NONE:
         rest = {name: value for name, value in keywords.items() if name != "out"}

@@ -122,6 +122,10 @@ def call_lazily(frame: Frame, callee: Object, args: list[Object], keywords: Keyw
             return taken_over
     if implementation is not None and implementation.arrays is not Arrays.STORED:
         return _call_on_arrays(frame, what(callee), implementation, args, keywords)
+    if implementation is not None and "out" in keywords and _has_output(implementation.target):
+        out = (others := dict(keywords)).pop("out")
+        result = call(frame, callee, args, others)
+        return result if out == NONE else assign_output(frame, out, result)
     args = [computed(frame, value) for value in args]
     keywords = {name: computed(frame, value) for name, value in keywords.items()}
     match callee:
@@ -158,6 +162,12 @@ def _after_partial(frame: Frame, given: Sequence[Object], args: list[Object]) ->
 def _takes_plain_values(implementation: Implementation) -> bool:
     """Whether it must be called once for each alternative of a union among its arguments."""
     return not getattr(implementation.function, "__module__", "").startswith(_KEEPING_UNIONS)
+
+
+def _has_output(target: Any) -> bool:
+    """Whether its `out` is only a place for the result. That of a draw gives its size too."""
+    is_method = getattr(target, "__objclass__", None) in (np.ndarray, np.ufunc)
+    return is_method or getattr(target, "__module__", None) in ("numpy", "numpy.fft")
 
 
 def _is_method_of_array(callee: Object) -> bool:

@@ -16,6 +16,7 @@ from retrograd.interpreted.graph import Scalar, is_active
 from retrograd.interpreted.operators import UFUNCS, by_ufunc
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, replaces, rule
+from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.results import named
 from retrograd.interpreted.runs import refusal
 from retrograd.interpreted.stores import assign, copied_records, new_records
@@ -160,8 +161,8 @@ def _full_like(
 @rule(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
-    count = len(np.arange(values_of(start), values_of(stop), values_of(step)))
-    return asarray(start + step * np.arange(count, dtype=float), dtype)
+    value = np.arange(values_of(start), values_of(stop), values_of(step), dtype=dtype)
+    return with_value(value, asarray(start + step * np.arange(len(value), dtype=float), dtype))
 
 
 @rule(np.vectorize.__call__)

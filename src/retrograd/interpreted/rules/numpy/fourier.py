@@ -62,7 +62,8 @@ def _several(
         if axes is None
         else axes
     )
-    axes = np.atleast_1d(axes).tolist()
+    if not (axes := np.atleast_1d(axes).tolist()):
+        return NotImplemented
     sizes = [None] * len(axes) if s is None else np.atleast_1d(s).tolist()
     *steps, last = ((x.shape[k] if n == -1 else n, k) for n, k in zip(sizes, axes, strict=True))
     x = _one(module, own, x, *last, norm) if own != "irfft" else x

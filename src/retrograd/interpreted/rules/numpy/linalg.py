@@ -41,7 +41,7 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     u, s, vh = compiled_or_refused(decompose, WITHOUT_LIMITS, a, full_matrices)
     left, right = _signs(u, theirs.U), _signs(vh.mT, theirs.Vh.mT)
     # The two vectors of a value that vanishes may each have either sign, and its slope has both.
-    both = left[..., 0, : s.shape[-1]] * right[..., 0, : s.shape[-1]].conj()
+    both = left[..., 0, : s.shape[-1]] * right[..., 0, : s.shape[-1]]
     s = with_value(plain(s).copy(), s * both.real)
     s, u, v = with_limits(a, s, u * left, (vh.mT * right).conj())
     return type(theirs)(u, s, v.mT.conj())
@@ -90,7 +90,7 @@ def _slogdet(a: Any) -> Any:
 @rule(np.linalg.det)
 def det(a: Any) -> Any:
     value = np.linalg.det(plain(a := asarray(a)))
-    is_delicate = order() > 1 and np.any(np.linalg.cond(plain(a)) > _ILL_CONDITIONED)
+    is_delicate = order() > 1 and a.size and np.any(np.linalg.cond(plain(a)) > _ILL_CONDITIONED)
     if is_delicate or not np.all(value):
         return _compiled(np.linalg.det, a)
     sign, log = _slogdet(a)
@@ -110,7 +110,8 @@ def eigh(a: Any, UPLO: Any = "L") -> Any:
     found = np.linalg.eigh(plain(a := asarray(a)), UPLO)
     whole = partial(call, hermitian, a, UPLO in "Uu")
     if is_complex(a):
-        values, vectors = eigenpairs(whole(), *found, repeats(found.eigenvalues))
+        row = -1 if UPLO in "Uu" else 0  # which LAPACK keeps real
+        values, vectors = eigenpairs(whole(), *found, repeats(found.eigenvalues), row)
         values = values.real.copy()
     else:
         values, vectors = compiled_or_refused(eigh_from, WITHOUT_LIMITS, a, UPLO)
@@ -140,11 +141,13 @@ def _eig(a: Any) -> Any:
 rule(np.linalg.eigvals)(lambda a: _eig(a)[0])
 
 
-def eigenpairs(a: Any, values: Any, vectors: Any, equal: Any = False) -> tuple[Any, Any]:
+def eigenpairs(
+    a: Any, values: Any, vectors: Any, equal: Any = False, anchor: int | None = None
+) -> tuple[Any, Any]:
     """The plain eigenpairs of `a`, corrected as in `equations.corrected`.
 
-    Each vector keeps its length, and the phase of its largest element. Those whose values are
-    `equal` do not turn into each other.
+    Each vector keeps its length, and the phase of its element in the row `anchor`, or else of its
+    largest. Those whose values are `equal` do not turn into each other.
     """
     left, gaps = np.linalg.inv(vectors), values[..., None, :] - values[..., None]
     own = np.eye(a.shape[-1], dtype=bool)
@@ -155,8 +158,12 @@ def eigenpairs(a: Any, values: Any, vectors: Any, equal: Any = False) -> tuple[A
         error = with_value(np.zeros_like(left), left @ (a @ v - v * w[..., None, :]))
         w, v = w + error.diagonal(0, -2, -1), v + vectors @ times(error, turns)
     if is_complex(v):
-        largest = np.take_along_axis(v, np.abs(vectors).argmax(-2)[..., None, :], -2)
-        v = v * (abs(largest) / largest * np.sign(plain(largest)))
+        rows = np.abs(vectors).argmax(-2)
+        if anchor is not None:  # a zero there sets no phase
+            least = np.finfo(vectors.dtype).eps ** (0.5 / order())
+            rows = np.where(abs(vectors[..., anchor, :]) > least, anchor, rows)
+        fixed = np.take_along_axis(v, rows[..., None, :], -2)
+        v = v * (abs(fixed) / fixed * np.sign(plain(fixed)))
     return w, with_value(vectors, v / _norm(v, None, -2, True))
 
 
@@ -165,6 +172,9 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     (rows, columns), found = (a := asarray(a)).shape[-2:], np.linalg.qr(plain(a))
     if mode == "raw" or (mode == "complete" and rows > columns):
         return NotImplemented
+    if not np.all(found.R.diagonal(0, -2, -1)):
+        own = type(found)(*(underived(each, a, "`qr` of a deficient rank") for each in found))
+        return own.R if mode == "r" else own
     (q, r), inverse = found, np.linalg.inv(found.R[..., : min(rows, columns)])
     front = a[..., : min(rows, columns)]
     turned = front @ inverse  # which is orthonormal, here

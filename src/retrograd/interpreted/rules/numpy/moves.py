@@ -75,14 +75,16 @@ def _broadcast_arrays(*arrays: Any) -> Any:
 
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    a, back = asarray(a), np.negative(shift)
+    a, back = asarray(a), -np.asarray(shift).astype(np.intp)
     return linear(np.roll(a.value_, shift, axis), a, lambda g: np.roll(g, back, axis))
 
 
 @rule(np.concatenate)
 def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
     arrays = [asarray(each).ravel() if axis is None else asarray(each) for each in arrays]
-    value = np.concatenate(list(map(plain, arrays)), axis or 0, dtype=dtype)
+    value = np.concatenate(list(map(plain, arrays)), axis or 0, dtype=dtype, casting="unsafe")
+    if value.dtype.kind in "biu":
+        return delivered(value, out)
     ends = np.cumsum([0] + [each.shape[axis or 0] for each in arrays]).tolist()
     before = (slice(None),) * ((axis or 0) % value.ndim)
     keys = [(*before, slice(*ends[k : k + 2])) for k, x in enumerate(arrays) if is_active(x)]

@@ -54,7 +54,7 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
 @rule(np.inner)
 def _inner(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
-    return _dot(a, b.mT if b.ndim > 1 else b)
+    return _dot(a, b.mT if a.ndim and b.ndim > 1 else b)
 
 
 rule(np.vdot)(lambda a, b: matmul(asarray(a).conj().ravel(), asarray(b).ravel()))
@@ -110,6 +110,8 @@ def _einsum(*given: Any, out: Any = None, optimize: Any = False, dtype: Any = No
 
 def convolved(a: Any, b: Any, is_full: bool, method: str = "auto") -> Any:
     """A convolution on every axis. Unless it `is_full`, `b` is smaller, and stays inside `a`."""
+    if not a.ndim:
+        return a * b
     convolve: Any = np.convolve
     if a.ndim != 1 or method == "fft":
         convolve = partial(import_module("scipy.signal").convolve, method=method)

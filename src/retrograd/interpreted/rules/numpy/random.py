@@ -8,13 +8,13 @@ import numpy as np
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.compiled import compiled_call, defined
-from retrograd.interpreted.conversions import holds_active, operand, values_of
+from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of
 from retrograd.interpreted.copies import Declined
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.numpy.spectra import repeats
-from retrograd.interpreted.rules.results import on_values, underived
+from retrograd.interpreted.rules.results import delivered, on_values, underived
 from retrograd.interpreted.runs import refusal
 
 
@@ -76,9 +76,16 @@ def _permutation(draw: Any, rng: Any, x: Any, axis: int = 0) -> Any:
     return np.take(x := operand(x), draw(rng, x.shape[axis]), axis)
 
 
-def _shuffle(draw: Any, rng: Any, x: Any) -> Any:
-    order = draw(rng, len(x))
-    x[:] = [x[k] for k in order] if type(x) is list else x[order]
+def _shuffle(draw: Any, rng: Any, x: Any, axis: int = 0) -> Any:
+    if type(x) is list:
+        x[:] = [x[k] for k in draw(rng, len(x))]
+    else:
+        x[...] = _permutation(draw, rng, x, axis)
+
+
+def _permuted(draw: Any, rng: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+    places = np.arange((x := asarray(x)).size).reshape(x.shape)
+    return delivered(np.take(x, draw(rng, places, axis=axis)), out)
 
 
 @cache
@@ -118,3 +125,4 @@ for _class in (np.random.Generator, np.random.RandomState):
         rule(getattr(_class, _name))(partial(_rule, getattr(_class, _draw)))
     for _name in (x for x in vars(_class).keys() - _RULES.keys() if not x.startswith("_")):
         rule(getattr(_class, _name))(partial(_compiled, _name))
+rule(np.random.Generator.permuted)(partial(_permuted, np.random.Generator.permuted))

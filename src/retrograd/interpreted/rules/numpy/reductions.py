@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from retrograd.interpreted.calls import call
-from retrograd.interpreted.conversions import asarray
+from retrograd.interpreted.conversions import asarray, values_of
 from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
+from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.results import delivered, on_values
 from retrograd.interpreted.stores import accumulate, assign, writable
 
@@ -70,7 +71,7 @@ def _folded(ufunc: Any, rows: Any) -> Any:
         half = len(rows) // 2
         pairs = call(ufunc, rows[:half], rows[half : 2 * half])
         rows = call(np.concatenate, [pairs, rows[-1:]]) if len(rows) % 2 else pairs
-    total = +rows[0]
+    total = abs(rows[0]) if ufunc is np.hypot else +rows[0]  # which starts from zero
     for row in rows[1:]:
         total = call(ufunc, total, row)
     return total
@@ -100,6 +101,9 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
 @rule(np.ufunc.reduceat)
 def _reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0) -> Any:
     rows = np.moveaxis(asarray(array), axis, 0)
+    if not len(indices):
+        return np.moveaxis(rows[:0].copy(), 0, axis)
+    indices = np.asarray(indices).tolist()
     bounds = zip(indices, [*indices[1:], len(rows)], strict=True)
     found = [_reduce(ufunc, rows[start : max(stop, start + 1)]) for start, stop in bounds]
     return np.moveaxis(asarray(found), 0, axis)
@@ -158,10 +162,20 @@ def _mean(
 ) -> Any:
     a = asarray(a)
     total = _reduce(np.add, a, axis, dtype, None, keepdims, where=where)
+    return delivered(_share(total, _count(a, axis, where, total)), out)
+
+
+def _count(a: Any, axis: Any, where: Any, total: Any) -> Any:
+    """How many elements went into each total."""
     if where is True or where is _NOTHING:
-        return delivered(total / (a.size // max(total.size, 1)), out)
-    counts = np.broadcast_to(where, a.shape).sum(axis).reshape(total.shape)
-    return delivered(total / counts, out)
+        return a.size // max(total.size, 1)
+    return np.broadcast_to(where, a.shape).sum(axis).reshape(total.shape)
+
+
+def _share(total: Any, count: Any) -> Any:
+    """The quotient, in the dtype of the total."""
+    found = total / count
+    return found if found.dtype == total.dtype else found.astype(total.dtype)
 
 
 @rule(np.var)
@@ -178,19 +192,30 @@ def _var(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
-    a = asarray(a, dtype)
-    apart = a - (_mean(a, axis, keepdims=True, where=where) if mean is None else mean)
-    total = _reduce(np.add, (apart * apart.conj()).real, axis, None, None, keepdims, where=where)
-    count = a.size // max(total.size, 1)
-    if where is not True:
-        count = np.broadcast_to(where, a.shape).sum(axis).reshape(total.shape)
-    return delivered(total / (count - (ddof if correction is None else correction)), out)
+    a = asarray(a)
+    apart = a - (_mean(a, axis, dtype, None, True, where) if mean is None else mean)
+    total = _reduce(np.add, (apart * apart.conj()).real, axis, dtype, None, keepdims, where=where)
+    freedom = _count(a, axis, where, total) - (ddof if correction is None else correction)
+    return delivered(_share(total, freedom * (freedom > 0)), out)
 
 
 @rule(np.std)
 @method("std")
-def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, **more: Any) -> Any:
-    return delivered(np.sqrt(_var(a, axis, dtype, **more)), out)
+def _std(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, **more: Any
+) -> Any:
+    return delivered(np.sqrt(_var(a, axis, dtype, None, ddof, **more)), out)
+
+
+@rule(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    """For complex values, where NumPy's source writes to the read-only `real` and `imag`."""
+    if not any(np.iscomplexobj(values_of(each)) for each in (x, y)):
+        return NotImplemented
+    covariance = asarray(call(np.cov, x, y, rowvar))
+    spread = np.sqrt((covariance.diagonal() if covariance.ndim else covariance).real)
+    like = covariance / np.multiply.outer(spread, spread)
+    return with_value(np.corrcoef(values_of(x), values_of(y), rowvar), like)
 
 
 @rule(np.trace)

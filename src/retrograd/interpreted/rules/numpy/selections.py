@@ -7,7 +7,7 @@ import numpy as np
 from retrograd.interpreted import kinks
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import call, through_source
-from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of
+from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of, zeros
 from retrograd.interpreted.elementwise import op
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.loads import counting
@@ -73,6 +73,8 @@ def _fill(a: Any, value: Any) -> None:
 @rule(np.put)
 @method("put")
 def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    if not np.size(values_of(v)):
+        return
     a = a if a.ndim else a[None]
     at = np.unravel_index(counting(a.size).take(np.ravel(ind), mode=mode), a.shape)  # type: ignore[call-overload]
     assign(a, at, np.resize(asarray(v), np.size(ind)))
@@ -122,8 +124,9 @@ def _unique(ar: Any, return_index: bool = False, *, axis: Any = None, **options:
 
 @rule(np.bincount)
 def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
-    x, weights = np.array(x), asarray(weights)
-    return linear(np.bincount(x, weights.value_, minlength), weights, lambda g: g[x])
+    weights = asarray(weights)
+    totals, x = np.bincount(x, weights.value_, minlength), np.array(x, np.intp)
+    return linear(totals, weights, lambda g: g[x])
 
 
 @rule(np.histogram)
@@ -132,15 +135,18 @@ def _histogram(
 ) -> Any:
     counts, edges = on_values(np.histogram, a, bins, range, weights=weights)
     if holds_active(weights):
-        a = np.ravel(values_of(a))
-        at = np.minimum(np.searchsorted(edges, a, "right") - 1, len(counts) - 1)
-        inside = (a >= edges[0]) & (a <= edges[-1])
-        sums = _bincount(at[inside], np.ravel(asarray(weights))[inside], len(counts))
-        counts = with_value(counts, sums)  # whose dtype is that of the weights
-    if np.ndim(bins):
+        points = np.ravel(values_of(a))
+        inside = (points >= edges[0]) & (points <= edges[-1])
+        at = np.minimum(np.searchsorted(edges, points[inside], "right") - 1, len(counts) - 1)
+        sums = zeros(counts.shape, weights := asarray(weights))
+        call(np.add.at, sums, at, weights.ravel()[inside])
+        counts = with_value(counts, lift(sums))  # whose dtype is that of the weights
+    if np.ndim(values_of(bins)):
         edges = asarray(bins)
-    elif holds_active(ends := range or (call(np.min, a), call(np.max, a))):
-        edges = call(np.linspace, *ends, len(edges))
+    elif range is not None or np.size(values_of(a)):
+        low, high = (call(np.min, a), call(np.max, a)) if range is None else range
+        margin = 0.5 * (plain(low) == plain(high))
+        edges = with_value(edges, call(np.linspace, low - margin, high + margin, len(edges)))
     return (counts / call(np.diff, edges) / counts.sum() if density else counts), edges
 
 
@@ -148,9 +154,11 @@ def _histogram(
 def _interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
-    x, xp, fp = operand(x), asarray(xp), asarray(fp)
+    given = x, xp, fp, left, right, period
+    value = np.interp(*map(values_of, given))
+    x, xp, fp = operand(x), asarray(xp, float), asarray(fp, value.dtype)
     if period is not None:
-        order = np.argsort(values_of(xp := xp % period))
+        order = np.argsort(values_of(xp := xp % (period := abs(period))))
         xp, fp, x = xp[order], fp[order], x % period
         xp = call(np.concatenate, [xp[-1:] - period, xp, xp[:1] + period])
         fp = call(np.concatenate, [fp[-1:], fp, fp[:1]])
@@ -158,6 +166,9 @@ def _interp(
     inside = fp[k]
     if len(xp) > 1:
         with np.errstate(all="ignore"):
-            inside = (fp[k + 1] - fp[k]) / (xp[k + 1] - xp[k]) * (x - xp[k]) + fp[k]
+            slope = (fp[k + 1] - fp[k]) / (xp[k + 1] - xp[k])
+            inside = slope * (x - xp[k]) + fp[k]
+        if not np.all(is_finite := np.isfinite(plain(slope))):  # a knot still has its own level
+            inside = _where(is_finite | np.isnan(value), inside, fp[k + (x == xp[k + 1])])
     found = _where(x > xp[-1], fp[-1] if right is None else right, inside)
-    return _where(x < xp[0], fp[0] if left is None else left, found)[()]
+    return with_value(value, _where(x < xp[0], fp[0] if left is None else left, found)[()])

@@ -124,7 +124,7 @@ valued(np.fmax, partial(kinks.extreme, sign=1, skips_nan=True))
 valued(np.fmin, partial(kinks.extreme, sign=-1, skips_nan=True))
 valued(np.heaviside, lambda x, at_zero: choose(x == 0, at_zero, 0.0))
 valued(np.nextafter, lambda x, _: x)
-valued(np.ldexp, lambda x, exponent: x * 2.0**exponent)
+valued(np.ldexp, lambda x, n: x * np.exp2(n // 2) * np.exp2(n - n // 2))  # 2**n may overflow
 for _function in (np.deg2rad, np.radians):
     valued(_function, lambda x: x * (math.pi / 180))
 for _function in (np.rad2deg, np.degrees):

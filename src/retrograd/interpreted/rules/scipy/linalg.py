@@ -16,7 +16,13 @@ from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import RESULT, plain, record
 from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import replaces, rule
-from retrograd.interpreted.rules.equations import agreeing, corrected, dense_outer, solved
+from retrograd.interpreted.rules.equations import (
+    agreeing,
+    corrected,
+    dense_outer,
+    solved,
+    with_value,
+)
 from retrograd.interpreted.rules.numpy import linalg as dense
 from retrograd.interpreted.rules.results import underived
 from retrograd.interpreted.runs import refusal
@@ -27,6 +33,7 @@ from retrograd.library.linalg.triangular import row_order
 from retrograd.library.scipy.linalg import functions as shared
 
 replaces(primitives.known)(lambda function, *constants: function(*constants))
+replaces(primitives.constant)(stripped)
 
 
 @replaces(primitives.refuse)
@@ -114,14 +121,20 @@ def _solve_banded(l_and_u: Any, ab: Any, b: Any) -> Any:
 def _solveh_banded(ab: Any, b: Any, *, lower: bool = False) -> Any:
     bands = list(asarray(ab) if lower else asarray(ab)[::-1])
     mirrored = [np.roll(x, k if lower else -k).conj() for k, x in enumerate(bands)][:0:-1]
-    whole = asarray(mirrored + bands)
+    whole = asarray([*mirrored, bands[0].real, *bands[1:]])
     return _solve_banded((len(mirrored),) * 2, whole if lower else whole[::-1], b)
 
 
 @_unbatched(linalg.lu_factor)
 def _lu_factor(a: Any) -> Any:
     lu, pivots = linalg.lu_factor(plain(a := asarray(a)))
-    order, below = row_order(pivots), np.tri(len(a), k=-1)
+    if lu.shape[0] != lu.shape[1]:
+        return with_value(lu, _oblong_factors(a[_row_order(pivots, len(a))], lu)), pivots
+    return _square_factors(a, lu, row_order(pivots)), pivots
+
+
+def _square_factors(a: Any, lu: Any, order: Any) -> Any:
+    below = np.tri(len(a), k=-1)
 
     def pull(adjoint: Any, lu: Any) -> Any:
         low, up = lu * below + np.eye(len(below)), lu * (1 - below)
@@ -130,16 +143,32 @@ def _lu_factor(a: Any) -> Any:
         )
         return (triangular(lu, triangular(lu, middle.T).T, 1, True, True)[np.argsort(order)],)
 
-    return record(lu, (a,), pull, RESULT), pivots
+    return record(lu, (a,), pull, RESULT)
+
+
+def _row_order(pivots: Any, rows: int) -> Any:
+    return row_order(np.concatenate([pivots, np.arange(len(pivots), rows)]))
+
+
+def _oblong_factors(a: Any, lu: Any) -> Any:
+    """Of rows that are in order already. The leading square's factors give the rest."""
+    n = min(a.shape)
+    square = _square_factors(a[:n, :n], lu[:n, :n].copy(), np.arange(n))
+    if len(a) > n:
+        return np.concatenate([square, triangular(square, a[n:].T, 1).T])
+    return np.concatenate([square, triangular(square, a[:, n:], 0, True, True)], 1)
 
 
 @_unbatched(linalg.lu)
-def _lu(a: Any, permute_l: bool = False) -> Any:
-    if np.ndim(plain(a := asarray(a))) != 2 or a.shape[0] != a.shape[1]:
+def _lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> Any:
+    if np.ndim(plain(a := asarray(a))) != 2:
         return NotImplemented
-    (lu, pivots), unit = _lu_factor(a), np.eye(len(a))
-    p, low = unit[:, row_order(pivots)], np.tril(lu, -1) + unit
-    return (p @ low, np.triu(lu)) if permute_l else (p, low, np.triu(lu))
+    (lu, pivots), n = _lu_factor(a), min(a.shape)
+    rows, unit = np.argsort(_row_order(pivots, len(a))), np.eye(len(a), dtype=lu.real.dtype)
+    low, up = np.tril(lu[:, :n], -1) + unit[:, :n], np.triu(lu[:n])
+    if permute_l:
+        return low[rows], up
+    return rows.astype(np.int32) if p_indices else unit[rows], low, up
 
 
 @rule(linalg.solve_toeplitz)
@@ -227,7 +256,8 @@ def _of_matrix(function: Any, a: Any) -> Any:
         twice = call(np.block, [[a.mT, adjoint / scale], [np.zeros(a.shape), a.mT]])
         return (scale * _of_matrix(function, twice)[..., : a.shape[-1], a.shape[-1] :],)
 
-    return record(function(plain(a := asarray(a))), (a,), pull, a)
+    a = np.atleast_2d(asarray(a))
+    return record(function(plain(a)), (a,), pull, a)
 
 
 for _function in (linalg.expm, linalg.logm, linalg.sqrtm):

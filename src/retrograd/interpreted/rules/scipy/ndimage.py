@@ -62,7 +62,11 @@ def _uniform_filter1d(x: Any, size: int, *rest: Any) -> None:
 def _correlate(x: Any, weights: Any, output: Any, mode: int, cval: Any, origins: Any) -> None:
     for axis, (width, origin) in enumerate(zip(weights.shape, origins, strict=True)):
         x = _padded(x, axis, width, origin, mode, cval)
-    assign(output, ..., convolved(x, np.flip(weights), False, "direct"))
+    if np.all(np.isfinite(values_of(x))):
+        return assign(output, ..., convolved(x, np.flip(weights), False, "direct"))
+    windows = call(sliding_window_view, x, weights.shape)  # in which a zero weight masks a NaN
+    is_seen = np.isfinite(values_of(windows)) | (abs(values_of(weights)) > np.finfo(float).eps)
+    return assign(output, ..., call(np.tensordot, np.where(is_seen, windows, 0), weights, x.ndim))
 
 
 def _neighbours(x: Any, footprint: Any, mode: int, cval: Any, origins: Any) -> Any:

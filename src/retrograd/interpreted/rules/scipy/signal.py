@@ -21,13 +21,24 @@ def _centre(whole: Any, shape: Any, bias: int = 0) -> Any:
     return whole[tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))]
 
 
-@rule(signal.convolve, signal.fftconvolve, signal.oaconvolve)
+@rule(signal.convolve)
 def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     a, b = asarray(in1), asarray(in2)
     if mode == "valid":
         return convolved(*((a, b) if a.size >= b.size else (b, a)), False, method)
     whole = convolved(a, b, True, method)
     return _centre(whole, a.shape) if mode == "same" else whole
+
+
+@rule(signal.fftconvolve, signal.oaconvolve)
+def _by_transforms(in1: Any, in2: Any, mode: str = "full") -> Any:
+    """Unlike `convolve`, these take empty arrays, and broadcast an axis of one element."""
+    a, b = asarray(in1), asarray(in2)
+    if not (a.size and b.size):
+        return np.array([])
+    if mode != "valid" or 1 not in a.shape + b.shape:
+        return _convolve(a, b, mode)
+    return _centre(_convolve(a, b), signal.fftconvolve(plain(a), plain(b), mode).shape)
 
 
 @rule(signal.correlate)
@@ -63,6 +74,8 @@ def _delayed(taps: Any, x: Any) -> Any:
 def _lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     """The output solves `a * y = b * x + zi`, which is a triangular system."""
     a, b, x = asarray(a).ravel(), asarray(b).ravel(), asarray(x).swapaxes(axis, -1)
+    if not x.size:
+        return NotImplemented
     a, b, n = a / a[0], b / a[0], x.shape[-1]
     length, taps = n + max(len(a), len(b)) - 1, np.array(plain(a))
     driving = resized(_delayed(b, x), length)

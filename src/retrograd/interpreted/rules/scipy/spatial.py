@@ -109,7 +109,7 @@ def _query(
 ) -> Any:
     value, at = tree.query(values_of(x), k, eps, p, **more)
     near = (tree.data if points is None else points)[np.minimum(at, tree.n - 1)]
-    apart = near - (asarray(x) if k == 1 else asarray(x)[..., None, :])
+    apart = near - (asarray(x) if np.ndim(at) < np.ndim(values_of(x)) else asarray(x)[..., None, :])
     if tree.boxsize is not None:
         apart = apart - tree.boxsize * np.round(values_of(apart) / tree.boxsize)
     return with_value(value, np.linalg.norm(apart, p, -1) * np.isfinite(value)), at

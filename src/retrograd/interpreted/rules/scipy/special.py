@@ -93,12 +93,18 @@ def _logsumexp(
 ) -> Any:
     """SciPy's own source treats the largest elements apart, which at a tie is a kink."""
     value = special.logsumexp(values_of(a), axis, values_of(b), keepdims, return_sign)
-    top = np.max(np.real(values_of(a)), axis, keepdims=True)
-    terms = call(np.exp, asarray(a) - np.where(np.isfinite(top), top, 0))
-    total = call(np.sum, terms if b is None else asarray(b) * terms, axis, keepdims=keepdims)
+    if b is not None:  # a term of no weight must not set the scale
+        a, b = call(np.broadcast_arrays, a, b)
+    counts = True if b is None else values_of(b) != 0
+    top = np.max(np.real(values_of(a)) * 1.0, axis, keepdims=True, initial=-np.inf, where=counts)
     with np.errstate(all="ignore"):
-        log = np.log(abs(total) if return_sign else total)
-    return (with_value(value[0], log), value[1]) if return_sign else with_value(value, log)
+        terms = call(np.exp, asarray(a) - np.where(np.isfinite(top), top, 0))
+        if b is not None:
+            terms = b * choose(counts | np.isfinite(terms), terms, 0)
+        total = call(np.sum, terms, axis, keepdims=keepdims)
+        if not return_sign:
+            return with_value(value, np.log(total))
+        return with_value(value[0], np.log(abs(total))), with_value(value[1], np.sign(total))
 
 
 rule(special.factorial)(lambda n: call(special.gamma, asarray(n) + 1) * (asarray(n) >= 0))

@@ -1,5 +1,6 @@
 """`scipy.linalg`. Its hints, such as `overwrite_a` and `check_finite`, are taken and ignored."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from retrograd.library.complexes.linalg import (
 )
 from retrograd.library.linalg.tools import floating, matrices, square, stacked
 from retrograd.library.linalg.triangular import lu_factors, row_order, substituted
-from retrograd.library.primitives import flat, known, refuse
+from retrograd.library.primitives import constant, flat, known, refuse
 from retrograd.library.registry import implements, internal
 from retrograd.library.scipy.linalg.equations import banded, sylvester
 from retrograd.library.scipy.linalg.matrix_functions import exponential, logarithm, square_root
@@ -67,13 +68,18 @@ def solve(
     **hints: Any,
 ) -> Any:
     _ignore(hints)
-    a = np.asarray(a)
+    a, b = np.atleast_2d(a), np.atleast_1d(b)
     if assume_a in ("pos", "her", "positive definite", "hermitian"):
         a = hermitian(a, not lower)
     elif assume_a in ("sym", "symmetric"):
         a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
-    elif assume_a not in (None, "gen", "general"):
-        refuse("this structure of matrix is not supported", "use solve_triangular or solve_banded")
+    elif assume_a in ("upper triangular", "lower triangular"):
+        a = np.triu(a) if assume_a == "upper triangular" else np.tril(a)
+    elif assume_a in ("diagonal", "tridiagonal"):
+        width = int(assume_a == "tridiagonal")
+        a = np.tril(np.triu(a, -width), width)
+    elif assume_a not in (None, "gen", "general", "banded"):
+        raise ValueError(f"{assume_a} is not a recognized matrix structure")
     return np.linalg.solve(a.mT if transposed else a, b)
 
 
@@ -93,6 +99,12 @@ def det(a: Any, **hints: Any) -> Any:
 @generic(sl.norm)
 def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, **hints: Any) -> Any:
     _ignore(hints)
+    if np.ndim(a) == 1 and ord in (None, 2) and axis is None and not keepdims:
+        length = np.linalg.norm(a)
+        if 1e-15 < length < math.inf:
+            return length
+        scale = constant(np.max(np.abs(a) * 1.0, initial=0))  # as in BLAS, no square overflows
+        return scale * np.linalg.norm(np.divide(a, scale)) if 0 < scale < math.inf else length
     return np.linalg.norm(a, ord, axis, keepdims)
 
 
@@ -249,7 +261,17 @@ def cho_solve(c_and_lower: Any, b: Any, **hints: Any) -> Any:
 @generic(sl.lu_factor)
 def lu_factor(a: Any, **hints: Any) -> Any:
     _ignore(hints)
-    return lu_factors(square(a))
+    _refuse_batches(2, a)
+    a = matrices(a)
+    (rows, columns), n = a.shape, max(a.shape)
+    # Zeros below a wide matrix are never pivots, and columns beside a tall one come too late.
+    whole = np.zeros((n, n), a.dtype)
+    whole[:rows, :columns] = a
+    order = row_order(lu_factors(constant(whole))[1]) if rows > columns else np.arange(n)
+    for k in range(min(rows, columns), n):
+        whole[order[k], k] = 1
+    lu, pivots = lu_factors(whole)
+    return lu[:rows, :columns], pivots[: min(rows, columns)]
 
 
 @generic(sl.lu_solve)

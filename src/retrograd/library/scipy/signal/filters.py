@@ -78,8 +78,11 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any
     full = _by_transforms(a, b, axes)
     if mode == "same":
         return _cropped(full, a.shape, b.shape, mode)
-    first = tuple(n if axis in axes else full.shape[axis] for axis, n in enumerate(a.shape))
-    second = tuple(n if axis in axes else 1 for axis, n in enumerate(b.shape))
+    # An axis on which either has one element is broadcast, and so is kept whole.
+    pairs = tuple(zip(a.shape, b.shape, strict=True))
+    slides = tuple(axis in axes and min(pair) > 1 for axis, pair in enumerate(pairs))
+    first = tuple(n if slides[axis] else full.shape[axis] for axis, n in enumerate(a.shape))
+    second = tuple(n if slides[axis] else 1 for axis, n in enumerate(b.shape))
     return _cropped(full, first, second, mode)
 
 
@@ -90,7 +93,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
         raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
     may_transform = np.result_type(a, b).kind in ("f", "c") and method != "direct"
     if may_transform and (method == "fft" or min(a.size, b.size) > _TERMS_WORTH_A_TRANSFORM):
-        return sg.fftconvolve(a, b, mode).astype(np.result_type(a, b))
+        return _cropped(sg.fftconvolve(a, b), a.shape, b.shape, mode).astype(np.result_type(a, b))
     return _cropped(_directly(a, b), a.shape, b.shape, mode)
 
 
@@ -151,6 +154,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     for line, held in enumerate(delays.reshape(count, order + 1)):
         for k, sample in enumerate(inputs[line]):
             outputs[line, k] = level = held[0] + ahead[0] * sample
+            level = level if len(a) > 1 else dtype.type(0)  # so that a NaN is not fed back
             for j in range(order):
                 held[j] = held[j + 1] + ahead[j + 1] * sample - behind[j + 1] * level
     y = np.moveaxis(y, -1, axis)
@@ -159,7 +163,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 @generic(sg.sosfilt)
 def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    sections = np.asarray(sos)
+    sections = np.atleast_2d(sos)
     if sections.ndim != 2 or sections.shape[1] != 6:
         raise ValueError("sos array must be shape (n_sections, 6)")
     shape = len(sections), *with_extent(np.shape(x), axis, 2)

@@ -99,6 +99,13 @@ def _unstretched(y: Any, c: Any) -> Any:
 
 
 @internal
+def _extreme_value(x: Any, c: Any) -> Any:
+    if c * x >= 1:  # the end of the support
+        return 0.0 if c == 1 else -_INF
+    return (c - 1) * _stretched(x, -c) - np.exp(-_stretched(x, -c))
+
+
+@internal
 def _skew_normal_mass(x: Any, a: Any) -> Any:
     """It is exact to about 1e-16 of the whole, so the thin tail has few digits."""
     return max(sp.ndtr(x) - 2 * sp.owens_t(x, a), 0.0)
@@ -177,6 +184,8 @@ FAMILIES = {
     "t": Family(
         lambda x, df: (
             -(df + 1) / 2 * np.log1p(x * x / df) - np.log(df) / 2 - sp.betaln(df / 2, 0.5)
+            if df < _INF
+            else -x * x / 2 - _LOG_ROOT_TAU
         ),
         lambda x, df: sp.stdtr(df, x),
         lambda x, df: sp.stdtr(df, -x),
@@ -229,17 +238,16 @@ FAMILIES = {
         logsf=lambda x: -np.exp(x),
     ),
     "genextreme": Family(
-        lambda x, c: (c - 1) * _stretched(x, -c) - np.exp(-_stretched(x, -c)),
+        _extreme_value,
         lambda x, c: np.exp(-np.exp(-_stretched(x, -c))),
         lambda x, c: -np.expm1(-np.exp(-_stretched(x, -c))),
         lambda q, c: _unstretched(-np.log(-np.log(q)), -c),
         lambda c: (1 / c if c < 0 else -_INF, 1 / c if c > 0 else _INF),
         _anything,
-        is_open=True,
         logcdf=lambda x, c: -np.exp(-_stretched(x, -c)),
     ),
     "genpareto": Family(
-        lambda x, c: -(c + 1) * _stretched(x, c),
+        lambda x, c: 0.0 if c == -1 and x == 1 else -(c + 1) * _stretched(x, c),
         lambda x, c: -np.expm1(-_stretched(x, c)),
         lambda x, c: np.exp(-_stretched(x, c)),
         lambda q, c: _unstretched(-np.log1p(-q), c),
