@@ -40,7 +40,16 @@ def on_shared_memory(x):
     return series.sum()
 
 
+def with_gaps(x):
+    return pd.DataFrame(x.reshape(4, 3) + np.where(np.eye(4, 3), np.nan, 0))
+
+
 CASES = [
+    lambda x: with_gaps(x).rank() * with_gaps(x).groupby([0, 1, 0, 1]).rank() * x[0],
+    lambda x: [row.sum() for _, row in with_gaps(x).iterrows()],
+    lambda x: np.maximum(with_gaps(x), 1) + np.minimum(x[0], with_gaps(x)),
+    lambda x: np.maximum(with_gaps(x), with_gaps(x[::-1]).shift()),
+    lambda x: np.maximum(TABLE.rain, x[0]),
     edited,
     on_shared_memory,
     lambda x: np.exp(-x[0] * TABLE.rain).where(TABLE.rain > 0, x[1]).cumsum(),

@@ -12,7 +12,7 @@ from manual import supported
 
 import retrograd as rg
 from retrograd.backends.cpu import Executable
-from retrograd.compiler import pipeline
+from retrograd.compiler import passes
 from retrograd.compiler.pipeline import Pipeline
 from retrograd.library.registry import implements
 from retrograd.optimize.bounds import remove_proved_checks
@@ -31,8 +31,8 @@ def hasty(optimisation, monkeypatch):
     """These are tests of meaning. The prover, the verifier and LLVM would triple their time."""
     monkeypatch.setattr(Pipeline, "verifying", False)
     for name in "PROVING", "AFTER_A_DERIVATIVE":
-        passes = [each for each in getattr(pipeline, name) if each is not remove_proved_checks]
-        monkeypatch.setattr(pipeline, name, passes)
+        kept = [each for each in getattr(passes, name) if each is not remove_proved_checks]
+        monkeypatch.setattr(passes, name, kept)
     monkeypatch.setattr(Executable, "hasty", True)
 
 

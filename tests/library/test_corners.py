@@ -14,10 +14,11 @@ from retrograd.backends.cpu import Executable
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore")]
 
 HEAD = """
+import cmath, math, statistics
 import numpy as np, numpy.linalg as la, scipy.fft as sf, scipy.interpolate as ip, scipy.linalg as sl
 import scipy.ndimage as nd, scipy.signal as sg, scipy.special as sp
 from numpy import inf, nan
-from scipy import spatial, stats
+from scipy import sparse, spatial, stats
 t, i = np.array([0, 0.2, 0.5, 0.7, 1]), np.array([3, 0, -2, 1, 1])
 mask = np.arange(20).reshape(4, 5) % 3 > 0
 holes = np.where(np.arange(20).reshape(4, 5) % 7 == 1, nan, 0)
@@ -48,6 +49,10 @@ sg.fftconvolve(x[:1], x[:, :2], "valid"), sg.convolve(s, s), sg.fftconvolve(v[:0
 sp.logsumexp(v + [900, 0, 0, 0, 0], b=[0, 1, 1, 1, 1]), sp.logsumexp(v, 1, x), sp.logsumexp(z, 1, -x[:2], return_sign=True), sp.logsumexp(v[:0])
 sp.jv(i, z), sp.yv(1, z), sp.iv(1, z), sp.kv(1, z), sp.hankel2(1, z), sp.expi(z), sp.erfcx(z), sp.dawsn(z), sp.airy(z)
 spatial.KDTree(x).query(x + 0.1, np.array([1, 2]))
+np.arcsin(v * 3 + 0j), np.arccos(v * 3 + 0j), np.arcsinh(-v * 3j), np.arccosh(-z), (-v) ** z[0], float(-s) ** 0.5, cmath.acos(s + 2)
+math.hypot(-s), math.ldexp(s * 1e-300, 1030) / 1e10, statistics.harmonic_mean([s, 0.0]) * 1.0, x.item((1, 2))
+(x + holes) @ v, v[:4] @ (x + holes), np.einsum("ij,j,j", x + holes, v, w), np.convolve(v + holes[0], w[:2]), np.cross((x + holes)[:, :3], v[:3])
+a = sparse.csr_array(x * mask); a[1].toarray(), a.max(0).toarray(), a.dot(s).toarray(), a[:1].multiply(x).toarray(), a[1] @ w, (a[1] * w).toarray()
 """
 
 COMPILED = """
@@ -60,6 +65,7 @@ y = np.zeros(5, complex); np.fft.fft(v, out=y); y, sf.fft(x=v), sf.fftn(x, 3, 0)
 sg.lfilter([1, 1], [1], v + holes[0]), sg.fftconvolve(x[:1], x[:, :2], "valid"), sg.sosfilt(np.array([1, 2, 1, 1, 0.1, 0.2]), v), nd.correlate1d(v + holes[0], [1, 0, 1])
 ip.interp1d(t, v + holes[0])(t), ip.BSpline(np.array([0, 0, 0, 1, 1, 1, 1.0]), v[:4], 2)(t * 1.1)
 sl.lu_factor(x.T), sl.lu_factor(z), sl.norm(v * 1e200) / 1e200, sl.solve(S, x, assume_a="upper triangular")
+grid, curve = ip.RegularGridInterpolator((t,), v), ip.BSpline(np.arange(8.0), v, 2); v[0] = 5; grid(t / 2), curve(2.1)
 stats.genextreme.pdf(i, 1), stats.genpareto.pdf(i, -1), stats.t.pdf(i, inf)
 """
 
@@ -134,6 +140,7 @@ def test_compiled_derivatives(source, tmp_path):
     assert np.sum(pullback(seeds) * DIRECTION) == pytest.approx(slope, 1e-6)
 
 
+@pytest.mark.interpreted
 def test_each_complex_result_of_a_compiled_call_keeps_its_own_parts():
     def waves(x):
         return np.exp(1j * x), x.sum(0), np.exp(2j * x), np.exp(3j * x)

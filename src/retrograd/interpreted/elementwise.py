@@ -30,6 +30,8 @@ _INFIX |= {"le": "<=", "eq": "==", "ne": "!=", "or": "|", "and": "&"}
 _WRITTEN = {name: f"({{}} {sign} {{}})" for name, sign in _INFIX.items()}
 _WRITTEN |= {"neg": "(-{})", "not": "(not {})", "select": "({1} if {0} else {2})"}
 _IN_MATH = "sqrt exp log sin cos sinh cosh pow hypot copysign".split()  # noqa: SIM905
+# By the name of an inverse function, the slope of the function that it undoes.
+_INVERSES = {"asin": np.cos, "acos": lambda w: -np.sin(w), "asinh": np.cosh, "acosh": np.sinh}
 _BLOCK = 8192  # elements
 _THREADED_DOT = 10_000  # elements; below that, no pass over an array is quicker
 
@@ -86,9 +88,26 @@ def rule_for(name: str, count: int = 0) -> Rule:
     general = [_share(slope) for slope in _traced(name, names, _as_call)]
     reads = [[k for k, v in enumerate(names) if re.search(rf"\b{v}\b", t or "")] for t in general]
     shares = [text and _general_share(names, text) for text in general]
+    if name in _INVERSES:
+        shares, reads = [partial(_of_inverse, _INVERSES[name], shares[0])], [[0, 1]]
+    elif name == "pow":
+        shares = [partial(_of_power, share) for share in shares]
     own = [*names[:-1], *["_"] * (2 - count), names[-1]]
     quick = [_function(own, text) for text in quick_shares(name, names, "g") if count <= 2]
     return Rule(shares, reads, quick, name)
+
+
+def _of_inverse(slope: Any, of_reals: Any, adjoint: Any, x: Any, result: Any) -> Any:
+    """On a branch cut, only the complex result says which side's slope is meant."""
+    if is_complex(result):
+        return times(adjoint, 1 / slope(result))
+    return of_reals(adjoint, x, result)
+
+
+def _of_power(share: Any, adjoint: Any, base: Any, exponent: Any, result: Any) -> Any:
+    """A complex power of a negative number needs that number's complex logarithm."""
+    is_widened = is_complex(result) and base is not None and not is_complex(base)
+    return share(adjoint, base + 0j if is_widened else base, exponent, result)
 
 
 def _traced(name: str, names: Sequence[Any], emit: Callable[..., Any]) -> Sequence[Any]:
@@ -194,7 +213,7 @@ def _is_regular(value: Any) -> bool:
     return type(value) in NUMBERS and 0 < abs(value) < math.inf
 
 
-def _has_nan(value: Any) -> Any:
+def has_nan(value: Any) -> Any:
     if type(value) is np.ndarray:
         flat = value.ravel("K")
         value = flat.dot(flat) if flat.size < _THREADED_DOT else flat.sum()
@@ -208,7 +227,7 @@ def _evaluator(name: str) -> Callable[..., Any]:
     def run(*operands: Any) -> Any:
         if name in ("scale", "absorb"):  # the table's own way is needed only where there is a NaN
             product = operands[0] * operands[1]
-            if any(map(_is_regular, operands)) or not _has_nan(product):
+            if any(map(_is_regular, operands)) or not has_nan(product):
                 return product
         found = evaluate(None, *operands)
         return found[()] if type(found) is np.ndarray and not found.ndim else found

@@ -29,7 +29,7 @@ def _elementary(function: Any, name: str) -> Callable[..., Any]:
     own, is_root = rule_for(name), name in ("sqrt", "hypot")
 
     def hook(x: Any, /, *others: Any) -> Any:
-        if not others:
+        if not others and name != "hypot":
             if type(x) is Scalar and (x.value_ or not is_root):
                 return Scalar(function(x.value_), own, x)
             if type(x) in NUMBERS:
@@ -83,7 +83,7 @@ def _remainder(x: Any, y: Any) -> Any:
 
 _valued(math.degrees, lambda x: x * (180 / math.pi))
 _valued(math.radians, lambda x: x * (math.pi / 180))
-_valued(math.ldexp, lambda x, exponent: x * 2.0**exponent)
+_valued(math.ldexp, lambda x, n: x * 2.0 ** (n // 2) * 2.0 ** (n - n // 2))  # 2**n may overflow
 _valued(math.remainder, _remainder)
 rule(math.dist)(lambda p, q: call(math.hypot, *(x - y for x, y in zip(p, q, strict=True))))
 rule(cmath.phase)(lambda z: call(math.atan2, z.imag, z.real))
@@ -131,7 +131,15 @@ for _function, _like, _options in (
     (statistics.stdev, np.std, {"ddof": 1}),
 ):
     rule(_function)(partial(_statistic, _function, _like, _options))
-rule(statistics.harmonic_mean)(lambda data: 1 / call(statistics.mean, [1 / x for x in data]))
+
+
+@rule(statistics.harmonic_mean)
+def _harmonic_mean(data: Any) -> Any:
+    data = list(hooks.iterable(data))
+    value = statistics.harmonic_mean(stripped(data))
+    if stripped(data).count(0) == 1:  # that item alone then sets the mean
+        return len(data) * next(x for x in data if x == 0)
+    return 1 / call(statistics.mean, [1 / x for x in data]) if value else value
 
 
 @rule(statistics.NormalDist.inv_cdf)

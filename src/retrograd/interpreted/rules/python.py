@@ -253,6 +253,7 @@ by_class[type(functools.lru_cache(len))] = _cached
 
 @method("item")
 def _item(array: Any, *index: Any) -> Any:
+    index = index[0] if index and type(index[0]) is tuple else index
     found = (array.flat[index[0]] if len(index) == 1 else array[index]) if index else number(array)
     return apply(SAME, complex, found) if is_complex(found) else as_float(found)
 

@@ -207,8 +207,8 @@ def where(condition: Any, /, *choices: Any) -> Any:
 @complex_form(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None) -> Any:
     points = pair(
-        np.linspace(start.real, stop.real, num, endpoint),
-        np.linspace(start.imag, stop.imag, num, endpoint),
+        np.linspace(np.real(start), np.real(stop), num, endpoint),
+        np.linspace(np.imag(start), np.imag(stop), num, endpoint),
     )
     return points if dtype is None else points.astype(dtype)
 

@@ -12,6 +12,7 @@ from scipy import interpolate
 from scipy.interpolate import BSpline, PPoly, RegularGridInterpolator, interp1d
 
 from retrograd.language.errors import Unsupported
+from retrograd.library.fourier.transforms import inexact
 from retrograd.library.primitives import flat, instance_of, refuse
 from retrograd.library.registry import implements, internal
 
@@ -207,7 +208,7 @@ def b_spline(spline: Any, x: Any, *, extrapolate: Any = None) -> Any:
 
 @implements(BSpline)
 def new_b_spline(t: Any, c: Any, k: int, extrapolate: Any = True) -> Any:
-    t, c = np.asarray(t, float), np.asarray(c) * np.float64(1)
+    t, c = np.asarray(t, float), np.asarray(c, float)
     if k < 0 or len(t) < 2 * k + 2 or len(c) < len(t) - k - 1 or np.any(np.diff(t) < 0):
         raise ValueError("Knots, coefficients and degree are inconsistent.")
     return instance_of(BSpline, t=t, c=c, k=k, extrapolate=extrapolate, axis=0)
@@ -278,7 +279,7 @@ def new_grid(
     bounds_error: bool = True,
     fill_value: Any = math.nan,
 ) -> Any:
-    grid, values = tuple(np.array(each, float) for each in points), np.asarray(values) * 1.0
+    grid, values = tuple(np.array(each, float) for each in points), inexact(values)
     if tuple(len(each) for each in grid) != values.shape[: len(grid)]:
         raise ValueError("The points and the values differ in shape")
     for axis in tuple(range(len(grid))):

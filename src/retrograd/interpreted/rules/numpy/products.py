@@ -10,6 +10,7 @@ from numpy._core.einsumfunc import _parse_einsum_input  # type: ignore[attr-defi
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, operand, values_of
+from retrograd.interpreted.elementwise import has_nan
 from retrograd.interpreted.graph import is_active, plain, record
 from retrograd.interpreted.loads import moved
 from retrograd.interpreted.registry import method, rule
@@ -21,9 +22,27 @@ def bilinear(value: Any, a: Any, b: Any, by_a: Any, by_b: Any) -> Any:
     has_a, has_b = is_active(a), is_active(b)
 
     def pull(adjoint: Any, a: Any, b: Any) -> tuple[Any, Any]:
-        return by_a(adjoint, b) if has_a else None, by_b(adjoint, a) if has_b else None
+        return (
+            _absorbing(by_a, adjoint, b) if has_a else None,
+            _absorbing(by_b, adjoint, a) if has_b else None,
+        )
 
     return record(value, (a, b), pull, a if has_b else None, b if has_a else None)
+
+
+def _absorbing(transpose: Any, adjoint: Any, *factors: Any) -> Any:
+    """A transpose in which a zero adjoint hides a NaN in a factor. See Note [Zero absorbs]."""
+    found = transpose(adjoint, *factors)
+    if not has_nan(plain(found)):
+        return found
+    finite = [np.isfinite(plain(each)) for each in factors]
+    if all(map(np.all, finite)):
+        return found
+    seen = (plain(adjoint) != 0) * 1.0
+    terms = transpose(seen, *(np.ones(at.shape) for at in finite))
+    sound = transpose(seen, *(at * 1.0 for at in finite))
+    cleaned = (np.where(at, each, 0) for at, each in zip(finite, factors, strict=True))
+    return np.where(terms - sound > 0.5, found, transpose(adjoint, *cleaned))[()]
 
 
 @rule(np.matmul)
@@ -73,6 +92,8 @@ def _cross(a: Any, b: Any) -> Any:
     if (a.shape[-1:], b.shape[-1:]) != ((3,), (3,)):
         return NotImplemented
     value = np.cross(plain(a), plain(b))
+    if has_nan(value):  # by elements, so that a zero absorbs it
+        return NotImplemented
     return bilinear(value, a, b, lambda g, b: np.cross(b, g), np.cross)
 
 
@@ -102,7 +123,12 @@ def _einsum(*given: Any, out: Any = None, optimize: Any = False, dtype: Any = No
         return np.einsum(subscripts, *(each for _, each in others), optimize=bool(optimize))
 
     def pull(adjoint: Any, *arrays: Any) -> list[Any]:
-        return [share(k, adjoint, arrays) for k in live]
+        def transpose(k: int, adjoint: Any, *others: Any) -> Any:
+            return share(k, adjoint, (*others[:k], None, *others[k:]))
+
+        return [
+            _absorbing(partial(transpose, k), adjoint, *arrays[:k], *arrays[k + 1 :]) for k in live
+        ]
 
     saved = [each if live.keys() - {k} else None for k, each in enumerate(arrays)]
     return delivered(record(np.array(value)[()], [arrays[k] for k in live], pull, *saved), out)

@@ -12,6 +12,7 @@ from pandas.api.indexers import check_array_indexer
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray, holds_active
+from retrograd.interpreted.elementwise import is_complex
 from retrograd.interpreted.graph import Array, Scalar, constant, is_active, plain
 from retrograd.interpreted.operators import operator_named
 from retrograd.interpreted.reach import releases
@@ -70,6 +71,8 @@ class Column(ExtensionArray):
     dtype, __array_priority__ = _Dtype(), 1000
 
     def __init__(self, numbers: Any) -> None:
+        if is_complex(numbers):
+            raise refusal("a column of pandas cannot hold complex values", "store each part apart")
         numbers = asarray(numbers, float)
         self.numbers: Any = numbers if is_active(numbers) else constant(numbers)
 
@@ -170,6 +173,10 @@ class Column(ExtensionArray):
     def _groupby_op(
         self, *, how: str, has_dropped_na: bool, ngroups: int, ids: Any, **options: Any
     ) -> Any:
+        if how == "rank":
+            grouped = pd.Series(self.numbers.value_).groupby(np.where(ids < 0, np.nan, ids))
+            settings = (options[name] for name in ("ties_method", "ascending", "na_option", "pct"))
+            return grouped.rank(*settings).to_numpy()
         order = np.argsort(ids, kind="stable")
         groups = np.split(order, np.searchsorted(ids[order], np.arange(ngroups)))[1:]
         if how not in _SCANS:
@@ -218,8 +225,10 @@ def promoted(values: Any, kinds: str = "fiub") -> Any:
 
 
 def adopted(values: Any) -> Any:
-    """A `Column` for values that share the memory of a differentiated array; else None."""
-    return promoted(values, "f") if type(values) is np.ndarray and holds_active(values) else None
+    """A `Column` for an ndarray that holds differentiated numbers; else None."""
+    if type(values) is not np.ndarray or not holds_active(values):
+        return None
+    return settled(values) if values.dtype == object else promoted(values, "f")
 
 
 def settled(values: Any) -> Any:

@@ -97,7 +97,8 @@ def _call(function: Any, /, *args: Any, **keywords: Any) -> Any:
         return _drawn(function, *args, **keywords)
     if name.startswith("to_") and name[3:] in _FORMATS:
         return readback.saving(partial(function, stripped(owner)), owner, *args[1:], **keywords)
-    if name in ("cut", "qcut") and not keywords.get("retbins"):
+    is_flat = name in ("cut", "qcut") or (name == "rank" and isinstance(owner, TABLES))
+    if is_flat and not keywords.get("retbins"):
         return function(*stripped(args), **stripped(keywords))
     table: Any = getattr(owner, "obj", owner) if name == "setitem" else owner
     is_table = isinstance(table, TABLES) and name != "init"
@@ -146,15 +147,35 @@ def _to_numpy(self: Any, dtype: Any = None, copy: Any = None) -> Any:
     return asarray(list(map(numbers_of, self._iter_column_arrays())), dtype).T
 
 
+@rule(pd.Series.__array_ufunc__, pd.DataFrame.__array_ufunc__)
+def _ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+    """pandas would leave this to a differentiated operand, or compare objects and lose NaNs."""
+    tables = [each for each in inputs if isinstance(each, TABLES)]
+    is_pair = method == "__call__" and (ufunc.nin, ufunc.nout) == (2, 1) and not ufunc.signature
+    is_alone = len(tables) == 1 and any(type(each) in (Scalar, Array) for each in inputs)
+    are_frames = all(isinstance(each, pd.DataFrame) for each in tables)
+    if keywords or not (is_pair and (is_alone or are_frames)):
+        return _call(type(self).__array_ufunc__, self, ufunc, method, *inputs, **keywords)
+    if len(tables) == 2:
+        self, _ = inputs = call(tables[0].align, tables[1])
+    return _labelled(
+        call(ufunc, *(asarray(x) if isinstance(x, TABLES) else x for x in inputs)), self
+    )
+
+
+def _labelled(numbers: Any, like: Any) -> Any:
+    if isinstance(like, pd.Series):
+        return call(pd.Series, numbers, like.index, name=like.name)
+    if isinstance(like, pd.DataFrame):
+        return call(pd.DataFrame, numbers, like.index, like.columns)
+    return numbers
+
+
 def _as_computed(function: Any, formula: Callable[..., Any], /, *args: Any) -> Any:
     """The result of pandas on plain values, with the derivatives of a formula that must agree."""
     real = function(*stripped(args))
     found = agreeing(np.asarray(real, float), formula(*args), f"`{function.__name__}`")
-    if isinstance(real, pd.Series):
-        return call(pd.Series, found, real.index, name=real.name)
-    return (
-        call(pd.DataFrame, found, real.index, real.columns) if isinstance(real, TABLES) else found
-    )
+    return _labelled(found, real)
 
 
 def _dot(a: Any, b: Any) -> Any:

@@ -21,6 +21,7 @@ from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.registry import reads, replaces, rule
+from retrograd.interpreted.runs import refusal
 from retrograd.interpreted.stores import accumulate, assign
 from retrograd.library.scipy.sparse import arithmetic, forms, plans, tools
 from retrograd.library.scipy.sparse.plans import with_data
@@ -31,7 +32,6 @@ _LARGEST_BLOCK = 4096  # elements; a larger one is cut from the whole matrix
 _CLASSES = [getattr(sparse, f"{name}_{kind}") for name in _FORMATS for kind in ("array", "matrix")]
 
 
-@replaces(forms.triplets)
 def triplets(a: Any) -> tuple[Any, Any, Any]:
     """The rows, the columns and the values of its entries. A position may repeat."""
     if a.format == "lil":
@@ -44,6 +44,13 @@ def triplets(a: Any) -> tuple[Any, Any, Any]:
     rows, columns, positions = plans.places(a)
     values = lift(a.data).ravel()
     return rows, columns, values[positions] if a.format in ("dia", "bsr") else values[: len(rows)]
+
+
+@replaces(forms.triplets)
+def _triplets_of_matrix(a: Any) -> tuple[Any, Any, Any]:
+    if a.ndim != 2:
+        raise refusal("this arithmetic has no rule for a sparse vector", "use its toarray()")
+    return triplets(a)
 
 
 @replaces(forms.assembled)
@@ -207,7 +214,11 @@ def _become(a: Any, other: Any) -> None:
 
 
 def _single(a: Any, key: Any) -> tuple[int, int] | None:
-    if type(key) is tuple and all(isinstance(each, int | np.integer) for each in key):
+    if (
+        type(key) is tuple
+        and len(key) == 2
+        and all(isinstance(each, int | np.integer) for each in key)
+    ):
         return range(a.shape[0])[key[0]], range(a.shape[1])[key[1]]
     return None
 
@@ -309,7 +320,7 @@ def _setdiag(a: Any, values: Any, k: int = 0) -> None:
 
 
 def _dense(a: Any) -> Any:
-    return call(arithmetic.dense, a)
+    return call(arithmetic.dense, a) if a.ndim == 2 else _by_name("toarray", a)
 
 
 def _scaled(a: Any, factor: Any, function: Any) -> Any:
@@ -318,8 +329,12 @@ def _scaled(a: Any, factor: Any, function: Any) -> Any:
     factor = _dense(factor) if sparse.issparse(factor) else asarray(factor)
     if not factor.ndim and a.format not in _BY_ELEMENT:
         return with_data(own := _copy(a), function(own.data, factor[()]))
+    if (shape := np.broadcast_shapes(a.shape, factor.shape)) != a.shape:
+        a = _construct(type(a), np.broadcast_to(_by_name("toarray", a), shape))
     rows, columns, values = triplets(a)
-    own = np.broadcast_to(factor, a.shape)[rows, columns] if factor.ndim else factor[()]
+    own = (
+        np.atleast_2d(np.broadcast_to(factor, shape))[rows, columns] if factor.ndim else factor[()]
+    )
     return assembled(type(a), a.shape, rows, columns, function(values, own))
 
 
@@ -330,7 +345,14 @@ def _sum(a: Any, b: Any, signs: tuple[int, int]) -> Any:
 @_method("__matmul__", "dot")
 def product(a: Any, b: Any) -> Any:
     if sparse.issparse(b):
-        return call(arithmetic.sparse_product, a, b)
+        if min(a.ndim, b.ndim) == 2:
+            return call(arithmetic.sparse_product, a, b)
+        found = _by_name("toarray", a) @ _by_name("toarray", b)
+        return _construct(sparse.coo_array, found) if found.ndim else found
+    if not np.ndim(values_of(b)):
+        return _scaled(a, b, operator.mul)
+    if a.ndim == 1:
+        return _by_name("toarray", a) @ asarray(b)
     if (b := asarray(b)).shape[0] != a.shape[1]:
         raise ValueError(f"dimension mismatch: {a.shape} and {b.shape}")
     if not reaches(a):
@@ -378,10 +400,16 @@ _method("__imul__")(partial(_in_place, partial(_scaled, function=operator.mul)))
 _method("__itruediv__")(partial(_in_place, partial(_scaled, function=operator.truediv)))
 
 
-_method("sum")(lambda a, axis=None: call(arithmetic.total, a, axis))
-_method("mean")(lambda a, axis=None: call(arithmetic.mean, a, axis))
 _method("max")(lambda a: _extreme(a, np.max))
 _method("min")(lambda a: _extreme(a, np.min))
+
+
+def _reduced(of_matrix: Any, of_vector: Any, a: Any, axis: Any = None) -> Any:
+    return call(of_matrix, a, axis) if a.ndim == 2 else of_vector(_by_name("toarray", a), axis)
+
+
+_method("sum")(partial(_reduced, arithmetic.total, np.sum))
+_method("mean")(partial(_reduced, arithmetic.mean, np.mean))
 
 
 def _extreme(a: Any, function: Any) -> Any:

@@ -47,10 +47,13 @@ def places(a: Any) -> tuple[Any, Any, Any]:
 
 def assembly(format: str, shape: Any, rows: Any, columns: Any) -> tuple[Any, Any]:
     """The twin that has each of these places once, in CSR or CSC form; and the number of each."""
-    twin = sparse.coo_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    at = (rows, columns)[-len(shape) :]  # a vector's entries have only columns
+    twin = sparse.coo_array((np.ones(len(rows), bool), at), shape)
     twin = twin.tocsc() if format == "csc" else twin.tocsr()
     twin.data = numbers(twin.nnz)
-    return twin, twin[rows, columns].astype(int) if len(rows) else np.empty(0, int)
+    if len(shape) == 1:
+        return twin, np.searchsorted(twin.indices, columns) + 1
+    return twin, twin[at].astype(int) if len(rows) else np.empty(0, int)
 
 
 def product_terms(inner: Any, rows: Any, size: int) -> tuple[Any, Any]:
