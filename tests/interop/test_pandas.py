@@ -45,7 +45,7 @@ def with_gaps(x):
 
 
 CASES = [
-    lambda x: with_gaps(x).rank() * with_gaps(x).groupby([0, 1, 0, 1]).rank() * x[0],
+    lambda x: with_gaps(x).rank() * with_gaps(x).groupby(list("abab")).rank() * x[0],
     lambda x: [row.sum() for _, row in with_gaps(x).iterrows()],
     lambda x: np.maximum(with_gaps(x), 1) + np.minimum(x[0], with_gaps(x)),
     lambda x: np.maximum(with_gaps(x), with_gaps(x[::-1]).shift()),
