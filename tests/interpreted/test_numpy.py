@@ -202,3 +202,11 @@ def test_a_ufunc_of_a_python_float_gives_numpys(agrees, ufunc):
     with np.errstate(divide="ignore"):
         (_, found), _ = rg.value_and_grad(lambda x: (x, ufunc(x)), has_aux=True)(0.0)
         assert (type(found), found) == (np.float64, ufunc(0.0))
+
+
+def test_infinite_slopes_cancel_only_where_nothing_moves(agrees):
+    def f(x):
+        still = (-x[0] + x[0]) ** 0.5 + np.sum(np.arccos(x[:2] / x[:2])) + 3 * x[0]
+        return still + np.sqrt(x[2]) - np.cbrt(x[2])
+
+    np.testing.assert_array_equal(rg.grad(f)(np.array([0.5, 2.0, 0.0])), [3, 0, np.nan])

@@ -25,7 +25,7 @@ from retrograd.interpreted.places import outermost_first
 from retrograd.interpreted.reach import reachable, reaches, release, released_whole, stripped
 from retrograd.interpreted.runs import Run, refusal
 from retrograd.interpreted.stores import assign
-from retrograd.interpreted.sweeps import fresh, sweep, transposed
+from retrograd.interpreted.sweeps import fresh, sweep, transposed, with_infinities_cancelled
 from retrograd.language.errors import DerivativeWarning, located, warn
 from retrograd.language.transforms import Argnums, Differentiated
 from retrograd.transforms import derivatives
@@ -282,9 +282,10 @@ class _Map(LinearMap[Any, Any]):
     def swept(self, given: Sequence[Any]) -> list[Any]:
         """The derivatives from one sweep, each in new memory with its value's shape and dtype."""
         with self.call.running(0, []):
-            found = self._sweep(
-                [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in given]
-            )
+            seeds = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in given]
+            run = partial(self._sweep, seeds)
+            is_plain = self.reverse and not (self.call.is_nested or reaches(*seeds))
+            found = with_infinities_cancelled(run) if is_plain else run()
             made = list(map(_delivered, found, self.outgoing))
         if any(is_poisoned(plain(each)) for each in made):
             raise refusal(_UNSEEN, _UNSEEN_HINT)

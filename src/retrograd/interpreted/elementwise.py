@@ -9,6 +9,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -34,6 +35,9 @@ _IN_MATH = "sqrt exp log sin cos sinh cosh pow hypot copysign".split()  # noqa: 
 _INVERSES = {"asin": np.cos, "acos": lambda w: -np.sin(w), "asinh": np.cosh, "acosh": np.sinh}
 _BLOCK = 8192  # elements
 _THREADED_DOT = 10_000  # elements; below that, no pass over an array is quicker
+
+# Gives the size that stands in for an infinite slope, in the sweeps that ask whether those cancel.
+for_infinity = ContextVar[Callable[[], float] | None]("for_infinity", default=None)
 
 
 class Rule:
@@ -241,7 +245,11 @@ def times(derivative: Any, slope: Any) -> Any:
         return derivative * np.ones_like(slope)[()]
     if type(derivative) in ACTIVE or type(slope) in ACTIVE:
         return op("absorb", derivative, slope)
-    return derivative * slope if _is_regular(slope) else _ABSORB(derivative, slope)
+    if _is_regular(slope):
+        return derivative * slope
+    if (stand_in := for_infinity.get()) and np.any(is_infinite := np.isinf(slope)):
+        slope = np.where(is_infinite, np.sign(slope) * stand_in(), slope)[()]
+    return _ABSORB(derivative, slope)
 
 
 _ABSORB = _evaluator("absorb")

@@ -4,19 +4,23 @@ A sweep computes with NumPy's functions, so with differentiated seeds it is reco
 code. Its result is linear in the seeds, and a sweep of that record is forward mode.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from heapq import heappop, heappush
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from retrograd.interpreted import graph
 from retrograd.interpreted.conversions import asarray
-from retrograd.interpreted.elementwise import REALS, copy, is_complex
+from retrograd.interpreted.elementwise import REALS, copy, for_infinity, is_complex
 from retrograd.interpreted.graph import Array, Held, Node, Part, Scalar, constant, made, plain
 from retrograd.interpreted.loads import element, set_element
 from retrograd.interpreted.runs import watcher
+
+_HUGE = 1e150
 
 
 def sweep(
@@ -30,6 +34,35 @@ def sweep(
         except TooShallow:
             found = _Sweep(inputs, True).run(outputs, seeds)
             return found if any(map(graph.is_active, seeds)) else list(map(plain, found))
+
+
+def with_infinities_cancelled(run: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    """The plain adjoints of a sweep, without the NaN of `inf - inf` that `sqrt(x - x)` gives.
+
+    Two more sweeps take each infinite slope as zero, and as a huge number of its own. Where the
+    second leaves nothing huge, what has that slope does not move, and the first is right.
+    """
+    found = run()
+    if watcher.get() or not any(x is not None and np.any(x != x) for x in found):
+        return found
+    sizes = (_HUGE * math.log(k) for k in count(2))
+    again = []
+    for stand_in in (float, sizes.__next__):
+        token = for_infinity.set(stand_in)
+        try:
+            again.append(run())
+        finally:
+            for_infinity.reset(token)
+
+    def mended(first: Any, finite: Any, huge: Any) -> Any:
+        if first is None:
+            return None
+        finite, huge = (0 if each is None else each for each in (finite, huge))
+        return np.where((first != first) & (abs(huge) < _HUGE**0.5), finite, first)[()]
+
+    return [
+        x if x is None else mended(x, *others) for x, *others in zip(found, *again, strict=True)
+    ]
 
 
 class TooShallow(Exception):
@@ -63,7 +96,10 @@ class _Sweep:
         pending, heap, give, oldest = self.pending, self.heap, self.give, self.oldest
         for node, seed in zip(outputs, seeds, strict=True):
             give(node, seed)
-        wanted, is_shallow = {each.number_ for each in self.inputs}, not self.deep
+        wanted, is_shallow = (
+            {each.number_ for each in self.inputs},
+            not (self.deep or for_infinity.get()),
+        )
         latest = min(wanted, default=0)
         while heap:
             if (number := heappop(heap)) >= latest and (number in wanted or number > oldest):

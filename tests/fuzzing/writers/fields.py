@@ -28,8 +28,8 @@ field:
     $name | $name | $name | $name[::-1] | $name[:, ::-1]
     np.sin($field) | ($field + $term) / 2 | $field * $term | np.roll($field, $shift, $axis)
     np.where($field > 0.2137, $term, $term) | np.maximum($field, $term - 0.013) | blend($field, p)
-    ($field - $field.$reducer(axis=$axis, keepdims=True)) | 0.3 * np.cumsum($field, $axis)
-    $name[w] | smoothed($field) | $field.copy() | $field / (1 + np.sum($field ** 2))
+    ($field - ($field).$reducer(axis=$axis, keepdims=True)) | 0.3 * np.cumsum($field, $axis)
+    $name[w] | smoothed($field) | ($field).copy() | $field / (1 + np.sum($field ** 2))
     np.concatenate(($name[:1], $inner, $name[-1:])) | np.tanh($field @ ($name.T @ $name))
     np.pad($inner, ((1, 1), (0, 0))) | (np.roll($name, 1, $axis) - np.roll($name, -1, $axis)) / 2
 term:
