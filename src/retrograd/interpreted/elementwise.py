@@ -25,6 +25,7 @@ from retrograd.language.signatures import signature_of
 REALS = frozenset({float, np.float64, np.float32})
 NUMBERS = REALS | {int, bool, complex, np.int64, np.int32, np.complex128, np.complex64, np.bool_}
 _ALL_NUMBERS = NUMBERS | {Scalar}
+_NUMPYS = np.ndarray, np.generic
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "scale": "*", "absorb": "*", "lt": "<"}
 _INFIX |= {"le": "<=", "eq": "==", "ne": "!=", "or": "|", "and": "&"}
@@ -260,6 +261,9 @@ SCOPE |= {"math": math, "inf": math.inf, "nan": math.nan}
 def apply(rule: Rule, function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, which computes what `rule` is the rule of."""
     value = function(*[each.value_ if type(each) in ACTIVE else each for each in operands])
+    if rule.name != "select" and any(map(_is_integral, operands)):  # its slopes would wrap around
+        real = np.asarray(value).real.dtype
+        operands = tuple(x.astype(real) if _is_integral(x) else x for x in operands)
     if len(operands) <= 2 and _ALL_NUMBERS.issuperset(map(type, operands)):
         return Scalar(value, rule, *operands)
     live, shares, reads = _plan(rule, tuple([type(each) in ACTIVE for each in operands]))
@@ -269,6 +273,11 @@ def apply(rule: Rule, function: Callable[..., Any], *operands: Any) -> Any:
         return [share(*known) for share in shares]
 
     return record(value, [operands[k] for k in live], pull, *saved)
+
+
+def _is_integral(value: Any) -> bool:
+    cls = type(value)
+    return cls not in ACTIVE and issubclass(cls, _NUMPYS) and value.dtype.kind in "biu"
 
 
 @lru_cache(1024)

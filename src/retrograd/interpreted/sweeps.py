@@ -60,9 +60,7 @@ def with_infinities_cancelled(run: Callable[[], Sequence[Any]]) -> Sequence[Any]
         finite, huge = (0 if each is None else each for each in (finite, huge))
         return np.where((first != first) & (abs(huge) < _HUGE**0.5), finite, first)[()]
 
-    return [
-        x if x is None else mended(x, *others) for x, *others in zip(found, *again, strict=True)
-    ]
+    return list(map(mended, found, *again))
 
 
 class TooShallow(Exception):
@@ -96,10 +94,8 @@ class _Sweep:
         pending, heap, give, oldest = self.pending, self.heap, self.give, self.oldest
         for node, seed in zip(outputs, seeds, strict=True):
             give(node, seed)
-        wanted, is_shallow = (
-            {each.number_ for each in self.inputs},
-            not (self.deep or for_infinity.get()),
-        )
+        wanted = {each.number_ for each in self.inputs}
+        is_shallow = not (self.deep or for_infinity.get())
         latest = min(wanted, default=0)
         while heap:
             if (number := heappop(heap)) >= latest and (number in wanted or number > oldest):
