@@ -12,7 +12,7 @@ import numpy as np
 from retrograd.interpreted import kinks
 from retrograd.interpreted.adoption import bare, is_adopted, is_subclassed, lift, lifted, roots
 from retrograd.interpreted.calls import call, callee
-from retrograd.interpreted.conversions import asarray, holds_active
+from retrograd.interpreted.conversions import asarray, holds_active, values_of
 from retrograd.interpreted.elementwise import NUMBERS, is_complex
 from retrograd.interpreted.formulas import Formula, Step
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar
@@ -229,6 +229,8 @@ def put(value: Any, owner: Any, key: Any) -> None:
         method(owner, key, value)
     elif isinstance(owner, np.ndarray | np.void):
         set_array_item(owner, key, value)
+    elif type(owner) is np.flatiter and owner.base.dtype.kind in "biu":
+        owner[key] = values_of(value)  # an integer has no derivative
     else:
         owner[key] = value
 
