@@ -182,11 +182,12 @@ def walk_back(x):
             lambda x: np.random.default_rng(1).triangular(-1, x[0], 2), marks=pytest.mark.heavy
         ),
         walk_back,
+        lambda x: x + np.sum(np.meshgrid(x[:0], x[:0])),
         lambda x: (np.fill_diagonal(whole := np.zeros((3, 3), int), 9 * x[0]), whole @ x)[1],
         lambda x: np.arctan2(x > 0.4, x) + np.arctan2(np.uint8([3, 0, 200]), x) + x ** np.uint8(0),
         lambda x: np.full_like(np.histogram(x, 2, (5, 6), weights=x)[0], 0.5) * x[0],
     ],
-    ids=["divmod", "accumulate", "math", "triangular", "reversed", "flat", "integers", "histogram"],
+    ids=["divmod", "accumulate", "math", "triangular", "reversed", "empty", "flat", "integers", "histogram"],
 )
 def test_rarer_calls(agrees, f):
     agrees(f, np.array([0.35, 0.5, 0.9]))

@@ -135,7 +135,7 @@ def tested(outcome: Any, x: Any, y: Any, side: int, is_strict: bool, written: bo
     if (run := running()) is None:
         return outcome
     positive = _quantity(x, y)[::side]
-    leaves_out = is_strict and positive[::-1] in run.strict
+    leaves_out = is_strict and x is not y and positive[::-1] in run.strict
     run.strict.update([positive] * is_strict)
     if type(outcome) is np.ndarray:
         contrary = outcome.copy() if is_contrary else None

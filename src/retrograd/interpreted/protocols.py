@@ -184,6 +184,7 @@ def _part(name: str) -> property:
 
 def _reshape_in_place(self: Array, shape: Any) -> None:
     found = moved(self, lambda view: view.reshape(shape, copy=False))
+    self.buffer_ = found.buffer_  # another only if it is empty
     self.window_, self.frame_ = found.window_, found.frame_
     self.whole_, self.view_ = found.whole_, found.view_
     if self.handle_ is not None:

@@ -16,7 +16,7 @@ def warn(warning: Warning) -> None:
     """Issue it at the line that called retrograd."""
     depth, frame = 1, sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(
-        ("retrograd.", "functools")
+        ("retrograd.", "functools", "contextlib")
     ):
         depth, frame = depth + 1, frame.f_back
     warnings.warn(warning, stacklevel=depth)
