@@ -187,7 +187,6 @@ def walk_back(x):
         lambda x: np.arctan2(x > 0.4, x) + np.arctan2(np.uint8([3, 0, 200]), x) + x ** np.uint8(0),
         lambda x: np.full_like(np.histogram(x, 2, (5, 6), weights=x)[0], 0.5) * x[0],
     ],
-    ids=["divmod", "accumulate", "math", "triangular", "reversed", "empty", "flat", "integers", "histogram"],
 )
 def test_rarer_calls(agrees, f):
     agrees(f, np.array([0.35, 0.5, 0.9]))
