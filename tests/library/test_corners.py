@@ -50,6 +50,8 @@ sp.logsumexp(v + [900, 0, 0, 0, 0], b=[0, 1, 1, 1, 1]), sp.logsumexp(v, 1, x), s
 sp.jv(i, z), sp.yv(1, z), sp.iv(1, z), sp.kv(1, z), sp.hankel2(1, z), sp.expi(z), sp.erfcx(z), sp.dawsn(z), sp.airy(z)
 spatial.KDTree(x).query(x + 0.1, np.array([1, 2]))
 np.arcsin(v * 3 + 0j), np.arccos(v * 3 + 0j), np.arcsinh(-v * 3j), np.arccosh(-z), (-v) ** z[0], float(-s) ** 0.5, cmath.acos(s + 2)
+ys = np.stack([v, w], 1), np.cumprod(x, 1), np.fft.rfft(x), sf.dct(x, axis=0), sg.lfilter(v, w, x, 0), sg.convolve(x, S, "same"); [y.ravel().fill(s) for y in ys]; ys
+np.stack([x.T, x.T]).ravel("K"), np.sort(x.T).ravel("K"), np.add.reduceat(x, [0, 2], 1).ravel("K"), np.nan_to_num(z + holes[:2])
 math.hypot(-s), math.ldexp(s * 1e-300, 1030) / 1e10, statistics.harmonic_mean([s, 0.0]) * 1.0, x.item((1, 2))
 (x + holes) @ v, v[:4] @ (x + holes), np.einsum("ij,j,j", x + holes, v, w), np.convolve(v + holes[0], w[:2]), np.cross((x + holes)[:, :3], v[:3])
 a = sparse.csr_array(x * mask); a[1].toarray(), a.max(0).toarray(), a.dot(s).toarray(), a[:1].multiply(x).toarray(), a[1] @ w, (a[1] * w).toarray()

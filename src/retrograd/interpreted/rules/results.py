@@ -7,7 +7,8 @@ import numpy as np
 from retrograd.interpreted import readback
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.conversions import asarray, holds_active, values_of
-from retrograd.interpreted.graph import linear
+from retrograd.interpreted.elementwise import SAME, apply
+from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.operators import overwrite
 from retrograd.interpreted.runs import RULE_HINT, user_position
 from retrograd.language.errors import CompileError
@@ -23,6 +24,20 @@ def delivered(value: Any, out: Any) -> Any:
         return asarray(value) if out is ... else value
     overwrite(out := out[0] if type(out) is tuple else out, value)
     return lift(out)
+
+
+def laid_out(found: Any, like: Any = None) -> Any:
+    """A new array in C order, or with its axes in the order that those of `like` have in memory.
+
+    The order shows in `ravel` and `reshape`, which are views of only some layouts.
+    """
+    own = plain(found)
+    model, order = (own, "C") if like is None else (plain(like), "K")
+    wanted: Any = np.empty_like(model, own.dtype, order, shape=own.shape)  # type: ignore[call-overload]
+    if not own.ndim or wanted.strides == own.strides:
+        return found
+    wanted[...] = own
+    return apply(SAME, lambda _: wanted, found) if is_active(found) else wanted
 
 
 def on_values(function: Any, /, *args: Any, **keywords: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
-from retrograd.interpreted.rules.results import delivered
+from retrograd.interpreted.rules.results import delivered, laid_out
 
 
 def resized(x: Any, n: int | None) -> Any:
@@ -42,8 +42,8 @@ def _one(
     norm: Any = None,
     out: Any = None,
 ) -> Any:
-    found = _last_axis(module, name, asarray(x).swapaxes(axis, -1), n, norm)
-    return delivered(found.swapaxes(axis, -1), out)
+    found = _last_axis(module, name, (x := asarray(x)).swapaxes(axis, -1), n, norm)
+    return delivered(laid_out(found.swapaxes(axis, -1), x if module is np.fft else None), out)
 
 
 def _several(

@@ -13,7 +13,7 @@ from retrograd.interpreted.graph import is_active, linear, plain, record
 from retrograd.interpreted.loads import counting, load, moved
 from retrograd.interpreted.records import is_records
 from retrograd.interpreted.registry import method, rule
-from retrograd.interpreted.rules.results import delivered, named
+from retrograd.interpreted.rules.results import delivered, laid_out, named
 from retrograd.interpreted.stores import copied_records
 from retrograd.language.signatures import signature_of
 
@@ -94,8 +94,11 @@ def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = No
 
 @rule(np.stack)
 def _stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
-    found = asarray(list(arrays), dtype)
-    return delivered(copy(np.moveaxis(found, 0, axis), "K") if axis else found, out)
+    found = asarray(arrays := list(arrays), dtype)
+    if found.ndim > 2 and not all(np.asarray(values_of(x)).flags.c_contiguous for x in arrays):
+        like = np.stack(values_of(arrays), axis)
+        return delivered(laid_out(np.moveaxis(found, 0, axis), like), out)
+    return delivered(laid_out(np.moveaxis(found, 0, axis)) if axis else found, out)
 
 
 @rule(np.block)

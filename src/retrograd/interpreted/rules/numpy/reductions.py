@@ -13,7 +13,7 @@ from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.equations import with_value
-from retrograd.interpreted.rules.results import delivered, on_values
+from retrograd.interpreted.rules.results import delivered, laid_out, on_values
 from retrograd.interpreted.stores import accumulate, assign, writable
 
 _NOTHING: Any = np._NoValue
@@ -91,11 +91,11 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
     rows, step = np.moveaxis(array, axis, 0).copy(), 1
     if ufunc not in (*_ASSOCIATIVE, *_EXTREMES):
         rows = asarray(list(itertools.accumulate(rows, partial(call, ufunc)))).reshape(rows.shape)
-        return delivered(np.moveaxis(rows, 0, axis), out)
+        return delivered(laid_out(np.moveaxis(rows, 0, axis), array), out)
     while step < len(rows):
         rows = call(np.concatenate, [rows[:step], call(ufunc, rows[:-step], rows[step:])])
         step *= 2
-    return delivered(np.moveaxis(rows, 0, axis), out)
+    return delivered(laid_out(np.moveaxis(rows, 0, axis), array), out)
 
 
 @rule(np.ufunc.reduceat)
@@ -106,7 +106,7 @@ def _reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0) -> Any:
     indices = np.asarray(indices).tolist()
     bounds = zip(indices, [*indices[1:], len(rows)], strict=True)
     found = [_reduce(ufunc, rows[start : max(stop, start + 1)]) for start, stop in bounds]
-    return np.moveaxis(asarray(found), 0, axis)
+    return laid_out(np.moveaxis(asarray(found), 0, axis), asarray(array))
 
 
 @rule(np.ufunc.outer)

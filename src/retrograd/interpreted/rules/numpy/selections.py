@@ -8,12 +8,12 @@ from retrograd.interpreted import kinks
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import call, through_source
 from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of, zeros
-from retrograd.interpreted.elementwise import op
+from retrograd.interpreted.elementwise import is_complex, op
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
 from retrograd.interpreted.rules.equations import with_value
-from retrograd.interpreted.rules.results import delivered, on_values
+from retrograd.interpreted.rules.results import delivered, laid_out, on_values
 from retrograd.interpreted.stores import assign
 
 
@@ -55,6 +55,14 @@ def _clip(
     low, high = a_min if min is None else min, a_max if max is None else max
     a = +operand(a) if low is None else call(np.maximum, a, low)
     return delivered(a if high is None else call(np.minimum, a, high), out)
+
+
+@rule(np.nan_to_num)
+def _nan_to_num(x: Any, **options: Any) -> Any:
+    """For complex values, where NumPy's source writes to the read-only `real` and `imag`."""
+    if not is_complex(x := asarray(x)) or "copy" in options:
+        return NotImplemented
+    return call(np.nan_to_num, x.real, **options) + 1j * call(np.nan_to_num, x.imag, **options)
 
 
 @rule(np.copyto)
@@ -101,13 +109,13 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 @rule(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a = asarray(a)
-    return np.take_along_axis(a, np.argsort(a.value_, axis, kind, stable=stable), axis)
+    return laid_out(np.take_along_axis(a, np.argsort(a.value_, axis, kind, stable=stable), axis), a)
 
 
 @rule(np.partition)
 def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     a = asarray(a)
-    return np.take_along_axis(a, np.argpartition(a.value_, kth, axis), axis)
+    return laid_out(np.take_along_axis(a, np.argpartition(a.value_, kth, axis), axis), a)
 
 
 method("sort")(lambda a, *args, **keywords: assign(a, ..., _sort(a, *args, **keywords)))

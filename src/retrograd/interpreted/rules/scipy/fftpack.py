@@ -11,6 +11,7 @@ from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.numpy.fourier import resized
+from retrograd.interpreted.rules.results import laid_out
 
 
 def _one(function: Any, x: Any, n: Any = None, axis: int = -1) -> Any:
@@ -42,7 +43,7 @@ def _rfft(x: Any, n: Any = None, axis: int = -1) -> Any:
     x = resized(asarray(x).swapaxes(axis, -1), n)
     y = call(fft.rfft, x)
     pairs = np.stack([y.real, y.imag], -1).reshape(*x.shape[:-1], -1)
-    return pairs[..., np.r_[0, 2 : x.shape[-1] + 1]].swapaxes(axis, -1)
+    return laid_out(pairs[..., np.r_[0, 2 : x.shape[-1] + 1]].swapaxes(axis, -1))
 
 
 @rule(fftpack.irfft)
@@ -50,7 +51,7 @@ def _irfft(x: Any, n: Any = None, axis: int = -1) -> Any:
     x = resized(asarray(x).swapaxes(axis, -1), n)
     pairs = resized(x[..., 1:], x.shape[-1] // 2 * 2)
     y = np.concatenate([x[..., :1], pairs[..., ::2] + 1j * pairs[..., 1::2]], -1)
-    return call(fft.irfft, y, x.shape[-1]).swapaxes(axis, -1)
+    return laid_out(call(fft.irfft, y, x.shape[-1]).swapaxes(axis, -1))
 
 
 @rule(fftpack.diff)

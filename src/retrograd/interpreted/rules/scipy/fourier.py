@@ -10,6 +10,7 @@ from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.numpy.fourier import give_rules, resized
+from retrograd.interpreted.rules.results import laid_out
 
 _PARTNERS = {1: 1, 2: 3, 3: 2, 4: 4}  # the type of the inverse
 
@@ -35,7 +36,7 @@ def _real(
         value = function(plain(x), type, norm=norm, orthogonalize=is_orthogonal)
         return linear(value, x, lambda adjoint: own * transformed(other, adjoint / others))
 
-    return transformed(type, resized(asarray(x).swapaxes(axis, -1), n)).swapaxes(axis, -1)
+    return laid_out(transformed(type, resized(asarray(x).swapaxes(axis, -1), n)).swapaxes(axis, -1))
 
 
 def _weights(function: Any, type: int, x: Any) -> Any:

@@ -14,11 +14,13 @@ from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import solved, with_value
 from retrograd.interpreted.rules.numpy.fourier import resized
 from retrograd.interpreted.rules.numpy.products import convolved
+from retrograd.interpreted.rules.results import laid_out
 
 
 def _centre(whole: Any, shape: Any, bias: int = 0) -> Any:
     starts = [(m - n + bias) // 2 for m, n in zip(whole.shape, shape, strict=True)]
-    return whole[tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))]
+    middle = tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))
+    return laid_out(whole[middle])
 
 
 @rule(signal.convolve)
@@ -91,9 +93,9 @@ def _lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
     y = solved(a, driving[..., :n], inverse, outer)
     if zi is None:
-        return y.swapaxes(axis, -1)
+        return laid_out(y.swapaxes(axis, -1))
     final = (driving - resized(_delayed(a, y), length))[..., n:]
-    return y.swapaxes(axis, -1), final.swapaxes(axis, -1)
+    return laid_out(y.swapaxes(axis, -1)), laid_out(final.swapaxes(axis, -1))
 
 
 @rule(signal.sosfilt)
