@@ -143,6 +143,15 @@ def test_compiled_derivatives(source, tmp_path):
 
 
 @pytest.mark.interpreted
+def test_a_sparse_row_that_broadcasts_is_left_to_the_interpreted_tier(tmp_path):
+    row = "sparse.csr_array((v, (i * 0, np.arange(5))), shape=(1, 5))"
+    f = program(tmp_path, f"{row}.multiply(x).sum()")
+    with pytest.raises(NotImplementedError, match="broadcast"):
+        rg.jit(f)(X)
+    assert rg.value_and_grad(lambda x: f(x)[0])(X)[0] == pytest.approx(f(X)[0])
+
+
+@pytest.mark.interpreted
 def test_each_complex_result_of_a_compiled_call_keeps_its_own_parts():
     def waves(x):
         return np.exp(1j * x), x.sum(0), np.exp(2j * x), np.exp(3j * x)

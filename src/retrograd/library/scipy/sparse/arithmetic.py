@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.registry import internal
 from retrograd.library.scipy.sparse import plans
 from retrograd.library.scipy.sparse.forms import assembled, like, triplets
@@ -64,10 +65,11 @@ def sparse_product(a: Any, b: Any) -> Any:
 def multiplied(a: Any, b: Any) -> Any:
     """Entry by entry. `b` is sparse, or an array that broadcasts to the shape of `a`."""
     i, j, x = triplets(a)
+    shape = np.broadcast_shapes(a.shape, b.shape if sparse.issparse(b) else np.shape(b))
+    if shape != a.shape or (sparse.issparse(b) and shape != b.shape):
+        raise Unsupported("a sparse matrix cannot be broadcast to a larger shape")
     if not sparse.issparse(b):
         return assembled(like(a, "coo"), a.shape, i, j, x * np.broadcast_to(b, a.shape)[i, j])
-    if a.shape != b.shape:
-        raise ValueError("inconsistent shapes")
     k, m, y = triplets(b)
     left, right = planned(plans.common_places, "ll", i, j, k, m)
     return assembled(_compressed(a), a.shape, i[left], j[left], x[left] * y[right])
