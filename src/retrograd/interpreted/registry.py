@@ -27,7 +27,8 @@ packages: dict[str, Callable[..., Any]] = {}
 # the folder that has the name of that module's package.
 _UNLOADED = {
     "builtins": "python mathematics custom",
-    "numpy": "arrays moves selections constants ufuncs reductions products linalg fourier",
+    "numpy": "arrays moves selections constants ufuncs reductions products linalg polynomials "
+    "fourier",
     "numpy.random": "random",
     "scipy.fft": "fourier",
     "scipy.linalg": "linalg",

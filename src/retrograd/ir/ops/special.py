@@ -117,11 +117,25 @@ TIE_TO_DRAW = _float_op("numpy.draw", lambda x, _: x, lambda x, shape_parameter,
 # Gamma and beta
 
 
-def _rgamma_slope(x: Term, out: Term) -> Term:
-    """By reflection on the left, where the poles of `psi` meet the zeros of the function."""
+def _reflected(x: Term, size: Term) -> Term:
+    """The slope of `c / gamma(x)`, given `c * gamma(1 - x)`. It holds at the poles of `psi(x)`."""
     angle = math.pi * x
-    turning = angle.op("cos") - angle.op("sin") * _f("psi", 1 - x) / math.pi
-    return (x < 0.5).op("select", _f("gamma", 1 - x) * turning, -out * _f("psi", x))
+    return size * (angle.op("cos") - angle.op("sin") * _f("psi", 1 - x) / math.pi)
+
+
+def _rgamma_slope(x: Term, out: Term) -> Term:
+    return (x < 0.5).op("select", _reflected(x, _f("gamma", 1 - x)), -out * _f("psi", x))
+
+
+def _by_divisor(x: Term, size: Term, out: Term) -> Term:
+    """The slope of `out` by `x`, where `gamma(x)` divides it. `size` is as in `_reflected`."""
+    at_pole = (x < 0.5).op("and", out.op("eq", 0))
+    return at_pole.op("select", _reflected(x, size), -out * _f("psi", x))
+
+
+def _poch_slopes(z: Term, m: Term, out: Term) -> tuple[Term, Term]:
+    by_m = out * _f("psi", z + m)
+    return by_m + _by_divisor(z, _f("gamma", z + m) * _f("gamma", 1 - z), out), by_m
 
 
 def _betaln_slopes(a: Term, b: Term) -> tuple[Term, Term]:
@@ -129,8 +143,8 @@ def _betaln_slopes(a: Term, b: Term) -> tuple[Term, Term]:
 
 
 def _binom_slopes(n: Term, k: Term, out: Term) -> tuple[Term, Term]:
-    rest = _f("psi", n - k + 1)
-    return out * (_f("psi", n + 1) - rest), out * (rest - _f("psi", k + 1))
+    by_rest = _by_divisor(n - k + 1, _f("beta", n + 1, k - n), out)
+    return out * _f("psi", n + 1) + by_rest, -by_rest - out * _f("psi", k + 1)
 
 
 def _gamma_density(a: Term, x: Term) -> Term:
@@ -158,9 +172,7 @@ _special("_riemann_zeta", lambda x, out: ...)
 _special("beta", lambda a, b, out: tuple(out * each for each in _betaln_slopes(a, b)))
 _special("betaln", lambda a, b, out: _betaln_slopes(a, b))
 _special("binom", _binom_slopes)
-_special(
-    "poch", lambda z, m, out: (out * (_f("psi", z + m) - _f("psi", z)), out * _f("psi", z + m))
-)
+_special("poch", _poch_slopes)
 _special("gammainc", lambda a, x, out: (..., _gamma_density(a, x)))
 _special("gammaincc", lambda a, x, out: (..., -_gamma_density(a, x)))
 _special("gammaincinv", lambda a, y, out: (..., 1 / _gamma_density(a, out)))

@@ -48,16 +48,34 @@ def divide(x: Any, y: Any) -> Any:
 
 @complex_form(np.power, np.float_power)
 def power(x: Any, y: Any) -> Any:
+    """A whole power is a product, which has no slope by the exponent. A term of zero adds it."""
+    found = fixed_power(x, y)
+    if np.iscomplexobj(y) or not _is_multiplied(y) or not np.isfinite(found):
+        return found
+    if x == 0 or not np.isfinite(x):
+        return found
+    lost = -found * np.expm1((y - np.floor(y)) * np.log(x))
+    return pair(found.real - (lost.real + 0), found.imag - (lost.imag + 0))  # -0.0 stays
+
+
+@internal
+def _is_multiplied(y: Any) -> Any:
+    return y == np.floor(y) and abs(y) < _MOST_MULTIPLIED
+
+
+@internal
+def fixed_power(x: Any, y: Any) -> Any:
+    """For an exponent that has no derivative."""
     x = pair(x.real, x.imag)
     if not np.iscomplexobj(y) and y == 2:
         return x * x
-    if not np.iscomplexobj(y) and y == np.floor(y) and abs(y) < _MOST_MULTIPLIED:
+    if not np.iscomplexobj(y) and _is_multiplied(y):
         total, bits = type(x)(1), int(abs(y))
         while bits:
             total, x, bits = total * x if bits & 1 else total, x * x, bits >> 1
         return 1 / total if y < 0 else total
     if x == 0:
-        return type(x)(1 if y == 0 else 0 if y.real > 0 else math.nan)
+        return x if y == 1 else type(x)(1 if y == 0 else 0 if y.real > 0 else math.nan)
     return np.exp(y * np.log(x))
 
 

@@ -94,15 +94,22 @@ def _lu_factors(a: Any) -> Any:
     """By Gaussian elimination, with LAPACK's choice of pivots."""
     lu, pivots = a.copy(), np.empty(len(a), np.int32)
     for k in range(len(lu)):
-        column = constant(lu[k:, k])
-        pivots[k] = best = k + np.argmax(np.abs(column.real) + np.abs(column.imag))
-        row = lu[best].copy()
-        lu[best] = lu[k]
-        lu[k] = row
-        for i in range(k + 1, len(lu)):
-            lu[i, k] = factor = lu[i, k] / (1 if row[k] == 0 else row[k])
-            lu[i, k + 1 :] -= factor * row[k + 1 :]
+        pivots[k] = _eliminate(lu, k)
     return lu, pivots
+
+
+@internal
+def _eliminate(lu: Any, k: int) -> Any:
+    """One column, in place. Gives the row of its pivot."""
+    column = constant(lu[k:, k])
+    best = k + np.argmax(np.abs(column.real) + np.abs(column.imag))
+    row = lu[best].copy()
+    lu[best] = lu[k]
+    lu[k] = row
+    for i in range(k + 1, len(lu)):
+        lu[i, k] = factor = lu[i, k] / (1 if row[k] == 0 else row[k])
+        lu[i, k + 1 :] -= factor * row[k + 1 :]
+    return best
 
 
 @internal
@@ -119,7 +126,27 @@ def _pivots(a: Any) -> Any:
 
 @complex_form(np.linalg.det)
 def det(a: Any) -> Any:
-    return np.prod(_pivots(a), -1)
+    a = complex_matrices(a, True)
+    return each_matrix(_determinant, a, ((), a.dtype))[0]
+
+
+@internal
+def _determinant(a: Any) -> Any:
+    """Zero pivots are put off to the last two rows, whose minor has its derivatives anywhere."""
+    u, total, n = a.copy(), a.dtype.type(1), len(a)
+    for k in range(n - 2):
+        j = k
+        while j < n - 1 and not np.any(u[k:, j]):
+            j += 1
+        if j != k:
+            column = u[:, k].copy()
+            u[:, k] = u[:, j]
+            u[:, j] = -column
+        is_exchanged = _eliminate(u, k) != k
+        total *= -u[k, k] if is_exchanged else u[k, k]
+    if n < 2:
+        return (np.prod(u),)
+    return (total * (u[-2, -2] * u[-1, -1] - u[-2, -1] * u[-1, -2]),)
 
 
 @complex_form(np.linalg.slogdet)

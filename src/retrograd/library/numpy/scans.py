@@ -46,6 +46,8 @@ def accumulate(ufunc: Any, array: Any, axis: int = 0, dtype: Any = None) -> Any:
 
 @implements(np.ufunc.reduce, arrays=Arrays.FUSED)
 def reduce(ufunc: Any, array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
+    if np.ndim(array) == 0 and axis in (0, -1):
+        return ufunc.reduce(array, None)
     for known, reduction in _REDUCTIONS:
         if ufunc is known:
             return reduction(array, axis, keepdims=keepdims)

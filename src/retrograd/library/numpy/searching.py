@@ -103,7 +103,7 @@ def nonzero(a: Any) -> Any:
 
 @implements(np.argwhere)
 def argwhere(a: Any) -> Any:
-    return np.stack(np.nonzero(a), 1)
+    return np.stack(np.nonzero(a), 1) if np.ndim(a) else np.argwhere(flat(a))[:, :0]
 
 
 @internal_on(Arrays.ELEMENTWISE)

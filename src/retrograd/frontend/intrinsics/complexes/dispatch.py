@@ -42,7 +42,8 @@ from retrograd.frontend.intrinsics.complexes.parts import (
 )
 from retrograd.frontend.intrinsics.complexes.protocols import EMITTERS
 from retrograd.frontend.python.calls import call, call_lazily
-from retrograd.ir.nodes import Value, const
+from retrograd.ir.nodes import Const, Value, const
+from retrograd.ir.types import is_float
 from retrograd.library.complex_forms import FORMS, Treatment
 from retrograd.library.complexes import arrays, elementary
 from retrograd.library.registry import OVERRIDES
@@ -169,6 +170,8 @@ def _operator(frame: Frame, op: type, operands: Sequence[Object]) -> Object | No
 def _ufunc(frame: Frame, ufunc: np.ufunc, operands: Sequence[Object], keeps_python: bool) -> Object:
     def scalar(formula: object, *scalars: Object) -> Object:
         type = part_type(*scalars)
+        if formula is elementary.power and _is_fixed(scalars[1]):
+            formula = elementary.fixed_power
         result = call(frame, Static(formula), [as_scalar(frame, each, type) for each in scalars])
         if not (keeps_python and all(map(is_python, scalars))):
             return result
@@ -187,6 +190,11 @@ def _ufunc(frame: Frame, ufunc: np.ufunc, operands: Sequence[Object], keeps_pyth
         assert isinstance(square, LazyArray)
         return replace(result, compute=_Magnitude(result.compute, square))
     return result
+
+
+def _is_fixed(x: Object) -> bool:
+    """Whether it is a real number that cannot have a derivative."""
+    return isinstance(x, Number) and (isinstance(x.value, Const) or not is_float(x.type))
 
 
 def _in_place(frame: Frame, z: Object, op: Any, operand: Object) -> Object | None:

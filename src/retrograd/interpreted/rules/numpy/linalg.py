@@ -64,9 +64,15 @@ def solve(a: Any, b: Any) -> Any:
     if b.ndim == 1 and a.ndim > 2:
         return solve(a, b[:, None])[..., 0]
     matrix = np.array(plain(a))
-    return solved(
-        a, b, lambda b, flip: np.linalg.solve(matrix.mT if flip else matrix, b), dense_outer
-    )
+
+    def inverse(b: Any, flip: bool) -> Any:
+        """See Note [Zero absorbs]: a column of zeros gives zeros, whatever the matrix holds."""
+        x = np.linalg.solve(matrix.mT if flip else matrix, b)
+        if np.isfinite(x).all():
+            return x
+        return np.where(np.any(b, -min(b.ndim, 2), keepdims=True), x, 0)
+
+    return solved(a, b, inverse, dense_outer, np.linalg.solve(matrix, plain(b)))
 
 
 @rule(np.linalg.inv)
@@ -81,7 +87,7 @@ def _slogdet(a: Any) -> Any:
     phase = 1j * np.angle(found.sign) if is_complex(a) else 0
 
     def pull(adjoint: Any, a: Any) -> Any:
-        return (asarray(adjoint)[..., None, None] * inv(a).mT,)
+        return (times(asarray(adjoint)[..., None, None], inv(a).mT),)
 
     log = record(found.logabsdet + phase, (a,), pull, a)
     return type(found)(np.exp(1j * log.imag) if is_complex(a) else found.sign, log.real)

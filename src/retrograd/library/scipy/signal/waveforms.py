@@ -24,7 +24,8 @@ def chirp(t: Any, f0: Any, t1: Any, f1: Any, method: str = "linear", phi: Any = 
         if start * f1 <= 0:
             raise ValueError("For a logarithmic chirp, f0 and f1 must have the same sign.")
         growth = np.log(f1 / start) * t / t1
-        cycles = start * t * (np.expm1(growth) / growth if growth else 1 + growth / 2)
+        series = 1 + growth / 2 * (1 + growth / 3 * (1 + growth / 4))  # whose slopes do not cancel
+        cycles = start * t * (series if abs(growth) < 1e-4 else np.expm1(growth) / growth)
     else:
         refuse("this `method` is not supported", "pass linear, quadratic or logarithmic")
     return np.cos(math.tau * cycles + np.deg2rad(np.float64(phi)))

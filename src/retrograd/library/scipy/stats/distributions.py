@@ -64,7 +64,7 @@ def _evaluate(method: str, dist: Any, x: Any, *parameters: Any) -> Any:
     if method == "isf":
         return loc + scale * _upper_quantile(family, x, shapes)
     if method in ("pdf", "pmf"):
-        return np.exp(_log_density(family, (x - loc) / scale, shapes)) / scale
+        return _density(family, (x - loc) / scale, shapes) / scale
     if method in ("logpdf", "logpmf"):
         return _log_density(family, (x - loc) / scale, shapes) - np.log(scale)
     upper, is_log = method in ("sf", "logsf"), method in ("logcdf", "logsf")
@@ -72,10 +72,23 @@ def _evaluate(method: str, dist: Any, x: Any, *parameters: Any) -> Any:
 
 
 @internal
-def _log_density(family: Any, x: Any, shapes: Any) -> Any:
+def _is_outside(family: Any, x: Any, shapes: Any) -> Any:
     low, high = family.support(*shapes)
     inside = low < x < high if family.is_open else low <= x <= high
-    if not inside or np.isinf(x) or (family.ppf is None and x != np.floor(x)):
+    return not inside or np.isinf(x) or (family.ppf is None and x != np.floor(x))
+
+
+@internal
+def _density(family: Any, x: Any, shapes: Any) -> Any:
+    log = _log_density(family, x, shapes)
+    if family.at_edge is not None and log == -math.inf and not _is_outside(family, x, shapes):
+        return family.at_edge(constant(x), *shapes)
+    return np.exp(log)
+
+
+@internal
+def _log_density(family: Any, x: Any, shapes: Any) -> Any:
+    if _is_outside(family, x, shapes):
         return -math.inf
     return family.log_density(constant(x) if family.ppf is None else x, *shapes)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special as sp
 
+from retrograd.library.linalg.tools import absorb
 from retrograd.library.registry import internal
 
 Formula = Callable[..., Any]
@@ -54,6 +55,7 @@ class Family(NamedTuple):
     logcdf: Formula | None = None  # where the logarithm of the other would lose the tail
     logsf: Formula | None = None
     isf: Formula | None = None  # where `ppf` of the complement would lose it
+    at_edge: Formula | None = None  # the mass where it is zero: its logarithm would lose the slope
     draw: Formula | None = None  # of a generator, a size and the shapes; if None, by way of `ppf`
 
 
@@ -74,6 +76,11 @@ def _truncated_quantile(q: Any, a: Any, b: Any) -> Any:
 @internal
 def _log_choose(n: Any, k: Any) -> Any:
     return sp.gammaln(n + 1) - (sp.gammaln(k + 1) + sp.gammaln(n - k + 1))
+
+
+@internal
+def _trials(log_count: Any, successes: Any, failures: Any, p: Any) -> Any:
+    return absorb(np.exp(log_count), p**successes * (1 - p) ** failures)
 
 
 @internal
@@ -334,6 +341,7 @@ FAMILIES = {
         lambda k, mu: sp.gammainc(k + 1, mu),
         None,
         is_valid=lambda mu: mu >= 0,
+        at_edge=lambda k, mu: mu**k * np.exp(-mu - sp.gammaln(k + 1)),
     ),
     "bernoulli": Family(
         lambda k, p: np.log(p) if k == 1 else np.log1p(-p),
@@ -342,6 +350,7 @@ FAMILIES = {
         None,
         _unit_interval,
         lambda p: 0 <= p <= 1,
+        at_edge=lambda k, p: p if k == 1 else 1 - p,
     ),
     "binom": Family(
         lambda k, n, p: _log_choose(n, k) + sp.xlogy(k, p) + sp.xlog1py(n - k, -p),
@@ -350,6 +359,7 @@ FAMILIES = {
         None,
         lambda n, p: (0.0, n),
         lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
+        at_edge=lambda k, n, p: _trials(_log_choose(n, k), k, n - k, p),
     ),
     "betabinom": Family(
         _beta_binomial,
@@ -365,15 +375,17 @@ FAMILIES = {
         lambda k, n, p: sp.betaincc(n, k + 1, p),
         None,
         is_valid=lambda n, p: n > 0 and 0 < p <= 1,
+        at_edge=lambda k, n, p: _trials(_log_choose(n + k - 1, k), n, k, p),
     ),
     "geom": Family(
         lambda k, p: sp.xlog1py(k - 1, -p) + np.log(p),
-        lambda k, p: -np.expm1(k * np.log1p(-p)),
-        lambda k, p: np.exp(k * np.log1p(-p)),
+        lambda k, p: -np.expm1(k * np.log1p(-p)) if p < 1 else 1 - (1 - p) ** k,
+        lambda k, p: np.exp(k * np.log1p(-p)) if p < 1 else (1 - p) ** k,
         None,
         lambda p: (1.0, _INF),
         lambda p: 0 < p <= 1,
         logsf=lambda k, p: k * np.log1p(-p),
+        at_edge=lambda k, p: _trials(0.0, 1.0, k - 1, p),
     ),
 }
 

@@ -10,6 +10,8 @@ from retrograd.library.registry import internal
 from retrograd.library.scipy.stats.families import Formula, normal_mass
 
 _INF, _NAN, _GUMBEL_VARIANCE = math.inf, math.nan, math.pi**2 / 6
+# The powers from 11 down to 2 in the series of `gammaln(1 + c)`, with their coefficients.
+_LOG_GAMMA_SERIES = tuple((k, float((-1) ** k * sp.zeta(k) / k)) for k in range(11, 1, -1))
 
 
 @internal
@@ -27,8 +29,13 @@ def _truncated(a: Any, b: Any) -> Any:
 
 @internal
 def _extreme(c: Any) -> Any:
-    if c == 0:
-        return np.euler_gamma, _GUMBEL_VARIANCE
+    if abs(c) < 0.01:  # where the quotients below, and their slopes, cancel
+        rate = excess = 0.0
+        for k, term in _LOG_GAMMA_SERIES:
+            rate, excess = rate * c + term, excess * c + (2**k - 2) * term
+        rate = rate * c - np.euler_gamma
+        variance = np.exp(2 * c * rate) * excess * sp.exprel(c * c * excess)
+        return -rate * sp.exprel(c * rate), variance
     first, second = sp.gammaln(1 + c), sp.gammaln(1 + 2 * c)
     variance = np.exp(2 * first) * np.expm1(second - 2 * first) / (c * c)
     return -np.expm1(first) / c if c >= -1 else _NAN, variance if c >= -0.5 else _NAN
