@@ -123,6 +123,6 @@ _RULES: dict[str, tuple[Any, str]] = {
 for _class in (np.random.Generator, np.random.RandomState):
     for _name, (_rule, _draw) in _RULES.items():
         rule(getattr(_class, _name))(partial(_rule, getattr(_class, _draw)))
-    for _name in (x for x in vars(_class).keys() - _RULES.keys() if not x.startswith("_")):
+    for _name in (x for x in vars(_class).keys() - {*_RULES, "permuted"} if not x.startswith("_")):
         rule(getattr(_class, _name))(partial(_compiled, _name))
 rule(np.random.Generator.permuted)(partial(_permuted, np.random.Generator.permuted))
