@@ -67,6 +67,7 @@ tied = intrinsic("tied")
 as_root = intrinsic("as_root")
 pair = intrinsic("pair")  # (real, imaginary): a complex number or array that holds those very parts
 constant = intrinsic("constant")  # (floats): the same, with no derivative
+absorb = intrinsic("absorb")  # (x, y): their product; see Note [Zero absorbs]
 of_any_size = intrinsic("of_any_size")  # (array): the same, with no extent known when compiling
 in_shape = intrinsic("in_shape")  # (array, shape): `reshape`, where the sizes are known to agree
 # instance_of(cls, **attributes): stands for an object of NumPy's or SciPy's, which never changes.

@@ -11,7 +11,6 @@ from retrograd.library.linalg.tools import (
     NO,
     TRANSPOSED,
     UPPER,
-    absorb,
     block,
     has_blas,
     in_parallel,
@@ -21,6 +20,7 @@ from retrograd.library.linalg.tools import (
     tabulate,
     thread_count,
 )
+from retrograd.library.primitives import absorb
 from retrograd.library.registry import internal
 
 # In multiplications.

@@ -10,7 +10,6 @@ from retrograd.library.linalg.svd import singular_triple
 from retrograd.library.linalg.tools import (
     NO,
     TRANSPOSED,
-    absorb,
     each,
     floating,
     identity,
@@ -25,7 +24,7 @@ from retrograd.library.linalg.tools import (
     tabulate,
     threads_for,
 )
-from retrograd.library.primitives import is_static
+from retrograd.library.primitives import absorb, is_static
 from retrograd.library.registry import implements, internal
 
 _MOST_BY_LOOPS = 2000  # multiplications; LAPACK takes that long to pack them

@@ -38,7 +38,6 @@ moved_last = intrinsic("moved_last")  # (array, axes): a view with those axes at
 named = intrinsic("named")  # (cls, items): one of NumPy's named tuples
 # minor(a, b, c, d): a * d - b * c, unfused, so that equal products cancel.
 minor = intrinsic("minor")
-absorb = intrinsic("absorb")  # (x, y): their product; see Note [Zero absorbs]
 # floating(*arrays): a tuple of them, in the one float type that np.linalg gives them.
 floating = intrinsic("floating")
 # unpacked(function, *args): as in `through_scalars`.

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.linalg.tools import absorb
-from retrograd.library.primitives import constant, derivative_order, instance_of
+from retrograd.library.primitives import absorb, constant, derivative_order, instance_of
 from retrograd.library.registry import implements, internal
 
 

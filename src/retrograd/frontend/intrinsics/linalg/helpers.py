@@ -167,7 +167,7 @@ def minor(frame: Frame, first: Number, *others: Object) -> Object:
     return Number(frame.b.sub(frame.b.mul(a, d), frame.b.mul(b, c)), weak=False)
 
 
-@emits(tools.absorb)
+@emits(primitives.absorb)
 def absorb(frame: Frame, x: Number, y: Number) -> Object:
     return Number(frame.b.emit(ops.ABSORB, x.value, y.value), weak=False)
 

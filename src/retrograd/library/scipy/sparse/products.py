@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from retrograd.library.linalg.tools import absorb, in_parallel, opaque
+from retrograd.library.linalg.tools import in_parallel, opaque
+from retrograd.library.primitives import absorb
 from retrograd.library.registry import internal
 
 _ENTRIES_A_CHUNK = 16_384

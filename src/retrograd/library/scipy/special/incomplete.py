@@ -9,8 +9,8 @@ from typing import Any
 
 import scipy.special as sp
 
-from retrograd.library.linalg.tools import absorb, opaque
-from retrograd.library.primitives import as_operands, last_slope, special
+from retrograd.library.linalg.tools import opaque
+from retrograd.library.primitives import absorb, as_operands, last_slope, special
 from retrograd.library.registry import implements, internal
 
 _PRECISION = 2.0**-50

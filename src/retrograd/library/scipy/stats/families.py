@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special as sp
 
-from retrograd.library.linalg.tools import absorb
+from retrograd.library.primitives import absorb
 from retrograd.library.registry import internal
 
 Formula = Callable[..., Any]
