@@ -148,7 +148,13 @@ def an_update_whose_operand_changes_the_list(x):
     rows = [np.sin(x), x * x, np.cos(x)]
     rows[-1] += rows.pop(0)
     rows[-1] += rows.pop()
-    return np.sum(rows[0] * x)
+
+    def turned():
+        rows.insert(0, x * 3)
+        return x
+
+    rows[0] += turned()
+    return np.sum(rows[0] * x + rows[1])
 
 
 @program

@@ -7,7 +7,7 @@ import pytest
 from differential import load
 
 import retrograd as rg
-from retrograd.compiler import pipeline
+from retrograd.compiler import passes, pipeline
 from retrograd.trees import limits
 
 
@@ -118,7 +118,7 @@ def test_a_pass_that_exhausts_the_stack_is_a_refusal(monkeypatch):
         return endless(program)
 
     limit = sys.getrecursionlimit()
-    monkeypatch.setattr(pipeline, "SCHEDULING", [endless])
+    monkeypatch.setattr(passes, "SCHEDULING", [endless])
     with pytest.raises(rg.CompileError, match="nests too deeply"):
         rg.jit(lambda x: x + 1)(np.ones(2))
     assert sys.getrecursionlimit() == limit

@@ -120,6 +120,18 @@ def is_reference(type: Type) -> bool:
     return not isinstance(type, Scalar)
 
 
+def leads_to(type: Type, other: Type) -> bool:
+    """Whether a value of this type may be, or hold at any depth, one of the other."""
+    match type:
+        case Scalar():
+            return type == other
+        case Array():
+            return type == other or leads_to(type.element, other)
+        case Record():
+            return type == other or any(leads_to(each, other) for each in type.fields)
+    return True
+
+
 def holds_floats(type: Type) -> bool:
     """Whether a value of this type can carry a derivative."""
     match type:

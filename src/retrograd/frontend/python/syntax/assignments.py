@@ -6,6 +6,7 @@ x[i] += y         ->      old = x[i]; old += y; x[i] = old, unless `old` is a vi
 
 import ast
 import operator
+from collections.abc import Iterable
 from functools import partial
 
 from retrograd.analysis.aliases import base
@@ -13,6 +14,7 @@ from retrograd.frontend.arrays.assignment import update_all
 from retrograd.frontend.arrays.loop_nests import computed
 from retrograd.frontend.core.frame import Frame
 from retrograd.frontend.core.values import (
+    Instance,
     NdArray,
     Object,
     class_of,
@@ -45,6 +47,9 @@ from retrograd.frontend.python.syntax.expressions import (
     evaluate,
     evaluate_lazily,
 )
+from retrograd.ir import ops
+from retrograd.ir.nodes import Op
+from retrograd.ir.types import is_reference, leads_to
 from retrograd.library.python import iteration
 from retrograd.library.registry import overridden
 from retrograd.trees.kinds import UNBOUND, Static
@@ -130,17 +135,27 @@ def update(frame: Frame, node: ast.AugAssign) -> None:
         case ast.Subscript(source, index):
             container, key = evaluate(frame, source), evaluate(frame, index)
             old = computed(frame, subscript(frame, container, key))
+            start = len(emitted := frame.b.blocks[-1].ops)
             new = updated(old)
             is_in_place = new is old and isinstance(old, NdArray) and class_of(container) is list
-            is_there = is_in_place and not _may_move_items(frame, container, node.value)
+            is_there = is_in_place and not _may_change(emitted[start:], container)
             if not (is_there or _is_view_of(container, old)):
                 store_item(frame, container, key, new)
 
 
-def _may_move_items(frame: Frame, items: Object, operand: ast.expr) -> bool:
-    """As in `rows[-1] += rows.pop()`, after which the array must be stored back."""
-    has_call = any(isinstance(each, ast.Call) for each in ast.walk(operand))
-    return has_call and not is_sequence(items) and not frame.parallel
+def _may_change(code: Iterable[Op], items: Object) -> bool:
+    """As the operand of `rows[-1] += rows.pop()` does, so that the array must be stored back."""
+    if not isinstance(items, Instance):
+        return False
+
+    def may_change(op: Op) -> bool:
+        if op.code is ops.CALL:
+            return any(leads_to(arg.type, items.value.type) for arg in op.args)
+        if op.code is ops.STORE:
+            return op.args[0].type == items.value.type or is_reference(op.args[1].type)
+        return any(may_change(inner) for region in op.regions for inner in region.ops)
+
+    return any(map(may_change, code))
 
 
 def _update_array(frame: Frame, op: ast.operator, target: NdArray, operand: Object) -> Object:
