@@ -1,5 +1,6 @@
 """NumPy in the interpreted tier: by its rules, or through its source."""
 
+import enum
 import math
 
 import numpy as np
@@ -212,3 +213,14 @@ def test_infinite_slopes_cancel_only_where_nothing_moves(agrees):
         return still + np.sqrt(x[2]) - np.cbrt(x[2])
 
     np.testing.assert_array_equal(rg.grad(f)(np.array([0.5, 2.0, 0.0])), [3, 0, np.nan])
+
+
+@pytest.mark.parametrize("k", [np.int8(-1), np.uint64(1), enum.IntEnum("Row", "SECOND").SECOND])
+def test_an_integer_of_any_class_gives_a_view(agrees, k):
+    def f(x):
+        rows = np.outer(x, x)
+        rows[k][0] *= x[1]
+        rows[:, k][1:] += x[0]
+        return rows + np.resize(x, 200)[np.int8([-1])]
+
+    agrees(f, np.array([0.35, 0.5]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from retrograd.interpreted import graph
 from retrograd.interpreted.elementwise import SAME
-from retrograd.interpreted.graph import Array, Scalar
+from retrograd.interpreted.graph import Active, Array, Scalar
 from retrograd.interpreted.places import NDArray
 from retrograd.interpreted.runs import running
 
@@ -68,7 +68,13 @@ def position_of(array: Array, key: Any) -> int | None:
 
 
 def is_basic(key: Any) -> bool:
-    return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
+    """Whether NumPy gives a view for it."""
+    classes = set(map(type, key)) if type(key) is tuple else {type(key)}
+    return classes <= _BASIC or all(map(_is_integer, classes - _BASIC))
+
+
+def _is_integer(cls: type) -> bool:
+    return hasattr(cls, "__index__") and not issubclass(cls, bool | np.bool_ | np.ndarray | Active)
 
 
 def counting(length: int) -> NDArray:
@@ -87,7 +93,8 @@ def positions_of(array: Array, key: Any) -> Any:
     offset, shape, strides = array.frame_
     if len(shape) == 1 and type(key) is np.ndarray and key.dtype.kind == "i":
         array.value_[key]  # for its errors
-        return offset + np.where(key < 0, key + shape[0], key).astype(np.intp) * strides[0]
+        key = key.astype(np.intp, copy=False)
+        return offset + np.where(key < 0, key + shape[0], key) * strides[0]
     found = np.broadcast_to(np.intp(offset), shape)[key]
     for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
         indices = counting(extent).reshape(-1, *[1] * (len(shape) - axis - 1))
