@@ -3,9 +3,11 @@
 The peer is queue-based Bellman-Ford, on the same graphs.
 """
 
+import statistics
 import sys
 import tempfile
 import time
+import timeit
 from collections import deque
 from pathlib import Path
 from unittest import mock
@@ -37,8 +39,8 @@ def bellman_ford(successors, stack):
 
 
 def timed(function):
-    start = time.process_time()
-    return function(), time.process_time() - start
+    """`timeit` holds off the collector, which has the compilation's garbage to visit."""
+    return function(), statistics.median(timeit.repeat(function, "", time.process_time, 3, 1))
 
 
 def show(name, function, *args):
