@@ -19,6 +19,7 @@ from retrograd.interpreted.graph import ACTIVE, Scalar, is_active, plain
 from retrograd.interpreted.operators import operator_named
 from retrograd.interpreted.reach import reaches, stripped
 from retrograd.interpreted.registry import replaces, rule
+from retrograd.interpreted.rules.numpy.ufuncs import valued
 from retrograd.interpreted.rules.python import as_float, number, summed
 from retrograd.interpreted.rules.results import on_values
 
@@ -67,24 +68,16 @@ for _function in (math.floor, math.ceil, math.trunc, cmath.isfinite, cmath.isclo
     rule(_function)(partial(on_values, _function))
 
 
-def _valued(function: Any, formula: Callable[..., Any]) -> None:
-    """The function's own value, with the derivative of a formula for it."""
-
-    @rule(function)
-    def computed(*operands: Any) -> Any:
-        value, found = function(*map(plain, operands)), formula(*map(number, operands))
-        return Scalar(value, SAME, found) if is_active(found) else value
-
-
 def _remainder(x: Any, y: Any) -> Any:
     multiple = (plain(x) - math.remainder(plain(x), plain(y))) / plain(y)
     return x - round(multiple) * y if multiple and math.isfinite(multiple) else x
 
 
-_valued(math.degrees, lambda x: x * (180 / math.pi))
-_valued(math.radians, lambda x: x * (math.pi / 180))
-_valued(math.ldexp, lambda x, n: x * 2.0 ** (n // 2) * 2.0 ** (n - n // 2))  # 2**n may overflow
-_valued(math.remainder, _remainder)
+valued(math.degrees, lambda x: number(x) * (180 / math.pi))
+valued(math.radians, lambda x: number(x) * (math.pi / 180))
+# In two halves, since 2**n may overflow.
+valued(math.ldexp, lambda x, n: number(x) * 2.0 ** (n // 2) * 2.0 ** (n - n // 2))
+valued(math.remainder, lambda x, y: _remainder(number(x), number(y)))
 rule(math.dist)(lambda p, q: call(math.hypot, *(x - y for x, y in zip(p, q, strict=True))))
 rule(cmath.phase)(lambda z: call(math.atan2, z.imag, z.real))
 rule(cmath.polar)(lambda z: (abs(z), call(cmath.phase, z)))

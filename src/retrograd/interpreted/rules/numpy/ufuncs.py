@@ -97,12 +97,12 @@ by_class[np.ufunc] = _ufunc
 replaces(np.frompyfunc)(lambda f, /, *args, **more: np.frompyfunc(partial(call, f), *args, **more))
 
 
-def valued(ufunc: Any, formula: Callable[..., Any]) -> None:
-    """The ufunc's own value, with the derivative of a formula for it."""
+def valued(function: Any, formula: Callable[..., Any]) -> None:
+    """The function's own value, with the derivative of a formula for it."""
 
-    @rule(ufunc)
+    @rule(function)
     def computed(*operands: Any) -> Any:
-        value = ufunc(*map(plain, operands))
+        value = function(*map(plain, operands))
         with np.errstate(all="ignore"):
             found = formula(*operands)
         return apply(SAME, lambda _: value, found) if is_active(found) else value
