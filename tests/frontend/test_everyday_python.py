@@ -104,6 +104,39 @@ def namespaces_and_copies(x):
     return first.extra + getattr(deep, "extra", 5.0) + hasattr(first, "scale")
 
 
+class Lazy:
+    def __init__(self, x):
+        self.x = x
+
+    @property
+    def root(self):
+        if self.x < 0:
+            raise AttributeError("root")
+        return self.x**0.5
+
+    @property
+    def unset(self):
+        return self.never
+
+
+class Proxy:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+@program
+def attributes_that_may_raise(x):
+    total = 0.0
+    for value in x:
+        lazy = Lazy(value)
+        total += getattr(lazy, "root", value) * (2 + hasattr(lazy, "root") + hasattr(lazy, "unset"))
+        total += getattr(Proxy(lazy), "y", value) * (hasattr(Proxy(lazy), "x") + 1)
+    return total
+
+
 @program
 def objects_of_several_classes(x):
     springs = [Spring(k) if k > 0 else Stiffening(k, 0.5) for k in x]

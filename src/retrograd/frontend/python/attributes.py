@@ -116,7 +116,7 @@ def find_attribute(frame: Frame, owner: Object, name: str) -> Object | None:
     member = member_of(frame, owner, name)
     if isinstance(owner, Compound) and isinstance(owner.sort, SuperSort):
         return _bound(frame, member, owner.items[0], name)
-    if _is_data_descriptor(frame, member):
+    if is_data_descriptor(frame, member):
         return _bound(frame, member, owner, name)
     own = _own_attribute(frame, owner, name, member)
     if (
@@ -217,7 +217,7 @@ def _bound(frame: Frame, member: Any, owner: Object, name: str) -> Object | None
     return call_special(frame, "__get__", Static(member), owner, cls)
 
 
-def _is_data_descriptor(frame: Frame, member: Any) -> bool:
+def is_data_descriptor(frame: Frame, member: Any) -> bool:
     if isinstance(member, DynamicClassAttribute):  # as the `value` of an enum is
         return False
     if isinstance(member, property):

@@ -18,6 +18,23 @@ def member_with(cls: Any, value: Any) -> Any:
     raise ValueError(f"{value} is not a valid {cls.__name__}")
 
 
+@internal
+def has_attribute(owner: Any, name: str) -> bool:
+    try:
+        getattr(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+@internal
+def attribute_or(owner: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        return default
+
+
 @implements(dataclasses.asdict)
 def as_dict(obj: Any) -> Any:
     return {each.name: _plain(getattr(obj, each.name)) for each in dataclasses.fields(obj)}

@@ -36,6 +36,7 @@ from retrograd.frontend.python.attributes import (
     find_attribute,
     get_attribute,
     has_special,
+    is_data_descriptor,
     member_of,
     set_attribute,
     set_field,
@@ -177,6 +178,15 @@ def _name(frame: Frame, name: Object) -> str:
     return text
 
 
+def _is_computed(frame: Frame, owner: Object, name: str) -> bool:
+    """Whether the user's code may run to give the attribute, and so raise `AttributeError`."""
+    member = member_of(frame, owner, name)
+    if isinstance(member, property):
+        return is_data_descriptor(frame, member)
+    getter = read_member(frame, type(member).__mro__, "__get__")
+    return is_handwritten(getter) or has_special(frame, owner, "__getattr__")
+
+
 def _if_present(
     frame: Frame, owner: Object, name: str, present: Object | None, absent: Object
 ) -> Object:
@@ -188,9 +198,7 @@ def _if_present(
     if not is_there and isinstance(owner, Compound) and owner.sort.is_partial:
         message = f"whether {what(owner)} that compiled code makes has `{name}` is not known"
         raise frame.refusal(message, "make it outside the function")
-    if not is_there and not has_special(frame, owner, "__getattr__"):
-        return absent
-    return (is_there and present) or found or get_attribute(frame, owner, name)
+    return (present or found or get_attribute(frame, owner, name)) if is_there else absent
 
 
 @emits(getattr)
@@ -198,6 +206,8 @@ def _get(frame: Frame, owner: Object, name: Object, default: Object | None = Non
     def get(owner: Object, name: Object) -> Object:
         if default is None:
             return get_attribute(frame, owner, _name(frame, name))
+        if _is_computed(frame, owner, _name(frame, name)):
+            return call(frame, Static(standard.attribute_or), [owner, name, default])
         return _if_present(frame, owner, _name(frame, name), None, default)
 
     return distribute(frame, get, owner, name)
@@ -206,10 +216,8 @@ def _get(frame: Frame, owner: Object, name: Object, default: Object | None = Non
 @emits(hasattr)
 def _has(frame: Frame, owner: Object, name: Object, /) -> Object:
     def has(owner: Object) -> Object:
-        if has_special(frame, owner, "__getattr__"):
-            raise frame.refusal(
-                "`hasattr` cannot ask `__getattr__`", "read the attribute in a `try`"
-            )
+        if _is_computed(frame, owner, _name(frame, name)):
+            return call(frame, Static(standard.has_attribute), [owner, name])
         return _if_present(frame, owner, _name(frame, name), literal(True), literal(False))
 
     return distribute(frame, has, owner)
