@@ -93,6 +93,10 @@ def scaled(p, size):
     return math.hypot(p[0] / size, p[1] / size) * math.cos(math.atan2(p[1], p[0]))
 
 
+def by_norm(p):
+    return np.linalg.norm(p) * math.sin(math.atan2(p[1], p[0]))
+
+
 def pursuit(p, steps):
     x, y = p[0], p[1]
     for _ in range(steps):
@@ -107,6 +111,7 @@ def pursuit(p, steps):
     [
         (rg.hessian(saddle), (), np.diag([2.0, -2])),
         (rg.grad(scaled), (2.0,), [0.5, 0]),
+        (rg.grad(by_norm), (), [0, 1]),
         (rg.grad(pursuit), (5,), [math.cos(0.5), -math.sin(0.5)]),
     ],
 )
@@ -125,7 +130,7 @@ def by_arrays(p, power, weight):
 def test_the_interpreted_tier_warns_only_where_a_slope_is_lost(monkeypatch):
     monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
     origin = np.zeros(2)
-    for f, others in ((turned, ()), (by_complex_numbers, ()), (by_arrays, (1, 1.0))):
+    for f, others in ((turned, ()), (by_complex_numbers, ()), (by_norm, ()), (by_arrays, (1, 1.0))):
         with pytest.warns(rg.DerivativeWarning, match="origin"):
             rg.grad(f)(origin, *others)
     with pytest.warns(rg.DerivativeWarning, match="origin"):

@@ -14,7 +14,7 @@ from retrograd.compiler.options import Options
 from retrograd.dispatch.binding import Binder
 from retrograd.dispatch.derivatives.lanes import Batch, split_columns, split_rows
 from retrograd.dispatch.derivatives.values import PythonValues, Shape
-from retrograd.interpreted import hooks, registry, runs
+from retrograd.interpreted import hooks, polar, registry, runs
 from retrograd.interpreted.adoption import give_back, is_poisoned, lift, poison
 from retrograd.interpreted.boundary import Substitution, floats_in, kind_of
 from retrograd.interpreted.calls import by_class
@@ -146,7 +146,7 @@ class InterpretedCall(Differentiable[Any, Any]):
             try:
                 value = hooks.callee(self.function)(*given.values(), **keywords)
                 leaves = list(floats_in(kind := kind_of(value), value))
-                outputs, like = list(map(node_of, leaves)), stripped(leaves)
+                outputs, like = [node_of(polar.output(each)) for each in leaves], stripped(leaves)
                 self._hidden = [
                     each for each in nodes(kind) if type(each) is Static and reaches(each.object)
                 ]

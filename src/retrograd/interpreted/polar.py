@@ -32,7 +32,7 @@ def radius(found: Any) -> Any:
     """A length, which may turn out to belong with such an angle."""
     if (run := running()) is None or not is_active(found) or np.all(plain(found)):
         return found
-    is_zero, is_curved = plain(found) == 0, run.order > 1
+    is_zero, is_curved, run.has_radii = plain(found) == 0, run.order > 1, True
 
     def pull(adjoint: Any, own: Any) -> tuple[Any]:
         for node, at_origin, at in run.angles:
@@ -45,6 +45,19 @@ def radius(found: Any) -> Any:
                 slopes = (np.any(both & (plain(each) != 0)) for each in (adjoint, turning))
                 if is_curved or any(slopes):
                     now.doubts[at] = AT_ORIGIN
+        return (adjoint,)
+
+    return record(_own(found), (found,), pull, RESULT)
+
+
+def output(found: Any) -> Any:
+    """A result of the call. Only a deep sweep goes on to a radius whose adjoint is zero."""
+    if (run := running()) is None or not (run.angles and run.has_radii and is_active(found)):
+        return found
+
+    def pull(adjoint: Any, own: Any) -> tuple[Any]:
+        if not is_active(own):
+            raise TooShallow
         return (adjoint,)
 
     return record(_own(found), (found,), pull, RESULT)

@@ -41,6 +41,7 @@ class Run:
     ties: dict[int, Any] = field(default_factory=dict)  # masks of tests, and where those tied
     doubts: dict[Position, str] = field(default_factory=dict)  # what to warn of at the end
     angles: list[Any] = field(default_factory=list)  # those taken at the origin; see `polar`
+    has_radii: bool = False  # whether any length was zero
     has_repeats: bool = False  # of eigenvalues, which take one more order
     saved: set[str] = field(default_factory=set)  # files that differentiated values went to
     shown: list[float] = field(default_factory=list)  # the sizes of those that were made text

@@ -64,7 +64,7 @@ class _Coordinates:
         legs = {op: self._all_legs(op) for op in lengths}
         for angle in (op for op in code if op.code is ops.ATAN2):
             for length in lengths:
-                if len(legs[length]) > 1 and self._vanish_together(legs[length], angle.args):
+                if legs[length] and self._vanish_together(legs[length], angle.args):
                     self._pair(length, angle)
 
     def are_traced(self) -> bool:
