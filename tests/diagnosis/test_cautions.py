@@ -87,6 +87,11 @@ def far_tail(x):
     return math.exp(-1000 * x)
 
 
+def mixture(weights):
+    logs = np.log(weights)
+    return np.sum(np.exp(logs + TABLE[:3]))
+
+
 UNREACHED = "reaches the result"
 LOST = [
     (integer_state, 0.05, {"y[0] -=": "whole number"}),
@@ -101,10 +106,12 @@ LOST = [
     (quantised, SPREAD, {"np.round": "whole number"}),
     (accuracy, SPREAD, {"x > 0.5": "only compared", "def accuracy": UNREACHED}),
     (far_tail, 1.0, {"math.exp": "underflows", "def far_tail": UNREACHED}),
+    (mixture, np.array([0.5, 0.0, 0.5]), {"np.log": "logarithm"}),
 ]
 
 
 @pytest.mark.heavy(keep=12)
+@pytest.mark.filterwarnings("ignore:divide by zero")
 @pytest.mark.parametrize(("f", "x", "wanted"), LOST, ids=[each[0].__name__ for each in LOST])
 def test_the_line_and_the_reason(f, x, wanted, either_tier):
     report = rg.explain(f, x, argnums=0)

@@ -47,6 +47,10 @@ class Way(Enum):
         "a value that depends on {} is exactly at a kink, where the slopes on the two sides differ;"
         " start slightly away from it, or smooth it"
     )
+    LOGARITHM = (
+        "a value that depends on {} is zero under a logarithm, which loses its slope;"
+        " start slightly away from zero, or multiply in place of adding logarithms"
+    )
     COMPARED = "what depends on {} is only compared here, and a comparison has no derivative"
     INDEX = "what depends on {} becomes a whole number here, which has no derivative"
     PASSED_OVER = "what depends on {} is passed over here: another value is chosen"
@@ -57,7 +61,7 @@ class Way(Enum):
 
 
 # In both, the more telling come first.
-_AT_A_POINT = Way.EQUAL, Way.THRESHOLD, Way.KINK
+_AT_A_POINT = Way.EQUAL, Way.THRESHOLD, Way.KINK, Way.LOGARITHM
 DROPS = Way.STOPPED, Way.UNDERFLOW, Way.PASSED_OVER, Way.INDEX, Way.ZERO_FACTOR, Way.COMPARED
 
 

@@ -27,6 +27,7 @@ from retrograd.language.position import Position
 _BITS = 31  # further inputs share them
 _ROUNDINGS = {ops.FLOOR, ops.CEIL, ops.TRUNC, ops.RINT, ops.FLOORDIV}
 _LENGTHS = {ops.ABS, ops.SQRT, ops.HYPOT}
+_LOGARITHMS = {ops.LOG, ops.LOG2, ops.LOG10, ops.LOG1P}
 
 
 def bit_of(input: int) -> int:
@@ -140,6 +141,8 @@ class _Watcher(Tagger):
         else:
             if op.code in _LENGTHS and self.activity.is_active(op.result):
                 self.log(op, Way.KINK, b.emit(ops.EQ, result, 0), every)
+            elif op.code in _LOGARITHMS and self.activity.is_active(op.result):
+                self.log(op, Way.LOGARITHM, b.emit(ops.EQ, result, -np.inf), every)
             return every
         kept = self.union(list(map(self.unless, passed, tags)))
         self.log(op, way, b.emit(ops.NE, kept, every), b.emit(ops.XOR, kept, every))

@@ -20,6 +20,7 @@ from retrograd.language.position import Position
 _NODES_KEPT = 16  # the latest of each line
 _NEAR = 3  # operations before a rounding, from which its fraction may be taken
 _LENGTHS = {"abs", "fabs", "absolute", "sqrt", "hypot", "norm"}
+_LOGARITHMS = {"log", "log2", "log10", "log1p", "xlogy", "xlog1py"}
 _EXTREMES = {"max", "min", "maximum", "minimum", "fmax", "fmin", "amax", "amin", "clip"}
 _ROUNDINGS = {"int", "round", "around", "rint", "floor", "ceil", "trunc", "fix", "floordiv"}
 _ROUNDINGS |= {"astype", "array", "asarray", "int32", "int64", "floor_divide"}
@@ -67,6 +68,8 @@ class LossProbes(Probes):
             yield from [Way.INDEX] * (name in _ROUNDINGS) + [Way.COMPARED] * (name in _COMPARISONS)
         elif name in _LENGTHS and np.any(found == 0):
             yield Way.KINK
+        elif name in _LOGARITHMS and np.any(found == -np.inf):
+            yield Way.LOGARITHM
         elif name == "exp" and not np.any(found):
             yield Way.UNDERFLOW
         elif name == "mul" and any(not is_active(x) and not np.any(x) for x in given):
