@@ -59,6 +59,7 @@ CASES = [
     lambda x: with_flow(x).flow.resample("D").interpolate().rolling("7D").std(),
     lambda x: with_flow(x).flow.ewm(halflife=3 * x[0]).std() + TABLE.rain.ewm(x[1]).mean(),
     lambda x: with_flow(x).apply(lambda row: math.sin(row.flow) * row["rain"], axis=1),
+    lambda x: pd.DataFrame({"a": x, "b": x**2}).apply(lambda row: row.a * row["b"], axis=1),
     lambda x: [row.flow * row.rain for row in with_flow(x).nlargest(3, "flow").itertuples()],
     lambda x: with_flow(x).merge(pd.DataFrame({"site": list("abc"), "w": x[:3]})).eval("flow * w"),
     lambda x: with_flow(x).flow.describe() * pd.Series(x).skew() * pd.Series(x).kurt(),

@@ -206,6 +206,13 @@ def _function(self: Any, function: Any, types: Any, args: Any, keywords: Any) ->
     return call(function, *args, **keywords)
 
 
+def _as_objects(self: Any, dtype: Any = None, **_: Any) -> Any:
+    """Only an array of objects can hold differentiated numbers, where no hook sees it made."""
+    if dtype != np.dtype(object):
+        _refusing("reaches code that takes a plain array, and has no rule")(self)
+    return call(np.array, self, object)
+
+
 def _deep_copy(self: Any, memo: Any = None) -> Any:
     return copy(self, "K")
 
@@ -242,7 +249,7 @@ _install(
     __format__=lambda self, spec: noted(format(self.value_, spec), spec),
     __float__=_float,
     __complex__=_refusing(_TO_NATIVE),
-    __array__=_refusing("reaches code that takes a plain array, and has no rule"),
+    __array__=_as_objects,
     __reduce_ex__=_refusing("is pickled", "use stop_gradient(...), or keep it in this process"),
     __hash__=_hash,
     __copy__=_deep_copy,
