@@ -182,7 +182,9 @@ def walk_back(x):
         pytest.param(
             lambda x: np.random.default_rng(1).triangular(-1, x[0], 2), marks=pytest.mark.heavy
         ),
+        lambda x: math.remainder(-9 * x[0], np.uint8(2)),
         walk_back,
+        lambda x: x * x.sum(0, bool) + x.cumsum(0, bool) + (99 * x).sum(0, np.int8) / 2**7,
         lambda x: x + np.sum(np.meshgrid(x[:0], x[:0])),
         lambda x: (np.fill_diagonal(whole := np.zeros((3, 3), int), 9 * x[0]), whole @ x)[1],
         lambda x: np.arctan2(x > 0.4, x) + np.arctan2(np.uint8([3, 0, 200]), x) + x ** np.uint8(0),

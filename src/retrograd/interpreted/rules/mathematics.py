@@ -73,11 +73,11 @@ def _remainder(x: Any, y: Any) -> Any:
     return x - round(multiple) * y if multiple and math.isfinite(multiple) else x
 
 
-valued(math.degrees, lambda x: number(x) * (180 / math.pi))
-valued(math.radians, lambda x: number(x) * (math.pi / 180))
+valued(math.degrees, lambda x: as_float(x) * (180 / math.pi))
+valued(math.radians, lambda x: as_float(x) * (math.pi / 180))
 # In two halves, since 2**n may overflow.
-valued(math.ldexp, lambda x, n: number(x) * 2.0 ** (n // 2) * 2.0 ** (n - n // 2))
-valued(math.remainder, lambda x, y: _remainder(number(x), number(y)))
+valued(math.ldexp, lambda x, n: as_float(x) * 2.0 ** (n // 2) * 2.0 ** (n - n // 2))
+valued(math.remainder, lambda x, y: _remainder(as_float(x), as_float(y)))
 rule(math.dist)(lambda p, q: call(math.hypot, *(x - y for x, y in zip(p, q, strict=True))))
 rule(cmath.phase)(lambda z: call(math.atan2, z.imag, z.real))
 rule(cmath.polar)(lambda z: (abs(z), call(cmath.phase, z)))

@@ -44,7 +44,7 @@ def _reduce(
     kept = tuple(1 if k in axes else n for k, n in enumerate(array.shape))
     if not (is_active(array) and array.size):
         start = {"initial": plain(initial)} if has_initial and ufunc.identity is None else {}
-        found = ufunc.reduce(plain(array), axes, keepdims=keepdims, **start)
+        found = ufunc.reduce(plain(array), axes, dtype, keepdims=keepdims, **start)
     elif ufunc is np.add:
         value = np.add.reduce(array.value_, axes, keepdims=keepdims)
         found = linear(value, array, partial(_spread, kept, array.shape))
@@ -82,6 +82,8 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
     array = asarray(array, dtype)
     if axis is None:
         array, axis = array.ravel(), 0
+    if not is_active(array):
+        return delivered(ufunc.accumulate(array, axis, dtype), out)
     if ufunc is np.add:
         value = np.cumsum(plain(array), axis)
         found = linear(value, array, lambda g: np.flip(np.cumsum(np.flip(g, axis), axis), axis))
