@@ -11,7 +11,15 @@ loads `fourier`, `scipy` and NumPy's part of `random` once the packages they imp
 
 # ruff: noqa: F401
 from retrograd.library import linalg, operators
-from retrograd.library.complexes import arrays, cmath, eigen, emath, spectra, triangular
+from retrograd.library.complexes import (
+    arrays,
+    characteristic,
+    cmath,
+    eigen,
+    emath,
+    spectra,
+    triangular,
+)
 from retrograd.library.numpy import (
     blocks,
     grids,

@@ -6,5 +6,6 @@ mode, order and target follows, and a gradient's two parts are `dL/dx` and `dL/d
 
 `elementary` has the formulas for ufuncs, `arrays` those for whole arrays, `cmath` Python's own and
 `emath` NumPy's. `linalg` has what a real matrix can stand in for; `triangular`, `spectra` and
-`eigen` factorise by way of `lapack`. `storage` joins the parts of a result.
+`eigen` factorise by way of `lapack`. `characteristic` has polynomials from their zeros, and
+`storage` joins the parts of a result.
 """

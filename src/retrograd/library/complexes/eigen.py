@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.complex_forms import generic
 from retrograd.library.complexes.lapack import (
     WORK_FOR_A_ROW,
@@ -27,7 +28,7 @@ from retrograd.library.linalg.tools import (
     swapped,
     threads_for,
 )
-from retrograd.library.primitives import constant, pair
+from retrograd.library.primitives import constant, derivative_order, pair
 from retrograd.library.registry import internal
 
 _EigResult: Any = type(np.linalg.eig(np.ones((1, 1))))
@@ -35,6 +36,11 @@ _EigResult: Any = type(np.linalg.eig(np.ones((1, 1))))
 
 @generic(np.linalg.eig)
 def eig(a: Any) -> Any:
+    return eigenpairs(a, derivative_order() > 0)
+
+
+@internal
+def eigenpairs(a: Any, is_differentiated: Any) -> Any:
     is_complex, a = np.iscomplexobj(a), complex_matrices(a, True)
 
     def decomposed(matrix: Any) -> Any:
@@ -44,7 +50,10 @@ def eig(a: Any) -> Any:
         found = opaque(_decompose, (matrix.real, matrix.imag, is_complex), 2, _jvp, _vjp)
         if found[4]:
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
-        return pair(found[0], found[1]), pair(found[2], found[3])
+        values, vectors = pair(found[0], found[1]), pair(found[2], found[3])
+        if is_differentiated and lacks_vectors(constant(values), constant(vectors)):
+            raise Unsupported("the derivative of a defective matrix's eigenvalues")
+        return values, vectors
 
     results = (a.shape[-1:], a.dtype), (a.shape[-2:], a.dtype)
     return named(_EigResult, each_matrix(decomposed, a, *results))
@@ -53,6 +62,26 @@ def eig(a: Any) -> Any:
 @generic(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     return np.linalg.eig(a)[0]
+
+
+@internal
+def ties(values: Any) -> Any:
+    """For each two of the eigenvalues, whether they count as equal."""
+    noise = 64 * np.finfo(values.dtype).eps * np.max(np.abs(values), initial=0)
+    return np.abs(values - values[:, None]) <= noise
+
+
+@internal
+def lacks_vectors(values: Any, vectors: Any) -> Any:
+    """Whether the vectors of some equal values depend on each other, as in a Jordan block."""
+    tied, basis = ties(values), vectors.T.copy()
+    for j in np.flatnonzero(np.sum(tied, 0) > 1):
+        for i in np.flatnonzero(tied[j, :j]):
+            basis[j] -= np.sum(np.conj(basis[i]) * basis[j]) * basis[i]
+        if (size := np.sqrt(np.sum(np.abs(basis[j]) ** 2))) < np.finfo(size.dtype).eps ** 0.375:
+            return True
+        basis[j] /= size
+    return False
 
 
 @internal
@@ -90,8 +119,7 @@ def _unpack_conjugates(packed: Any, imag: Any, vectors: Any) -> None:
 @internal
 def _over_gaps(x: Any, values: Any, unused: Any) -> Any:
     """`x[i, j] / (values[j] - values[i])`. Equal values make it NaN, unless it is `unused`."""
-    gaps, epsilon = values - values[:, None], np.finfo(x.dtype).eps
-    equal = np.abs(constant(gaps)) <= 64 * epsilon * np.max(np.abs(constant(values)), initial=0)
+    gaps, equal = values - values[:, None], ties(constant(values))
     harmless = unused | np.eye(len(x), dtype=bool)
     return np.where(equal, np.where(harmless, 0, x + math.nan), x / np.where(equal, 1, gaps))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from retrograd.library.complex_forms import generic
-from retrograd.library.primitives import absorb, constant, derivative_order, instance_of
+from retrograd.library.primitives import absorb, instance_of
 from retrograd.library.registry import implements, internal
 
 
@@ -99,48 +99,6 @@ def roots(p: Any) -> Any:
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[0]
     return np.linalg.eigvals(companion)
-
-
-@generic(np.poly)
-def poly(seq_of_zeros: Any) -> Any:
-    """Of complex zeros it is complex, even where NumPy's is real."""
-    given = np.atleast_1d(seq_of_zeros) * 1.0
-    if given.ndim == 2:
-        if derivative_order() > 0 and is_defective(constant(given)):
-            terms = _by_berkowitz(given)
-            return _by_eigenvalues(constant(given)) - (constant(terms) - terms)
-        return _by_eigenvalues(given)
-    terms = np.zeros(len(given) + 1, given.dtype)
-    terms[0] = 1
-    for zero in given:
-        terms[1:] -= zero * terms[:-1]
-    return terms
-
-
-@internal
-def is_defective(a: Any) -> Any:
-    """Whether its eigenvectors are too near each other for its eigenvalues to have slopes."""
-    sizes = np.linalg.svdvals(np.linalg.eig(a)[1])
-    return len(sizes) > 1 and sizes[-1] < np.finfo(sizes.dtype).eps ** 0.375
-
-
-@internal
-def _by_eigenvalues(a: Any) -> Any:
-    characteristic = np.poly(np.linalg.eigvals(a))
-    return characteristic if np.iscomplexobj(a) else characteristic.real.copy()
-
-
-@internal
-def _by_berkowitz(a: Any) -> Any:
-    """The characteristic polynomial of each leading block from the last, with no division."""
-    terms = np.ones(1, a.dtype)
-    for k in range(len(a)):
-        factor, column = np.ones(k + 2, a.dtype), a[:k, k].copy()
-        factor[1] = -a[k, k]
-        for power in range(k):
-            factor[power + 2], column = -(a[k, :k] @ column), a[:k, :k] @ column
-        terms = np.convolve(factor, terms)[: k + 2].copy()
-    return terms
 
 
 @generic(np.poly1d)

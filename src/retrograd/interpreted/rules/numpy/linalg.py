@@ -12,8 +12,10 @@ from retrograd.interpreted.elementwise import is_complex, times
 from retrograd.interpreted.graph import is_active, plain, record
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import dense_outer, order, solved, with_value
+from retrograd.interpreted.rules.numpy.defects import defective_pairs
 from retrograd.interpreted.rules.numpy.spectra import repeats, with_limits
 from retrograd.interpreted.rules.results import underived
+from retrograd.library.complexes.eigen import lacks_vectors, ties
 from retrograd.library.complexes.linalg import hermitian
 from retrograd.library.complexes.spectra import complex_svd_from
 from retrograd.library.linalg.eigen import eigh_from
@@ -117,8 +119,8 @@ def eigh(a: Any, UPLO: Any = "L") -> Any:
     whole = partial(call, hermitian, a, UPLO in "Uu")
     if is_complex(a):
         row = -1 if UPLO in "Uu" else 0  # which LAPACK keeps real
-        values, vectors = eigenpairs(whole(), *found, repeats(found.eigenvalues), row)
-        values = values.real.copy()
+        values, vectors = _corrected(whole(), *found, repeats(found.eigenvalues))
+        values, vectors = values.real.copy(), _normalised(vectors, found.eigenvectors, row)
     else:
         values, vectors = compiled_or_refused(eigh_from, WITHOUT_LIMITS, a, UPLO)
         vectors = signed_as(vectors, found.eigenvectors)
@@ -133,28 +135,29 @@ rule(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 @rule(np.linalg.eig)
 def _eig(a: Any) -> Any:
     found = np.linalg.eig(plain(a := asarray(a)))
-    values, vectors = eigenpairs(a, *found)
-    # The vectors of equal values have no derivative, even where their terms seem to cancel.
-    w = found.eigenvalues[..., None]
-    noise = 64 * np.finfo(w.dtype).eps * abs(w).max(-2, keepdims=True, initial=0)
-    if (are_tied := np.sum(abs(w - w.mT) <= noise, -2, keepdims=True) > 1).any():
-        moves = with_value(np.zeros_like(plain(a)), a).sum((-2, -1), keepdims=True)
-        with np.errstate(invalid="ignore"):
-            vectors = vectors + times(moves, np.where(are_tied, np.nan, 0).astype(w.real.dtype))
-    return type(found)(values, vectors)
+    return type(found)(*general_pairs(a, *found))
 
 
 rule(np.linalg.eigvals)(lambda a: _eig(a)[0])
 
 
-def eigenpairs(
-    a: Any, values: Any, vectors: Any, equal: Any = False, anchor: int | None = None
-) -> tuple[Any, Any]:
-    """The plain eigenpairs of `a`, corrected as in `equations.corrected`.
+def general_pairs(a: Any, values: Any, vectors: Any) -> tuple[Any, Any]:
+    """The plain eigenpairs of any matrices, with their derivatives."""
+    are_tied, is_defective = np.zeros(values.shape, bool), False
+    for k in np.ndindex(values.shape[:-1]):
+        are_tied[k] = ties(values[k]).sum(0) > 1
+        is_defective |= lacks_vectors(values[k], vectors[k])
+    w, v = (defective_pairs if is_defective else _corrected)(a, values, vectors)
+    v = _normalised(v, vectors)
+    if are_tied.any():  # their vectors have no derivative, even where the terms seem to cancel
+        moves = with_value(np.zeros_like(plain(a)), a).sum((-2, -1), keepdims=True)
+        with np.errstate(invalid="ignore"):
+            v = v + times(moves, np.where(are_tied, np.nan, 0).astype(w.real.dtype)[..., None, :])
+    return w, v
 
-    Each vector keeps its length, and the phase of its element in the row `anchor`, or else of its
-    largest. Those whose values are `equal` do not turn into each other.
-    """
+
+def _corrected(a: Any, values: Any, vectors: Any, equal: Any = False) -> tuple[Any, Any]:
+    """As in `equations.corrected`. Vectors whose values are `equal` do not turn into each other."""
     left, gaps = np.linalg.inv(vectors), values[..., None, :] - values[..., None]
     own = np.eye(a.shape[-1], dtype=bool)
     with np.errstate(all="ignore"):
@@ -162,7 +165,13 @@ def eigenpairs(
     w, v = values, vectors
     for _ in range(order()):
         error = with_value(np.zeros_like(left), left @ (a @ v - v * w[..., None, :]))
-        w, v = w + error.diagonal(0, -2, -1), v + vectors @ times(error, turns)
+        with np.errstate(invalid="ignore"):
+            w, v = w + error.diagonal(0, -2, -1), v + vectors @ times(error, turns)
+    return w, v
+
+
+def _normalised(v: Any, vectors: Any, anchor: int | None = None) -> Any:
+    """Each keeps its length, and the phase of its element in the row `anchor`, or its largest."""
     if is_complex(v):
         rows = np.abs(vectors).argmax(-2)
         if anchor is not None:  # a zero there sets no phase
@@ -170,7 +179,7 @@ def eigenpairs(
             rows = np.where(abs(vectors[..., anchor, :]) > least, anchor, rows)
         fixed = np.take_along_axis(v, rows[..., None, :], -2)
         v = v * (abs(fixed) / fixed * np.sign(plain(fixed)))
-    return w, with_value(vectors, v / _norm(v, None, -2, True))
+    return with_value(vectors, v / _norm(v, None, -2, True))
 
 
 @rule(np.linalg.qr)

@@ -10,7 +10,7 @@ from retrograd.interpreted.elementwise import times
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import order, with_value
-from retrograd.library.numpy.polynomials import is_defective
+from retrograd.library.complexes.characteristic import are_near
 
 
 @rule(np.poly1d)
@@ -50,6 +50,6 @@ def _roots(p: Any) -> Any:
 
 @rule(np.poly)
 def _poly(seq_of_zeros: Any) -> Any:
-    if (a := asarray(seq_of_zeros)).ndim != 2 or not is_defective(plain(a)):
+    if (a := asarray(seq_of_zeros)).ndim != 2 or not are_near(np.linalg.eig(plain(a))[1]):
         return NotImplemented
     return compiled_or_refused(np.poly, a)

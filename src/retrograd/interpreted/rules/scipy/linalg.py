@@ -239,7 +239,7 @@ _unbatched(linalg.eigvalsh_tridiagonal, 1)(partial(_tridiagonal, eigvals_only=Tr
 def _eig(a: Any, b: Any = None, *, right: bool = True) -> Any:
     values, vectors = linalg.eig(values_of(a), values_of(b))
     matrix = asarray(a) if b is None else dense.solve(b, a)
-    found = dense.eigenpairs(matrix, values if is_complex(vectors) else values.real, vectors)
+    found = dense.general_pairs(matrix, values if is_complex(vectors) else values.real, vectors)
     if b is not None and is_complex(vectors):  # LAPACK turns these in a way of its own
         found = found[0], underived(vectors, matrix, "a complex vector of a generalised problem")
     return (found[0] + 0j, found[1]) if right else found[0] + 0j
