@@ -1,6 +1,8 @@
 """Derivatives at the points where a function's value comes from a special case."""
 # ruff: noqa: E501
 
+import warnings
+
 import numpy as np
 import pytest
 from differential import load
@@ -24,11 +26,13 @@ TWICE = """
 (i + 2j) ** two, np.array([2j, -1 + 1j, 0]) ** i, (1 + 1j) ** o, complex(two, i) ** -i, (o + 0j) ** (1 + 0j)
 sp.binom(i, 2), sp.binom(o, 3), sp.binom(1, two), sp.poch(o, two), sp.poch(-i, 2.5), sp.rgamma(o)
 la.det(np.array([[o, 1j], [i - 1, 2]])), la.det(N * [0, 1, 1j, 2] + o * N.T), la.det(N * [0, 1j, 0, 2] + o * N.T), la.det(np.stack((N, N.T)) * 1j + o)
-"""
-COMPILED_TWICE = """
 stats.poisson.pmf(np.arange(4), o), stats.binom.pmf(np.arange(5), 3, o), stats.binom.pmf(2, 3, i), stats.bernoulli.pmf(0, i), stats.nbinom.pmf(1, two, i)
 stats.geom.pmf(2, i), stats.geom.cdf(1, i), stats.geom.sf(1, i)
+stats.multinomial.pmf([[1, 2, 1], [0, 2, 2], [2, 1, 1], [1, 1, 1]], 4, np.array([o, 0.5 - o, 0.5]))
+stats.skewnorm.pdf(0.3, o), stats.genpareto.pdf(i, o), stats.genextreme.logpdf(0.3, o, scale=two), stats.genextreme.ppf(0.3, o)
+sp.pseudo_huber(o, two), sp.voigt_profile(0.5, o, i), sp.inv_boxcox(i, o), sp.inv_boxcox1p(i, two)
 """
+IDS = "power binom det pmf geom multinomial shapes special"
 TRUNCATED = "la.pinv(M * i + o, 0.3), la.lstsq(M.T + o, x, 0.6)[0]"
 
 
@@ -68,7 +72,7 @@ def check(f, twice):
     assert gradient @ DIRECTION == pytest.approx(slope, 1e-10)
 
 
-@pytest.mark.parametrize("source", lines(TWICE), ids=["power", "binom", "det"])
+@pytest.mark.parametrize("source", lines(TWICE), ids=IDS.split())
 def test_both_tiers(source, either_tier, tmp_path):
     check(program(tmp_path, source), True)
 
@@ -79,9 +83,13 @@ def test_the_characteristic_polynomial_of_a_jordan_block(either_tier, tmp_path):
     )
 
 
-@pytest.mark.parametrize("source", lines(COMPILED_TWICE), ids=["pmf", "geom"])
-def test_compiled(source, tmp_path):
-    check(program(tmp_path, source), True)
+@pytest.mark.interpreted
+def test_a_shortcut_that_has_no_compiled_form_warns(tmp_path):
+    with pytest.warns(rg.DerivativeWarning, match="pearson3"):
+        rg.grad(program(tmp_path, "stats.pearson3.cdf(0.3, o)"))(POINT)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", rg.DerivativeWarning)
+        check(program(tmp_path, "stats.pearson3.cdf(0.3, i, o)"), False)
 
 
 def test_a_cutoff_that_drops_more_than_zeros(tmp_path):
@@ -90,7 +98,7 @@ def test_a_cutoff_that_drops_more_than_zeros(tmp_path):
         rg.hvp(rg.jit(program(tmp_path, "la.pinv(M + o, 0.3)")), (POINT,), DIRECTION)
 
 
-def test_the_moments_of_an_extreme_value_near_gumbels(tmp_path):
+def test_the_moments_of_an_extreme_value_near_gumbels(either_tier, tmp_path):
     f = program(tmp_path, "stats.genextreme.mean(o), stats.genextreme.var(o)")
     a, b, c, d = (f(POINT + step * np.eye(3)[0]) for step in (-2e-3, -1e-3, 1e-3, 2e-3))
     value, gradient = rg.value_and_grad(f)(POINT)

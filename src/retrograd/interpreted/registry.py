@@ -33,7 +33,7 @@ _UNLOADED = {
     "scipy.fft": "fourier",
     "scipy.linalg": "linalg",
     "scipy.special": "special",
-    "scipy.stats": "stats",
+    "scipy.stats": "stats shapes",
     "scipy.ndimage": "ndimage",
     "scipy.signal": "signal",
     "scipy.interpolate": "interpolate splines",

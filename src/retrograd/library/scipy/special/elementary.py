@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
-from retrograd.library.primitives import as_operands, special
+from retrograd.library.primitives import absorb, as_operands, special
 from retrograd.library.registry import Arrays, implements, internal
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -88,9 +88,9 @@ def huber(delta: Any, r: Any, /) -> Any:
 @implements(sp.pseudo_huber)
 def pseudo_huber(delta: Any, r: Any, /) -> Any:
     delta, r = as_operands(sp.pseudo_huber, delta, r)
-    if delta <= 0:
-        return type(r)(math.inf if delta < 0 else 0)
-    return r * r / (1 + np.hypot(1, r / delta))
+    if delta == 0:
+        return absorb(delta, abs(r) - delta)
+    return type(r)(math.inf) if delta < 0 else r * r / (1 + np.hypot(1, r / delta))
 
 
 @implements(sp.boxcox)
@@ -110,6 +110,23 @@ def _power_transform(logarithm: Any, lmbda: Any) -> Any:
     if np.isinf(logarithm):
         return logarithm if lmbda == 0 else np.expm1(lmbda * logarithm) / lmbda
     return logarithm * sp.exprel(lmbda * logarithm)
+
+
+@implements(sp.inv_boxcox)
+def inv_boxcox(y: Any, lmbda: Any, /) -> Any:
+    return np.exp(stretched(*as_operands(sp.inv_boxcox, y, lmbda)))
+
+
+@implements(sp.inv_boxcox1p)
+def inv_boxcox1p(y: Any, lmbda: Any, /) -> Any:
+    return np.expm1(stretched(*as_operands(sp.inv_boxcox1p, y, lmbda)))
+
+
+@internal
+def stretched(x: Any, c: Any) -> Any:
+    """`log1p(c * x) / c`, with its slopes where `c` is near zero."""
+    t = absorb(c, x)
+    return x * (1 - t * (1 / 2 - t * (1 / 3 - t / 4))) if abs(t) < 1e-4 else np.log1p(t) / c
 
 
 @implements(sp.cbrt)
@@ -152,7 +169,9 @@ if hasattr(sp, "softplus"):  # since SciPy 1.15
 @implements(sp.voigt_profile)
 def voigt_profile(x: Any, sigma: Any, gamma: Any, /) -> Any:
     x, sigma, gamma = as_operands(sp.voigt_profile, x, sigma, gamma)
-    if sigma == 0:
-        return gamma / math.pi / (x * x + gamma * gamma)
+    if sigma == 0:  # Cauchy's density, and the first term of its blurring
+        square = x * x + gamma * gamma
+        blur = absorb(sigma * sigma, (3 * x * x - gamma * gamma) / (square * square))
+        return gamma / math.pi / square * (1 + blur)
     real = special("wofz.complex", x * _ROOT_HALF / sigma, gamma * _ROOT_HALF / sigma)[0]
     return type(x)(real) / (sigma * math.sqrt(math.tau))

@@ -13,6 +13,7 @@ import scipy.special as sp
 
 from retrograd.library.primitives import absorb
 from retrograd.library.registry import internal
+from retrograd.library.scipy.special.elementary import stretched
 
 Formula = Callable[..., Any]
 
@@ -94,13 +95,6 @@ def _anything(*shapes: Any) -> Any:
 
 
 @internal
-def _stretched(x: Any, c: Any) -> Any:
-    """`log1p(c * x) / c`, with its slopes where `c` is near zero."""
-    t = c * x
-    return x * (1 - t * (1 / 2 - t * (1 / 3 - t / 4))) if abs(t) < 1e-4 else np.log1p(t) / c
-
-
-@internal
 def _unstretched(y: Any, c: Any) -> Any:
     return y * sp.exprel(c * y)
 
@@ -109,7 +103,7 @@ def _unstretched(y: Any, c: Any) -> Any:
 def _extreme_value(x: Any, c: Any) -> Any:
     if c * x >= 1:  # the end of the support
         return 0.0 if c == 1 else -_INF
-    return (c - 1) * _stretched(x, -c) - np.exp(-_stretched(x, -c))
+    return (c - 1) * stretched(x, -c) - np.exp(-stretched(x, -c))
 
 
 @internal
@@ -246,21 +240,21 @@ FAMILIES = {
     ),
     "genextreme": Family(
         _extreme_value,
-        lambda x, c: np.exp(-np.exp(-_stretched(x, -c))),
-        lambda x, c: -np.expm1(-np.exp(-_stretched(x, -c))),
+        lambda x, c: np.exp(-np.exp(-stretched(x, -c))),
+        lambda x, c: -np.expm1(-np.exp(-stretched(x, -c))),
         lambda q, c: _unstretched(-np.log(-np.log(q)), -c),
         lambda c: (1 / c if c < 0 else -_INF, 1 / c if c > 0 else _INF),
         _anything,
-        logcdf=lambda x, c: -np.exp(-_stretched(x, -c)),
+        logcdf=lambda x, c: -np.exp(-stretched(x, -c)),
     ),
     "genpareto": Family(
-        lambda x, c: 0.0 if c == -1 and x == 1 else -(c + 1) * _stretched(x, c),
-        lambda x, c: -np.expm1(-_stretched(x, c)),
-        lambda x, c: np.exp(-_stretched(x, c)),
+        lambda x, c: 0.0 if c == -1 and x == 1 else -(c + 1) * stretched(x, c),
+        lambda x, c: -np.expm1(-stretched(x, c)),
+        lambda x, c: np.exp(-stretched(x, c)),
         lambda q, c: _unstretched(-np.log1p(-q), c),
         lambda c: (0.0, -1 / c if c < 0 else _INF),
         _anything,
-        logsf=lambda x, c: -_stretched(x, c),
+        logsf=lambda x, c: -stretched(x, c),
     ),
     "loguniform": Family(
         lambda x, a, b: -np.log(x * np.log(b / a)),

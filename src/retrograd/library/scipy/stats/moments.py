@@ -10,6 +10,7 @@ from retrograd.library.registry import internal
 from retrograd.library.scipy.stats.families import Formula, normal_mass
 
 _INF, _NAN, _GUMBEL_VARIANCE = math.inf, math.nan, math.pi**2 / 6
+NEAR_GUMBEL = 0.01  # within this, the quotients in the moments of `genextreme` cancel
 # The powers from 11 down to 2 in the series of `gammaln(1 + c)`, with their coefficients.
 _LOG_GAMMA_SERIES = tuple((k, float((-1) ** k * sp.zeta(k) / k)) for k in range(11, 1, -1))
 
@@ -29,7 +30,7 @@ def _truncated(a: Any, b: Any) -> Any:
 
 @internal
 def _extreme(c: Any) -> Any:
-    if abs(c) < 0.01:  # where the quotients below, and their slopes, cancel
+    if abs(c) < NEAR_GUMBEL:
         rate = excess = 0.0
         for k, term in _LOG_GAMMA_SERIES:
             rate, excess = rate * c + term, excess * c + (2**k - 2) * term

@@ -104,10 +104,29 @@ def multinomial_logpmf(_: Any, x: Any, n: Any, p: Any) -> Any:
     if np.any(np.abs(np.sum(p, -1) - 1) > _UNIT_SUM):
         raise Unsupported("the probabilities must sum to one")
     density = sp.gammaln(np.add(n, 1)) + np.sum(sp.xlogy(x, p) - sp.gammaln(x + 1), -1)
-    is_possible = np.all((x >= 0) & (x == np.floor(x * 1.0)), -1) & (np.sum(x, -1) == n)
-    return np.where(np.any(p < 0, -1), math.nan, np.where(is_possible, density, -math.inf))[()]
+    density = np.where(_is_possible(x, n), density, -math.inf)
+    return np.where(np.any(p < 0, -1), math.nan, density)[()]
 
 
 @implements(_MULTINOMIAL.pmf)
 def multinomial_pmf(dist: Any, x: Any, n: Any, p: Any) -> Any:
-    return np.exp(dist.logpmf(x, n, p))
+    mass = np.exp(dist.logpmf(x, n, p))
+    return with_impossible_counts(mass, np.asarray(x), n, np.asarray(p) * 1.0)
+
+
+@internal
+def with_impossible_counts(mass: Any, x: Any, n: Any, p: Any) -> Any:
+    """The mass is zero where a count's probability is, and its logarithm loses that slope."""
+    is_lost = (p == 0) & (x > 0)
+    if not np.any(is_lost):
+        return mass
+    others = sp.xlogy(x, np.where(is_lost, 1.0, p)) - sp.gammaln(x + 1)
+    rest = np.exp(sp.gammaln(np.add(n, 1)) + np.sum(others, -1))
+    vanishing = np.prod(np.where(is_lost, p, 1.0) ** np.where(is_lost, x, 1), -1)
+    is_edge = np.any(is_lost, -1) & (mass == 0) & _is_possible(x, n)
+    return np.where(is_edge, rest * vanishing, mass)[()]
+
+
+@internal
+def _is_possible(x: Any, n: Any) -> Any:
+    return np.all((x >= 0) & (x == np.floor(x * 1.0)), -1) & (np.sum(x, -1) == n)
