@@ -80,9 +80,9 @@ def callee(function: Any) -> Any:
         if function is print and (run := current.get()):
             return partial(displayed, function, len(run.shown))
         if owner is not None and type(owner).__name__ != "module":
-            unbound = getattr(type(owner), function.__name__, None)
-            if callable(unbound) and type(unbound) is not BuiltinFunctionType:
-                return partial(_native, unbound, owner)
+            for base in type(owner).__mro__:  # by `super`, it may be one that is overridden
+                if type(unbound := vars(base).get(function.__name__)) is MethodDescriptorType:
+                    return partial(_native, unbound, owner)
         return partial(_native, function)
     if cls is MethodWrapperType:
         unbound = getattr(function.__objclass__, function.__name__)
