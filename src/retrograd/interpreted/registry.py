@@ -32,7 +32,7 @@ _UNLOADED = {
     "numpy.random": "random",
     "scipy.fft": "fourier",
     "scipy.linalg": "linalg",
-    "scipy.special": "special",
+    "scipy.special": "special relations",
     "scipy.stats": "stats shapes",
     "scipy.ndimage": "ndimage",
     "scipy.signal": "signal",

@@ -46,8 +46,9 @@ class UfuncLoop:
         floats, args = iter(operands), []
         for code in self.inputs:
             value = next(floats) + 1j * next(floats) if code == "D" else next(floats)
-            # The interpreted tier runs the real slopes of analytic functions on complex values too.
-            args.append(np.asarray(value).astype("D" if np.iscomplexobj(value) else code))
+            # The interpreted tier runs these slopes on complex values and fractional degrees too.
+            is_wider = np.iscomplexobj(value) or (code == "l" and np.any(value % 1))
+            args.append(np.asarray(value).astype(np.result_type(value, "d") if is_wider else code))
         found = self.ufunc(*args)
         if self.outputs == "D":
             found = found.real, found.imag
@@ -327,12 +328,21 @@ _special("ellipeinc", lambda phi, m, out: (_delta(phi, m), _by_parameter(phi, m)
 _special("ellipj", *map(_jacobi_slopes, range(4)))
 
 
-# Orthogonal polynomials, whose degree is a natural number
+# Orthogonal polynomials. SciPy takes negative degrees too, and when interpreted, fractions.
 
 
 def _lowered(factor: Term | float, name: str, n: Term, *rest: Term | float) -> Term:
-    """A multiple of the polynomial of one degree less; zero if there is none."""
-    return (n > 0).op("select", _f(f"eval_{name}", (n - 1).op("max", 0), *rest) * factor, 0)
+    """A multiple of the polynomial of one degree less; zero for a constant."""
+    return n.op("ne", 0).op("select", _f(f"eval_{name}", n - 1, *rest) * factor, 0)
+
+
+def _legendre_slopes(n: Term, x: Term, out: Term) -> Any:
+    return ..., _lowered(1, "gegenbauer", n.op("max", -1 - n), 1.5, x)
+
+
+def _second_kind_slopes(n: Term, x: Term, out: Term) -> Any:
+    slope = _lowered(2, "gegenbauer", n.op("max", -2 - n), 2, x)
+    return ..., (n < -1).op("select", -slope, slope)
 
 
 def _polynomial(name: str, slopes: Callable[..., Any]) -> None:
@@ -344,9 +354,9 @@ def _jacobi_polynomial_slopes(n: Term, alpha: Term, beta: Term, x: Term, out: Te
     return ..., ..., ..., _lowered(factor, "jacobi", n, alpha + 1, beta + 1, x)
 
 
-_polynomial("legendre", lambda n, x, out: (..., _lowered(1, "gegenbauer", n, 1.5, x)))
+_polynomial("legendre", _legendre_slopes)
 _polynomial("chebyt", lambda n, x, out: (..., _lowered(n, "chebyu", n, x)))
-_polynomial("chebyu", lambda n, x, out: (..., _lowered(2, "gegenbauer", n, 2, x)))
+_polynomial("chebyu", _second_kind_slopes)
 _polynomial("hermite", lambda n, x, out: (..., _lowered(2 * n, "hermite", n, x)))
 _polynomial("hermitenorm", lambda n, x, out: (..., _lowered(n, "hermitenorm", n, x)))
 _polynomial("laguerre", lambda n, x, out: (..., _lowered(-1, "genlaguerre", n, 1, x)))

@@ -26,6 +26,8 @@ def _from_table(ufunc: Any, names: list[str], *operands: Any) -> Any:
         return NotImplemented
     if ufunc.__name__ in SHAPE_SLOPES and holds_active(operands[:-1]):
         return apply(_with_shape_slopes(ufunc), ufunc, *operands)
+    if ufunc in (special.kn, special.yn, special.expn):  # SciPy truncates their orders
+        operands = np.trunc(operands[0]), *operands[1:]
     if ufunc.nout == 1:
         return apply(rule_for(names[0], ufunc.nin), ufunc, *operands)
     outputs = (partial(_output, ufunc, k) for k in range(ufunc.nout))
@@ -83,10 +85,6 @@ def _lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
     return found
 
 
-valued(special.hankel1, lambda v, z: special.jv(v, z) + 1j * special.yv(v, z))
-valued(special.hankel2, lambda v, z: special.jv(v, z) - 1j * special.yv(v, z))
-
-
 @rule(special.logsumexp)
 def _logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
@@ -108,9 +106,6 @@ def _logsumexp(
 
 
 rule(special.factorial)(lambda n: call(special.gamma, asarray(n) + 1) * (asarray(n) >= 0))
-valued(special.sindg, lambda x: np.sin(np.radians(x)))
-valued(special.cosdg, lambda x: np.cos(np.radians(x)))
-valued(special.tandg, lambda x: np.tan(np.radians(x)))
 
 
 def _spherical_slope(function: Any, below: int, above: int, n: Any, z: Any) -> Any:
@@ -123,6 +118,11 @@ for _name, _signs in {"jn": (1, -1), "yn": (1, -1), "in": (1, 1), "kn": (-1, -1)
     valued(
         vars(_spherical_bessel)[f"_spherical_{_name}_d"], partial(_spherical_slope, _own, *_signs)
     )
+
+
+valued(
+    _spherical_bessel._spherical_kn, lambda n, z: special.kv(n + 0.5, z) * (np.pi / 2 / z) ** 0.5
+)
 
 
 def _harmonic(self: Any, n: Any, m: Any, theta: Any, phi: Any) -> Any:
