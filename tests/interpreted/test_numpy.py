@@ -77,12 +77,15 @@ class Field(np.ndarray):
     def slope(self):
         return (np.roll(self, 1) - self) / self.step
 
+    def sum(self, *args, **keywords):
+        return super().sum(*args, **keywords) * self.step
+
 
 def own_subclass(x):
     u = T.copy().view(Field)
     u.step = x[0, 0]
     u[1:] += x[1, 1:]
-    return np.asarray((-np.sin(u) * x[2]).slope()[[0, 2]])
+    return np.asarray((-np.sin(u) * x[2]).slope()[[0, 2]]) + np.asarray(u.sum())
 
 
 CASES = [
@@ -183,6 +186,8 @@ def walk_back(x):
             lambda x: np.random.default_rng(1).triangular(-1, x[0], 2), marks=pytest.mark.heavy
         ),
         lambda x: math.remainder(-9 * x[0], np.uint8(2)),
+        lambda x: np.ma.array(x).mean() + np.ma.sort(x)[0] + np.compress(x, x)[0],
+        lambda x: np.linalg.tensorsolve(np.diag(x), x**3) + np.take(x[0].item(), 0),
         walk_back,
         lambda x: x * x.sum(0, bool) + x.cumsum(0, bool) + (99 * x).sum(0, np.int8) / 2**7,
         lambda x: x + np.sum(np.meshgrid(x[:0], x[:0])),

@@ -157,6 +157,23 @@ RARER = [
     lambda x: stats.beta.pdf(x[0] / 2, x[1], x[2]) + stats.binom.pmf(2, 5, x[3] / 2),
     lambda x: np.add(*stats.norm.fit(x[0])) + special.spherical_yn(1, 1 + x[1], True),
     lambda x: linalg.lu(x)[2] + linalg.solve_toeplitz(x[0] + 3 * EYE[0], x[1]),
+    lambda x: interpolate.barycentric_interpolate(T, x[0], T + np.sin(x[1] - X[1]) * EYE[1]),
+    lambda x: stats.wasserstein_distance(x[0] - X[0], x[1]) + stats.energy_distance(*x[:4]),
+    lambda x: stats.yeojohnson(x[0] - 0.7, x[1, 1] - X[1, 1]),
+    lambda x: stats.mstats.sem(x[0]) + stats.mstats.idealfourths(x[1])[0],
+    lambda x: [
+        getattr(special, f"eval_{name}")(n, x[0] / 2)
+        for name in ("legendre", "chebyt", "chebyu", "laguerre", "chebyc", "chebys", "sh_legendre")
+        for n in (-3, -1, 0, 0.4, 2)
+    ],
+    lambda x: [
+        getattr(special, name)(1 + x[0] - X[0] + T)
+        for name in "ber bei ker kei berp beip kerp keip spence wrightomega".split()  # noqa: SIM905
+    ],
+    lambda x: [f(0.5, x[0]) for f in (special.struve, special.modstruve, special.hankel1e)],
+    lambda x: [special.spherical_kn(1, 1 + x[0]), special.expn(0.4, 1 + x[0])],
+    lambda x: [special.agm(*x[:2]), special.powm1(*x[:2]), special.cotdg(60 * x[0])],
+    lambda x: [f(*x[:2], x[2] / 2) / 9 for f in (special.gdtr, special.betainccinv, special.fdtri)],
 ]
 ITERATIONS = [
     bounce,
@@ -176,6 +193,7 @@ def test_values_and_derivatives(agrees, f):
 
 
 @pytest.mark.heavy(keep=2)
+@pytest.mark.filterwarnings("ignore:floating point number truncated")
 @pytest.mark.parametrize("f", RARER, ids=map(str, range(len(RARER))))
 def test_rarer_routines(agrees, f):
     agrees(f, X)

@@ -120,6 +120,8 @@ def test_an_interpreted_poly1d_marks_its_leading_zeros(monkeypatch):
     np.testing.assert_equal(slopes(POINT), (4, [np.nan, 2, 1]))
     np.testing.assert_equal(slopes(0 * POINT), (0, [np.nan, np.nan, 1]))
     assert rg.grad(lambda k: np.poly1d([0, k, 1])(2.0))(3.0) == 2
+    squared = rg.grad(lambda c: (np.polynomial.Polynomial(c) ** 2)(2.0))
+    np.testing.assert_equal(squared(POINT[::-1].copy()), [8, 16, np.nan])
 
 
 def test_a_chirp_that_does_not_sweep(tmp_path):

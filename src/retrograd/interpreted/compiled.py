@@ -124,6 +124,8 @@ def _require_contained(call: Call, copies: Copies) -> None:
     captured = known.translation.captured()
     if call.transfer or reaches(captured) or any(k >= passed for k in known.written):
         raise Declined
+    if known.translation.result.children is None:  # the call can only raise
+        raise Declined
     if known.translation.updates and any(map(_holds_instances, call.flat.kinds[3:])):
         raise Declined
     if known.translation.may_refuse and known.translation.actions:  # which CPython would repeat

@@ -33,7 +33,7 @@ def _moving(function: Any, /, *args: Any, **keywords: Any) -> Any:
 _MOVING = """reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis
     squeeze expand_dims broadcast_to flip fliplr flipud rot90 tile repeat take_along_axis
     diagonal delete resize split array_split hsplit vsplit dsplit"""
-_MOVING_METHODS = "reshape ravel flatten transpose swapaxes squeeze repeat diagonal compress"
+_MOVING_METHODS = "reshape ravel flatten transpose swapaxes squeeze repeat diagonal"
 for _function in (
     *named(_MOVING),
     as_strided,
@@ -46,11 +46,19 @@ for _name in _MOVING_METHODS.split():
     method(_name)(partial(_moving, getattr(np.ndarray, _name)))
 
 
+method("compress")(
+    lambda a, condition, *args, **keywords: _moving(
+        np.ndarray.compress, a, values_of(condition), *args, **keywords
+    )
+)
+method("__array_wrap__")(lambda _, array: array)
+
+
 @rule(np.take)
 @method("take")
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     """`np.take` as an index, whose cost does not depend on the array's size."""
-    if not is_active(a) or not a.ndim or not np.size(indices):
+    if not is_active(a) or not np.ndim(a.value_) or not np.size(indices):
         return _moving(np.take, a, indices, axis, out=out, mode=mode)
     at = np.asarray(counting(np.size(a.value_, axis)).take(indices, mode=mode))
     key = np.unravel_index(at, a.shape) if axis is None else (*[slice(None)] * (axis % a.ndim), at)

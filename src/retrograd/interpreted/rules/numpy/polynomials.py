@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import polyutils
 
 from retrograd.interpreted.calls import compiled_or_refused
-from retrograd.interpreted.conversions import asarray
+from retrograd.interpreted.conversions import asarray, values_of
 from retrograd.interpreted.elementwise import times
 from retrograd.interpreted.graph import plain
 from retrograd.interpreted.registry import rule
@@ -15,7 +16,6 @@ from retrograd.library.complexes.characteristic import are_near
 
 @rule(np.poly1d)
 def _poly1d(c_or_r: Any, r: bool = False, variable: Any = None) -> Any:
-    """A leading zero would change the degree by moving, so the slope by it is NaN."""
     if (
         r
         or isinstance(c_or_r, np.poly1d)
@@ -25,9 +25,20 @@ def _poly1d(c_or_r: Any, r: bool = False, variable: Any = None) -> Any:
         return NotImplemented
     made: Any = np.poly1d(plain(p).copy(), r, variable)
     first = len(p) - len(made.coeffs)
-    with np.errstate(invalid="ignore"):
-        made._coeffs = p[first:] - times(p[:first], np.full(first, np.nan, p.dtype)).sum()
+    made._coeffs = without_zeros(p[first:], p[:first])
     return made
+
+
+@rule(polyutils.trimseq)
+def _trimmed(seq: Any) -> Any:
+    last = len(polyutils.trimseq(values_of(seq)))
+    return without_zeros(asarray(seq[:last]), asarray(seq[last:])) if last < len(seq) else seq
+
+
+def without_zeros(kept: Any, dropped: Any) -> Any:
+    """A zero that is dropped would change the degree by moving, so the slope by it is NaN."""
+    with np.errstate(invalid="ignore"):
+        return kept - times(dropped, np.full(dropped.shape, np.nan, dropped.dtype)).sum()
 
 
 @rule(np.roots)

@@ -107,9 +107,13 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 
 
 @rule(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Any:
     a = asarray(a)
-    return laid_out(np.take_along_axis(a, np.argsort(a.value_, axis, kind, stable=stable), axis), a)
+    return laid_out(
+        np.take_along_axis(a, np.argsort(a.value_, axis, kind, order, stable=stable), axis), a
+    )
 
 
 @rule(np.partition)

@@ -189,3 +189,14 @@ def _opened(curve: Any) -> "partial[Any] | None":
     if is_pieces and type(curve).__call__ is interpolate.PPoly.__call__:
         return partial(_on_pieces, attribute(curve, "c"), attribute(curve, "x"), curve.extrapolate)
     return None
+
+
+@rule(interpolate.BarycentricInterpolator._evaluate)
+def _barycentric(self: Any, x: Any) -> Any:
+    """At a node, SciPy gives its datum. The sums, times the distance from it, keep the slope."""
+    gaps = asarray(x)[..., None] - asarray(self.xi)
+    if not np.any(is_node := plain(gaps) == 0):
+        return NotImplemented
+    distance = (gaps * is_node).sum(-1, keepdims=True) + ~is_node.any(-1, keepdims=True)
+    terms = asarray(self.wi) * call(np.where, is_node, 1, distance / (gaps + is_node))
+    return terms @ asarray(self.yi) / terms.sum(-1, keepdims=True)

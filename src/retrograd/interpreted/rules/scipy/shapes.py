@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+from scipy.stats import _morestats
 
-from retrograd.interpreted.calls import compiled_or_refused
+from retrograd.interpreted.calls import call, compiled_or_refused
 from retrograd.interpreted.conversions import asarray, holds_active, values_of
 from retrograd.interpreted.registry import rule
 from retrograd.interpreted.rules.equations import with_value
@@ -77,3 +78,12 @@ def _extreme_moments(self: Any, c: Any) -> Any:
         with_value(variance, _compiled(type(self).var, self, c)),
         *(underived(each, c, "a higher moment of `genextreme` near c = 0") for each in higher),
     )
+
+
+@rule(_morestats._yeojohnson_transform)
+def _yeo_johnson(x: Any, lmbda: Any, xp: Any = None) -> Any:
+    """At the powers 0 and 2, SciPy's formula for one side leaves the power out."""
+    if not np.isin(values_of(lmbda), (0, 2)).any():
+        return NotImplemented
+    sign = np.where(values_of(x) >= 0, 1, -1)
+    return sign * call(special.boxcox1p, sign * asarray(x), 1 + sign * (lmbda - 1))

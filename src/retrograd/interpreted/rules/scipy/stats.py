@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 from scipy.special import _ufuncs as native
+from scipy.stats import _stats_py
 
 from retrograd.interpreted.calls import call
 from retrograd.interpreted.conversions import asarray
+from retrograd.interpreted.graph import plain
+from retrograd.interpreted.reach import stripped
 from retrograd.interpreted.registry import rule
+from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.numpy.ufuncs import valued
 
 
@@ -43,6 +47,20 @@ _FORMULAS: dict[str, Any] = {
 for _name, _formula in _FORMULAS.items():
     if hasattr(native, _name):
         valued(getattr(native, _name), _formula)
+
+
+@rule(_stats_py._cdf_distance)
+def _between_cdfs(p: Any, u: Any, v: Any, u_weights: Any = None, v_weights: Any = None) -> Any:
+    """SciPy counts tied values together, and so gives one of them the slope of all."""
+    value = _stats_py._cdf_distance(*stripped((p, u, v, u_weights, v_weights)))
+    first, second = (
+        np.ones(len(x)) if weights is None else asarray(weights)
+        for x, weights in ((u, u_weights), (v, v_weights))
+    )
+    points = np.concatenate([asarray(u), asarray(v)])
+    order = np.argsort(plain(points), kind="stable")
+    excess = np.concatenate([first / first.sum(), -second / second.sum()])[order].cumsum()[:-1]
+    return with_value(value, (abs(excess) ** p @ np.diff(points[order])) ** (1 / p))
 
 
 @rule(stats.gaussian_kde.logpdf)
