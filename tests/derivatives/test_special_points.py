@@ -117,6 +117,7 @@ EVEN = [
     matern_of_stored_distances,
     log_cosh,
     lambda x: -math.cos(math.sqrt(x @ x)),
+    lambda x: np.sum(np.fabs(2 * x) * abs(-x / 4)),
     lambda x: (
         0.5 * math.hypot(x[0], x[1], x[2]) ** 2 + 0.5 * np.sum(np.abs(x[3:]) ** (len(x) - 3.0))
     ),

@@ -14,7 +14,7 @@ from retrograd.analysis.aliases import Aliases
 from retrograd.autodiff.origins import Origins
 from retrograd.autodiff.special.closures import close_masks
 from retrograd.autodiff.special.kinks import align_kinks
-from retrograd.autodiff.special.lengths import curve_lengths
+from retrograd.autodiff.special.lengths import Unscaler, curve_lengths
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Value, const
 from retrograd.ir.rewriter import Rewriter
@@ -36,6 +36,7 @@ def mend_special_points(program: Program, steps: int) -> Program:
     if names := [name for name, order in orders.items() if order > 0]:
         program = align_kinks(Origins(Aliases(program)), names)
     if higher := {name: order for name, order in orders.items() if order > 1}:
+        program = program.map(Unscaler().function)
         program = curve_lengths(Origins(Aliases(program)), higher)
     return program
 

@@ -18,11 +18,31 @@ from retrograd.autodiff.chain_rule import chain, plus, slopes
 from retrograd.autodiff.limits import CHOICES, LINEAR
 from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Program, Region, Value, const, zero
+from retrograd.ir.nodes import Const, Op, Program, Region, Value, const, zero
 from retrograd.ir.rewriter import Rewriter
 from retrograd.ir.types import Array, is_float
 
 MOST_LENGTHS, LONGEST = 4, 40  # in one expression: lengths, and ops from one of them
+
+
+class Unscaler(Rewriter):
+    """Gives the multiples of a value one length, so that a product of two has its curvature.
+
+    abs(-2 * x)   ->   2 * abs(x)
+    """
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.code is ops.ABS and is_float(op.result.type):
+            return [self.size(self[op.args[0]])]
+        return self.copy(op)
+
+    def size(self, x: Value) -> Value:
+        b, op = self.b, x.op
+        if op is not None and op.code is ops.NEG:
+            return self.size(op.args[0])
+        if op is not None and op.code in (ops.MUL, ops.DIV) and isinstance(op.args[1], Const):
+            return b.emit(op.code, self.size(op.args[0]), b.emit(ops.ABS, op.args[1]))
+        return b.emit(ops.ABS, x)
 
 
 def curve_lengths(origins: Origins, orders: Mapping[str, int]) -> Program:
