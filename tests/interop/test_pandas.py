@@ -55,7 +55,7 @@ CASES = [
     lambda x: np.exp(-x[0] * TABLE.rain).where(TABLE.rain > 0, x[1]).cumsum(),
     lambda x: with_flow(x).groupby("site").agg({"flow": ["mean", "std"], "rain": "sum"}),
     lambda x: with_flow(x).groupby("site").flow.quantile(0.3),
-    lambda x: with_flow(x).groupby("site").flow.rolling(2).mean(),
+    lambda x: with_flow(x).groupby("site").flow.rolling(2).std(0),
     lambda x: with_flow(x).flow.resample("D").interpolate().rolling("7D").std(),
     lambda x: with_flow(x).flow.ewm(halflife=3 * x[0]).std() + TABLE.rain.ewm(x[1]).mean(),
     lambda x: with_flow(x).apply(lambda row: math.sin(row.flow) * row["rain"], axis=1),

@@ -160,6 +160,7 @@ RARER = [
     lambda x: interpolate.barycentric_interpolate(T, x[0], T + np.sin(x[1] - X[1]) * EYE[1]),
     lambda x: stats.wasserstein_distance(x[0] - X[0], x[1]) + stats.energy_distance(*x[:4]),
     lambda x: stats.yeojohnson(x[0] - 0.7, x[1, 1] - X[1, 1]),
+    lambda x: stats.gamma(x[0, 0], x[0, 1] - X[0, 1], x[0, 2]).moment(3),
     lambda x: stats.mstats.sem(x[0]) + stats.mstats.idealfourths(x[1])[0],
     lambda x: [
         getattr(special, f"eval_{name}")(n, x[0] / 2)

@@ -44,8 +44,8 @@ def _at(numbers: Any, positions: Any) -> Any:
     return numbers[np.nan_to_num(positions).astype(int)]
 
 
-def _statistic(name: str, window: Any, **options: Any) -> Any:
-    return _windowed(window, partial(reduced, name, **options))
+def _statistic(name: str, window: Any, *, ddof: int = 1) -> Any:
+    return _windowed(window, partial(reduced, name, ddof=int(ddof)))
 
 
 def _quantile(window: Any, q: float, interpolation: str = "linear") -> Any:

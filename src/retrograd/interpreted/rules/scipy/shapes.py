@@ -1,8 +1,9 @@
-"""The shape parameters at which the source of `scipy.stats` takes a shortcut, and loses a slope.
+"""The parameters at which the source of `scipy.stats` takes a shortcut, and loses a slope.
 
 The compiler's library has the slopes of its own families there. The others warn.
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -59,6 +60,17 @@ for _class in (stats.rv_continuous, stats.rv_discrete):
     for _method in filter(None, map(vars(_class).get, METHODS)):
         rule(_method)(partial(_at_points, _method))
 rule(*(cls._argcheck for cls, name in _BY_CLASS.items() if name not in FAMILIES))(_checked)
+
+
+@rule(stats.rv_continuous.moment)
+def _moment(self: Any, order: int, *args: Any, **keywords: Any) -> Any:
+    """At a location of zero, SciPy leaves out the binomial's other terms."""
+    shapes, loc, scale = self._parse_args(*args, **keywords)
+    if not holds_active(loc) or order % 1 or order < 0:
+        return NotImplemented
+    loc, powers = asarray(loc), range((order := int(order)) + 1)
+    scaled = [call(self.moment, k, *shapes, scale=scale) for k in powers]
+    return sum(math.comb(order, k) * loc ** (order - k) * scaled[k] for k in powers)
 
 
 @rule(type(stats.multinomial).pmf)

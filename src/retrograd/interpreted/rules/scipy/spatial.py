@@ -81,7 +81,8 @@ def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
 with suppress(ImportError):
     from scipy.spatial.transform import _rotation_cy, _rotation_xp
 
-    for _name in vars(_rotation_cy).keys() & vars(_rotation_xp).keys():
+    # The two forms of `reduce` differ where a side is left out.
+    for _name in vars(_rotation_cy).keys() & vars(_rotation_xp).keys() - {"reduce"}:
         if getattr(vars(_rotation_xp)[_name], "__module__", "") == _rotation_xp.__name__:
             rule(vars(_rotation_cy)[_name])(partial(call, vars(_rotation_xp)[_name]))
 
