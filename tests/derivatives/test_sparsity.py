@@ -110,3 +110,17 @@ def test_zeros_of_a_matrix_hide_nothing_and_a_sum_is_taken_by_rows():
     found = rg.jacobian(constraints, sparsity="auto")(u, np.zeros((6, 6)))
     assert found.nnz == 36 + 294 + 300
     np.testing.assert_array_equal(found @ u, np.r_[np.zeros(6), np.full(294, 2), 300])
+
+
+def test_marks_do_not_spoil_a_solvers_jacobian(monkeypatch):
+    monkeypatch.setenv("RETROGRAD_DISABLE_JIT", "1")
+    found = rg.jacobian(lambda x: rg.implicit(lambda y: y**3 - x**3, 1 * x), sparsity="auto")
+    np.testing.assert_allclose(found(np.arange(1.0, 4.0)).toarray(), np.eye(3), atol=1e-14)
+
+
+@pytest.mark.heavy
+def test_a_rule_that_hides_an_entry_is_an_error():
+    square = rg.custom_jvp(lambda x: x * x)
+    square.defjvps(lambda tangent, result, x: np.nan_to_num(2 * x * tangent))
+    with pytest.raises(ValueError, match="missed some entries"):
+        rg.jacobian(lambda x: square(x) + x[::-1], sparsity="auto")(np.arange(1.0, 13.0))

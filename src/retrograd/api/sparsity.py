@@ -25,6 +25,10 @@ from retrograd.transforms.selection import (
 
 _MOST_SIZES = 8  # of arguments, whose patterns are kept
 _SWEEPS_AT_ONCE = 8 * MOST_LANES
+_HIDDEN = (
+    "sparsity='auto' missed some entries, as it does if a custom rule drops NaNs from its tangents;"
+    " give the pattern itself"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,12 +114,17 @@ class _Matrix:
             return np.isnan(self.times(np.where(columns, np.nan, 0.0)))
 
     def pattern(self) -> Any:
-        rows = self.reach(np.zeros((MOST_LANES, self.columns), bool)).shape[1]
+        # Not with marks: an interpreted rule may keep what its first sweep computes, such as a
+        # solver's Jacobian.
+        rows = self.times(probe(self.columns)[None]).shape[1]
         found = find_pattern(self.reach, (rows, self.columns))
         return found.multiply(found.T) if self.is_hessian else found
 
-    def entries(self, colouring: Colouring) -> tuple[Any, bool]:
-        """The matrix, if it has this pattern; and whether it does."""
+    def entries(self, colouring: Colouring, is_new: bool = False) -> tuple[Any, bool]:
+        """The matrix, if it has this pattern; and whether it does.
+
+        A pattern that `is_new` is doubted only for a mismatch that no cancellation explains.
+        """
         transposed, (rows, columns) = not colouring.by_column, colouring.pattern.shape
         if transposed and total_size(self.backwards.shapes) != rows:
             return None, False
@@ -129,7 +138,10 @@ class _Matrix:
             return None, False
         found = colouring.expand(compressed[1:])
         own = found.T if transposed else found
-        return found, accounts_for(compressed[0], own @ vector, abs(own) @ vector)
+        size = abs(own) @ vector
+        if is_new:
+            size = np.max(size[np.isfinite(size)], initial=0) / np.finfo(found.dtype).eps ** 0.375
+        return found, accounts_for(compressed[0], own @ vector, size)
 
     def finish(self) -> None:
         """Leave what one plain call would."""
@@ -147,6 +159,8 @@ def _discovered(matrix: _Matrix, known: dict[Any, Colouring]) -> Any:
         if len(known) >= _MOST_SIZES:
             known.clear()
         colouring = known[matrix.columns] = _coloured(matrix.pattern(), matrix.request)
-        found, _ = matrix.entries(colouring)
+        found, is_right = matrix.entries(colouring, is_new=True)
+        if not is_right:
+            raise ValueError(_HIDDEN)
     matrix.finish()
     return found
