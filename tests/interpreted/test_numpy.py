@@ -214,6 +214,11 @@ def test_a_ufunc_of_a_python_float_gives_numpys(agrees, ufunc):
         assert (type(found), found) == (np.float64, ufunc(0.0))
 
 
+def test_clip_takes_a_python_float_as_an_array(agrees):
+    value, _ = rg.value_and_grad(lambda x: np.clip(x, np.float32(0), 1))(0.1)
+    assert repr(value) == repr(np.clip(0.1, np.float32(0), 1))
+
+
 def test_infinite_slopes_cancel_only_where_nothing_moves(agrees):
     def f(x):
         still = (-x[0] + x[0]) ** 0.5 + np.sum(np.arccos(x[:2] / x[:2])) + 3 * x[0]

@@ -53,6 +53,7 @@ def _clip(
     max: Any = None,
 ) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
+    a = asarray(a)[()] if isinstance(a, int | float) else a  # whose type then counts in full
     a = +operand(a) if low is None else call(np.maximum, a, low)
     return delivered(a if high is None else call(np.minimum, a, high), out)
 
