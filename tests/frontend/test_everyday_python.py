@@ -137,6 +137,25 @@ def attributes_that_may_raise(x):
     return total
 
 
+class Doubling(type):
+    def twice(cls, value):
+        return 2 * value
+
+
+class Squaring(Doubling):
+    def twice(cls, value):
+        return super().twice(value) ** 2
+
+
+class Made(metaclass=Squaring):
+    pass
+
+
+@program
+def super_in_a_metaclass(x):
+    return Squaring.twice(Made, x[0])
+
+
 @program
 def objects_of_several_classes(x):
     springs = [Spring(k) if k > 0 else Stiffening(k, 0.5) for k in x]

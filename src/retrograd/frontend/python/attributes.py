@@ -139,10 +139,9 @@ def member_of(frame: Frame, owner: Object, name: str) -> Any:
     """What the class of a value has under this name, or MISSING."""
     if isinstance(owner, Compound) and isinstance(owner.sort, SuperSort):
         (inner,) = owner.items
-        is_class = isinstance(inner, Static) and isinstance(inner.object, type)
-        classes = (
-            inner.object if isinstance(inner, Static) and is_class else class_of(inner)
-        ).__mro__
+        classes = class_of(inner).__mro__
+        if isinstance(inner, Static) and owner.sort.after not in classes:  # in a class method
+            classes = inner.object.__mro__
         return read_member(frame, classes[classes.index(owner.sort.after) + 1 :], name)
     classes = compiled_class(class_of(owner)).__mro__
     if isinstance(owner, Instance) and owner.kind.cls is not class_of(owner):
