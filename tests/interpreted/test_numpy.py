@@ -168,6 +168,13 @@ def test_a_store_into_one_part_of_a_complex_array(agrees):
     agrees(f, np.array([0.3, 0.5, 0.9]))
 
 
+def rows_of_unequal_length(x):
+    rows = np.empty(2, object)
+    rows[0], rows[1] = x[:1] ** 2, np.sin(x)
+    rows *= x[1]
+    return np.concatenate(np.roll(np.multiply(rows, rows) + x[:2], 1)) * rows.sum()[0]
+
+
 def walk_back(x):
     plain, total = np.arange(3.0), 0.0
     for each in reversed(plain):
@@ -189,6 +196,7 @@ def walk_back(x):
         lambda x: np.ma.array(x).mean() + np.ma.sort(x)[0] + np.compress(x, x)[0],
         lambda x: np.linalg.tensorsolve(np.diag(x), x**3) + np.take(x[0].item(), 0),
         walk_back,
+        rows_of_unequal_length,
         lambda x: x * x.sum(0, bool) + x.cumsum(0, bool) + (99 * x).sum(0, np.int8) / 2**7,
         lambda x: x + np.sum(np.meshgrid(x[:0], x[:0])),
         lambda x: (np.fill_diagonal(whole := np.zeros((3, 3), int), 9 * x[0]), whole @ x)[1],

@@ -5,6 +5,7 @@ asarray([[x, 1.0], y[:2]])   ->   an `Array`;   values_of(...)   ->   the same n
 
 from collections.abc import Callable
 from functools import reduce
+from numbers import Number
 from operator import is_not
 from types import FunctionType
 from typing import Any
@@ -45,6 +46,12 @@ def holds_active(value: Any) -> bool:
     if cls is np.ndarray:
         return holds_active(list(value.flat)) if value.dtype == object else is_adopted(value)
     return cls in ACTIVE or (issubclass(cls, np.ndarray | np.void) and is_adopted(value))
+
+
+def holds_objects(value: Any) -> bool:
+    """Whether it is an array of things other than numbers, such as rows of unequal length."""
+    is_boxed = type(value) is np.ndarray and value.dtype == object
+    return is_boxed and not all(isinstance(each, Number | np.bool_) for each in value.flat)
 
 
 def values_of(value: Any) -> Any:
@@ -88,7 +95,7 @@ def asarray(value: Any, dtype: Any = None) -> Any:
         return value if dtype is None or value.value_.dtype == dtype else cast(value, dtype)
     if type(value) is not np.ndarray and (given := _converted(value)) is not value:
         return asarray(given, dtype)
-    if not holds_active(value):
+    if not holds_active(value) or (dtype in (None, object) and holds_objects(value)):
         return np.asarray(value, dtype)
     if dtype is not None and np.dtype(dtype) == object:
         return _boxed(value)

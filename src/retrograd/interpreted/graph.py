@@ -19,7 +19,7 @@ import numpy as np
 
 from retrograd.interpreted import places
 from retrograd.interpreted.places import NDArray, Place, Window
-from retrograd.interpreted.runs import current
+from retrograd.interpreted.runs import current, refusal
 
 Pull: TypeAlias = Callable[..., Any]
 
@@ -299,6 +299,8 @@ def record(value: Any, operands: Sequence[Any], pull: Pull, *saved: Any) -> Any:
         is_saved = is_saved or each is RESULT
         kept.append(Held(None, value) if each is RESULT else None if each is None else _held(each))
     like = value if isinstance(value, np.ndarray) else np.asarray(value)
+    if like.dtype.hasobject:
+        raise refusal("a differentiated value meets an array of objects", "loop over its items")
     return made(Node(like, parents, pull, kept), value, is_saved)
 
 

@@ -11,7 +11,13 @@ import numpy as np
 from retrograd.interpreted import kinks, readback
 from retrograd.interpreted.adoption import bare, is_subclassed, lift
 from retrograd.interpreted.calls import call, callee
-from retrograd.interpreted.conversions import holds_active, is_foreign, operand
+from retrograd.interpreted.conversions import (
+    asarray,
+    holds_active,
+    holds_objects,
+    is_foreign,
+    operand,
+)
 from retrograd.interpreted.elementwise import NUMBERS, apply, rule_for
 from retrograd.interpreted.graph import ACTIVE, Array, Scalar, ZeroSign, plain
 from retrograd.interpreted.stores import store, writable
@@ -60,6 +66,8 @@ def arithmetic(name: str) -> Binary:
     rule = rule_for(OPS[name])
 
     def compute(a: Any, b: Any) -> Any:
+        if holds_objects(a) or holds_objects(b):
+            return np.frompyfunc(operator_named(name), 2, 1)(*(asarray(x, object) for x in (a, b)))
         a, b = a if type(a) is Array else operand(a), b if type(b) is Array else operand(b)
         found = apply(rule, function, a, b)
         if name == "sub":

@@ -84,7 +84,7 @@ def _broadcast_arrays(*arrays: Any) -> Any:
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a, back = asarray(a), -np.asarray(shift).astype(np.intp)
-    return linear(np.roll(a.value_, shift, axis), a, lambda g: np.roll(g, back, axis))
+    return linear(np.roll(plain(a), shift, axis), a, lambda g: np.roll(g, back, axis))
 
 
 @rule(np.concatenate)

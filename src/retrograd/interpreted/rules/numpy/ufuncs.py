@@ -10,7 +10,13 @@ import numpy as np
 from retrograd.interpreted import kinks, polar
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import by_class, call, compiled_or_refused
-from retrograd.interpreted.conversions import asarray, holds_active, is_foreign, operand
+from retrograd.interpreted.conversions import (
+    asarray,
+    holds_active,
+    holds_objects,
+    is_foreign,
+    operand,
+)
 from retrograd.interpreted.elementwise import (
     CONJUGATE,
     NUMBERS,
@@ -48,7 +54,8 @@ def _ufunc(ufunc: Any, /, *args: Any, **keywords: Any) -> Any:
             return kinks.root(found, x) if ufunc is np.sqrt and not found.value_ else found
         if type(x) is Array and ufunc in OPS and ufunc is not np.sqrt:
             return apply(rule_for(OPS[ufunc]), ufunc, x)
-    if ufunc.ntypes == 1 and ufunc.types[0].endswith("O"):  # from `frompyfunc`
+    is_made = ufunc.ntypes == 1 and ufunc.types[0].endswith("O")  # by `frompyfunc`
+    if is_made or any(map(holds_objects, args)):
         return ufunc(*(asarray(x, object) if holds_active(x) else x for x in args), **keywords)
     if _PLAIN.issuperset(map(type, args)) or not reaches(*args):
         if not any(map(holds_active, (*args, keywords.get("out")))):

@@ -139,7 +139,7 @@ def _frame(
 
 
 @rule(pd.Series.__array__, pd.Series.to_numpy, pd.DataFrame.__array__, pd.DataFrame.to_numpy)
-def _to_numpy(self: Any, dtype: Any = None, copy: Any = None) -> Any:
+def _to_numpy(self: Any, dtype: Any = None, copy: Any = False) -> Any:
     if isinstance(self, pd.Series):
         return call(np.array, numbers_of(self._values), dtype, copy=copy or None)
     if any(each.kind not in "fiu" for each in self.dtypes):

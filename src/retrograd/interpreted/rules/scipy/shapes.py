@@ -93,9 +93,11 @@ def _extreme_moments(self: Any, c: Any) -> Any:
 
 
 @rule(_morestats._yeojohnson_transform)
-def _yeo_johnson(x: Any, lmbda: Any, xp: Any = None) -> Any:
+def _yeo_johnson(x: Any, lmbda: Any, **options: Any) -> Any:
     """At the powers 0 and 2, SciPy's formula for one side leaves the power out."""
     if not np.isin(values_of(lmbda), (0, 2)).any():
         return NotImplemented
     sign = np.where(values_of(x) >= 0, 1, -1)
-    return sign * call(special.boxcox1p, sign * asarray(x), 1 + sign * (lmbda - 1))
+    like = sign * call(special.boxcox1p, sign * asarray(x), 1 + sign * (lmbda - 1))
+    value = _morestats._yeojohnson_transform(values_of(x), values_of(lmbda), **options)
+    return with_value(value, like)
