@@ -162,10 +162,34 @@ def test_a_store_into_one_part_of_a_complex_array(agrees):
         z[::-1].imag[:2] = np.sin(x[1:])
         plain.real[0] = 2.0
         plain.imag[1:] += x[:2] ** 2
+        other = np.ones(3, complex)
+        other.imag += x
+        z.real *= x
         x.real[0] = x[1] * x[2]
-        return z * plain + x
+        return np.nan_to_num(z * plain) + x * np.corrcoef(z, other)[0, 1]
 
     agrees(f, np.array([0.3, 0.5, 0.9]))
+
+
+def test_a_part_is_a_view_that_can_be_written(agrees):
+    def f(x):
+        z = np.fft.ifft(np.outer(x, x**2) * (1 + 2j)).T[::-1]
+        u, again, v = z.real, z.real[1], z.imag
+        u[0] = 0
+        u *= x[0]
+        for k in range(3):
+            u[1, k] += v[k, 0] * u[1, k - 1]
+            z[k, 2] *= 1j
+        v[v > 0.01] = x[1]
+        v.T[[0, 0]] = u[2]
+        np.add.at(again, [1, 1], x[1:])
+        np.sin(u, out=v[::-1])
+        again.sort()
+        return z + u * again + v
+
+    agrees(f, np.array([0.3, 0.5, 0.9]))
+    with pytest.raises(ValueError, match="read-only"):
+        rg.grad(lambda x: np.broadcast_to(1j * x, (2, 2)).imag.fill(x[0]))(np.ones(2))
 
 
 def rows_of_unequal_length(x):

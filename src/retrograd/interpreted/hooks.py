@@ -188,9 +188,9 @@ class _Items:
 
 
 def part(whole: Any, name: str) -> Any:
-    """`part(z, "real")[key] = value`, for which the attribute would be read-only."""
-    is_array = type(whole) is Array or type(whole) is np.ndarray
-    return _Part(whole, name) if is_array and is_complex(whole) else attribute(whole, name)
+    """`part(z, "real")[key] = value`, where a plain `z` may have to be adopted whole."""
+    is_plain = type(lift(whole)) is np.ndarray and is_complex(whole)
+    return _Part(whole, name) if is_plain else attribute(whole, name)
 
 
 class _Part:
@@ -203,12 +203,7 @@ class _Part:
         return attribute(item(self.whole, key), self.name) * 1
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not holds_active([self.whole, value]):
-            getattr(self.whole, self.name)[key] = value
-            return
-        old, value = item(self.whole, key), asarray(value)
-        real, imaginary = (value, old.imag) if self.name == "real" else (old.real, value)
-        put(real + 1j * imaginary, self.whole, key)
+        put(value, getattr(writable(self.whole, value), self.name), key)
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:
@@ -257,7 +252,7 @@ def item_of(owner: Any, key: Any) -> tuple[Any, ...]:
 
 def attribute_of(owner: Any, name: str) -> tuple[Any, ...]:
     old = attribute(owner, name)
-    is_part = name in ("real", "imag") and type(old) is Array  # which is read-only
+    is_part = name in ("real", "imag") and type(old) is np.ndarray  # as in `part`
     return put_attribute, owner, name, +old if is_part else old
 
 

@@ -1,6 +1,7 @@
 """Stores in arrays. A plain one that is given a differentiated value is adopted first."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ from retrograd.interpreted.adoption import (
     lift,
     plain_instance,
 )
+from retrograd.interpreted.complex_parts import unlocked
 from retrograd.interpreted.conversions import (
     asarray,
     holds_active,
@@ -71,7 +73,8 @@ def _with_ellipsis(key: Any) -> tuple[Any, ...]:
 
 def store(array: Array, key: Any, value: Any) -> None:
     if array.window_ and not array.value_.flags.writeable:
-        raise ValueError("assignment destination is read-only")
+        with unlocked(array, key) as own:
+            return store(own, key, value)
     if type(value) is Scalar or type(value) in NUMBERS:
         if (position := position_of(array, key)) is not None:
             return set_element(array, position, value)
@@ -109,7 +112,8 @@ def store(array: Array, key: Any, value: Any) -> None:
 
 def accumulate(array: Array, key: Any, values: Any) -> None:
     """`np.add.at`."""
-    graph.add(array, positions_of(array, key), operand(values))
+    with nullcontext(array) if array.value_.flags.writeable else unlocked(array, key) as own:
+        graph.add(own, positions_of(own, key), operand(values))
 
 
 def writable(target: Any, value: Any) -> Any:

@@ -31,7 +31,7 @@ def _compiled(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
 
 
 rule(np.linalg.cholesky)(lambda a, *, upper=False: _compiled(np.linalg.cholesky, a, upper=upper))
-rule(np.linalg.svdvals)(lambda x: np.linalg.svd(x, compute_uv=False))
+rule(np.linalg.svdvals)(lambda x: np.linalg.svd(asarray(x), compute_uv=False))
 
 
 @rule(np.linalg.svd)

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from retrograd.interpreted.calls import call
-from retrograd.interpreted.conversions import asarray, values_of
+from retrograd.interpreted.conversions import asarray
 from retrograd.interpreted.graph import is_active, linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
-from retrograd.interpreted.rules.equations import with_value
 from retrograd.interpreted.rules.results import delivered, laid_out, on_values
 from retrograd.interpreted.stores import accumulate, assign, writable
 
@@ -207,17 +206,6 @@ def _std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, **more: Any
 ) -> Any:
     return delivered(np.sqrt(_var(a, axis, dtype, None, ddof, **more)), out)
-
-
-@rule(np.corrcoef)
-def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    """For complex values, where NumPy's source writes to the read-only `real` and `imag`."""
-    if not any(np.iscomplexobj(values_of(each)) for each in (x, y)):
-        return NotImplemented
-    covariance = asarray(call(np.cov, x, y, rowvar))
-    spread = np.sqrt((covariance.diagonal() if covariance.ndim else covariance).real)
-    like = covariance / np.multiply.outer(spread, spread)
-    return with_value(np.corrcoef(values_of(x), values_of(y), rowvar), like)
 
 
 @rule(np.trace)

@@ -8,7 +8,7 @@ from retrograd.interpreted import kinks
 from retrograd.interpreted.adoption import lift
 from retrograd.interpreted.calls import call, through_source
 from retrograd.interpreted.conversions import asarray, holds_active, operand, values_of, zeros
-from retrograd.interpreted.elementwise import is_complex, op
+from retrograd.interpreted.elementwise import op
 from retrograd.interpreted.graph import linear, plain
 from retrograd.interpreted.loads import counting
 from retrograd.interpreted.registry import method, rule
@@ -56,14 +56,6 @@ def _clip(
     a = asarray(a)[()] if isinstance(a, int | float) else a  # whose type then counts in full
     a = +operand(a) if low is None else call(np.maximum, a, low)
     return delivered(a if high is None else call(np.minimum, a, high), out)
-
-
-@rule(np.nan_to_num)
-def _nan_to_num(x: Any, **options: Any) -> Any:
-    """For complex values, where NumPy's source writes to the read-only `real` and `imag`."""
-    if not is_complex(x := asarray(x)) or "copy" in options:
-        return NotImplemented
-    return call(np.nan_to_num, x.real, **options) + 1j * call(np.nan_to_num, x.imag, **options)
 
 
 @rule(np.copyto)

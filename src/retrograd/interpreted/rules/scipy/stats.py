@@ -57,7 +57,7 @@ def _between_cdfs(p: Any, u: Any, v: Any, u_weights: Any = None, v_weights: Any 
         np.ones(len(x)) if weights is None else asarray(weights)
         for x, weights in ((u, u_weights), (v, v_weights))
     )
-    points = np.concatenate([asarray(u), asarray(v)])
+    points = np.concatenate([asarray(u, float), asarray(v, float)])
     order = np.argsort(plain(points), kind="stable")
     excess = np.concatenate([first / first.sum(), -second / second.sum()])[order].cumsum()[:-1]
     return with_value(value, (abs(excess) ** p @ np.diff(points[order])) ** (1 / p))
