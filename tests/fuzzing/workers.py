@@ -8,6 +8,7 @@ import signal
 import time
 
 from retrograd.compiler.pipeline import Pipeline
+from retrograd.dispatch import dispatcher
 
 CALLS_BETWEEN_FREEZES = 50
 
@@ -22,6 +23,7 @@ def _serve(pipe):
     Pipeline.verifying = True
     for served in itertools.count():
         if served % CALLS_BETWEEN_FREEZES == 2:  # so that collections need not visit the modules
+            dispatcher._recent.cache_clear()  # or they would visit hundreds of finished programs
             gc.unfreeze()
             gc.collect()
             gc.freeze()

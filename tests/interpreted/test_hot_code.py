@@ -1,13 +1,16 @@
 """Hot calls and loops run as machine code, and mean what they meant."""
 
 import datetime
+import gc
 import math
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import retrograd as rg
+from retrograd.dispatch.recent import MOST_ON_PROBATION
 from retrograd.interpreted import hot
 
 pytestmark = [
@@ -109,3 +112,20 @@ def test_compiled_parts_give_the_interpreted_derivatives(f, monkeypatch):
         compiled.clear()
         np.testing.assert_allclose(transform(x), expected, rtol=1e-11)
         assert compiled
+
+
+def test_the_data_of_compiled_closures_is_freed(monkeypatch):
+    def step(data):
+        def weigh(x):
+            return x * data[0]
+
+        return rg.grad(lambda x: day() * sum(weigh(k * x) for k in range(4)))(1.0)
+
+    monkeypatch.setattr(hot, "WORTH_COMPILING", 0)
+    monkeypatch.setattr(hot, "WORTH_DISPATCHING", 0)
+    references = []
+    for _ in range(3 * MOST_ON_PROBATION):
+        references.append(weakref.ref(data := np.ones(9)))
+        assert step(data) == 6
+    gc.collect()
+    assert sum(each() is not None for each in references) <= 2 * MOST_ON_PROBATION

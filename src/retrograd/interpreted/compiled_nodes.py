@@ -5,13 +5,15 @@ the node can be differentiated twice, in any mixture of modes.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import count, islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from retrograd.analysis.activity import Activity
+from retrograd.compiler.specialisation import Specialisation
 from retrograd.dispatch.call import Call
 from retrograd.dispatch.derivatives.forward import Curvature, Pushforward, SecondPushforward
 from retrograd.dispatch.derivatives.reverse import ReverseSweeps, run_gradient, unit_seed
@@ -41,9 +43,20 @@ def _selection(kinds: Sequence[Kind], leaves: Sequence[int]) -> Selection:
     return Selection(CompoundKind(TUPLE, tuple(every[k] for k in leaves)), tuple(leaves))
 
 
-@lru_cache(256)
-def varied_parts(known: Any, varied: tuple[int, ...]) -> tuple[list[int], set[Position]]:
+_Parts = tuple[list[int], set[Position]]
+
+# Weak, since a specialisation holds the data of the user's closures.
+_parts: WeakKeyDictionary[Specialisation, dict[tuple[int, ...], _Parts]] = WeakKeyDictionary()
+
+
+def varied_parts(known: Specialisation, varied: tuple[int, ...]) -> _Parts:
     """The result's leaves, and the lines that call Python, which depend on these arguments."""
+    if varied not in (found := _parts.setdefault(known, {})):
+        found[varied] = _find_parts(known, varied)
+    return found[varied]
+
+
+def _find_parts(known: Any, varied: tuple[int, ...]) -> _Parts:
     program = known.races.program
     activity = Activity(program, varied, ())
     results = program.main.yields[: known.translation.result_count]
