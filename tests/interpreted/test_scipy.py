@@ -226,3 +226,7 @@ def test_a_solver_that_does_no_work_still_has_a_derivative(agrees):
 )
 def test_incomplete_functions_by_their_shapes(f, agrees):
     agrees(f, X[:2, :2])
+
+
+def test_a_slope_that_only_math_can_evaluate_takes_arrays(agrees):
+    agrees(lambda x: special.owens_t(x, x[1]), np.array([0.3, 0.8]))

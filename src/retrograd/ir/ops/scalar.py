@@ -98,9 +98,11 @@ def _either(second: Term) -> tuple[When, When]:
 
 
 def _from_math(function: Callable[..., float]) -> Callable[..., Any]:
-    """A function that only `math` has, with NumPy's way of reporting errors."""
+    """A function that only `math` has, with NumPy's way of taking arrays and reporting errors."""
 
     def evaluate(x: Any) -> Any:
+        if isinstance(x, np.ndarray) and x.ndim:
+            return np.vectorize(evaluate, [x.dtype])(x)
         try:
             return function(x)
         except OverflowError:
@@ -203,6 +205,10 @@ COPYSIGN = _scalar_op(
 )
 
 
+def _bell(x: Term, sign: int = 1) -> Term:
+    return sign * 2 / math.sqrt(math.pi) * (-x * x).op("exp")
+
+
 def _unit(y: Term) -> Term:
     return Term(y.emit, y.emit("copysign", 1, y.value))
 
@@ -228,8 +234,8 @@ TANH = _function("tanh", np.tanh, _tanh_slope)
 ASINH = _function("asinh", np.arcsinh, lambda x, out: 1 / x.op("hypot", 1))
 ACOSH = _function("acosh", np.arccosh, lambda x, out: 1 / ((x - 1).op("sqrt") * (x + 1).op("sqrt")))
 ATANH = _function("atanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
-ERF = _function("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * (-x * x).op("exp"))
-ERFC = _function("erfc", math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * (-x * x).op("exp"))
+ERF = _function("erf", _from_math(math.erf), lambda x, out: _bell(x))
+ERFC = _function("erfc", _from_math(math.erfc), lambda x, out: _bell(x, -1))
 ATAN2 = _scalar_op("atan2", 2, "f", np.arctan2, _atan2_partials)
 HYPOT = _scalar_op("hypot", 2, "f", np.hypot, _hypot_partials)
 
