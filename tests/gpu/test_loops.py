@@ -6,6 +6,7 @@ import checks
 import numpy as np
 import pytest
 from device_code import assert_assembles
+from fuzzing import thresholds
 
 import retrograd as rg
 from retrograd.dispatch.transfers import driver_for
@@ -265,3 +266,25 @@ def test_a_loop_that_recurses_stays_on_the_host_and_says_so(device):
     (note, *_) = notes(table, np.ones(8), device=device).values()
     assert not note.parallel
     assert "on the host" in note.reason
+
+
+def level(a):
+    w, v = np.linalg.eigh(a + a.T)
+    return np.sum(np.sin(v @ np.diag(np.exp(w / 2)) @ v.T))
+
+
+def descend(a, depth):
+    total = np.sin(level(a))
+    if depth > 0:
+        total += descend(a, depth - 1) * np.cos(total)
+    return total
+
+
+@pytest.mark.heavy
+def test_the_records_of_a_recursions_tape_stay_on_the_host(device):
+    def f(a, depth):
+        return descend(a, depth - 1)
+
+    a = np.sin(np.arange(25.0)).reshape(5, 5)
+    with thresholds.moved(["tapes"]):
+        checks.agree(rg.grad(f, device=device)(a, 3), rg.grad(f)(a, 3))

@@ -120,6 +120,10 @@ def is_reference(type: Type) -> bool:
     return not isinstance(type, Scalar)
 
 
+def holds_numbers(type: Type) -> bool:
+    return isinstance(type, Array) and isinstance(type.element, Scalar)
+
+
 def leads_to(type: Type, other: Type) -> bool:
     """Whether a value of this type may be, or hold at any depth, one of the other."""
     match type:

@@ -13,7 +13,7 @@ from retrograd.backends.llvm.text import NULL, ONE, ZERO, Reg, i64
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Region, Value
-from retrograd.ir.types import I64, Array
+from retrograd.ir.types import I64, Array, holds_numbers
 from retrograd.runtime.context import HEADER_BYTES, WORD
 from retrograd.runtime.cuda.driver import DeviceFull
 from retrograd.runtime.cuda.requests import Request
@@ -63,7 +63,7 @@ class HostWriter(Writer):
         code.begin(done)
 
     def _is_on_device(self, reference: Value) -> bool:
-        sites = self.unit.aliasing.aliases.sites(reference)
+        sites = self.unit.aliasing.aliases.sites(reference) if holds_numbers(reference.type) else ()
         return any(site.op is None or site.op.attr.space == "device" for site in sites)
 
     def _alloc(self, op: Op) -> None:

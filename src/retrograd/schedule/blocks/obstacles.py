@@ -2,14 +2,10 @@
 
 from retrograd.analysis.aliases import Aliases
 from retrograd.ir import ops
-from retrograd.ir.nodes import Op, Region, Value
-from retrograd.ir.types import Array, Scalar, is_reference
+from retrograd.ir.nodes import Op, Region
+from retrograd.ir.types import holds_numbers, is_reference
 
 _ON_HOST = "it runs on the host, as "
-
-
-def holds_numbers(memory: Value) -> bool:
-    return isinstance(memory.type, Array) and isinstance(memory.type.element, Scalar)
 
 
 def obstacle(op: Op, aliases: Aliases) -> str:
@@ -32,7 +28,7 @@ def obstacle(op: Op, aliases: Aliases) -> str:
     if any(is_reference(result.type) for result in op.results):
         return _ON_HOST + "an array that it makes or picks is used after it"
     accessed = (each.args[0] for each in inside if each.code in ops.ACCESSES)
-    if containers := [memory for memory in accessed if not holds_numbers(memory)]:
+    if containers := [memory for memory in accessed if not holds_numbers(memory.type)]:
         outside = aliases.reachable(whole.free_values())
         if any(aliases.sites(memory) & outside for memory in containers):
             return _ON_HOST + "it keeps arrays in a tape, or uses the fields of a dataclass"

@@ -12,7 +12,8 @@ from retrograd.analysis.aliases import Aliases, Sites
 from retrograd.analysis.flow import reach
 from retrograd.ir import ops
 from retrograd.ir.nodes import Op, Program, Region, Value
-from retrograd.schedule.blocks.obstacles import holds_numbers, obstacle
+from retrograd.ir.types import holds_numbers
+from retrograd.schedule.blocks.obstacles import obstacle
 
 
 class Residence:
@@ -39,7 +40,8 @@ class Residence:
         return not self.device.isdisjoint(self._touched.get(op, ()))
 
     def _sites(self, values: Iterable[Value]) -> Sites:
-        return frozenset().union(*map(self.aliases.sites, filter(holds_numbers, values)))
+        arrays = (value for value in values if holds_numbers(value.type))
+        return frozenset(x for v in arrays for x in self.aliases.sites(v) if _may_be_numbers(x))
 
     def _join(self, sites: Sites) -> None:
         first = next(iter(sites), None)
@@ -54,13 +56,18 @@ class Residence:
                 for arg in op.args:
                     self._join(self._sites([arg]))
             elif op.code in ops.ACCESSES:
-                if holds_numbers(op.args[0]):
+                if holds_numbers(op.args[0].type):
                     yield op
             elif op.code is ops.KERNEL or (op.regions and not obstacle(op, self.aliases)):
                 yield op
             else:
                 for inner in op.regions:
                     yield from self._units(inner)
+
+
+def _may_be_numbers(site: Value) -> bool:
+    """Fields of opaque tapes are told apart by index alone, so sites of other types turn up."""
+    return holds_numbers(site.type) or site.op is None or site.op.code is not ops.ALLOC
 
 
 def _memories(op: Op) -> Iterator[Value]:
