@@ -72,3 +72,11 @@ def test_an_index_that_does_not_fit_the_type_of_its_other_path():
     np.testing.assert_array_equal(rg.grad(pick)(*args), [0, 0, 4])
     with pytest.raises(OverflowError, match="on another path"):
         rg.jit(pick)(*args)
+
+
+def test_a_polynomial_with_no_coefficients_has_the_shape_of_its_argument():
+    def f(x, p):
+        return np.sum(np.polyval(p, x) + x**2)
+
+    with pytest.warns(rg.InterpretedWarning, match="no coefficients"):
+        assert rg.grad(f)(np.ones(1), np.ones((0, 3))) == [2]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from retrograd.language.errors import Unsupported
 from retrograd.library.constants import from_constants
 from retrograd.library.numpy.shapes import along
 from retrograd.library.registry import implements, internal
@@ -89,6 +90,8 @@ def _slope_at_edge(levels: Any, first: Any, second: Any, order: int) -> Any:
 def polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     total = np.zeros_like(x + np.zeros(p.shape[1:], p.dtype))  # each coefficient broadcasts
+    if len(p) == 0 and total.shape != x.shape:
+        raise Unsupported("with no coefficients, the result takes the shape of x alone")
     for coefficient in p:
         total[...] = total * x + coefficient
     return total if total.ndim else total[()]
