@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from checks import agree, wiggle
+from scipy import special
 
 import retrograd as rg
 
@@ -157,6 +158,19 @@ def test_a_zero_slope_absorbs_an_infinite_adjoint_through_memory():
         return np.sum(np.sqrt(spread)) + np.sum(np.arccos(np.cos(spread)))
 
     agree(both_modes(f, 0.25, np.array([0.0, 4, 0, 0, 0])), 2 + 4)
+
+
+@pytest.mark.parametrize(
+    "steep",
+    [
+        lambda still: np.power(-2.0, still),
+        lambda still: special.gammainc(0.5, still),
+        lambda still: special.jv(0.5, still) + special.ellipe(1 + still),
+        lambda still: np.arctan2(still, 2 * still),
+    ],
+)
+def test_a_zero_slope_absorbs_that_of_any_function(steep):
+    assert both_modes(lambda x, off: x + steep(x * off), 0.25, 0.0) == 1
 
 
 def test_a_root_that_is_really_steep_stays_so():

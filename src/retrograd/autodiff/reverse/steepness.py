@@ -19,6 +19,7 @@ from retrograd.autodiff.origins import Origins
 from retrograd.ir import ops
 from retrograd.ir.builder import Builder
 from retrograd.ir.nodes import Const, Op, Value, const, zero
+from retrograd.ir.ops.special import UFUNC_LOOPS
 from retrograd.ir.types import is_reference
 
 _STEEP = {ops.SQRT, ops.CBRT, ops.POW, ops.ASIN, ops.ACOS, ops.ACOSH}
@@ -35,9 +36,11 @@ class Steepness:
         starts: list[Value] = []
         for op in activity.aliases.program.walk():
             self._order[op] = len(self._order)
-            if op.code in _OF_DERIVATIVES:
+            if op.code is ops.POW and not _is_positive(op.args[0]):  # by the base's logarithm
+                starts.append(op.args[1])
+            if op.code in _OF_DERIVATIVES or _has_singular_points(op):
                 starts += op.args
-            elif op.code is ops.OPAQUE_CALL and op.attr.raises:  # the user's rule may give anything
+            elif op.code is ops.OPAQUE_CALL and self._has_steep_rule(op):
                 starts += ops.varied(op)
             elif is_steep(op) and activity.is_active(op.args[0]):
                 is_root = op.code in (ops.SQRT, ops.POW)
@@ -79,6 +82,11 @@ class Steepness:
         for value, total in totals.items():
             contribute(value, b.emit(ops.ABSORB, infinite, b.coerce(total, op.result.type)))
         return b.emit(ops.SELECT, is_infinite, 0, adjoint)
+
+    def _has_steep_rule(self, call: Op) -> bool:
+        """A rule of the user's, which is one that may raise, may give anything."""
+        body = self.activity.aliases.program.functions[call.attr.name]
+        return call.attr.raises or any(map(_has_singular_points, body.walk()))
 
     def _between(self, top: Op) -> list[Op]:
         """The op, and those back to where all its operands are made of the same values; if any."""
@@ -142,6 +150,17 @@ class Steepness:
 def is_steep(op: Op) -> bool:
     is_gentle = op.code is ops.POW and isinstance(p := op.args[1], Const) and not 0 < p.value < 1
     return op.code in _STEEP and not is_gentle
+
+
+def _has_singular_points(op: Op) -> bool:
+    """As `arctan2` has at the origin, `jv(0.5, x)` at 0 and `ellipe` at 1."""
+    if op.code.name in UFUNC_LOOPS:
+        return len(op.args) > 1 or op.code.name == "scipy.ellipe"
+    return op.code is ops.ATAN2
+
+
+def _is_positive(value: Value) -> bool:
+    return isinstance(value, Const) and bool(value.value > 0)
 
 
 def _is_square(value: Value) -> bool:
