@@ -146,7 +146,10 @@ class Oracle:
             far_back, back = at(-2 * h * s, -2 * h * t), at(-h * s, -h * t)
             ahead, behind = 4 * near - far - 3 * centre, 3 * centre - 4 * back + far_back
             assert close(ahead / (2 * h), behind / (2 * h), 2e-7), "a kink"
-            return (near - back) / (2 * h)
+            # Steps that each cross one tooth of `1 % x` see a smooth function that is not there.
+            fine, slope = h / 137, (near - back) / (2 * h)
+            assert close((at(fine * s, fine * t) - centre) / fine, slope, 1e-3), "aliasing"
+            return slope
 
         def second(h):
             return (at(h, h) - at(h, -h) - at(-h, h) + at(-h, -h)) / (4 * h * h)
