@@ -42,7 +42,7 @@ np.histogram(x, 4, density=True, weights=x**2), np.histogram(x, 3, np.array([0.3
 np.histogram(i, 3, weights=z[0]), np.histogram(v[:0], 2), np.bincount(mask[0], v), np.ldexp(x * 1e-300, 1030) / 1e10
 y = x.copy(); np.put(y, [1], v[:0]); y, np.arange(s * 3, 9, 1.5, dtype=int), np.concatenate([v * 4, w], dtype=int, casting="unsafe")
 r, y = np.random.default_rng(0), x.copy(); r.shuffle(y, 1); y, r.permuted(x, axis=1)
-la.eigh(Z), la.eigh(Z, "U"), sl.eigh(Z), la.det(S[:0, :0])
+e, V = sl.eigh(Z); la.eigh(Z), la.eigh(Z, "U"), e, V * V[0], la.det(S[:0, :0])
 sl.lu_factor(x.T), sl.lu_factor(z), sl.lu(x), sl.lu(x.T, True), sl.lu(Z, p_indices=True)
 sl.solve(s, v[:1]), sl.solve(S, x, assume_a="tridiagonal"), sl.solveh_banded(z + [[0], [5]], v), sl.expm(s), sl.norm(v * 1e200) / 1e200
 sg.fftconvolve(x[:1], x[:, :2], "valid"), sg.convolve(s, s), sg.fftconvolve(v[:0], w), nd.correlate(x + holes, [[0, 1, 0], [1, 0, 1], [0, 1, 0]])

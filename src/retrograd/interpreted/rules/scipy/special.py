@@ -69,7 +69,7 @@ valued(special.xlog1py, lambda x, y: x * np.log1p(choose((x == 0) & (y == -1), 0
 for _name in ("erf", "erfc", "expm1", "log1p", "cbrt", "exp2"):
     rule(getattr(special, _name))(partial(apply, rule_for(_name), getattr(special, _name)))
 for _name, _ufunc in vars(special._ufuncs).items():
-    _codes = special_ops(_name)
+    _codes = [] if _name == "_spherical_kn" else special_ops(_name)  # which has a formula below
     if _codes and len(_codes) == _ufunc.nout and "D" not in UFUNC_LOOPS[_codes[0].name].types:
         rule(_ufunc)(partial(_from_table, _ufunc, [each.name for each in _codes]))
 
