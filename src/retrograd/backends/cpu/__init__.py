@@ -1,7 +1,7 @@
 """The back end for the host CPU.
 
-`executable` optimises and generates code, in `shards` that use every core. `entry` lets Python call
-it, and `objects` loads it.
+`executable` optimises and generates code, in `shards` that use every core, and checks it for
+`moved_loads`. `entry` lets Python call it, and `objects` loads it.
 """
 
 from retrograd.backends.cpu.executable import Executable, Whole, compile_program

@@ -9,11 +9,12 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from retrograd.backends.cpu.entry import entry_symbol, write_entry
+from retrograd.backends.cpu.moved_loads import may_have_moved_a_load
 from retrograd.backends.cpu.objects import Function, ObjectCode
 from retrograd.backends.cpu.shards import Effort, Shard, shards_of, side_by_side
 from retrograd.backends.llvm.elementary import inline_fixups
 from retrograd.backends.llvm.function import Writer, write_function
-from retrograd.backends.llvm.loops import vectorised_loops
+from retrograd.backends.llvm.loops import MASKED_TAIL, vectorised_loops
 from retrograd.backends.llvm.splitting import plan_outlining, split_huge_regions
 from retrograd.backends.llvm.unit import Unit
 from retrograd.ir import ops
@@ -161,19 +162,27 @@ def _loop_depth(region: Region) -> int:
 
 
 def _optimised(shard: Shard, light: bool) -> Any:
+    """Where LLVM may have moved a load past a store, it tries again with fewer masks."""
     context = llvm.create_context()
-    module = loader.parse(shard.text, context)
-    if shard.effort is not Effort.FULL:
-        loader.inline_marked(module)
-    if shard.effort is not Effort.NONE:
-        _run_optimiser(module, light or shard.effort is Effort.LIGHT)
+    for retreat in range(4):  # as written; with no masked tails; with scalar loops; unoptimised
+        text = shard.text.replace(MASKED_TAIL, "retrograd.unused") if retreat else shard.text
+        module = loader.parse(text, context)
+        if shard.effort is not Effort.FULL or retreat == 3:
+            loader.inline_marked(module)
+        if shard.effort is Effort.NONE or retreat == 3:
+            break
+        _run_optimiser(module, light or shard.effort is Effort.LIGHT, vectorises=retreat < 2)
+        is_masked = any(each.name.startswith("llvm.masked.load.") for each in module.functions)
+        if not (is_masked and may_have_moved_a_load(str(module))):
+            break
     inline_fixups(module, context)
     return module
 
 
-def _run_optimiser(module: Any, light: bool) -> None:
+def _run_optimiser(module: Any, light: bool, vectorises: bool) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = True
+    options.loop_vectorization = vectorises
+    options.slp_vectorization = options.loop_unrolling = True
     options.loop_interleaving = False  # except where a loop's metadata asks for it
     builder = llvm.create_pass_builder(loader.target_machine(2), options)
     loader.run_passes(module, builder, _light_passes() if light else None)

@@ -13,6 +13,7 @@ from retrograd.ir import ops
 from retrograd.ir.nodes import Const, Op, Region, Value
 from retrograd.runtime import loader
 
+MASKED_TAIL = "llvm.loop.vectorize.predicate.enable"
 STRIP = 1 << 16  # trips of an inner loop between polls
 _BRIEF = 1 << 12  # a loop of constant counts that runs no more ops than this takes no time
 _SLOW_TRIP = 100  # ops; beside so many, setting up a strip costs nothing
@@ -100,7 +101,7 @@ class LoopPlanner:
         if interleaved:
             hints.append(node('!"llvm.loop.interleave.count"', "i32 2"))
         if not plain and self._ends_under_a_mask(loop):
-            hints.append(node('!"llvm.loop.vectorize.predicate.enable"', "i1 true"))
+            hints.append(node(f'!"{MASKED_TAIL}"', "i1 true"))
         if group:
             hints.append(node('!"llvm.loop.parallel_accesses"', group))
         return f", !llvm.loop {self._module.distinct(*hints, names_itself=True)}"
